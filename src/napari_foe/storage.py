@@ -1,0 +1,48 @@
+"""Writing files whole or not at all, and the versioned JSON in which we keep models and settings."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Give a hidden path beside `path`, and move its file to `path` if the block succeeds."""
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        yield partial
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_record(path: PathLike, kind: str, version: int, fields: dict[str, Any]) -> None:
+    """Write `fields` as JSON, marked with their `kind` and `version`, a field to a line."""
+    record = {"format": f"napari-foe {kind}", "version": version, **fields}
+    lines = (f" {json.dumps(name)}: {json.dumps(value)}" for name, value in record.items())
+    with replacing(path) as partial:
+        partial.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+
+
+def read_record(path: PathLike, kind: str, version: int) -> dict[str, Any]:
+    """Return the fields of a file of this `kind` and `version`."""
+    try:
+        record = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is not a whole {kind} file: {error}.") from None
+    if not isinstance(record, dict) or record.pop("format", None) != f"napari-foe {kind}":
+        raise ValueError(f'{path} is not a {kind} file: it lacks "format": "napari-foe {kind}".')
+    if (found := record.pop("version", None)) != version:
+        raise ValueError(
+            f"{path} has format version {found!r}, and this release reads version {version}. "
+            "Upgrade napari-foe."
+        )
+    return record
