@@ -1,0 +1,1 @@
+"""Minimum cuts: on pixel grids, on general graphs, and by roof duality."""

@@ -1,0 +1,1 @@
+"""The truncated-convex pairwise energy and its solvers."""
