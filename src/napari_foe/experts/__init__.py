@@ -1,0 +1,1 @@
+"""The Fields of Experts energy, its solvers and its training."""

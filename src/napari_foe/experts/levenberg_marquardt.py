@@ -1,0 +1,88 @@
+"""Levenberg–Marquardt for the Fields of Experts energy."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, ClassVar, Literal
+
+from numpy.typing import NDArray
+
+from napari_foe.checks import one_of, positive, whole_number
+from napari_foe.experts.chebyshev import Chebyshev
+from napari_foe.experts.cholmod import Cholmod
+from napari_foe.experts.conjugate_gradients import STIFF, ConjugateGradients
+from napari_foe.experts.objective import Objective
+from napari_foe.experts.problem import FoEProblem
+from napari_foe.experts.trust_region import LinearSolver, descend, last_point
+from napari_foe.solving import Solver, Step, Steps
+
+_LINEAR_SOLVERS: dict[str, Callable[[Objective], LinearSolver]] = {
+    "cg": ConjugateGradients,
+    "chebyshev": Chebyshev,
+    "cholmod": Cholmod,
+}
+#: Continuation starts at this curvature, raises it about this much a stage, and takes so many steps.
+_FIRST_CURVATURE, _GROWTH, _STAGE_STEPS = 30.0, 12.0, 4
+
+
+@dataclass(frozen=True)
+class LevenbergMarquardt(Solver):
+    """Damped Gauss–Newton steps on the energy, seen as robustified non-linear least squares.
+
+    Each step solves (known/σ² + Σ_k B_kᵀ diag(α_k / (1 + ½r²)) B_k + λ) δ = −gradient. A stiff energy
+    is first solved with weaker filters, which is quicker and ends lower.
+
+    Parameters
+    ----------
+    linear_solver
+        "cg" takes a few conjugate-gradient steps. "chebyshev" takes steps that depend only on a
+        pixel's surroundings, so that tiles agree; `denoise` uses it. "cholmod", the paper's choice,
+        factorises the matrix; it is far slower, and needs scikit-sparse.
+    tolerance
+        Stop when a step lowers the energy by less than this a pixel.
+    max_steps
+        Stop after this many steps on the true energy.
+
+    References
+    ----------
+    Strandmark and Agarwal, "Continuous optimization for Fields of Experts denoising works", 2014.
+    """
+
+    linear_solver: Literal["cg", "chebyshev", "cholmod"] = "cg"
+    tolerance: float = 3e-5
+    max_steps: int = 500
+    solves: ClassVar[type] = FoEProblem
+
+    def __post_init__(self) -> None:
+        one_of("linear_solver", self.linear_solver, _LINEAR_SOLVERS)
+        positive("tolerance", self.tolerance, zero=True)
+        whole_number("max_steps", self.max_steps, least=1)
+
+    @property
+    def holds_gil(self) -> bool:
+        return self.linear_solver == "cholmod"
+
+    def steps(self, problem: FoEProblem, start: NDArray[Any]) -> Steps:
+        objective = Objective(problem)
+        linear = _LINEAR_SOLVERS[self.linear_solver](objective)
+        y = objective.noisy.copy() if start is problem.noisy else objective.flat(start)
+        yield Step(start, energy := objective.evaluate(y))
+        for factor in _softenings(objective.curvature):
+            objective.soften(factor)
+            points = descend(objective, linear, y, objective.evaluate(y), 0.0)
+            y = last_point(points, _STAGE_STEPS, y)
+            objective.soften(1.0)
+            yield Step(objective.image(y), energy := objective.evaluate(y))
+        points = descend(objective, linear, y, energy, self.tolerance * start.size)
+        for y, energy in islice(points, self.max_steps):
+            yield Step(objective.image(y), energy)
+
+
+def _softenings(curvature: float) -> list[float]:
+    """Return what to divide the filters by in each stage of continuation."""
+    if curvature <= STIFF:
+        return []
+    excess = curvature / _FIRST_CURVATURE
+    stages = min(math.ceil(math.log(excess, _GROWTH)), 12)
+    return [excess ** (left / stages / 2) for left in range(stages, 0, -1)]

@@ -1,0 +1,1 @@
+"""Fitting a model so that the minimum of its energy is the clean image."""

@@ -1,0 +1,84 @@
+"""The Levenberg–Marquardt iteration, for any linear solver."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Protocol
+
+import numpy as np
+
+from napari_foe.experts.kernels import Floats
+from napari_foe.experts.objective import Objective
+from napari_foe.experts.vector_kernels import coast
+
+#: The energy is summed in float32, and cannot show a smaller relative change than this.
+_RESOLUTION = 2e-7
+
+
+class LinearSolver(Protocol):
+    """Solves the damped normal equations at the point that the objective last evaluated."""
+
+    #: The most inertia that suits its steps, and the steps that it takes to reach ½.
+    inertia: float
+    patience: float
+
+    def solve(self, damping: float, step: Floats) -> float:
+        """Write the step to `step`, and return the fall in energy that it should bring."""
+
+
+@dataclass
+class Damping:
+    """The λ that is added to the diagonal of the normal equations, under Nielsen's rule."""
+
+    value: float = 1e-3
+    _growth: float = 2.0
+
+    def accept(self, gain_ratio: float) -> None:
+        """Follow a step whose fall in energy was `gain_ratio` times the predicted one."""
+        factor = max(1 / 3, 1 - (2 * min(gain_ratio, 1) - 1) ** 3)
+        self.value, self._growth = max(self.value * factor, 1e-6), 2.0
+
+    def reject(self) -> None:
+        """Follow a step that did not lower the energy."""
+        self.value *= self._growth
+        self._growth *= 2
+
+
+def descend(
+    objective: Objective, linear: LinearSolver, y: Floats, energy: float, least_gain: float
+) -> Iterator[tuple[Floats, float]]:
+    """Yield the point and its energy after each step from `y`, which was evaluated last.
+
+    The Gauss–Newton matrix of a concave loss overstates the curvature, so its steps all fall short
+    in the same direction. Each is therefore tried with Nesterov's inertia first, and bare if that
+    raises the energy. The descent ends when a step gains less than `least_gain`. A point is valid
+    until the next one is asked for, and `y` is overwritten.
+    """
+    layout, damping = objective.layout, Damping()
+    step, trial, aim = layout.zeros(), layout.zeros(), layout.zeros()
+    np.copyto(aim, y)
+    streak = 0
+    while (predicted := linear.solve(damping.value, step)) > _RESOLUTION * abs(energy):
+        streak += 1
+        inertia = min(streak / (streak + linear.patience), linear.inertia)
+        layout.vector_pass(coast, inertia, y, step, aim, trial)
+        gain = energy - objective.evaluate(trial)
+        if not gain > 0:
+            streak = 0
+            np.copyto(trial, aim)
+            gain = energy - objective.evaluate(trial)
+        if gain > 0:
+            damping.accept(gain / predicted)
+            y, trial, energy = trial, y, energy - gain
+            yield y, energy
+            if gain < least_gain and streak:
+                return
+        else:
+            damping.reject()
+            np.copyto(aim, y)
+            objective.evaluate(y)
+
+
+def last_point(points: Iterator[tuple[Floats, float]], steps: int, start: Floats) -> Floats:
+    """Return where a descent from `start` is after at most `steps` steps."""
+    return [start, *(point for point, _ in islice(points, steps))][-1]
