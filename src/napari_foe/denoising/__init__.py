@@ -1,0 +1,1 @@
+"""From any image to a denoised one: noise, planes, tiles and provenance."""
