@@ -1,0 +1,39 @@
+name: napari-foe
+display_name: FoE denoising
+visibility: public
+categories: [Image Processing]
+contributions:
+  commands:
+    - id: napari-foe.experts
+      title: Fields of Experts denoising
+      python_name: napari_foe.widgets.denoising:ExpertsWidget
+    - id: napari-foe.split_moves
+      title: Split-move denoising
+      python_name: napari_foe.widgets.denoising:SplitMovesWidget
+    - id: napari-foe.compare
+      title: Compare solvers
+      python_name: napari_foe.widgets.compare:CompareWidget
+    - id: napari-foe.photograph
+      title: Open a noisy photograph
+      python_name: napari_foe.samples:noisy_photograph
+    - id: napari-foe.micrograph
+      title: Open a noisy micrograph
+      python_name: napari_foe.samples:noisy_micrograph
+  widgets:
+    - command: napari-foe.experts
+      display_name: Fields of Experts denoising
+    - command: napari-foe.split_moves
+      display_name: Split-move denoising
+    - command: napari-foe.compare
+      display_name: Compare solvers
+  sample_data:
+    - command: napari-foe.photograph
+      key: photograph
+      display_name: Noisy photograph
+    - command: napari-foe.micrograph
+      key: micrograph
+      display_name: Noisy micrograph
+  menus:
+    napari/layers/filter:
+      - command: napari-foe.experts
+      - command: napari-foe.split_moves

@@ -1,0 +1,1 @@
+"""The dock widgets. Qt, magicgui and napari are imported only here."""
