@@ -44,7 +44,7 @@ class FieldsOfExperts:
     def __init__(self, settings: Settings) -> None:
         self.model = in_sigma_units(load_model(settings.model))
         self.solver: Solver = settings.solver or solver_for(self.model)
-        self.overlap = max(4 * self.model.size, 24)
+        self.overlap = max(3 * self.model.size, 24)
         self.steps = min(settling_steps(self.model.curvature), 30)
 
     def pose(self, noisy: Image, known: NDArray[np.bool_]) -> Posed:

@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 
 from napari_foe.checks import finite, positive
 
-#: The frequency, in radians a pixel, at which correlated noise is most in the way.
-_COARSE = 0.5
 #: The value of the Anscombe transform at no photons.
 _DARK = 2 * math.sqrt(3 / 8)
 #: Past this many photons at the typical level, the noise is as good as even.
@@ -66,12 +64,11 @@ class Noise:
 
     @property
     def coarseness(self) -> float:
-        """How many times stronger than `sigma` the noise is at the coarse scales that matter.
+        """How many times stronger than `sigma` the noise is at coarse scales, where the picture is.
 
         A bell-shaped correlation ρ^(d²) sums to this along each axis.
         """
-        distances = np.arange(-12, 13)
-        return float(np.sum(self.correlation ** (distances**2) * np.cos(_COARSE * distances)))
+        return float(np.sum(self.correlation ** (np.arange(-12, 13) ** 2)))
 
     def stabilise(self, image: NDArray[Any]) -> NDArray[np.float64]:
         """Return `image` in units in which the noise has σ = 1 everywhere, and `level` is near 0.

@@ -16,6 +16,7 @@ from napari_foe.solving import Result, Solver, iterate
 #: Values further than this many σ from the tile's median are left as they are: their noise is
 #: nothing beside them, and neither float32 nor the labels could hold them.
 _REACH = 15_000.0
+_LIGHT_SPAN = 25
 
 
 class Tile:
@@ -74,7 +75,20 @@ class Tile:
                 even = (plane + self._centres[colour]) * self._scales[colour]
                 restored = self._noises[colour].restore(even)
             np.copyto(picture[..., colour], restored, where=~self._beyond[colour])
+            if self._noises[colour].gain:
+                picture[..., colour] += _lost_light(self._pixels[..., colour], picture[..., colour])
         return picture
+
+
+def _lost_light(noisy: NDArray[Any], denoised: NDArray[Any]) -> NDArray[Any]:
+    """Return the local mean of what was removed, so that intensities can still be measured.
+
+    Smoothing square roots dims a picture a little, and real detectors are not exactly Poisson.
+    """
+    from scipy.ndimage import uniform_filter
+
+    removed = np.nan_to_num(noisy - denoised, copy=False)
+    return np.asarray(uniform_filter(uniform_filter(removed, _LIGHT_SPAN), _LIGHT_SPAN))
 
 
 def _mixed(matrix: NDArray[Any], planes: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:

@@ -16,7 +16,7 @@ from napari_foe.experts.problem import FoEProblem
 _LEVELS_A_SIGMA = 20.0
 #: Such a model describes natural images, and its prior is too strong for a minimum to look like
 #: one. These weights, by filter size, are the best for Roth's filters on the training images.
-_WEIGHTS = {2: 0.4, 3: 0.25, 5: 0.17}
+_WEIGHTS = {2: 0.5, 3: 0.25, 5: 0.14}
 
 
 def in_sigma_units(model: Model) -> Model:

@@ -20,6 +20,7 @@ LANES = 16
 BLOCK_ROWS = 6
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_FLOAT_POINTER = ir.FloatType().as_pointer()
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 _FUSE = ("contract",)
 
@@ -146,13 +147,29 @@ def mix_block(
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        _, to, pitch, add, matrix, row, rows, _, at, _ = arguments
+
+        def address(argument: int, index: Any, span: int = 1) -> Any:
+            kind = signature.args[argument]
+            pointer = _address(context, builder, kind, arguments[argument], index, span)
+            return builder.bitcast(pointer, _FLOAT_POINTER) if span == LANES else pointer
+
+        shape = context.make_array(signature.args[4])(context, builder, matrix).shape
+        terms, columns = cgutils.unpack_tuple(builder, shape)
+        if context.enable_boundscheck:
+            last = builder.sub(rows, rows.type(1))
+            address(0, builder.add(to, builder.mul(last, pitch)), LANES)
+            with cgutils.for_range(builder, terms) as term:
+                address(7, builder.add(at, builder.load(address(9, term.index))), LANES)
+                address(4, builder.add(builder.mul(term.index, columns), builder.add(row, last)))
+        pointers = address(0, to, LANES), address(4, row), address(7, at), address(9, at.type(0))
         done = builder.append_basic_block("done")
-        choice = builder.switch(arguments[6], done)
+        choice = builder.switch(rows, done)
         for count in range(1, BLOCK_ROWS + 1):
-            case = builder.append_basic_block(f"rows{count}")
-            choice.add_case(count, case)
+            choice.add_case(count, case := builder.append_basic_block(f"rows{count}"))
             builder.position_at_end(case)
-            _emit_block(context, builder, signature.args, arguments, count)
+            values = (*pointers, pitch, columns, terms, add)
+            builder.call(_block_function(builder.module, count, values), values)
             builder.branch(done)
         builder.position_at_end(done)
 
@@ -161,32 +178,37 @@ def mix_block(
     return types.void(*kinds), emit
 
 
-def _emit_block(context: Any, builder: Any, kinds: Any, arguments: Any, rows: int) -> None:
-    _, to, pitch, add, matrix, row, _, _, at, _ = arguments
+def _block_function(module: Any, rows: int, like: tuple[Any, ...]) -> Any:
+    """Define `mix_block` for a number of `rows`. Inlined, its loop would run out of registers."""
+    signature = ir.FunctionType(ir.VoidType(), [value.type for value in like])
+    function = ir.Function(module, signature, module.get_unique_name(f"mix_block_{rows}"))
+    function.linkage = "internal"
+    function.attributes.add("noinline")
+    out, matrix, source, offsets, pitch, columns, terms, add = function.args
+    builder = ir.IRBuilder(function.append_basic_block())
 
-    def address(argument: int, index: Any, span: int) -> Any:
-        return _address(context, builder, kinds[argument], arguments[argument], index, span)
+    def vector_at(pointer: Any, index: Any) -> Any:
+        return builder.bitcast(builder.gep(pointer, [index]), _FLOATS.as_pointer())
 
-    shape = context.make_array(kinds[4])(context, builder, matrix).shape
-    terms, columns = cgutils.unpack_tuple(builder, shape)
     sums = [cgutils.alloca_once_value(builder, ir.Constant(_FLOATS, None)) for _ in range(rows)]
+    cursor = cgutils.alloca_once_value(builder, matrix)
     with cgutils.for_range(builder, terms) as term:
-        offset = builder.load(address(9, term.index, 1))
-        pixels = builder.load(address(7, builder.add(at, offset), LANES), align=4)
-        first = builder.add(builder.mul(term.index, columns), row)
+        offset, factors = builder.load(builder.gep(offsets, [term.index])), builder.load(cursor)
+        pixels = builder.load(vector_at(source, offset), align=4)
         for i, running in enumerate(sums):
-            factor = _splat(builder, builder.load(address(4, builder.add(first, row.type(i)), 1)))
+            factor = _splat(builder, builder.load(builder.gep(factors, [pitch.type(i)])))
             product = builder.fmul(factor, pixels, flags=_FUSE)
             builder.store(builder.fadd(builder.load(running), product, flags=_FUSE), running)
-    targets = [
-        address(0, builder.add(to, builder.mul(pitch, pitch.type(i))), LANES) for i in range(rows)
-    ]
+        builder.store(builder.gep(factors, [columns]), cursor)
+    targets = [vector_at(out, builder.mul(pitch, pitch.type(i))) for i in range(rows)]
     with builder.if_then(add):
         for target, running in zip(targets, sums, strict=True):
             raised = builder.fadd(builder.load(running), builder.load(target, align=4))
             builder.store(raised, running)
     for target, running in zip(targets, sums, strict=True):
         builder.store(builder.load(running), target, align=4)
+    builder.ret_void()
+    return function
 
 
 def _define(operators: tuple[Callable[..., Any], ...], instruction: str) -> None:
