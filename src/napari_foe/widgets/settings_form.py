@@ -33,7 +33,7 @@ class SettingsForm:
 
     def __init__(self) -> None:
         self.strength = FloatSpinBox(
-            Settings.strength, label="Strength", min=0.05, max=20, step=0.05,
+            value=Settings.strength, label="Strength", min=0.05, max=20, step=0.05,
             tooltip="Above 1 smooths more. Below 1 keeps more detail, and more noise.",
         )  # fmt: skip
         self.sigma = Numbers(
