@@ -25,7 +25,8 @@ _BINS = 12
 def estimate(planes: Sequence[Array]) -> Noise:
     """Return the noise that `planes`, float64 and NaN where missing, have in common."""
     values = np.concatenate([plane[np.isfinite(plane)] for plane in planes])
-    if not values.size or (low := values.min()) == (high := values.max()):
+    low, high = values.min(initial=np.inf), values.max(initial=-np.inf)
+    if ((values == low) | (values == high)).all():  # blank, or a mask or a drawing in two tones
         return Noise(0.0)
     # Work near unit scale, so that no square overflows and the result follows scale and offset.
     level = float(np.median(values[::3]))

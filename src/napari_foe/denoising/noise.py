@@ -52,9 +52,9 @@ class Noise:
     def __str__(self) -> str:
         if not self.sigma:
             return "no noise"
-        text = f"σ = {self.sigma:.3g}"
+        text = f"σ = {_short(self.sigma)}"
         if self.gain:
-            text += f" at intensity {self.level:.4g}, photon noise of gain {self.gain:.3g}"
+            text += f" at intensity {_short(self.level)}, photon noise of gain {_short(self.gain)}"
         return text + (f", correlated ({self.correlation:.2f})" if self.correlation else ", white")
 
     @property
@@ -102,3 +102,7 @@ class Noise:
         if self.gain * math.sqrt(_MOST_PHOTONS) <= self.sigma:
             return 0.0
         return max((self.sigma / self.gain) ** 2, 1e-12)
+
+
+def _short(number: float) -> str:
+    return format(number, ".0f" if 100 <= abs(number) < 1e6 else ".3g")

@@ -59,19 +59,18 @@ def write_zarr(path: Path, outputs: list[Output], groups: dict[str, Any]) -> Ite
         shutil.rmtree(partial)
     partial.mkdir(parents=True, exist_ok=True)
     (partial / _PLAN).write_text(plan)
+    levels = {}
     for index, (place, like, lazy, _) in enumerate(outputs):
-        for share in _write_levels(
-            partial / place, lazy.transpose(ome_zarr.standard_axes(like.axes)[1])
-        ):
+        ordered = lazy.transpose(ome_zarr.standard_axes(like.axes)[1])
+        levels[place] = len(ome_zarr.level_shapes(ordered.shape))
+        for share in _write_levels(partial / place, ordered):
             yield (index + share) / len(outputs)
     for place, like, _, record in outputs:
         for parent in Path(place).parents:
-            ome_zarr.open_group(partial / parent).attrs.update(
-                groups.get("/".join(parent.parts), {})
-            )
-        group = ome_zarr.open_group(partial / place)
-        levels = len(list(group.array_keys()))
-        group.attrs.update(ome_zarr.image_attributes(like, levels) | {KEY: record})
+            attributes = groups.get("/".join(parent.parts), {})
+            ome_zarr.open_group(partial / parent).attrs.update(attributes)
+        attributes = ome_zarr.image_attributes(like, levels[place]) | {KEY: record}
+        ome_zarr.open_group(partial / place).attrs.update(attributes)
         (partial / place / _DONE).unlink()
     (partial / _PLAN).unlink()
     old = path.with_name(f".{uuid.uuid4().hex}.replaced")

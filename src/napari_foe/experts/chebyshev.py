@@ -38,13 +38,16 @@ class Chebyshev:
         profile = np.tensordot(model.flat_weights, model.filters**2, 1) + 1e-30
         multiple = max(_HEADROOM * model.curvature / profile.sum(), _LEAST_MULTIPLE)
         self._energies = energies * min(multiple, model.size**2)
+        # In strong texture a lone response near zero holds its full weight among weights near zero,
+        # and no multiple of the diagonal covers that. About one filter's own curvature does.
+        self._lone = 1.5 * objective.problem.weight * float(np.mean(model.flat_weights * energies))
         self._profile = np.array(profile.T / profile.sum(), np.float32, order="C")
 
     def solve(self, damping: float, step: Floats) -> float:
         """Write δ to `step`, and return about the fall in energy that the damped model predicts."""
         objective, run = self._objective, self._objective.layout.vector_pass
         residual, direction, product = self._residual, self._direction, self._product
-        self._bound.fill(1 + damping)
+        self._bound.fill(1 + damping + self._lone * objective.scale**2)
         energies = (self._energies * objective.scale**2).astype(np.float32)
         objective.layout.filter_pass(
             spread_weights, objective.bank, objective.weights, energies, self._profile, self._bound

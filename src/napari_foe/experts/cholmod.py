@@ -85,6 +85,6 @@ def _import_cholmod() -> Any:
         raise ImportError(
             'linear_solver="cholmod" needs scikit-sparse. Install it with "conda install -c '
             'conda-forge scikit-sparse", or with SuiteSparse and "pip install '
-            'napari-foe[cholmod]". The default, "cg", needs nothing.'
+            'scikit-sparse". The default, "cg", needs nothing.'
         ) from error
     return cholmod

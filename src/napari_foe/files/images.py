@@ -15,6 +15,10 @@ FORMATS = {".tif": "tiff", ".tiff": "tiff", ".png": "png", ".pgm": "pgm", ".zarr
 
 def format_of(path: Path) -> str:
     """Return "tiff", "png", "pgm" or "zarr"."""
+    if path.name.lower().endswith(".companion.ome"):
+        raise ValueError(
+            f"{path.name} holds metadata but no pixels. Name the TIFF files beside it."
+        )
     if path.suffix.lower() not in FORMATS:
         raise ValueError(f"{path.name} must end in one of {', '.join(FORMATS)}.")
     return FORMATS[path.suffix.lower()]

@@ -59,7 +59,9 @@ class CompareWidget(SolverWidget):
         self.energy = controls.choice("Energy", "What is minimised", energies, value=Contest.energy)
         self.model = controls.choice("Model", "Its filters", MODEL_NAMES, value=Contest.model)
         self.scope = controls.choice("Scope", "The part to solve", [scope.PLANE, scope.VISIBLE])
-        self.limit = FloatSpinBox(value=10, label="Seconds each", min=0.01, max=1e5, tooltip="Time limit")
+        self.limit = FloatSpinBox(
+            value=10, label="Seconds each", min=0.01, max=1e5, tooltip="Time limit"
+        )
         self.sigma = Numbers("Noise σ", "In the image's units")
         self.weight = Numbers("Weight", "Of the prior, on grey levels 0 to 255")
         self.threshold = Numbers("Threshold", "Of a truncated prior, in grey levels; may be inf")

@@ -5,7 +5,15 @@ from typing import Any
 
 from magicgui.widgets import ComboBox, Container, Label, LineEdit, PushButton
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QComboBox, QFileDialog, QScrollArea, QSizePolicy, QTabWidget, QWidget
+from qtpy.QtWidgets import (
+    QComboBox,
+    QFileDialog,
+    QLabel,
+    QScrollArea,
+    QSizePolicy,
+    QTabWidget,
+    QWidget,
+)
 
 
 def text_label() -> Label:
@@ -42,8 +50,12 @@ def button(text: str, tooltip: str, action: Callable[[], object]) -> PushButton:
 
 def form(widgets: Iterable[Any], **options: Any) -> Container[Any]:
     """Return a form with no margin."""
-    container: Container[Any] = Container(widgets=list(widgets), **options)
+    container: Container[Any] = Container(**options)
+    container.extend(widgets)
     container.margins = (0, 0, 0, 0)
+    # magicgui lines captions up by their width in the default font, and napari's is larger.
+    for caption in container.native.findChildren(QLabel):
+        caption.setMinimumWidth(round(1.25 * caption.minimumWidth()))
     return container
 
 

@@ -107,7 +107,17 @@ class Output:
             self._data = pixels
         else:
             self._data[target] = pixels
+            if not self._in_view(target):
+                return
         self.layer.data = self._data
+
+    def _in_view(self, target: Window) -> bool:
+        dims, layer = self._viewer.dims, self.layer
+        if dims.ndisplay == 3 or any(dims.thickness):
+            return True
+        point, hidden = np.rint(layer.world_to_data(dims.point)), dims.ndim - layer.ndim
+        sliced = (axis - hidden for axis in dims.not_displayed if axis >= hidden)
+        return all(target[axis].start <= point[axis] < target[axis].stop for axis in sliced)
 
     def seal(self) -> None:
         """Remember the pixels as they are now, so that an edit can be told."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import qtpy  # noqa: F401  (first, so that pyqtgraph takes the Qt binding that napari uses)
 from pyqtgraph import PlotWidget, intColor, mkPen
-from qtpy.QtCore import Qt, QTimer
+from qtpy.QtCore import QSize, Qt, QTimer
 from qtpy.QtWidgets import QCheckBox, QComboBox, QHBoxLayout, QVBoxLayout, QWidget
 
 from napari_foe.storage import PathLike, replacing
@@ -32,7 +32,7 @@ class EnergyPlot(QWidget):
         self.graph.setMinimumHeight(150)
         self.graph.setMenuEnabled(False)
         self.graph.showGrid(True, True, 0.2)
-        self.graph.addLegend(offset=(-4, 4), verSpacing=-6, brush=(30, 33, 39, 190))
+        self.graph.addLegend(offset=(2, -2), verSpacing=-9, labelTextSize="8pt", labelTextColor="w")
         for side in ("left", "bottom"):
             self.graph.getAxis(side).enableAutoSIPrefix(False)
         self.against, self.logarithmic = QComboBox(), QCheckBox("log energy")
@@ -50,6 +50,10 @@ class EnergyPlot(QWidget):
         layout.addWidget(self.graph, 1)
         layout.addLayout(choices)
         self.redraw()
+
+    def sizeHint(self) -> QSize:
+        """Ask for a narrow dock: pyqtgraph would take half of the window."""
+        return QSize(300, 260)
 
     def clear(self) -> None:
         """Remove every curve."""
@@ -74,7 +78,7 @@ class EnergyPlot(QWidget):
             self._curves[key] = _Curve(self.graph.plot(pen=pen, name=name))
         self._curves[key].points.append((seconds, energy))
         if not self._timer.isActive():
-            self._timer.start(40)
+            self._timer.start(0)
 
     def save(self, path: PathLike) -> None:
         """Write the plot as a PNG file."""

@@ -2,6 +2,7 @@
 
 import atexit
 import threading
+import time
 from collections.abc import Callable, Generator, Hashable
 from contextlib import closing
 from functools import cache, partial
@@ -16,7 +17,10 @@ from napari_foe.solving import Solver
 
 COMPILING = "Compiling the solver for this computer. This happens once, and takes some seconds."
 
-_TICK_MS = 15
+_TICK_MS = 10
+#: Each repaint takes time from the solver, so calls that nobody waits for are made in batches, with
+#: a rest between them that grows from the first of these to the second.
+_REST_SECONDS = 0.05, 0.4
 
 
 class Call(NamedTuple):
@@ -61,6 +65,12 @@ class Run(event.Listener):
             self._changed.notify_all()
         if self._child:
             self._child.kill()
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether the work stands still until its calls are made."""
+        with self._changed:
+            return any(call.wait for call in self._calls.values())
 
     def take(self) -> list[Call]:
         """Return the calls that are waiting."""
@@ -145,6 +155,7 @@ class Runner(QObject):
         super().__init__(parent)
         self._ended, self._compiling = ended, compiling
         self._run: Run | None = None
+        self._due = self._rest = 0.0
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._tick)
 
@@ -157,6 +168,7 @@ class Runner(QObject):
         """Cancel any work, and start that of `begin`."""
         self.cancel()
         self._run = run = Run()
+        self._due, self._rest = 0.0, _REST_SECONDS[0]
         _RUNS.add(run)
         _pool().start(FunctionWorker(partial(run.drive, begin)))
         self._timer.start(_TICK_MS)
@@ -179,6 +191,10 @@ class Runner(QObject):
             self._timer.stop()
             return
         ended = run.ended
+        if not (ended or run.is_waiting or time.perf_counter() > self._due):
+            return
+        self._due = time.perf_counter() + self._rest
+        self._rest = min(1.1 * self._rest, _REST_SECONDS[1])
         try:
             self.flush()
         except Exception as error:
