@@ -9,11 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 
-def positive(name: str, value: Any, *, zero: bool = False, infinite: bool = False) -> float:
-    """Return `value` as a float if it is a number above 0 (or 0, or infinity, where allowed)."""
+def _number(name: str, value: Any) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}.")
-    number = float(value)
+    try:
+        return float(value)
+    except OverflowError:
+        raise ValueError(f"{name} must be a number below 1e308 in size.") from None
+
+
+def positive(name: str, value: Any, *, zero: bool = False, infinite: bool = False) -> float:
+    """Return `value` as a float if it is a number above 0 (or 0, or infinity, where allowed)."""
+    number = _number(name, value)
     if not (number > 0 or (zero and number == 0)) or (math.isinf(number) and not infinite):
         rule = "at least 0" if zero else "greater than 0"
         raise ValueError(f"{name} must be {'' if infinite else 'finite and '}{rule}, not {value}.")
@@ -22,11 +29,9 @@ def positive(name: str, value: Any, *, zero: bool = False, infinite: bool = Fals
 
 def finite(name: str, value: Any) -> float:
     """Return `value` as a float if it is a finite number."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number, not {value!r}.")
-    if not math.isfinite(value):
+    if not math.isfinite(number := _number(name, value)):
         raise ValueError(f"{name} must be finite, not {value}.")
-    return float(value)
+    return number
 
 
 def whole_number(name: str, value: Any, *, least: int, most: float = math.inf) -> int:
@@ -73,7 +78,7 @@ def plane(name: str, value: ArrayLike, shape: tuple[int, ...] | None = None) -> 
 
 def known_pixels(image: NDArray[Any], mask: ArrayLike | None) -> NDArray[np.bool_]:
     """Return where `image` is finite and `mask`, if there is one, is true."""
-    known = np.isfinite(image)
+    known: NDArray[np.bool_] = np.isfinite(image)
     if mask is not None:
         flags = real_array("mask", mask)
         if flags.shape != image.shape:

@@ -9,6 +9,10 @@ import numpy as np
 Function = TypeVar("Function", bound=Callable[..., Any])
 Number = TypeVar("Number", float, np.float32)
 
+#: Casts for arguments. Numba would compile a helper again for each constant and integer width.
+as_int = cast(Callable[[Any], int], np.intp)
+as_bool = cast(Callable[[Any], bool], np.bool_)
+
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls.

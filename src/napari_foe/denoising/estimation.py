@@ -37,7 +37,7 @@ def estimate(planes: Sequence[Array]) -> Noise:
 
     planes = list(map(unit, planes))
     whole = [plane for plane in planes if min(plane.shape) >= SIDE]
-    blocks = blocks_of(whole, unit(low), unit(high)) if whole else None
+    blocks = blocks_of(whole, float(unit(low)), float(unit(high))) if whole else None
     if blocks is None or not len(blocks.mean):
         return Noise(scale * _from_differences(planes), level=level)
     sigma, gain, centre, correlation = _from_blocks(blocks)

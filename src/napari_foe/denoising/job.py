@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
+from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,7 +44,7 @@ class Job:
         self.method = METHODS[settings.method](settings)
         self.shape = tuple(span.stop - span.start for span in self.region)
         wide = source.data.dtype.kind == "f" and source.data.dtype.itemsize >= 8
-        self.dtype = np.dtype(settings.dtype or (np.float64 if wide else np.float32))
+        self.dtype: np.dtype[Any] = np.dtype(settings.dtype or (np.float64 if wide else np.float32))
         noise = settings.noise or find_noise(source, self.region)
         self.noises = (noise,) * source.channels if isinstance(noise, Noise) else tuple(noise)
         if len(self.noises) != source.channels:
@@ -65,7 +65,7 @@ class Job:
             if axis in source.axes:
                 edges, margin = tile_edges(span, self.tile), overlap
             spans = []
-            for start, stop in zip(edges, edges[1:], strict=False):
+            for start, stop in pairwise(edges):
                 outer = slice(max(start - margin, 0), min(stop + margin, source.shape[axis]))
                 inner = slice(start - outer.start, stop - outer.start)
                 spans.append((outer, inner, slice(start - origin.start, stop - origin.start)))

@@ -112,7 +112,7 @@ class Settings:
         record = read_record(path, "settings", _VERSION)
         try:
             return cls.from_record(record)
-        except (TypeError, ValueError, OverflowError) as error:
+        except (TypeError, ValueError) as error:
             raise ValueError(f"{path} does not hold valid settings: {error}") from None
 
 
@@ -136,4 +136,4 @@ def _dtype(dtype: Any) -> str | None:
         kind = np.dtype(object)
     if kind.kind not in "iuf":
         raise TypeError(f"dtype must be an integer or floating-point type, not {dtype!r}.")
-    return kind.name if kind.isnative else kind.str
+    return str(kind.name if kind.isnative else kind.str)

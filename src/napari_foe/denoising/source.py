@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, SupportsInt
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +27,9 @@ def as_array(name: str, value: Any) -> Any:
     if "xarray" in sys.modules and isinstance(value, sys.modules["xarray"].DataArray):
         value = value.data if value.chunks else value.variable
     if isinstance(value, np.ma.MaskedArray):
-        return real_array(name, value.astype(np.result_type(value, np.float32)).filled(np.nan))
+        return real_array(
+            name, np.ma.filled(value.astype(np.result_type(value, np.float32)), np.nan)
+        )
     if isinstance(value, np.ndarray) or not isinstance(getattr(value, "dtype", None), np.dtype):
         return real_array(name, value)
     if not math.prod(value.shape) > 0:
@@ -130,7 +132,7 @@ class Source:
         for place in np.ndindex(*(region[a].stop - region[a].start for a in self.stack_axes)):
             yield self.plane_at(region, place)
 
-    def plane_at(self, region: Window, place: Sequence[int]) -> Window:
+    def plane_at(self, region: Window, place: Sequence[SupportsInt]) -> Window:
         """Return the part of `region` in the plane at this `place` in it."""
         window = list(region)
         for axis, step in zip(self.stack_axes, place, strict=True):

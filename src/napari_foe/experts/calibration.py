@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter
 
 from napari_foe.experts.chebyshev import settling_steps
 from napari_foe.experts.conjugate_gradients import STIFF
@@ -42,6 +43,9 @@ def padded_problem(
     The margin starts as a mirror image but counts as missing, or its noise would count twice.
     """
     margin = model.size - 1
-    start = np.pad(noisy, margin, "symmetric")
+    # Mirrored again and again, the noise of a thin image would pass for stripes.
+    mirrored = gaussian_filter(noisy, 1.2) if min(noisy.shape) < margin else noisy
+    start = np.pad(mirrored, margin, "symmetric")
     inside = tuple(slice(margin, margin + side) for side in noisy.shape)
+    start[inside] = noisy
     return FoEProblem(start, model, 1.0, mask=np.pad(known, margin)), start, inside

@@ -64,8 +64,8 @@ class Cholmod:
         objective, layout = self._objective, self._objective.layout
         (height, width), size = layout.shape, objective.problem.model.size
         filters = objective.bank.filters.astype(np.float64)
-        weights = objective.weights.reshape(-1, filters.shape[1], CHUNK).transpose(1, 0, 2)
-        weights = weights.reshape(filters.shape[1], -1).astype(np.float64)
+        chunks = objective.weights.reshape(-1, filters.shape[1], CHUNK).transpose(1, 0, 2)
+        weights = chunks.reshape(filters.shape[1], -1).astype(np.float64)
         stencil = np.zeros((len(self._offsets), layout.length))
         stencil[0] = objective.known + damping
         taps = list(np.ndindex(size, size))

@@ -83,7 +83,7 @@ def _blur_random(
     from scipy.ndimage import gaussian_filter
 
     yield gaussian_filter(x, _BLUR)
-    yield random.uniform(*limits, x.shape)
+    yield random.uniform(limits[0], limits[1], x.shape)
 
 
 def _gradient(

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_foe.compiling import helper, kernel
+from napari_foe.compiling import as_bool, as_int, helper, kernel
 from napari_foe.experts.simd import (
     BLOCK_ROWS,
     LANES,
@@ -72,18 +72,15 @@ def _mix(
 @helper
 def _rows(matrix: Floats, source: Floats, at: int, offsets: Offsets, out: Floats, to: int) -> None:
     """Fill one chunk's rows of `out`, `PITCH` apart, with mixes of `source`."""
-    # The casts keep numba from compiling `_mix` again for each set of constants.
-    _mix(out, to, np.intp(PITCH), np.bool_(False), matrix, source, at, offsets, np.intp(CHUNK))
+    _mix(out, to, as_int(PITCH), as_bool(False), matrix, source, at, offsets, as_int(CHUNK))
 
 
 @helper
 def _scatter(bank: Bank, scratch: Floats, out: Floats, at: int) -> None:
     """Add Σ_k B_kᵀ z_k to `out`, for the rows z_k of one chunk at the start of `scratch`."""
     width = CHUNK + bank.columns.shape[1] - 1
-    first = np.intp(MARGIN)
-    _mix(
-        out, at, bank.stride, np.bool_(True), bank.columns, scratch, first, bank.column_taps, width
-    )
+    first = as_int(MARGIN)
+    _mix(out, at, bank.stride, as_bool(True), bank.columns, scratch, first, bank.column_taps, width)
 
 
 @helper
@@ -140,7 +137,7 @@ def reweight(
     weights are stored as 0, which keeps the normal equations positive definite.
     """
     count, block = len(bank.bias), len(bank.rows) * PITCH
-    first = np.intp(MARGIN)
+    first = as_int(MARGIN)
     squares, pooled, products = first + block, first + 2 * block, scratch[first + 3 * block :]
     for j in range(len(bank.alpha)):
         store(products, 2 * j * LANES, splat(1.0))
@@ -169,7 +166,7 @@ def multiply(
     start: int, stop: int, scratch: Floats, bank: Bank, weights: Floats, v: Floats, out: Floats
 ) -> float:
     """Add H v to `out` and return vᵀ H v, for a band's share of H = Σ_k B_kᵀ diag(w_k) B_k."""
-    count, first = len(bank.bias), np.intp(MARGIN)
+    count, first = len(bank.bias), as_int(MARGIN)
     curvature = 0.0
     for at in range(start, stop, CHUNK):
         _rows(bank.filters, v, at, bank.taps, scratch, first)
@@ -194,7 +191,7 @@ def spread_weights(
 
     With the filters' squared norms and their mean square, this is close to the diagonal of H.
     """
-    count, size, first = len(energies), len(profile), np.intp(MARGIN)
+    count, size, first = len(energies), len(profile), as_int(MARGIN)
     for at in range(start, stop, CHUNK):
         for p in range(0, CHUNK, LANES):
             sums = splat(0.0)
@@ -202,5 +199,5 @@ def spread_weights(
                 sums += energies[k] * load(weights, at * count + k * CHUNK + p)
             store(scratch, first + p, sums)
         taps, width = bank.column_taps[:size], CHUNK + size - 1
-        _mix(out, at, bank.stride, np.bool_(True), profile, scratch, first, taps, width)
+        _mix(out, at, bank.stride, as_bool(True), profile, scratch, first, taps, width)
     return 0.0

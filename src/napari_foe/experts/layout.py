@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ def _bands(length: int, least: int, multiple: int) -> list[tuple[int, int]]:
     count = chunks // -(-least // CHUNK)
     count = count // multiple * multiple or 1
     edges = [chunks * index // count * CHUNK for index in range(count + 1)]
-    return list(zip(edges, edges[1:], strict=False))
+    return list(pairwise(edges))
 
 
 class Layout:
@@ -48,7 +49,7 @@ class Layout:
     def __init__(self, shape: tuple[int, ...], model: Model) -> None:
         self.shape, self._model = shape, model
         size, count = model.size, len(model.filters)
-        self.stride = _round_up(shape[1], 8)
+        self.stride = max(_round_up(shape[1], 8), LANES)  # vectors of two rows must not overlap
         if self.stride % 256 == 0:
             self.stride += LANES  # or the rows of a patch would compete for the same cache sets
         patch_rows = max(shape[0] - size + 1, 0)

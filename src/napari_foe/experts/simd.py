@@ -77,7 +77,8 @@ def load(_typing: Any, array: Any, index: Any) -> Any:
     """Return ``array[index : index + LANES]``."""
 
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, array, *arguments, LANES), align=4)
+        address = _address(context, builder, array, arguments[0], arguments[1], LANES)
+        return builder.load(address, align=4)
 
     return vector(array, types.intp), emit
 
@@ -87,7 +88,7 @@ def store(_typing: Any, array: Any, index: Any, value: Any) -> Any:
     """Set ``array[index : index + LANES] = value``."""
 
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        target = _address(context, builder, array, *arguments[:2], LANES)
+        target = _address(context, builder, array, arguments[0], arguments[1], LANES)
         builder.store(arguments[2], target, align=4)
 
     return types.void(array, types.intp, vector), emit

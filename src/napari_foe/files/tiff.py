@@ -51,7 +51,8 @@ def read(path: Path) -> Picture:
             options["photometric"] = "miniswhite"
         if page.extrasamples:
             options["extrasamples"] = page.extrasamples
-        scale, names, native = _page_scale(page), (), {"tiff": options}
+        scale, native = _page_scale(page), {"tiff": options}
+        names: tuple[str, ...] = ()
         if series.kind == "ome":
             scale, names = _ome_metadata(file.ome_metadata or "")
             native["ome"] = {}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_foe.compiling import greater, helper, kernel, lesser
+from napari_foe.compiling import as_int, greater, helper, kernel, lesser
 
 Nodes = NDArray[np.int32]
 
@@ -68,7 +68,7 @@ def _activate(graph: Graph, node: int, tail: int) -> int:
 def _plant(graph: Graph, nodes: Nodes) -> int:
     """Let each node with a deficit draw on its neighbours, and root a tree if that is too little."""
     inflow, excess = graph.inflow, graph.excess
-    tail = np.intp(0)
+    tail = as_int(0)
     for node in nodes:
         if excess[node] >= 0:
             continue
@@ -81,7 +81,7 @@ def _plant(graph: Graph, nodes: Nodes) -> int:
             inflow[other, way ^ 1] += amount
         if excess[node] < 0:
             graph.parent[node], graph.depth[node], graph.stamp[node] = ROOT, 1, 0
-            tail = _activate(graph, np.intp(node), tail)
+            tail = _activate(graph, as_int(node), tail)
     return tail
 
 
@@ -129,7 +129,7 @@ def _root_distance(graph: Graph, node: int, now: int) -> int:
         else:
             distance += 1
             at += graph.steps[up]
-    distance += graph.depth[at]
+    distance += int(graph.depth[at])
     depth, at = distance, node
     while graph.stamp[at] != now:
         graph.stamp[at], graph.depth[at] = now, depth
@@ -171,9 +171,9 @@ def _adopt(graph: Graph, count: int, now: int, tail: int) -> int:
 def cut_grid(graph: Graph, nodes: Nodes) -> None:
     """Find the minimum cut among `nodes` that has the fewest nodes on the sink's side."""
     parent, depth, stamp = graph.parent, graph.depth, graph.stamp
-    head, tail, now = 0, _plant(graph, nodes), np.intp(0)
+    head, tail, now = 0, _plant(graph, nodes), as_int(0)
     while head != tail:
-        node = np.intp(graph.active[head])
+        node = as_int(graph.active[head])
         head = head + 1 if head + 1 < len(graph.active) else 0
         graph.queued[node] = False
         for way in range(4):

@@ -21,9 +21,9 @@ def reduce_to_quadratic(
     """Return linear and quadratic terms whose minimum over new variables is `polynomial`.
 
     Each monomial of degree 3 or 4 gets one new variable w, numbered from `count`. With S the sum of
-    its d variables, a·Πx is min_w a·w·(S − d + 1) if a < 0. If a > 0 it is min_w a·w·(d − 1 − (d − 2)·S)
-    + a·Σ_{i<j} x_i x_j (Ishikawa, "Transformation of general binary MRF minimization to the
-    first-order case", IEEE PAMI 2011).
+    its d variables, a·Πx is min_w a·w·(S − d + 1) if a < 0. If a > 0 it is
+    min_w a·w·(2d − 5 − (d − 2)·S) + a·Σ_{i<j} x_i x_j (Ishikawa, "Transformation of general binary
+    MRF minimization to the first-order case", IEEE PAMI 2011).
     """
     linear, pairs = [np.zeros(count)], []
     total = count
@@ -36,7 +36,7 @@ def reduce_to_quadratic(
             pairs.append((variables, a))
         else:
             new, total = np.arange(total, total + len(a)), total + len(a)
-            linear.append(np.abs(a) * (degree - 1))
+            linear.append(np.where(a < 0, 1 - degree, 2 * degree - 5) * a)
             pairs += [(np.stack([x, new]), np.where(a < 0, a, (2 - degree) * a)) for x in variables]
             pairs += [(np.stack(two), np.maximum(a, 0)) for two in combinations(variables, 2)]
     ends = np.concatenate([np.empty((2, 0), int), *(variables for variables, _ in pairs)], axis=1)

@@ -4,9 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import ClassVar
 
-import numpy as np
-
-from napari_foe.compiling import helper, kernel
+from napari_foe.compiling import as_int, helper, kernel
 from napari_foe.pairwise.moves import LEAST_GAIN
 from napari_foe.pairwise.problem import Labels, PairwiseProblem
 from napari_foe.pairwise.terms import (
@@ -91,7 +89,7 @@ def _sweep(terms: Terms, x: Labels, noisy: Labels) -> float:
     for row in range(1, x.shape[0] - 1):
         for column in range(1, x.shape[1] - 1):
             around = x[row, column - 1], x[row, column + 1], x[row - 1, column], x[row + 1, column]
-            old, data = np.intp(x[row, column]), np.intp(noisy[row, column])
+            old, data = as_int(x[row, column]), as_int(noisy[row, column])
             x[row, column] = new = _best_label(terms, old, data, around)
             gain += _cost(terms, old, data, around) - _cost(terms, new, data, around)
     return gain

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_foe.compiling import helper, kernel, lesser
+from napari_foe.compiling import as_int, helper, kernel, lesser
 from napari_foe.pairwise.problem import Labels
 from napari_foe.pairwise.terms import ABSENT, Terms, convex_cost, data_cost, pair_cost
 
@@ -101,7 +101,7 @@ def _transform(terms: Terms, costs: Costs, out: Costs, room: Costs) -> None:
 @helper
 def _believe(messages: Messages, node: int, ways: int, belief: Costs) -> None:
     """Set `belief` to the node's data costs plus what it has heard from `ways`."""
-    data = np.intp(messages.noisy[node])
+    data = as_int(messages.noisy[node])
     for i in range(len(belief)):
         belief[i] = data_cost(messages.terms, messages.low + i, data)
     for way in range(4):
@@ -121,7 +121,7 @@ def send(messages: Messages, nodes: NDArray[np.intp], ways: int, reweighted: boo
     room, bound = np.empty((4, messages.values.shape[2])), 0.0
     belief, costs, present, steps = room[2], room[3], messages.present, messages.steps
     for node in nodes:
-        _believe(messages, node, np.intp(RIGHT | LEFT | DOWN | UP), belief)
+        _believe(messages, node, as_int(RIGHT | LEFT | DOWN | UP), belief)
         later = int(present[node + steps[0]]) + int(present[node + steps[2]])
         earlier = int(present[node + steps[1]]) + int(present[node + steps[3]])
         share = 1 / max(later, earlier, 1) if reweighted else 1.0
@@ -146,7 +146,7 @@ def decode(messages: Messages, nodes: NDArray[np.intp], x: Labels) -> None:
     """Give each of `nodes` its best label, given the labels before it and the messages after it."""
     belief = np.empty(messages.values.shape[2])
     for node in nodes:
-        _believe(messages, node, np.intp(RIGHT | DOWN), belief)
+        _believe(messages, node, as_int(RIGHT | DOWN), belief)
         for way in (1, 3):
             other = x[node + messages.steps[way]]
             if other != ABSENT:

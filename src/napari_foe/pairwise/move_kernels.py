@@ -7,7 +7,7 @@ cost. A pixel takes its proposal if it ends on the sink's side of the cut.
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_foe.compiling import greater, helper, kernel, lesser
+from napari_foe.compiling import as_int, greater, helper, kernel, lesser
 from napari_foe.maxflow.grid import FREE, Graph, Nodes
 from napari_foe.pairwise.problem import Labels
 from napari_foe.pairwise.terms import ABSENT, Terms, convex_cost, data_cost, pair_cost
@@ -52,7 +52,7 @@ def build(
     minimises an upper bound that is exact if all keep, and so cannot raise the cost.
     """
     for node in nodes:
-        keep, take, data = np.intp(x[node]), np.intp(y[node]), np.intp(noisy[node])
+        keep, take, data = as_int(x[node]), as_int(y[node]), as_int(noisy[node])
         excess = data_cost(terms, take, data) - data_cost(terms, keep, data)
         for way in range(4):
             other = node + graph.steps[way]
@@ -128,7 +128,7 @@ def settle(
     """Let `nodes` take their proposals if the true energy falls by over `least`; return its fall."""
     gain = 0.0
     for node in nodes:
-        keep, take, data = np.intp(x[node]), np.intp(y[node]), np.intp(noisy[node])
+        keep, take, data = as_int(x[node]), as_int(y[node]), as_int(noisy[node])
         if keep == take:
             continue
         gain += data_cost(terms, keep, data) - data_cost(terms, take, data)

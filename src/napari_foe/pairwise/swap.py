@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from napari_foe.compiling import kernel
+from napari_foe.compiling import as_int, kernel
 from napari_foe.maxflow.grid import Graph, Nodes, cut_grid
 from napari_foe.pairwise.move_kernels import TRUE, build, read_cut, settle
 from napari_foe.pairwise.moves import LEAST_GAIN, Mover
@@ -76,7 +76,7 @@ def _swap(
         gain += settle(graph.steps, nodes, terms, x, y, noisy, -np.inf)
         for index in range(count):
             taken[index], y[nodes[index]] = nodes[index], beta
-        build(graph, nodes, terms, np.intp(TRUE), x, y, noisy)
+        build(graph, nodes, terms, as_int(TRUE), x, y, noisy)
         cut_grid(graph, nodes)
         moved = taken[: read_cut(graph, taken[:count], x, y)]
         gain += settle(graph.steps, moved, terms, x, y, noisy, -np.inf)

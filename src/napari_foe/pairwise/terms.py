@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_foe.compiling import helper, kernel, lesser
+from napari_foe.compiling import as_int, helper, kernel, lesser
 from napari_foe.pairwise.problem import Labels, PairwiseProblem
 
 #: In label arrays: a place outside the image, or a pixel whose value is not known.
@@ -73,7 +73,7 @@ def framed_energy(terms: Terms, x: Labels, noisy: Labels) -> float:
         line = 0.0
         for column in range(1, x.shape[1] - 1):
             label, right, below = x[row, column], x[row, column + 1], x[row + 1, column]
-            cost = data_cost(terms, np.intp(label), np.intp(noisy[row, column]))
+            cost = data_cost(terms, as_int(label), as_int(noisy[row, column]))
             cost += pair_cost(terms, label - right) if right != ABSENT else 0.0
             cost += pair_cost(terms, label - below) if below != ABSENT else 0.0
             line += cost

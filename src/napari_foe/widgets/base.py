@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from magicgui.widgets import ComboBox, Container, ProgressBar
-from napari.layers import Image
+from napari.layers import Image, Layer
 from napari.utils.notifications import show_error
 from qtpy.QtCore import QEvent, QObject
 from qtpy.QtWidgets import QDockWidget
@@ -137,7 +137,7 @@ class SolverWidget(Container[Any]):
         self.status.value = COMPILING
 
     def _layer_choice(
-        self, label: str, tooltip: str, kind: type, optional: bool = False
+        self, label: str, tooltip: str, kind: type[Layer], optional: bool = False
     ) -> ComboBox:
         def layers(_: object) -> list[tuple[str, Any]]:
             found = [(layer.name, layer) for layer in self.viewer.layers if isinstance(layer, kind)]

@@ -28,7 +28,7 @@ def is_output(layer: Any) -> bool:
 
 
 def _checksum(data: Any) -> int:
-    return zlib.crc32(data.reshape(-1).view(np.uint8)) if isinstance(data, np.ndarray) else 0
+    return zlib.crc32(data.reshape(-1).data) if isinstance(data, np.ndarray) else 0
 
 
 def _place(layer: Any) -> list[Any]:

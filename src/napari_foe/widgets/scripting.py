@@ -29,8 +29,8 @@ def denoise_layer(
     noise = {} if sigma is None else {"noise": Noise(positive("sigma", sigma))}
     chosen = Settings(**settings, **noise)  # type: ignore[arg-type]
     layer = viewer.layers[layer] if isinstance(layer, str) else layer
-    widget: DenoisingWidget
-    _, widget = viewer.window.add_plugin_dock_widget("napari-foe", _WIDGETS[chosen.method])
+    name = _WIDGETS[chosen.method]
+    widget: DenoisingWidget = viewer.window.add_plugin_dock_widget("napari-foe", name)[1]
     if layer is not None:
         if layer not in widget.layer.choices:
             raise ValueError(f"layer must be one of the viewer's image layers, not {layer!r}.")

@@ -166,6 +166,6 @@ class SplitMovesForm(SettingsForm):
 
     def show(self, settings: Settings) -> None:
         super().show(settings)
-        prior = settings.prior or self.prior.choices[0]
+        prior = settings.prior or next(iter(PRIORS.values()))
         self.prior.value = usual = next(p for p in PRIORS.values() if type(p) is type(prior))
         self.threshold.show_numbers([] if prior == usual else [prior.threshold])

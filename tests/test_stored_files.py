@@ -1,0 +1,91 @@
+"""Models, settings and checkpoints: of every format version, as people save them, and fuzzed."""
+
+import json
+import math
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import napari_foe as foe
+from napari_foe.experts.model_files import model_fields
+from napari_foe.experts.training.adam import Adam
+from napari_foe.storage import replacing
+
+from common import ROOT
+
+STORED = ROOT / "tests" / "stored"
+READERS = {
+    "model.foe": lambda path: model_fields(foe.load_model(path)),
+    "model-1.json": lambda path: model_fields(foe.load_model(path)),
+    "settings-1.json": lambda path: foe.Settings.load(path).record(),
+}
+every_file = pytest.mark.parametrize("name", READERS)
+
+
+def test_version_1_opens_whole():
+    assert READERS["model-1.json"](STORED / "model-1.json") == {
+        "units": "sigma",
+        "alpha": [0.5, -0.125],
+        "filters": [[[1, -1], [0.25, -0.25]]],
+        "pooling": [[1], [0.5]],
+    }
+    assert foe.Settings.load(STORED / "settings-1.json") == foe.Settings(
+        "split-moves", "fast", 1.25, [foe.Noise(3, 0.5, 40, 0.25), foe.Noise(2)],
+        foe.TruncatedQuadratic(math.inf), foe.SplitMoves("poster"), 256, "uint16",
+    )  # fmt: skip
+    adam = Adam.load(STORED / "checkpoint-1.json", {"seed": 0})
+    assert (adam.step, adam.best_psnr, adam.parameters["log_alpha"].tolist()) == (50, 27.5, [-1])
+
+
+def test_settings_with_a_model_inside_come_back(tmp_path):
+    chosen = foe.Settings(model=foe.load_model("small-2x2"), solver=foe.LevenbergMarquardt())
+    chosen.save(tmp_path / "settings.json")
+    assert foe.Settings.load(tmp_path / "settings.json").record() == chosen.record()
+
+
+def test_a_later_version_asks_for_an_upgrade(tmp_path):
+    record = json.loads((STORED / "model-1.json").read_text()) | {"version": 2}
+    (tmp_path / "later.json").write_text(json.dumps(record))
+    with pytest.raises(ValueError, match="Upgrade"):
+        foe.load_model(tmp_path / "later.json")
+
+
+@every_file
+def test_as_saved_on_windows(tmp_path, name):
+    text = (STORED / name).read_text().replace("\n", " \r\n\r\n\t")
+    (tmp_path / name).write_bytes(("\r\n" + text).encode("utf-8-sig"))
+    assert READERS[name](tmp_path / name) == READERS[name](STORED / name)
+
+
+WORDS = ["", "0", "-1", "1e999", "9" * 400, "NaN", "null", "true", '"x"', "[]", "{}", "[[1], 2]", "\0"]
+
+
+@every_file
+@settings(max_examples=300)
+@given(st.lists(st.tuples(st.integers(0, 999), st.sampled_from(WORDS)), max_size=3), st.integers(-9, 200))
+def test_a_damaged_file_loads_or_is_refused_by_name(tmp_path, name, edits, cut):
+    parts = re.split(r'("[^"]*"|[-\w.]+)', (STORED / name).read_text())
+    for place, word in edits:
+        parts[1 + 2 * (place % (len(parts) // 2))] = word
+    (tmp_path / name).write_text("".join(parts)[: 20 * cut if cut < 0 else None])
+    try:
+        assert json.dumps(READERS[name](tmp_path / name))
+    except ValueError as error:
+        assert name in str(error)
+
+
+def test_a_failed_write_leaves_the_old_file(tmp_path):
+    (path := tmp_path / "kept").write_text("old")
+    with pytest.raises(ZeroDivisionError), replacing(path) as partial:
+        partial.write_text("new")
+        raise ZeroDivisionError
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("shape", [(1, 32, 32), (1025, 1, 1)])
+def test_the_limits_of_a_model(shape):
+    with pytest.raises(ValueError, match="1 to 1024 filters"):
+        foe.Model(np.ones(shape), np.ones(shape[0]))
