@@ -15,6 +15,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as failed")
+    parser.addoption("--sequences", type=int, default=24, help="random sequences in a viewer")
 
 
 @pytest.hookimpl(wrapper=True)

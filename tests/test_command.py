@@ -36,7 +36,9 @@ def pictures(path):
 
 
 @both_methods
-@pytest.mark.parametrize("options", [{"compression": "lzw"}, {"compression": "zstd"}, {"byteorder": ">"}])
+@pytest.mark.parametrize(
+    "options", [{"compression": "lzw"}, {"compression": "zstd"}, {"byteorder": ">"}]
+)
 def test_tiff_variants_give_the_librarys_result(method, options):
     tifffile.imwrite("in.tif", image := NOISY.astype("u2"), **options)
     assert denoise("in.tif", "out.tif", "--method", method) == 0
@@ -71,7 +73,9 @@ def test_sixteen_bit_colour_png(tmp_path):
 
 def test_imagej_metadata_is_kept():
     metadata = {"axes": "ZCYX", "spacing": 2.5, "unit": "um", "mode": "composite"}
-    tifffile.imwrite("in.tif", STACK, imagej=True, resolution=(4, 4), metadata=metadata, byteorder=">")
+    tifffile.imwrite(
+        "in.tif", STACK, imagej=True, resolution=(4, 4), metadata=metadata, byteorder=">"
+    )
     assert denoise("in.tif", "out.tif") == 0
     with tifffile.TiffFile("out.tif") as file:
         assert (file.series[0].axes, file.pages.first.resolution) == ("ZCYX", (4, 4))
@@ -81,7 +85,12 @@ def test_imagej_metadata_is_kept():
 
 def test_ome_metadata_survives_a_trip_through_zarr():
     names = ["DAPI <&> µ", "=GFP"]
-    metadata = {"axes": "TCYX", "PhysicalSizeX": 0.2, "PhysicalSizeY": 0.3, "Channel": {"Name": names}}
+    metadata = {
+        "axes": "TCYX",
+        "PhysicalSizeX": 0.2,
+        "PhysicalSizeY": 0.3,
+        "Channel": {"Name": names},
+    }
     tifffile.imwrite("in.ome.tif", STACK, metadata=metadata)
     assert denoise("in.ome.tif", "between.zarr") == denoise("between.zarr", "out.ome.tif") == 0
     group = zarr.open_group("between.zarr", mode="r")
@@ -170,7 +179,9 @@ def test_every_reference_file_keeps_its_shape_and_axes(data, tmp_path, capsys):
     assert "shapes_lzw_palette.tif: its pixels are indices" in capsys.readouterr().err
     for path in (path for folder in folders for path in images.images_in(folder)):
         if "palette" not in path.name:
-            for old, new in zip(pictures(path), pictures(tmp_path / "out" / path.name), strict=True):
+            for old, new in zip(
+                pictures(path), pictures(tmp_path / "out" / path.name), strict=True
+            ):
                 assert (new.axes, new.data.shape) == (old.axes, old.data.shape)
                 assert (new.channel_names, new.scale) == (old.channel_names, old.scale)
                 assert np.mean(new.data) == pytest.approx(np.mean(old.data), rel=0.01)

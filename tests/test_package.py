@@ -40,7 +40,9 @@ def test_imports_point_down():
 
 def test_heavy_libraries_load_only_when_needed():
     loaded = "print(*{name.split('.')[0] for name in sys.modules})"
-    assert not {"numpy", "numba", "dask", *GUI} & set(python(f"import sys, napari_foe; {loaded}").split())
+    assert not {"numpy", "numba", "dask", *GUI} & set(
+        python(f"import sys, napari_foe; {loaded}").split()
+    )
     used = python(f"import sys, napari_foe; napari_foe.denoise([[1, 5], [2, 3]]); {loaded}")
     assert not {"dask", "maxflow", *GUI} & set(used.split())
 

@@ -60,12 +60,29 @@ def test_as_saved_on_windows(tmp_path, name):
     assert READERS[name](tmp_path / name) == READERS[name](STORED / name)
 
 
-WORDS = ["", "0", "-1", "1e999", "9" * 400, "NaN", "null", "true", '"x"', "[]", "{}", "[[1], 2]", "\0"]
+WORDS = [
+    "",
+    "0",
+    "-1",
+    "1e999",
+    "9" * 400,
+    "NaN",
+    "null",
+    "true",
+    '"x"',
+    "[]",
+    "{}",
+    "[[1], 2]",
+    "\0",
+]
 
 
 @every_file
 @settings(max_examples=300)
-@given(st.lists(st.tuples(st.integers(0, 999), st.sampled_from(WORDS)), max_size=3), st.integers(-9, 200))
+@given(
+    st.lists(st.tuples(st.integers(0, 999), st.sampled_from(WORDS)), max_size=3),
+    st.integers(-9, 200),
+)
 def test_a_damaged_file_loads_or_is_refused_by_name(tmp_path, name, edits, cut):
     parts = re.split(r'("[^"]*"|[-\w.]+)', (STORED / name).read_text())
     for place, word in edits:

@@ -152,12 +152,16 @@ def images(draw):
     """Draw noise of any scale or any values at all, with any real dtype and strides."""
     shape = draw(arrays.array_shapes(min_dims=2, max_dims=2, max_side=30))
     shape = (*draw(arrays.array_shapes(min_dims=0, max_dims=2, max_side=2)), *shape)
-    dtype = draw(arrays.floating_dtypes() | arrays.integer_dtypes() | arrays.unsigned_integer_dtypes())
+    dtype = draw(
+        arrays.floating_dtypes() | arrays.integer_dtypes() | arrays.unsigned_integer_dtypes()
+    )
     if draw(st.booleans()):
         image = draw(arrays.arrays(dtype, shape))
     else:
         with np.errstate(all="ignore"):
-            image = (step(shape)[1] * 10.0 ** draw(st.integers(-300, 300) | st.just(0))).astype(dtype)
+            image = (step(shape)[1] * 10.0 ** draw(st.integers(-300, 300) | st.just(0))).astype(
+                dtype
+            )
     return draw(st.sampled_from([image, image[..., ::-2], np.asfortranarray(image)]))
 
 
@@ -176,7 +180,8 @@ JUNK = st.sampled_from([-1, 0, np.nan, np.inf, "", "x", b"x", [], [[1]], {}, Tru
 @given(
     images(),
     st.fixed_dictionaries({"model": st.sampled_from(SHIPPED)}, optional=VALID),
-    st.just({}) | st.dictionaries(st.sampled_from([*VALID, "mask", "noise", "axes"]), JUNK, max_size=1),
+    st.just({})
+    | st.dictionaries(st.sampled_from([*VALID, "mask", "noise", "axes"]), JUNK, max_size=1),
     st.sampled_from([None, 0.7]),
 )
 def test_random_calls_give_a_finite_picture_or_a_clear_error(image, options, junk, share):

@@ -34,7 +34,9 @@ def test_integer_output_is_rounded_and_clipped(method, dtype):
     exact = foe.denoise(image.astype(float), 30, method=method)
     result = foe.denoise(image, 30, method=method, dtype=dtype)
     assert result.dtype == dtype
-    assert (result == np.rint(exact).clip(0 if dtype[0] == "u" else -128, float(np.iinfo(dtype).max))).all()
+    assert (
+        result == np.rint(exact).clip(0 if dtype[0] == "u" else -128, float(np.iinfo(dtype).max))
+    ).all()
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", ">f4", ">f8", ">u2", "i1", "i8", "?", np.longdouble])

@@ -55,7 +55,9 @@ def test_spread_weights_is_the_diagonal_for_one_filter():
     objective.evaluate(objective.noisy)
     profile = np.array(problem.model.filters[0].T ** 2, np.float32, order="C")
     arguments = objective.bank, objective.weights, np.ones(1, np.float32), profile
-    objective.layout.filter_pass(kernels.spread_weights, *arguments, out := objective.layout.zeros())
+    objective.layout.filter_pass(
+        kernels.spread_weights, *arguments, out := objective.layout.zeros()
+    )
     diagonal = np.diag(normal_equations(problem, problem.noisy)[1]) - 1
     np.testing.assert_allclose(objective.layout.image(out).ravel(), diagonal, atol=1e-6)
 

@@ -45,7 +45,9 @@ def test_a_broken_file_is_refused_with_the_cause(tmp_path, text, message):
 def test_a_saved_model_loads_exactly(tmp_path, name):
     foe.save_model(model := foe.load_model(name), tmp_path / "copy.json")
     patch = np.random.default_rng(0).normal(size=(model.size, model.size))
-    assert foe.load_model(tmp_path / "copy.json").patch_energies(patch) == model.patch_energies(patch)
+    assert foe.load_model(tmp_path / "copy.json").patch_energies(patch) == model.patch_energies(
+        patch
+    )
 
 
 @pytest.fixture
@@ -54,7 +56,9 @@ def server(tmp_path, monkeypatch):
     server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path))
     threading.Thread(target=server.serve_forever, args=[0.01]).start()
     monkeypatch.setattr(model_files, "ROTH_ADDRESS", f"http://127.0.0.1:{server.server_port}/")
-    monkeypatch.setitem(model_files.ROTH_HASHES, "roth-2x2", hashlib.sha256(FOE.encode()).hexdigest())
+    monkeypatch.setitem(
+        model_files.ROTH_HASHES, "roth-2x2", hashlib.sha256(FOE.encode()).hexdigest()
+    )
     monkeypatch.setenv("NAPARI_FOE_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     yield server
@@ -85,4 +89,6 @@ def test_offline_the_error_says_what_to_put_where(server, tmp_path):
 
 def test_the_checksums_are_those_of_roths_files(data):
     for name, checksum in model_files.ROTH_HASHES.items():
-        assert hashlib.sha256((data / "foe" / f"{name[5:]}.foe").read_bytes()).hexdigest() == checksum
+        assert (
+            hashlib.sha256((data / "foe" / f"{name[5:]}.foe").read_bytes()).hexdigest() == checksum
+        )

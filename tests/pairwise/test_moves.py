@@ -42,7 +42,9 @@ def test_a_quantized_move_minimises_the_potts_like_energy(random):
 def test_the_relaxation_is_heavy_ball_descent():
     def pull(force, d):
         slope, top, fade, reach = force
-        return np.sign(d) * np.maximum(np.minimum(slope * abs(d), fade * (reach - abs(d))).clip(None, top), 0)
+        return np.sign(d) * np.maximum(
+            np.minimum(slope * abs(d), fade * (reach - abs(d))).clip(None, top), 0
+        )
 
     target = np.random.default_rng(0).uniform(0, 50, (9, 21))
     data, prior = relaxation._force(1.0, True, 1e9, 2.0), relaxation._force(2.0, True, 10, 3)

@@ -56,7 +56,9 @@ def finish(qtbot):
 
     def wait(widget):
         checks = getattr(widget, "checks", None)
-        qtbot.waitUntil(lambda: not (widget.running or (checks and checks.runner.running)), timeout=90_000)
+        qtbot.waitUntil(
+            lambda: not (widget.running or (checks and checks.runner.running)), timeout=90_000
+        )
         return checks and widget.output
 
     return wait

@@ -46,7 +46,9 @@ def test_stop_keeps_the_best_image(viewer, dock, qtbot, solver):
     clean = np.tile(photograph(), (4, 4))
     viewer.add_image(image := noisy(clean, 25))
     widget = foe.denoise_layer(viewer, method="split-moves" if solver else "foe", solver=solver)
-    qtbot.waitUntil(lambda: bool(widget.output) and rms(widget.output.data, image) > 3, timeout=90_000)
+    qtbot.waitUntil(
+        lambda: bool(widget.output) and rms(widget.output.data, image) > 3, timeout=90_000
+    )
     widget.stop_button.native.click()
     assert not widget.running and widget.run_button.enabled
     kept = widget.output.data.copy()
@@ -93,7 +95,9 @@ def test_the_output_keeps_place_and_look_also_for_a_rectangle(viewer, widget, ru
     )  # fmt: skip
     whole = run(widget).data
     corners = [[1, 9.5, 19.5], [1, 9.5, 49.5], [1, 29.5, 49.5], [1, 29.5, 19.5]]
-    placement = {name: getattr(layer, name) for name in ("scale", "translate", "rotate", "affine", "units")}
+    placement = {
+        name: getattr(layer, name) for name in ("scale", "translate", "rotate", "affine", "units")
+    }
     viewer.add_shapes([corners], shape_type="rectangle", **placement)
     widget.scope.value = scope.RECTANGLE
     output = run(widget)
@@ -114,7 +118,8 @@ def test_the_plane_is_the_pair_of_displayed_axes(viewer, experts, run):
 def test_the_visible_region(viewer, experts, run):
     viewer.add_image(noisy(photograph(), 9))
     viewer.window._qt_viewer.canvas.size = (300, 300)
-    viewer.camera.center, viewer.camera.zoom = (100, 150), 5
+    camera = viewer.window._qt_viewer.canvas.view.camera
+    camera.rect = (120, 70, 60, 60)
     viewer.window._qt_viewer.canvas.on_draw(None)
     experts.scope.value = scope.VISIBLE
     output = run(experts)
@@ -139,7 +144,9 @@ def test_a_stack_fills_from_the_viewed_plane_with_one_noise(viewer, experts, run
 @pytest.mark.parametrize("kind", ["pyramid", "dask", "zarr", "xarray", "rgb"])
 def test_kinds_of_layer(viewer, widget, run, kind):
     image = noisy(np.dstack([CLEAN] * 3), 10).astype("u1") if kind == "rgb" else NOISY
-    wrap = {"dask": da.from_array, "zarr": zarr.array, "xarray": xarray.DataArray}.get(kind, np.array)
+    wrap = {"dask": da.from_array, "zarr": zarr.array, "xarray": xarray.DataArray}.get(
+        kind, np.array
+    )
     viewer.add_image([image, image[::2, ::2]] if kind == "pyramid" else wrap(image))
     assert (run(widget).data == library(widget, image, rgb=kind == "rgb")).all()
     exec(widget.python(), names := {"viewer": viewer})
@@ -185,13 +192,19 @@ def test_a_second_run_reuses_only_an_untouched_output(viewer, experts, run, chan
 
 
 def test_checking_a_result(viewer, experts, run, finish):
-    clean, layer = viewer.add_image(photograph(), name="clean"), viewer.add_image(noisy(photograph(), 20))
+    clean, layer = (
+        viewer.add_image(photograph(), name="clean"),
+        viewer.add_image(noisy(photograph(), 20)),
+    )
     output, checks = run(experts), experts.checks
     checks.clean.value, checks.residual.value = clean, True
     finish(experts)
     np.testing.assert_allclose(viewer.layers[-1].data, layer.data - output.data, atol=1e-4)
     assert "looks like noise" in checks.verdict.value
-    assert f"→ {20 * np.log10(np.ptp(clean.data) / rms(output.data, clean.data)):.2f} dB" in checks.scores.value
+    assert (
+        f"→ {20 * np.log10(np.ptp(clean.data) / rms(output.data, clean.data)):.2f} dB"
+        in checks.scores.value
+    )
     for visible in (False, True):
         checks.flip_button.native.click()
         assert output.visible == visible

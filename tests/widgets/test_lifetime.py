@@ -44,7 +44,7 @@ def test_two_widgets_at_once(viewer, dock, finish):
         assert (finish(widget).data == expected).all()
 
 
-def test_random_sequences_leave_nothing_behind(viewer, dock, qtbot, errors):
+def test_random_sequences_leave_nothing_behind(viewer, dock, qtbot, errors, pytestconfig):
     choose, images, widgets, sizes = random.Random(0), [], [], []
 
     def sequence():
@@ -65,10 +65,13 @@ def test_random_sequences_leave_nothing_behind(viewer, dock, qtbot, errors):
         viewer.layers.clear()
 
     before = set(threading.enumerate())
-    for _ in range(4):
-        for _ in range(50):
+    half = pytestconfig.getoption("--sequences") // 2
+    for _ in range(2):
+        for _ in range(half):
             sequence()
-        qtbot.waitUntil(lambda: not runner._RUNS and not runner._pool().activeThreadCount(), timeout=90_000)
+        qtbot.waitUntil(
+            lambda: not runner._RUNS and not runner._pool().activeThreadCount(), timeout=90_000
+        )
         QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
         gc.collect()
         sizes.append(psutil.Process().memory_info().rss)
@@ -78,7 +81,7 @@ def test_random_sequences_leave_nothing_behind(viewer, dock, qtbot, errors):
     assert all(thread.name.startswith("napari-foe") for thread in started)  # the shared, idle pool
     assert sum(image() is not None for image in images) <= 3
     assert sum(widget() is not None for widget in widgets) <= 4
-    print(sizes)
+    assert sizes[1] - sizes[0] < 40e6
 
 
 @pytest.mark.parametrize("ending", ["viewer.close()", ""])

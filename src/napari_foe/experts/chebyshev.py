@@ -28,7 +28,7 @@ class Chebyshev:
     whole image would, long before either has converged.
     """
 
-    inertia, patience = 0.6, 2.0
+    inertia, patience, tolerance = 0.6, 2.0, 3e-5
 
     def __init__(self, objective: Objective) -> None:
         self._objective = objective

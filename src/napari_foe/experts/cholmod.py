@@ -14,7 +14,7 @@ from napari_foe.memory import require_memory
 class Cholmod:
     """Exact solutions of (H + damping) δ = −g. The pattern of H is fixed, and analysed once."""
 
-    inertia, patience = 0.8, 1.0
+    inertia, patience, tolerance = 0.8, 1.0, 5e-4
 
     def __init__(self, objective: Objective) -> None:
         self._library = _import_cholmod()

@@ -16,6 +16,8 @@ class ConjugateGradients:
     iterations do, and a few more for stiff systems.
     """
 
+    tolerance = 3e-5
+
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
         zeros = objective.layout.zeros

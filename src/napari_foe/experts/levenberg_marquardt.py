@@ -40,7 +40,8 @@ class LevenbergMarquardt(Solver):
         pixel's surroundings, so that tiles agree; `denoise` uses it. "cholmod", the paper's choice,
         factorises the matrix; it is far slower, and needs scikit-sparse.
     tolerance
-        Stop when a step lowers the energy by less than this a pixel.
+        Stop when a step lowers the energy by less than this a pixel. The default is 3e-5, and 5e-4
+        for the costly steps of "cholmod".
     max_steps
         Stop after this many steps on the true energy.
 
@@ -50,13 +51,14 @@ class LevenbergMarquardt(Solver):
     """
 
     linear_solver: Literal["cg", "chebyshev", "cholmod"] = "cg"
-    tolerance: float = 3e-5
+    tolerance: float | None = None
     max_steps: int = 500
     solves: ClassVar[type] = FoEProblem
 
     def __post_init__(self) -> None:
         one_of("linear_solver", self.linear_solver, _LINEAR_SOLVERS)
-        positive("tolerance", self.tolerance, zero=True)
+        if self.tolerance is not None:
+            positive("tolerance", self.tolerance, zero=True)
         whole_number("max_steps", self.max_steps, least=1)
 
     @property
@@ -74,7 +76,8 @@ class LevenbergMarquardt(Solver):
             y = last_point(points, _STAGE_STEPS, y)
             objective.soften(1.0)
             yield Step(objective.image(y), energy := objective.evaluate(y))
-        points = descend(objective, linear, y, energy, self.tolerance * start.size)
+        tolerance = linear.tolerance if self.tolerance is None else self.tolerance
+        points = descend(objective, linear, y, energy, tolerance * start.size)
         for y, energy in islice(points, self.max_steps):
             yield Step(objective.image(y), energy)
 

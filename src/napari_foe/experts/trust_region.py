@@ -21,6 +21,8 @@ class LinearSolver(Protocol):
     #: The most inertia that suits its steps, and the steps that it takes to reach ½.
     inertia: float
     patience: float
+    #: The fall in energy, a pixel, below which one of its steps is not worth its time.
+    tolerance: float
 
     def solve(self, damping: float, step: Floats) -> float:
         """Write the step to `step`, and return the fall in energy that it should bring."""

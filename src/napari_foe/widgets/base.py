@@ -143,7 +143,7 @@ class SolverWidget(Container[Any]):
             found = [(layer.name, layer) for layer in self.viewer.layers if isinstance(layer, kind)]
             return [("", None), *found] if optional else found
 
-        self._layer_choices.append(box := controls.choice(label, tooltip, layers))
+        self._layer_choices.append(box := controls.Choice(label, tooltip, layers))
         return box
 
     def _layers_changed(self) -> None:

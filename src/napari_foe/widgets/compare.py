@@ -56,9 +56,13 @@ class CompareWidget(SolverWidget):
         super().__init__(napari_viewer)
         energies = [(f"truncated {name}", name) for name in PRIORS]
         energies.append(("Fields of Experts", EXPERTS))
-        self.energy = controls.choice("Energy", "What is minimised", energies, value=Contest.energy)
-        self.model = controls.choice("Model", "Its filters", MODEL_NAMES, value=Contest.model)
-        self.scope = controls.choice("Scope", "The part to solve", [scope.PLANE, scope.VISIBLE])
+        self.energy = controls.Choice("Energy", "What is minimised", energies, value=Contest.energy)
+        self.model = controls.Choice(
+            "Model", "Its filters", controls.named(MODEL_NAMES), value=Contest.model
+        )
+        self.scope = controls.Choice(
+            "Scope", "The part to solve", controls.named([scope.PLANE, scope.VISIBLE])
+        )
         self.limit = FloatSpinBox(
             value=10, label="Seconds each", min=0.01, max=1e5, tooltip="Time limit"
         )

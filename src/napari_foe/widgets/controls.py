@@ -25,20 +25,30 @@ def text_label() -> Label:
     return label
 
 
-def choice(label: str, tooltip: str, choices: Any, **options: Any) -> ComboBox:
-    """Return a drop-down list whose longest entry does not widen the dock."""
-    box = ComboBox(label=label, tooltip=tooltip, choices=choices, **options)
-    box.native.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-    box.native.setMinimumContentsLength(12)
-    return box
+class Choice(ComboBox):
+    """A drop-down list whose longest entry does not widen the dock."""
+
+    def __init__(self, label: str, tooltip: str, choices: Any, **options: Any) -> None:
+        self._added: dict[str, Any] = {}
+        # napari asks for the choices again whenever its layers change.
+        listed = choices if callable(choices) else lambda _: [*choices, *self._added.items()]
+        super().__init__(label=label, tooltip=tooltip, choices=listed, **options)
+        self.native.setSizeAdjustPolicy(
+            QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
+        )
+        self.native.setMinimumContentsLength(12)
+
+    def select(self, value: Any, label: str) -> None:
+        """Choose `value`, adding it under `label` if it is not there."""
+        if value not in self.choices:
+            self._added[label] = value
+            self.reset_choices()
+        self.value = value
 
 
-def select(box: ComboBox, value: Any, label: str) -> None:
-    """Choose `value` in `box`, adding it under `label` if it is not there."""
-    if value not in box.choices:
-        listed = [(box.native.itemText(index), each) for index, each in enumerate(box.choices)]
-        box.choices = [*(entry for entry in listed if entry[0] != label), (label, value)]
-    box.value = value
+def named(names: Iterable[str]) -> list[tuple[str, str]]:
+    """Return choices that are their own labels."""
+    return [(name, name) for name in names]
 
 
 def button(text: str, tooltip: str, action: Callable[[], object]) -> PushButton:

@@ -39,11 +39,11 @@ class DenoisingWidget(SolverWidget):
         super().__init__(napari_viewer)
         self.settings, self.plot = self._form_type(), EnergyPlot()
         self._outputs = Outputs(self.viewer)
-        scopes = [scope.WHOLE, scope.PLANE, scope.VISIBLE, scope.RECTANGLE]
-        self.scope = controls.choice("Scope", "A plane is the pair of displayed axes", scopes)
+        scopes = controls.named([scope.WHOLE, scope.PLANE, scope.VISIBLE, scope.RECTANGLE])
+        self.scope = controls.Choice("Scope", "A plane is the pair of displayed axes", scopes)
         self.shapes = self._layer_choice("Shapes", "Its selected rectangle, or its last", Shapes)
         self.marks = self._layer_choice("Fill in", "Labelled pixels are missing", Labels, True)
-        self.channel_axis = controls.choice("Channel axis", "Each has its own noise", self._axes)
+        self.channel_axis = controls.Choice("Channel axis", "Each has its own noise", self._axes)
         self.preview = CheckBox(
             text="Preview", tooltip="Denoise what is in view as settings change"
         )

@@ -16,7 +16,7 @@ from napari_foe.experts.model import Model
 from napari_foe.experts.model_files import MODEL_NAMES
 from napari_foe.pairwise.calibration import PRIORS
 from napari_foe.widgets import controls
-from napari_foe.widgets.controls import Numbers, choice
+from napari_foe.widgets.controls import Choice, Numbers
 
 _NOISE_TIPS = {
     "gain": "The intensity of one photon",
@@ -46,12 +46,12 @@ class SettingsForm:
             for name, tip in _NOISE_TIPS.items()
         }
         suited = [each for each in variants() if each[1].solves is PROBLEMS[self.method]]
-        self.solver = choice(
+        self.solver = Choice(
             "Solver", "How the energy is minimised", [("automatic", None), *suited]
         )
         self.tile = Numbers("Tile", "The longest side of a tile, in pixels", str(TILE))
-        types = [("automatic", None), *((name, name) for name in ("uint8", "uint16", "float64"))]
-        self.dtype = choice("Output type", "Integers are rounded and clipped", types)
+        types = [("automatic", None), *controls.named(["uint8", "uint16", "float64"])]
+        self.dtype = Choice("Output type", "Integers are rounded and clipped", types)
         self.plain: list[Any] = [self.strength, self.sigma]
         self.folded: list[Any] = [*self.noise.values(), self.solver, self.tile, self.dtype]
         #: The last settings that were shown, for what the controls round or do not have.
@@ -77,8 +77,8 @@ class SettingsForm:
         self.strength.value = self._rounded()
         self.show_noise(settings.noise)
         self.tile.show_numbers([] if settings.tile is None else [settings.tile])
-        controls.select(self.solver, settings.solver, "as loaded")
-        controls.select(self.dtype, settings.dtype, str(settings.dtype))
+        self.solver.select(settings.solver, "as loaded")
+        self.dtype.select(settings.dtype, str(settings.dtype))
 
     def show_noise(self, noise: Noise | Sequence[Noise] | None) -> None:
         """Put `noise` in the fields that override the estimate."""
@@ -115,11 +115,11 @@ class ExpertsForm(SettingsForm):
 
     def __init__(self) -> None:
         super().__init__()
-        self.model = choice(
+        self.model = Choice(
             "Model",
             '"default" gives the best picture, and "fast" nearly that in a third of the time. '
             "Roth's models are downloaded on first use.",
-            [(name, name) for name in MODEL_NAMES],
+            controls.named(MODEL_NAMES),
             value=Settings.model,
         )
         self.plain.insert(0, self.model)
@@ -132,9 +132,9 @@ class ExpertsForm(SettingsForm):
     def choose_model(self, model: Any) -> None:
         """Choose a model by its name, its path or itself."""
         if isinstance(model, Model):
-            controls.select(self.model, model, "as loaded")
+            self.model.select(model, "as loaded")
         else:
-            controls.select(self.model, str(model), f"file: {Path(model).name}")
+            self.model.select(str(model), f"file: {Path(model).name}")
 
     def read(self) -> Settings:
         return replace(super().read(), model=self.model.value)
@@ -151,7 +151,7 @@ class SplitMovesForm(SettingsForm):
 
     def __init__(self) -> None:
         super().__init__()
-        self.prior = choice(
+        self.prior = Choice(
             "Prior",
             "Linear gives flat regions with sharp edges, and quadratic smooth shading.",
             [(f"truncated {name}", prior) for name, prior in PRIORS.items()],
