@@ -8,6 +8,7 @@ from typing import ClassVar, Literal
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter
 
 from napari_foe.checks import one_of, whole_number
 from napari_foe.experts.objective import Objective
@@ -18,9 +19,12 @@ from napari_foe.solving import Solver, Step, Steps
 
 Image = NDArray[np.float64]
 
-_BLUR = 0.5625
-#: Stop when this many moves together gain less than this share of the energy.
-_PATIENCE, _TOLERANCE = 20, 1e-3
+#: The least and the greatest width of a blur, in pixels.
+_BLURS = 0.3, 0.8
+#: Stop when this many moves together gain less than `_TOLERANCE` of the energy. A random image
+#: helps only a few pixels, so it takes more patience.
+_PATIENCE = {"blur-random": 30, "gradient": 6}
+_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class FusionMoves(Solver):
         "blur-random" offers a blur of the current image and a uniform random image in turn.
         "gradient" offers a step down the energy's gradient.
     seed
-        Seeds the random images and step lengths.
+        Seeds the random images, blur widths and step lengths.
 
     References
     ----------
@@ -48,7 +52,7 @@ class FusionMoves(Solver):
     solves: ClassVar[type] = FoEProblem
 
     def __post_init__(self) -> None:
-        one_of("proposals", self.proposals, ("blur-random", "gradient"))
+        one_of("proposals", self.proposals, _PATIENCE)
         whole_number("seed", self.seed, least=0)
 
     @property
@@ -66,11 +70,12 @@ class FusionMoves(Solver):
         )
         limits = np.rint([min(problem.noisy.min(), 0), max(problem.noisy.max(), 255)])
         x = np.clip(np.rint(start), *limits)
-        energies = deque([problem.energy(x)], maxlen=_PATIENCE + 1)
+        patience = _PATIENCE[self.proposals]
+        energies = deque([problem.energy(x)], maxlen=patience + 1)
         yield Step(x, energies[-1])
         propose = _blur_random if self.proposals == "blur-random" else _gradient
         random = np.random.default_rng(self.seed)
-        while len(energies) <= _PATIENCE or energies[0] - energies[-1] > _TOLERANCE * energies[-1]:
+        while len(energies) <= patience or energies[0] - energies[-1] > _TOLERANCE * energies[-1]:
             for proposal in propose(problem, x, limits, random):
                 x = fuse(problem, x, np.clip(np.rint(proposal), *limits))
                 energies.append(problem.energy(x))
@@ -80,9 +85,7 @@ class FusionMoves(Solver):
 def _blur_random(
     problem: FoEProblem, x: Image, limits: Image, random: np.random.Generator
 ) -> Iterator[Image]:
-    from scipy.ndimage import gaussian_filter
-
-    yield gaussian_filter(x, _BLUR)
+    yield gaussian_filter(x, random.uniform(*_BLURS))
     yield random.uniform(limits[0], limits[1], x.shape)
 
 

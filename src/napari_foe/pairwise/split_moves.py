@@ -51,10 +51,10 @@ class SplitMoves(Solver):
             yield from refined_steps(problem, start, ENGINES[self.maxflow])
         else:
             mover = Mover.of(problem, start, ENGINES[self.maxflow])
-            yield from mover.steps(_poster(mover))
+            yield from mover.steps(poster_moves(mover))
 
 
-def _poster(mover: Mover) -> Iterator[float]:
+def poster_moves(mover: Mover) -> Iterator[float]:
     """Repeat a loop of quantized moves and a loop of convex moves until neither gains."""
     largest, width = mover.limits[1], math.ceil(mover.terms.threshold)
     centres = range(0, largest + width, width) if width <= largest else ()
