@@ -8,7 +8,7 @@ import napari_foe as foe
 from napari_foe.pairwise.moves import ENGINES, Mover
 from napari_foe.pairwise.split_moves import poster_moves
 
-from harness import Bench, grey_levels, one_core, peak_bytes, reach, timed
+from harness import Bench, grey_levels, one_core, peak_bytes, timed
 from peers.plain_split_moves import split_moves
 
 #: Lower bounds from long runs of TRW-S. That of house is Szeliski et al.'s.
@@ -26,9 +26,9 @@ def beside_plain(bench: Bench) -> None:
         arguments = problem.labels, problem.known, problem.weight, min(problem.prior.threshold, 256)
         (_, energy), seconds = timed(split_moves, *arguments, repeat=1 if name == "house" else 3)
         result, total = timed(foe.minimize, problem, foe.SplitMoves(), repeat=3)
-        soon = timed(reach, lambda p=problem: p, foe.SplitMoves(), energy, repeat=3)[1]
+        soon = result.trace.seconds[result.trace.energy <= energy][0] * total / result.seconds
         rows += [
-            (f"{name}, plain", f"{energy:,}", f"{energy / bound - 1:.2%}", f"{seconds:.2f}", "", ""),
+            (f"{name}, plain", f"{energy:,.0f}", f"{energy / bound - 1:.2%}", f"{seconds:.2f}", "", ""),
             (f"{name}, `SplitMoves()`", f"{result.energy:,.0f}", f"{result.energy / bound - 1:.2%}",
              f"{total:.2f}", f"{soon:.3f}", f"{seconds / soon:.0f}"),
         ]  # fmt: skip

@@ -107,6 +107,10 @@ def preview(bench: Bench, viewer: Any) -> None:
 if __name__ == "__main__":
     bench, viewer = Bench("The window", __doc__), napari.Viewer()
     viewer.window.resize(1200, 800)
+    # napari 0.10 can crash if a layer is removed while another OpenGL context is current.
+    viewer.layers.events.removing.connect(
+        lambda: viewer.window._qt_viewer.canvas.native.makeCurrent()
+    )
     stalls(bench, viewer)
     preview(bench, viewer)
     viewer.close()

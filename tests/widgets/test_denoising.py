@@ -174,6 +174,17 @@ def test_a_preview_follows_settings_and_reads_one_plane_off_the_main_thread(view
     assert (widget.output.data[0] == library(widget, stack[plane], strength=2)).all()
 
 
+def test_run_hides_the_preview_and_the_next_preview_is_on_top(viewer, experts, run, qtbot):
+    viewer.add_image(NOISY, name="cells")
+    experts.preview.value = True
+    qtbot.waitUntil(lambda: len(viewer.layers) == 2, timeout=90_000)
+    preview, output = viewer.layers["cells preview"], run(experts)
+    assert not preview.visible
+    experts.settings.strength.value = 2
+    qtbot.waitUntil(lambda: preview.visible, timeout=90_000)
+    assert list(viewer.layers)[1:] == [output, preview]
+
+
 @pytest.mark.parametrize("change", ["none", "rename", "edit", "replace", "move"])
 def test_a_second_run_reuses_only_an_untouched_output(viewer, experts, run, change):
     viewer.add_image(NOISY)

@@ -1,8 +1,8 @@
 """Explicit float32 vectors for numba kernels.
 
 Numba leaves vectorising to LLVM, which does not keep a block of sums in registers across a loop, and
-that is what a filter bank needs. `Vector` is LLVM's ``<16 x float>``: two AVX2 registers, one
-AVX-512 register or four NEON ones. Arrays are flat and C-contiguous, and indices count elements.
+that is what a filter bank needs. `Vector` is an LLVM vector as wide as two AVX2 or AVX-512
+registers, or four NEON ones. Arrays are flat and C-contiguous, and indices count elements.
 Under ``NUMBA_BOUNDSCHECK=1`` every access is checked.
 """
 
@@ -12,10 +12,13 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
-LANES = 16
+# Numba keeps compiled code apart by these same features, so a shared cache is safe.
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+LANES = 32 if "+avx512f" in _FEATURES else 16
 #: Rows of sums that `mix_block` holds: 6 × 2 of AVX2's 16 registers, with 3 more for operands.
 BLOCK_ROWS = 6
 

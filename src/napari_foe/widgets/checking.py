@@ -69,7 +69,7 @@ class CheckPanel:
         clean = None if self.clean.value is None else full_data(self.clean.value)
         residual = self._outputs.of(outcome.source, "residual")
         if not self.residual.value:
-            residual.remove()
+            residual.hide()
         wanted = residual if self.residual.value else None
         self.runner.start(partial(self._work, outcome, full_data(outcome.layer), clean, wanted))
 

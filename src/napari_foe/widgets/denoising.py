@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import napari
 from magicgui.widgets import CheckBox
@@ -25,8 +25,18 @@ from napari_foe.widgets.plot import EnergyPlot
 from napari_foe.widgets.runner import Run, Work
 from napari_foe.widgets.settings_form import ExpertsForm, SettingsForm, SplitMovesForm
 
-_PREVIEW_DELAY_MS = 30
+_PREVIEW_DELAY_MS = 0  # enough to make one run of the changes that come together
 _SETTINGS_FILES = "Settings (*.json)"
+
+
+class _Previewed(NamedTuple):
+    """The noise that the last preview found, which the next need not look for again."""
+
+    selection: scope.Selection | None = None
+    noise: Any = None
+
+    def noise_of(self, selection: scope.Selection) -> Any:
+        return self.noise if self.selection and self.selection.matches(selection) else None
 
 
 class DenoisingWidget(SolverWidget):
@@ -53,7 +63,7 @@ class DenoisingWidget(SolverWidget):
         self._timer = QTimer(self.native)
         self._timer.setSingleShot(True)
         self._timer.timeout.connect(self._start_preview)
-        self._previewing = False
+        self._previewing, self._previewed = False, _Previewed()
         self._lay_out()
 
     def _lay_out(self) -> None:
@@ -100,15 +110,21 @@ class DenoisingWidget(SolverWidget):
         selection = scope.select(
             self.viewer, layer, extent, self.shapes.value, marks, self.channel_axis.value
         )
+        estimating = self._previewing and settings.noise is None
         if self._previewing:
             region = scope.middle(selection.region, selection.axes, TILE)
             selection = replace(selection, region=region)
+            settings = replace(
+                settings, noise=settings.noise or self._previewed.noise_of(selection)
+            )
         output = self._outputs.of(layer, suffix)
 
         def opened(job: Job, data: Any, record: dict[str, Any], reuse: bool) -> None:
             names = {"layer": layer.name, "mask_layer": None if marks is None else marks.name}
             output.open(data, job.region, record | names | {"complete": False}, reuse)
             self._writing = [output]
+            if estimating:
+                self._previewed = _Previewed(selection, job.settings.noise)
             outcome = Outcome(layer, output.layer, job, selection.viewed(job.source), marks)
             self.checks.outcome = outcome
             if shows_through(outcome) and not self._previewing:
@@ -123,7 +139,7 @@ class DenoisingWidget(SolverWidget):
     def _begin(self, layer: Any) -> Callable[[Run], Work]:
         self._timer.stop()
         self._previewing = False
-        self._outputs.of(layer, "preview").remove()
+        self._outputs.of(layer, "preview").hide()
         return self._live(layer, self.scope.value, self._suffix).in_memory
 
     def _finished(self) -> None:
@@ -197,6 +213,7 @@ class DenoisingWidget(SolverWidget):
         outcome = self.checks.outcome
         if outcome and (event.value is outcome.source or event.value is outcome.layer):
             self.checks.forget()
+        self._previewed = _Previewed()
         super()._layer_removed(event)
 
     def _closed(self) -> None:

@@ -2,8 +2,9 @@
 
 import weakref
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,14 @@ def _checksum(data: Any) -> int:
 def _place(layer: Any) -> list[Any]:
     arrays = layer.scale, layer.translate, layer.rotate, layer.shear, layer.affine.affine_matrix
     return [np.asarray(array).tolist() for array in arrays]
+
+
+@contextmanager
+def _view_kept(viewer: Any) -> Iterator[None]:
+    """Leave the selection and the viewed plane as they are."""
+    selected, point = list(viewer.layers.selection), viewer.dims.point
+    yield
+    viewer.layers.selection, viewer.dims.point = selected, point
 
 
 class Output:
@@ -71,6 +80,11 @@ class Output:
         settings["translate"] = inner([span.start for span in region[: source.ndim]])
         settings["affine"] = source.affine.affine_matrix.copy()
         if reuse and self.is_ours() and self.layer.ndim == source.ndim:
+            if not self.layer.visible:
+                with _view_kept(self._viewer):
+                    self._viewer.layers.move(
+                        self._viewer.layers.index(self.layer), len(self._viewer.layers)
+                    )
             self.layer.data, self.layer.visible = data, True
             for name, value in settings.items():
                 if not np.array_equal(getattr(self.layer, name), value):
@@ -89,15 +103,12 @@ class Output:
         self._sealed = lambda: None
 
     def _add(self, data: Any, source: Any, **settings: Any) -> None:
-        """Add the layer, but leave the selection and the viewed plane as they are."""
-        layers, point = self._viewer.layers, self._viewer.dims.point
-        selected = list(layers.selection)
-        pyramid = isinstance(data, list)
-        self.layer = self._viewer.add_image(data, rgb=source.rgb, multiscale=pyramid, **settings)
+        with _view_kept(self._viewer):
+            self.layer = self._viewer.add_image(
+                data, rgb=source.rgb, multiscale=isinstance(data, list), **settings
+            )
         if self.layer.contrast_limits == source.contrast_limits:
             self.layer.contrast_limits_range = source.contrast_limits_range
-        layers.selection = selected
-        self._viewer.dims.point = point
 
     def write(self, target: Window, pixels: NDArray[Any]) -> None:
         """Put `pixels`, which nobody else holds, at `target`."""
@@ -129,10 +140,13 @@ class Output:
             self._sealed = pool.submit(_checksum, self._data).result
             pool.shutdown(wait=False)
 
-    def remove(self) -> None:
-        """Take a small output out of the viewer, unless the user has made it their own."""
-        if self.is_ours() and self._data.nbytes <= _QUICK_CHECKSUM and self.is_intact():
-            self._viewer.layers.remove(self.layer)
+    def hide(self) -> None:
+        """Hide the layer until it is opened again, unless the user has made it their own.
+
+        Removing it would stall the window, and can crash napari if it has yet to be drawn.
+        """
+        if self.is_ours():
+            self.layer.visible = False
 
 
 class Outputs:

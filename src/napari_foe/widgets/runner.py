@@ -21,6 +21,8 @@ _TICK_MS = 10
 #: Each repaint takes time from the solver, so calls that nobody waits for are made in batches, with
 #: a rest between them that grows from the first of these to the second.
 _REST_SECONDS = 0.05, 0.4
+#: Work that is over sooner than this, like a small preview, is drawn just once.
+_QUIET_SECONDS = 0.35
 
 
 class Call(NamedTuple):
@@ -168,7 +170,7 @@ class Runner(QObject):
         """Cancel any work, and start that of `begin`."""
         self.cancel()
         self._run = run = Run()
-        self._due, self._rest = 0.0, _REST_SECONDS[0]
+        self._due, self._rest = time.perf_counter() + _QUIET_SECONDS, _REST_SECONDS[0]
         _RUNS.add(run)
         _pool().start(FunctionWorker(partial(run.drive, begin)))
         self._timer.start(_TICK_MS)

@@ -1,7 +1,7 @@
 """Which pixels of a layer the user means, read from the viewer without touching any pixel."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,11 @@ class Selection:
         marks = None if self.marks is None else as_array("mask", self.marks)
         mask = None if marks is None else (marks if is_dask(marks) else np.asarray(marks)) == 0
         return Source(self.data, mask, None if self.rgb else axis, self.rgb, self.axes)
+
+    def matches(self, other: "Selection") -> bool:
+        """Return whether `other` selects from the same arrays in the same way."""
+        same = self.data is other.data and self.marks is other.marks
+        return same and replace(self, data=0, marks=0) == replace(other, data=0, marks=0)
 
     def viewed(self, source: Source) -> Window:
         """Return the region's part of the viewed plane."""
