@@ -71,9 +71,11 @@ def scaling(bench: Bench) -> None:
         (256, 1024, 2048, 4096)[: 3 if bench.quick else 4],
     )
     with one_core():
-        times = {side: solve(side, 2 if side > 1024 else 5) for side in sides}
-    with foe.threads(2):
-        both = solve(2048, 2)
+        times = {side: solve(side, 1 if side > 2048 else 2 if side > 256 else 5) for side in sides}
+    turns = []
+    for count in (1, 2) * 3:
+        with foe.threads(count):
+            turns.append(solve(2048, 1))
     setup = f"""
 model, image = foe.load_model(), np.random.default_rng(0).normal(size=({sides[-1]},) * 2)
 foe.minimize(foe.FoEProblem(image[:50, :50], model, 1), foe.LevenbergMarquardt())"""
@@ -87,7 +89,8 @@ foe.minimize(foe.FoEProblem(image[:50, :50], model, 1), foe.LevenbergMarquardt()
     ]
     bench.table(["pixels", "µs a pixel", "relative"], rows)
     bench.text(
-        f"Two threads are {times[2048] / both:.2f} times as fast as one on 2048². A solve of "
+        f"Two threads are {min(turns[::2]) / min(turns[1::2]):.2f} times as fast as one on 2048², "
+        "the best of three turns each. A solve of "
         f"{sides[-1]}² takes {memory / sides[-1] ** 2:.0f} bytes a pixel."
     )
 

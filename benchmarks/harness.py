@@ -18,6 +18,7 @@ from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
 import napari_foe as foe
+from napari_foe.experts.simd import LANES
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = ROOT / "docs" / "benchmarks"
@@ -87,7 +88,7 @@ def _machine() -> str:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     name = next((line.split(": ")[1] for line in lines if "model name" in line), platform.machine())
-    return f"{os.cpu_count()} cores of an {name}, with Python {platform.python_version()}"
+    return f"{name} ({os.cpu_count()} cores, {'AVX-512' if LANES > 16 else 'no AVX-512'})"
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from napari_foe.parallel import spread
 #: handing a band to another thread pays.
 _FILTER_WORK = 8_000_000
 _VECTOR_WORK = 512 * CHUNK
+_MOST_BANDS = 128
 
 
 def zeros(length: int) -> Floats:
@@ -59,8 +60,9 @@ class Layout:
         self.inside = self.zeros()
         self.image(self.inside)[:patch_rows, : max(shape[1] - size + 1, 0)] = 1
         self._vector_bands = _bands(self.length, _VECTOR_WORK, 2)
+        least = _FILTER_WORK // (2 * count * size**2)
         self._filter_bands = _bands(
-            self.positions, max(reach, _FILTER_WORK // (2 * count * size**2)), 4
+            self.positions, max(reach, least, self.positions // _MOST_BANDS), 4
         )
         self._rows = np.arange(max(count, len(model.alpha))) * PITCH
         self._local = threading.local()
