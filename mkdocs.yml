@@ -1,0 +1,45 @@
+site_name: napari-foe
+theme:
+  name: readthedocs
+nav:
+  - index.md
+  - tutorial.md
+  - Using it:
+      - choosing.md
+      - noise.md
+      - widgets.md
+      - large-data.md
+      - command.md
+      - scripting.md
+      - training.md
+      - limits.md
+  - Background:
+      - energies.md
+      - models.md
+  - Benchmarks:
+      - benchmarks/index.md
+      - benchmarks/quality.md
+      - benchmarks/experts_speed.md
+      - benchmarks/paper.md
+      - benchmarks/split_moves_speed.md
+      - benchmarks/poster.md
+      - benchmarks/large_data.md
+      - benchmarks/window.md
+  - api.md
+  - architecture.md
+validation:
+  anchors: warn
+  omitted_files: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_options: { warn_missing_types: false, warn_unknown_params: false }
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false

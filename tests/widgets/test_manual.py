@@ -1,0 +1,38 @@
+"""The Python examples of the README and the manual, and their commands."""
+
+import re
+import shlex
+
+import pytest
+
+from napari_foe import cli
+
+from common import ROOT
+
+PAGES = {
+    path.name: path.read_text(encoding="utf-8")
+    for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+}
+COMMANDS = [
+    line
+    for text in PAGES.values()
+    for line in re.findall(r"^napari-foe ((?:denoise|train) .*)", text, re.M)
+]
+
+
+@pytest.mark.parametrize("page", [name for name, text in PAGES.items() if "```python" in text])
+def test_examples_run(page, viewer, dock, finish, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"viewer": viewer, "__name__": __name__}
+    for code in re.findall(r"```python\n(.*?)```", PAGES[page], re.S):
+        exec(code, names)
+    assert "foe" in names
+    if "widget" in names:
+        assert finish(names["widget"]).metadata["napari_foe"]["complete"]
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_commands_are_understood(command, monkeypatch):
+    for name in ("_denoise", "_train"):
+        monkeypatch.setattr(cli, name, lambda options: 0 if options.output else 1)
+    assert cli.main(shlex.split(command, comments=True)) == 0
