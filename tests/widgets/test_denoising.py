@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import xarray
 import zarr
+from numba.core import event
 from qtpy.QtWidgets import QApplication, QPushButton
 
 import napari_foe as foe
@@ -26,7 +27,7 @@ def test_run_clears_the_picture_live(viewer, widget, finish):
     image = noisy(photograph(), 25)
     layer, frames = viewer.add_image(image.copy()), []
     viewer.layers.events.inserted.connect(
-        lambda event: event.value.events.data.connect(lambda e: frames.append(e.value.copy()))
+        lambda added: added.value.events.data.connect(lambda e: frames.append(e.value.copy()))
     )
     buttons = {button.text(): button for button in widget.native.findChildren(QPushButton)}
     buttons["Run"].click()
@@ -265,6 +266,30 @@ def test_writing_to_ome_zarr_opens_the_result_lazily(viewer, widget, finish, tmp
     assert (output.data.compute() == library(widget, stack, channel_axis=0)).all()
     widget.write_zarr(path)
     assert "exists" in errors.pop()
+
+
+def test_a_large_plane_is_written_as_a_pyramid(viewer, experts, finish, tmp_path, monkeypatch):
+    monkeypatch.setattr("napari_foe.files.ome_zarr._SMALLEST_LEVEL", 20)
+    viewer.add_image(image := noisy(np.dstack([CLEAN] * 3), 10), rgb=True)
+    experts.write_zarr(tmp_path / "out.zarr")
+    full, half, _ = finish(experts).data
+    assert (full.compute() == foe.denoise(image, rgb=True)).all()
+    np.testing.assert_allclose(half[0, 0], full[:2, :2].mean(axis=(0, 1)))
+
+
+def test_it_says_when_it_waits_for_the_compiler(viewer, experts, qtbot, finish, monkeypatch):
+    def compiling(self, *arguments):
+        with event.trigger_event("numba:compile", {"dispatcher": None, "args": ()}):
+            seen.wait(60)
+        yield from steps(self, *arguments)
+
+    seen, steps = threading.Event(), foe.LevenbergMarquardt.steps
+    monkeypatch.setattr(foe.LevenbergMarquardt, "steps", compiling)
+    viewer.add_image(NOISY)
+    experts.run()
+    qtbot.waitUntil(lambda: experts.status.value.startswith("Compiling"), timeout=30_000)
+    seen.set()
+    assert rms(finish(experts).data, CLEAN) < 3
 
 
 @pytest.mark.parametrize("key", ["photograph", "micrograph"])

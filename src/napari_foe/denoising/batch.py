@@ -121,7 +121,7 @@ class Conversion:
         """Write the target, whole or not at all, and yield the share of the work that is done."""
         if self._format == "zarr":
             ome_zarr.check_replaceable(self.target)
-            yield from write_zarr(self.target, self._outputs, self._groups)
+            yield from write_zarr(self.target, self._outputs, self._groups, resume=True)
             return
         _, picture, lazy, record = self._outputs[0]
         with replacing(self.target) as partial:

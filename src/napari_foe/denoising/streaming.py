@@ -45,17 +45,19 @@ def _workers() -> int:
     return max(sum(client.nthreads().values()), 1) if client else thread_count()
 
 
-def write_zarr(path: Path, outputs: list[Output], groups: dict[str, Any]) -> Iterator[float]:
+def write_zarr(
+    path: Path, outputs: list[Output], groups: dict[str, Any], resume: bool
+) -> Iterator[float]:
     """Write a store, and yield the share of the work that is done.
 
-    It grows under a hidden name, where the same work can find it again, and takes the place of
-    anything at `path` only when it is whole. `groups` holds a plate's attributes, by place.
+    It grows under a hidden name, and takes the place of anything at `path` only when it is whole.
+    `groups` holds a plate's attributes, by place. With `resume`, blocks of an earlier attempt with
+    the same provenance are kept, so that must then identify the input.
     """
     partial = path.with_name(f".{path.name}.partial")
     plan = json.dumps([(place, record) for place, _, _, record in outputs])
-    if partial.exists() and not (
-        (partial / _PLAN).exists() and (partial / _PLAN).read_text() == plan
-    ):
+    same = resume and (partial / _PLAN).exists() and (partial / _PLAN).read_text() == plan
+    if partial.exists() and not same:
         shutil.rmtree(partial)
     partial.mkdir(parents=True, exist_ok=True)
     (partial / _PLAN).write_text(plan)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import cycle
 from typing import ClassVar
 
 import numpy as np
@@ -31,8 +32,8 @@ class Expansion(Solver):
 
 
 def _expand(mover: Mover, low: int, high: int) -> Iterator[float]:
-    label, idle = low, 0
+    """Expand the labels, in a fixed shuffled order, until none of them gains."""
+    labels, idle = cycle(np.random.default_rng(0).permutation(np.arange(low, high + 1))), 0
     while idle <= high - low:
-        yield (gain := mover.fuse(np.full_like(mover.labels, label)))
+        yield (gain := mover.fuse(np.full_like(mover.labels, next(labels))))
         idle = 0 if gain else idle + 1
-        label = label + 1 if label < high else low

@@ -98,7 +98,8 @@ class LiveJob:
 
         job, clock = self._job(), _Clock(1)
         picture, record = like(job), provenance(job)
-        for share in write_zarr(path, [("", picture, lazy_result(job), record)], {}):
+        # Nothing proves that a layer still has the pixels that an earlier attempt read.
+        for share in write_zarr(path, [("", picture, lazy_result(job), record)], {}, resume=False):
             yield Call(partial(self.advanced, *clock.progress(share)), "progress")
         levels = open_levels(path, picture.axes)
         yield Call(partial(self.opened, job, levels if levels[1:] else levels[0], record, False))
