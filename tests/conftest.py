@@ -26,6 +26,16 @@ def pytest_runtest_makereport(item):
     return report
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    try:
+        return (yield)
+    except ImportError as error:
+        if "needs PyMaxflow" in str(error):  # it has no wheel for the newest Pythons
+            pytest.skip(str(error))
+        raise
+
+
 @pytest.fixture(scope="session")
 def data():
     folder = Path(os.environ.get("FOE_DATA", ROOT.parent / "shared" / "data"))

@@ -2,14 +2,15 @@
 
 from itertools import product
 
-import maxflow
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from napari_foe.maxflow.grid import FREE, cut_grid, empty_graph
 from napari_foe.maxflow.roof_duality import UNLABELLED, reduce_to_quadratic, roof_dual
 
+maxflow = pytest.importorskip("maxflow")
 seeds = st.integers(0, 10**6)
 
 

@@ -44,6 +44,8 @@ def test_run_clears_the_picture_live(viewer, widget, finish):
 
 @pytest.mark.parametrize("solver", [None, foe.SplitMoves(maxflow="pymaxflow")], ids=repr)
 def test_stop_keeps_the_best_image(viewer, dock, qtbot, solver):
+    if solver:
+        pytest.importorskip("maxflow")
     clean = np.tile(photograph(), (4, 4))
     viewer.add_image(image := noisy(clean, 25))
     widget = foe.denoise_layer(viewer, method="split-moves" if solver else "foe", solver=solver)

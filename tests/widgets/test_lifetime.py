@@ -86,6 +86,7 @@ def test_random_sequences_leave_nothing_behind(viewer, dock, qtbot, errors, pyte
 
 @pytest.mark.parametrize("ending", ["viewer.close()", ""])
 def test_quitting_in_the_middle_exits_cleanly(ending):
+    pytest.importorskip("maxflow")
     output = python(f"""
 import napari, numpy, napari_foe as foe
 from qtpy.QtWidgets import QApplication

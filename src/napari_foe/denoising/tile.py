@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import uniform_filter
 
 from napari_foe.denoising.colour import to_opponent
 from napari_foe.denoising.methods import Method
@@ -85,8 +86,6 @@ def _lost_light(noisy: NDArray[Any], denoised: NDArray[Any]) -> NDArray[Any]:
 
     Smoothing square roots dims a picture a little, and real detectors are not exactly Poisson.
     """
-    from scipy.ndimage import uniform_filter
-
     removed = np.nan_to_num(noisy - denoised, copy=False)
     return np.asarray(uniform_filter(uniform_filter(removed, _LIGHT_SPAN), _LIGHT_SPAN))
 

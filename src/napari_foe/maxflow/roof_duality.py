@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import coo_array
 
 from napari_foe.maxflow.general import cut_general
 
@@ -45,8 +46,6 @@ def reduce_to_quadratic(
 
 def _merge(ends: NDArray[Any], coefficients: NDArray[Any], count: int) -> Monomials:
     """Add up the terms on each pair of variables: roof duality labels more that way."""
-    from scipy.sparse import coo_array
-
     pairs = ends.min(axis=0), ends.max(axis=0)
     merged = coo_array((coefficients, pairs), shape=(count, count)).tocsr().tocoo()
     return np.stack([merged.row, merged.col]), merged.data
