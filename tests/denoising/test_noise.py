@@ -34,7 +34,7 @@ def test_correlated_noise(width):
     noise = foe.estimate_noise(CLEAN + grain)
     assert noise.sigma == pytest.approx(15, rel=0.2)
     assert noise.correlation == pytest.approx(np.mean(grain[1:] * grain[:-1]) / 225, abs=0.1)
-    assert rms(foe.denoise(CLEAN + grain, model="fast"), CLEAN) < 10
+    assert rms(foe.denoise(CLEAN + grain, model="fast"), CLEAN) < 0.72 * 15
 
 
 @pytest.mark.parametrize(

@@ -86,6 +86,8 @@ def test_random_sequences_leave_nothing_behind(viewer, dock, qtbot, errors, pyte
 
 @pytest.mark.parametrize("ending", ["viewer.close()", ""])
 def test_quitting_in_the_middle_exits_cleanly(ending):
+    if not ending:
+        pytest.importorskip("napari", "0.10")  # 0.7 aborts by itself if a viewer is left open
     pytest.importorskip("maxflow")
     output = python(f"""
 import napari, numpy, napari_foe as foe
