@@ -38,7 +38,7 @@ def opened(title: str, *images: tuple[str, np.ndarray]) -> tuple[Any, Any]:
 def shoot(viewer: Any, widget: Any, name: str) -> None:
     settle(widget)
     shot = Image.fromarray(viewer.screenshot(canvas_only=False, flash=False)[..., :3])
-    shot.quantize(128, dither=Image.Dither.NONE).save(IMAGES / name, optimize=True)
+    shot.save(IMAGES / name, optimize=True)
     viewer.close()
 
 
@@ -57,7 +57,7 @@ def screenshots() -> None:
     widget.run()
     settle(widget)
     viewer.layers["clean"].visible = False
-    viewer.grid.enabled = True
+    viewer.canvas.grid.enabled = True
     shoot(viewer, widget, "check.png")
 
     drifting = np.array([np.roll(density, 3 * step, 1) for step in range(20)])

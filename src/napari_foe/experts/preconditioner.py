@@ -9,9 +9,10 @@ from scipy import fft
 
 from napari_foe.experts.kernels import CHUNK, Floats
 from napari_foe.experts.objective import Objective
-from napari_foe.parallel import thread_count
+from napari_foe.parallel import spread
 
 _SAMPLED_CHUNKS = 64
+_BAND_VALUES = 1 << 16
 
 
 class FourierPreconditioner:
@@ -21,7 +22,6 @@ class FourierPreconditioner:
         self._objective = objective
         layout, model = objective.layout, objective.problem.model
         self._shape = [fft.next_fast_len(max(side, 2 * model.size), True) for side in layout.shape]
-        self._padded = np.zeros(self._shape, np.float32)
         self._known = float(objective.problem.known.mean())
         self._every = layout.positions // CHUNK // _SAMPLED_CHUNKS | 1
 
@@ -35,7 +35,7 @@ class FourierPreconditioner:
         lags[:, np.arange(1 - model.size, model.size)] = np.einsum(
             "k,kij->ij", means, model.autocorrelations
         )
-        spectrum = fft.hfft(fft.rfft(lags), height, axis=0, workers=thread_count())
+        spectrum = fft.hfft(fft.rfft(lags), height, axis=0)
         # Rounding must not make a stiff model's spectrum negative where it is near zero.
         np.maximum(spectrum, 1e-6 * spectrum.max(), out=spectrum)
         spectrum += self._known + damping
@@ -43,10 +43,24 @@ class FourierPreconditioner:
 
     def apply(self, residual: Floats, out: Floats) -> None:
         """Write the preconditioned `residual` to `out`."""
-        layout, workers = self._objective.layout, thread_count()
-        inside = np.s_[: layout.shape[0], : layout.shape[1]]
-        self._padded[inside] = layout.image(residual)
-        spectrum = fft.rfft2(self._padded, workers=workers)
-        spectrum *= self._inverse
-        spectrum = fft.ifft(spectrum, axis=0, overwrite_x=True, workers=workers)
-        layout.image(out)[:] = fft.irfft(spectrum, self._shape[1], workers=workers)[inside]
+        layout, (height, width) = self._objective.layout, self._shape
+        rows, columns = layout.shape
+        source, target = layout.image(residual), layout.image(out)
+        spectrum = np.empty((rows, width // 2 + 1), np.complex64)
+
+        def forward(band: slice) -> None:
+            spectrum[band] = fft.rfft(source[band], width)
+
+        def divide(band: slice) -> None:
+            waves = fft.fft(spectrum[:, band], height, axis=0)
+            waves *= self._inverse[:, band]
+            spectrum[:, band] = fft.ifft(waves, axis=0, overwrite_x=True)[:rows]
+
+        def back(band: slice) -> None:
+            target[band] = fft.irfft(spectrum[band], width)[:, :columns]
+
+        # Not SciPy's own `workers`, whose number changes the rounding.
+        count = max(spectrum.size // _BAND_VALUES, 1)
+        for work, axis in ((forward, 0), (divide, 1), (back, 0)):
+            step = -(-spectrum.shape[axis] // count)
+            spread(work, [slice(at, at + step) for at in range(0, spectrum.shape[axis], step)])

@@ -36,7 +36,7 @@ class Choice(ComboBox):
         self.native.setSizeAdjustPolicy(
             QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
         )
-        self.native.setMinimumContentsLength(12)
+        self.native.setMinimumContentsLength(6)
 
     def select(self, value: Any, label: str) -> None:
         """Choose `value`, adding it under `label` if it is not there."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import qtpy  # noqa: F401  (first, so that pyqtgraph takes the Qt binding that napari uses)
-from pyqtgraph import PlotWidget, intColor, mkPen
+from pyqtgraph import PlotWidget, mkPen
 from qtpy.QtCore import QSize, Qt, QTimer
 from qtpy.QtWidgets import QCheckBox, QComboBox, QHBoxLayout, QVBoxLayout, QWidget
 
@@ -15,6 +15,10 @@ from napari_foe.storage import PathLike, replacing
 STEP, TIME, LOG_TIME = "against step", "against time", "against log time"
 
 _MOST_CURVES = 12
+_COLOURS = (
+    "#5ab4ff", "#ff9a3c", "#5fd35f", "#ff5c5c", "#c39bff", "#f2e34c", "#ff8fd0", "#3fe0d0", "#b08968",
+    "#b0b0b0",
+)  # fmt: skip
 
 
 @dataclass
@@ -53,7 +57,7 @@ class EnergyPlot(QWidget):
 
     def sizeHint(self) -> QSize:
         """Ask for a narrow dock: pyqtgraph would take half of the window."""
-        return QSize(300, 260)
+        return QSize(340, 260)
 
     def clear(self) -> None:
         """Remove every curve."""
@@ -73,7 +77,7 @@ class EnergyPlot(QWidget):
         if key not in self._curves:
             if len(self._curves) == _MOST_CURVES:
                 self.graph.removeItem(self._curves.pop(next(iter(self._curves))).item)
-            colour = intColor(4 * len(self._curves), 11, sat=170) if name else "#5ab4ff"
+            colour = _COLOURS[len(self._curves) % len(_COLOURS) if name else 0]
             pen = mkPen("w", style=Qt.PenStyle.DashLine) if bound else mkPen(colour, width=2)
             self._curves[key] = _Curve(self.graph.plot(pen=pen, name=name))
         self._curves[key].points.append((seconds, energy))
