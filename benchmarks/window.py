@@ -6,6 +6,7 @@ from typing import Any
 
 import napari
 from qtpy.QtCore import QEventLoop, QTimer
+from qtpy.QtWidgets import QApplication
 
 import napari_foe as foe
 from napari_foe.widgets import runner
@@ -96,10 +97,11 @@ def preview(bench: Bench, viewer: Any) -> None:
                 and not widget.running
             )
         )
+        QApplication.processEvents()  # which draws it
         times.append(time.perf_counter() - began)
     assert widget.output.data.shape == (512, 512)
     bench.text(
-        f"A 512² preview with `fast` is in its layer {sorted(times)[2]:.2f} s after a setting "
+        f"A 512² preview with `fast` is on the screen {sorted(times)[2]:.2f} s after a setting "
         "changes (median of five)."
     )
 

@@ -17,6 +17,8 @@ from napari_foe.checks import whole_number
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
+_STRIP_VALUES = 1 << 17
+
 _limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 
 
@@ -68,6 +70,12 @@ def spread(work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outco
     for helper in started:
         helper.result()
     return [outcomes[index] for index in range(len(items))]
+
+
+def strips(length: int, values: int) -> list[slice]:
+    """Cut an axis of this `length`, of an array of this many `values`, into parts to `spread`."""
+    step = -(-length // max(values // _STRIP_VALUES, 1))
+    return [slice(at, at + step) for at in range(0, length, step)]
 
 
 @cache

@@ -10,6 +10,7 @@ from napari_foe.experts.kernels import Floats
 from napari_foe.experts.layout import Layout, zeros
 from napari_foe.experts.problem import FoEProblem
 from napari_foe.memory import require_memory
+from napari_foe.parallel import spread, strips
 
 
 class Objective:
@@ -50,9 +51,13 @@ class Objective:
 
     def image(self, y: Floats) -> NDArray[np.float64]:
         """Return the image x of a y."""
-        image = self.layout.image(y).astype(np.float64)
-        image *= self.problem.sigma
-        image += self._level
+        source, image = self.layout.image(y), np.empty(self.layout.shape)
+
+        def convert(rows: slice) -> None:
+            np.multiply(source[rows], self.problem.sigma, out=image[rows], dtype=np.float64)
+            image[rows] += self._level
+
+        spread(convert, strips(len(image), image.size))
         return image
 
     def evaluate(self, y: Floats) -> float:

@@ -9,10 +9,9 @@ from scipy import fft
 
 from napari_foe.experts.kernels import CHUNK, Floats
 from napari_foe.experts.objective import Objective
-from napari_foe.parallel import spread
+from napari_foe.parallel import spread, strips
 
 _SAMPLED_CHUNKS = 64
-_BAND_VALUES = 1 << 16
 
 
 class FourierPreconditioner:
@@ -60,7 +59,5 @@ class FourierPreconditioner:
             target[band] = fft.irfft(spectrum[band], width)[:, :columns]
 
         # Not SciPy's own `workers`, whose number changes the rounding.
-        count = max(spectrum.size // _BAND_VALUES, 1)
         for work, axis in ((forward, 0), (divide, 1), (back, 0)):
-            step = -(-spectrum.shape[axis] // count)
-            spread(work, [slice(at, at + step) for at in range(0, spectrum.shape[axis], step)])
+            spread(work, strips(spectrum.shape[axis], 2 * spectrum.size))

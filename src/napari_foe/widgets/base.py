@@ -96,7 +96,7 @@ class SolverWidget(Container[Any]):
                 raise ValueError("No image layer is chosen. Open an image, and choose it as Image.")
             self._source = layer
             self._runner.start(begin(layer))
-            self.progress.value, self.status.value = 0, "Starting…"
+            self._advance(0.0, "Starting…")
             self.run_button.enabled, self.stop_button.enabled = False, True
 
     @contextmanager
@@ -126,12 +126,15 @@ class SolverWidget(Container[Any]):
         if error:
             self._report(error)
         else:
-            self.progress.value, self._quiet = self.progress.max, False
+            self._quiet = False
             with self._reporting():
                 self._finished()
 
     def _advance(self, share: float, message: str) -> None:
+        # A progress bar would repaint the window at once, and then again for all else that changed.
+        self.progress.native.setUpdatesEnabled(False)
         self.progress.value, self.status.value = round(share * self.progress.max), message
+        self.progress.native.setUpdatesEnabled(True)
 
     def _say_compiling(self) -> None:
         self.status.value = COMPILING

@@ -85,7 +85,8 @@ class Output:
                     self._viewer.layers.move(
                         self._viewer.layers.index(self.layer), len(self._viewer.layers)
                     )
-            self.layer.data, self.layer.visible = data, True
+                self.layer.visible = True
+            self.layer.data = data
             for name, value in settings.items():
                 if not np.array_equal(getattr(self.layer, name), value):
                     setattr(self.layer, name, value)
