@@ -47,7 +47,8 @@ def prepare(extras: str, windows: bool) -> None:
     stamp = FOLDER / f"installed-{extras}-{wanted[:12]}"
     if not stamp.exists():
         print(f"Installing into {FOLDER}. This takes a few minutes, once.", flush=True)
-        venv.create(FOLDER, with_pip=True)
+        if not shutil.which("pip", path=str(PYTHON.parent)):
+            venv.create(FOLDER, symlinks=os.name != "nt", with_pip=True)
         subprocess.run(
             [PYTHON, "-m", "pip", "install", "-q", "-e", f".[{extras}]"], cwd=ROOT, check=True
         )
