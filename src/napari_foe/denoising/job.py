@@ -14,7 +14,7 @@ from napari_foe.denoising.methods import METHODS
 from napari_foe.denoising.noise import Noise
 from napari_foe.denoising.sampling import find_noise
 from napari_foe.denoising.settings import Settings
-from napari_foe.denoising.source import Source, Window
+from napari_foe.denoising.source import Source, Window, shape_of
 from napari_foe.denoising.tile import Tile
 from napari_foe.memory import require_memory
 from napari_foe.parallel import spread
@@ -42,7 +42,7 @@ class Job:
     def __init__(self, source: Source, settings: Settings, region: Any = None) -> None:
         self.source, self.region = source, source.region(region)
         self.method = METHODS[settings.method](settings)
-        self.shape = tuple(span.stop - span.start for span in self.region)
+        self.shape = shape_of(self.region)
         wide = source.data.dtype.kind == "f" and source.data.dtype.itemsize >= 8
         self.dtype: np.dtype[Any] = np.dtype(settings.dtype or (np.float64 if wide else np.float32))
         noise = settings.noise or find_noise(source, self.region)
@@ -84,14 +84,14 @@ class Job:
 
     def load(self, part: Part) -> Tile:
         """Read `part`, and pose its problems."""
-        pixels = math.prod(span.stop - span.start for span in part.outer)
+        pixels = math.prod(shape_of(part.outer))
         require_memory(200 * pixels, f"A tile of {pixels:,} values", "Choose a smaller tile.")
         noises = self.noises_of(part.outer)
         return Tile(self.source.read(part.outer), noises, self.settings.strength, self.method)
 
     def output(self, part: Part, picture: NDArray[Any]) -> NDArray[Any]:
         """Return what goes to `part.target` for a `picture` of its tile, rounded and clipped."""
-        kept = picture.reshape([span.stop - span.start for span in part.outer])[part.inner]
+        kept = picture.reshape(shape_of(part.outer))[part.inner]
         if self.dtype.kind == "f":
             most = min(np.finfo(self.dtype).max, np.finfo(np.float64).max)
             return np.asarray(np.clip(kept, -most, most).astype(self.dtype))

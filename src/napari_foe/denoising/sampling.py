@@ -100,7 +100,7 @@ def guess_channel_axis(source: Source) -> int | None:
     """
     for axis in source.stack_axes if source.channel_axis is None else ():
         if 1 < source.shape[axis] <= _MOST_CHANNELS:
-            split = Source(source.data, source.mask, axis, False, source.axes)
+            split = source.with_channel_axis(axis)
             sigmas = [noise.sigma for noise in find_noise(split, split.region()) if noise.sigma]
             if sigmas and max(sigmas) > 1.25 * min(sigmas):
                 return axis

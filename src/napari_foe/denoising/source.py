@@ -17,6 +17,11 @@ Window = tuple[slice, ...]
 WHOLE_PLANE = 1 << 24
 
 
+def shape_of(window: Window) -> tuple[int, ...]:
+    """Return the shape of what `window` selects."""
+    return tuple(span.stop - span.start for span in window)
+
+
 def is_dask(array: Any) -> bool:
     """Return whether `array` is a Dask array, without importing Dask."""
     return "dask.array" in sys.modules and isinstance(array, sys.modules["dask.array"].Array)
@@ -103,6 +108,10 @@ class Source:
         raise ValueError(
             f"mask must have the image's shape {self.shape} or that of a plane, not {mask.shape}."
         )
+
+    def with_channel_axis(self, axis: int | None) -> "Source":
+        """Return the same image and mask with channels along `axis`. Colours stay as they are."""
+        return self if self.rgb else Source(self.data, self.mask, axis, False, self.axes)
 
     @property
     def channels(self) -> int:

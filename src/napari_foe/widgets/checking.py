@@ -11,7 +11,7 @@ from magicgui.widgets import CheckBox, ComboBox
 from napari_foe.denoising import quality
 from napari_foe.denoising.job import Job
 from napari_foe.denoising.provenance import KEY
-from napari_foe.denoising.source import Source, Window
+from napari_foe.denoising.source import Source, Window, shape_of
 from napari_foe.widgets import controls
 from napari_foe.widgets.outputs import Output, Outputs
 from napari_foe.widgets.runner import Call, Run, Runner, Work
@@ -88,7 +88,7 @@ class CheckPanel:
         yield Call(partial(setattr, self.scores, "value", scores))
         if residual is not None:
             region = job.region if isinstance(data, np.ndarray) else window
-            difference = np.empty([span.stop - span.start for span in region], np.float32)
+            difference = np.empty(shape_of(region), np.float32)
             for plane in source.planes(region):
                 kept = np.asarray(data[_relative(plane, job.region)], np.float64)
                 with np.errstate(over="ignore"):

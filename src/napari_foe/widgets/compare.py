@@ -20,7 +20,7 @@ from napari_foe.checks import positive
 from napari_foe.denoising import quality
 from napari_foe.denoising.comparison import EXPERTS, Contest
 from napari_foe.denoising.methods import Posed
-from napari_foe.denoising.source import Source
+from napari_foe.denoising.source import Source, shape_of
 from napari_foe.experts.model_files import MODEL_NAMES
 from napari_foe.experts.problem import FoEProblem
 from napari_foe.pairwise.calibration import PRIORS
@@ -44,7 +44,7 @@ class _Race:
     posed: Posed
     #: A tiny problem of the same kind, on which code is loaded before the clock starts.
     rehearsal: Posed
-    shape: list[int]
+    shape: tuple[int, ...]
     score: Callable[[Any], float]
     limit: float
 
@@ -134,7 +134,7 @@ class CompareWidget(SolverWidget):
     ) -> Work:  # fmt: skip
         source, region = selection.source(), selection.region
         plane = source.read(region)[..., 0]
-        shape = [span.stop - span.start for span in region]
+        shape = shape_of(region)
         rehearsal = contest.pose(np.arange(36.0).reshape(6, 6) ** 2 % 17)
         race = _Race(contest.pose(plane), rehearsal, shape, _scorer(clean, source, region), limit)
         for index, (label, output) in enumerate(outputs.items()):

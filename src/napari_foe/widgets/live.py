@@ -47,10 +47,10 @@ class LiveJob:
         source = selection.source()
         whole = source.region(selection.region) == source.region()
         if whole and selection.channel_axis == AUTOMATIC and self.settings.noise is None:
-            source = selection.source(guess_channel_axis(source))
+            source = source.with_channel_axis(guess_channel_axis(source))
         elif isinstance(self.settings.noise, tuple) and selection.channel_axis == AUTOMATIC:
             fitting = (a for a in source.stack_axes if source.shape[a] == len(self.settings.noise))
-            source = selection.source(next(fitting, None))
+            source = source.with_channel_axis(next(fitting, None))
         return Job(source, self.settings, selection.region)
 
     def in_memory(self, run: Run) -> Work:

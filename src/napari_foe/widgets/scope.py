@@ -29,9 +29,9 @@ class Selection:
     #: Labels data that is not 0 at the pixels to fill in, or None.
     marks: Any = None
 
-    def source(self, channel_axis: int | None = None) -> Source:
+    def source(self) -> Source:
         """Return the source. This may read `marks`, so it belongs in a worker."""
-        axis = channel_axis if isinstance(self.channel_axis, str) else self.channel_axis
+        axis = None if isinstance(self.channel_axis, str) else self.channel_axis
         marks = None if self.marks is None else as_array("mask", self.marks)
         mask = None if marks is None else (marks if is_dask(marks) else np.asarray(marks)) == 0
         return Source(self.data, mask, None if self.rgb else axis, self.rgb, self.axes)
