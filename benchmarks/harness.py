@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
 import napari_foe as foe
-from napari_foe.experts.simd import LANES
+from napari_foe.experts.kernels.simd import LANES
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = ROOT / "docs" / "benchmarks"

@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 import napari_foe as foe
-from napari_foe.pairwise.moves import ENGINES, Mover
-from napari_foe.pairwise.split_moves import poster_moves
+from napari_foe.pairwise.moves.mover import ENGINES, Mover
+from napari_foe.pairwise.moves.split_moves import poster_moves
 
 from harness import Bench, grey_levels, one_core, peak_bytes, timed
 from peers.plain_split_moves import split_moves

@@ -9,7 +9,7 @@ from qtpy.QtCore import QEventLoop, QTimer
 from qtpy.QtWidgets import QApplication
 
 import napari_foe as foe
-from napari_foe.widgets import runner
+from napari_foe.widgets.common import runner
 
 from harness import Bench
 

@@ -11,10 +11,10 @@ import zarr
 from distributed import LocalCluster
 
 import napari_foe as foe
-from napari_foe.cli import main
-from napari_foe.denoising import lazy
-from napari_foe.files import images
-from napari_foe.files.picture import Picture
+from napari_foe.cli.main import main
+from napari_foe.io import images
+from napari_foe.io.picture import Picture
+from napari_foe.pipeline import lazy
 
 from common import both_methods, rms, step
 
@@ -188,7 +188,7 @@ def test_every_reference_file_keeps_its_shape_and_axes(data, tmp_path, capsys):
 
 
 def test_the_demo_draws_a_picture_without_a_display(monkeypatch):
-    monkeypatch.setattr("napari_foe.demo.has_display", lambda: False)
+    monkeypatch.setattr("napari_foe.cli.demo.has_display", lambda: False)
     assert main(["demo"]) == 0
     before, after, _ = np.hsplit(imageio.imread("napari-foe-demo.png")[40:].astype(float), 3)
     assert rms(np.diff(after)) < 0.5 * rms(np.diff(before))

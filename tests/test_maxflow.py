@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from napari_foe.maxflow.grid import FREE, cut_grid, empty_graph
-from napari_foe.maxflow.roof_duality import UNLABELLED, reduce_to_quadratic, roof_dual
+from napari_foe.pairwise.maxflow.grid import FREE, cut_grid, empty_graph
+from napari_foe.pairwise.maxflow.roof_duality import UNLABELLED, reduce_to_quadratic, roof_dual
 
 maxflow = pytest.importorskip("maxflow")
 seeds = st.integers(0, 10**6)

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import napari_foe as foe
-from napari_foe.isolation import Child, Isolated
-from napari_foe.parallel import spread, thread_count
+from napari_foe._utils.parallel import spread, thread_count
 from napari_foe.solving import Solver, Step
+from napari_foe.solving.isolation import Child, Isolated
 
 PROBLEM = foe.PairwiseProblem(np.arange(30).reshape(5, 6) ** 2 % 41, foe.TruncatedLinear(9), 3)
 

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import napari_foe as foe
+from napari_foe._utils.storage import replacing
 from napari_foe.experts.model_files import model_fields
-from napari_foe.experts.training.adam import Adam
-from napari_foe.storage import replacing
+from napari_foe.training.adam import Adam
 
 from common import ROOT
 

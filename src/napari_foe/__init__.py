@@ -6,29 +6,29 @@ Names are imported on first use, so importing the package loads no Qt, napari, n
 from importlib import import_module
 from typing import Any
 
-from napari_foe.catalogue import SOLVERS
+from napari_foe.solving.catalogue import SOLVERS
 
 __version__ = "0.1.0"
 
 _EXPORTS = {
-    "denoise": "denoising.api",
-    "estimate_noise": "denoising.api",
-    "Noise": "denoising.noise",
-    "Settings": "denoising.settings",
-    "denoise_layer": "widgets.scripting",
+    "denoise": "pipeline.api",
+    "estimate_noise": "pipeline.api",
+    "Noise": "noise.model",
+    "Settings": "pipeline.settings",
+    "denoise_layer": "widgets.denoise.scripting",
     "FoEProblem": "experts.problem",
     "Model": "experts.model",
     "load_model": "experts.model_files",
     "save_model": "experts.model_files",
-    "Training": "experts.training.fitting",
-    "train": "experts.training.fitting",
+    "Training": "training.fitting",
+    "train": "training.fitting",
     "PairwiseProblem": "pairwise.problem",
     "TruncatedLinear": "pairwise.priors",
     "TruncatedQuadratic": "pairwise.priors",
     "Result": "solving",
     "iterate": "solving",
     "minimize": "solving",
-    "threads": "parallel",
+    "threads": "_utils.parallel",
     **SOLVERS,
 }
 __all__ = sorted(_EXPORTS)

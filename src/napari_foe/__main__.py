@@ -2,6 +2,6 @@
 
 import sys
 
-from napari_foe.cli import main
+from napari_foe.cli.main import main
 
 sys.exit(main())

@@ -6,13 +6,13 @@ contributions:
   commands:
     - id: napari-foe.experts
       title: Fields of Experts denoising
-      python_name: napari_foe.widgets.denoising:ExpertsWidget
+      python_name: napari_foe.widgets.denoise.widget:ExpertsWidget
     - id: napari-foe.split_moves
       title: Split-move denoising
-      python_name: napari_foe.widgets.denoising:SplitMovesWidget
+      python_name: napari_foe.widgets.denoise.widget:SplitMovesWidget
     - id: napari-foe.compare
       title: Compare solvers
-      python_name: napari_foe.widgets.compare:CompareWidget
+      python_name: napari_foe.widgets.compare.widget:CompareWidget
     - id: napari-foe.photograph
       title: Open a noisy photograph
       python_name: napari_foe.samples:noisy_photograph

@@ -13,8 +13,9 @@ from hypothesis.extra import numpy as arrays
 from skimage import data as pictures
 
 import napari_foe as foe
-from napari_foe.denoising import lazy, source
 from napari_foe.experts.model_files import SHIPPED
+from napari_foe.image import source
+from napari_foe.pipeline import lazy
 
 from common import METHODS, both_methods, noisy, photograph, psnr, rms, step
 

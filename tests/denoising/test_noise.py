@@ -6,7 +6,7 @@ from scipy import ndimage, stats
 from skimage import data
 
 import napari_foe as foe
-from napari_foe.denoising.quality import describe_residual
+from napari_foe.noise.quality import describe_residual
 
 from common import noisy, photograph, rms
 

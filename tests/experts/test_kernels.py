@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_foe as foe
-from napari_foe.experts import kernels, vector_kernels
-from napari_foe.experts.layout import Layout
+from napari_foe.experts.kernels import filters as kernels
+from napari_foe.experts.kernels import vectors as vector_kernels
+from napari_foe.experts.kernels.layout import Layout
 from napari_foe.experts.objective import Objective
 
 from oracles import experts_energy, normal_equations, random_model

@@ -8,9 +8,9 @@ import pytest
 from scipy import optimize
 
 import napari_foe as foe
-from napari_foe.experts.cholmod import Cholmod
-from napari_foe.experts.conjugate_gradients import ConjugateGradients
 from napari_foe.experts.fusion_moves import fuse
+from napari_foe.experts.linear.cholmod import Cholmod
+from napari_foe.experts.linear.conjugate_gradients import ConjugateGradients
 from napari_foe.experts.objective import Objective
 from napari_foe.experts.trust_region import Damping, descend
 

@@ -8,10 +8,10 @@ import pytest
 from skimage import data
 
 import napari_foe as foe
-from napari_foe.cli import main
-from napari_foe.experts.training import fitting
-from napari_foe.experts.training import parameters as space
-from napari_foe.experts.training.loss import loss_and_slopes
+from napari_foe.cli.main import main
+from napari_foe.training import fitting
+from napari_foe.training import parameters as space
+from napari_foe.training.loss import loss_and_slopes
 
 from common import noisy, photograph, psnr
 

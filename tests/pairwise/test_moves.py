@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_foe as foe
-from napari_foe.pairwise import relaxation
-from napari_foe.pairwise.move_kernels import QUANTIZED
-from napari_foe.pairwise.moves import Mover
+from napari_foe.pairwise.moves import relaxation
+from napari_foe.pairwise.moves.kernels import QUANTIZED
+from napari_foe.pairwise.moves.mover import Mover
 from napari_foe.pairwise.terms import framed
 
 from oracles import mixes, pairwise_energies, random_pairwise

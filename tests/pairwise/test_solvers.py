@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_foe as foe
-from napari_foe.catalogue import variants
+from napari_foe.solving.catalogue import variants
 
 from common import noisy, photograph
 from oracles import (

@@ -2,8 +2,8 @@ import pytest
 from napari.utils.notifications import notification_manager
 from npe2 import PluginManifest
 
-from napari_foe.demo import has_display
-from napari_foe.widgets.runner import cancel_all
+from napari_foe.cli.demo import has_display
+from napari_foe.widgets.common.runner import cancel_all
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -11,8 +11,8 @@ from numba.core import event
 from qtpy.QtWidgets import QApplication, QPushButton
 
 import napari_foe as foe
-from napari_foe.widgets import scope
-from napari_foe.widgets.outputs import Output
+from napari_foe.widgets.common import scope
+from napari_foe.widgets.common.outputs import Output
 
 from common import Counted, noisy, photograph, rms, step
 
@@ -241,7 +241,7 @@ def test_labels_are_filled_in_and_any_name_survives_copy_as_python(viewer, widge
 
 def test_settings_go_to_a_file_and_back(viewer, experts, run, tmp_path, monkeypatch):
     def press(text, path):
-        monkeypatch.setattr("napari_foe.widgets.controls.ask_path", lambda *_: str(path))
+        monkeypatch.setattr("napari_foe.widgets.common.controls.ask_path", lambda *_: str(path))
         next(b for b in experts.native.findChildren(QPushButton) if b.text() == text).click()
 
     foe.save_model(foe.load_model("small-3x3"), model := tmp_path / "mine.json")
@@ -271,7 +271,7 @@ def test_writing_to_ome_zarr_opens_the_result_lazily(viewer, widget, finish, tmp
 
 
 def test_a_large_plane_is_written_as_a_pyramid(viewer, experts, finish, tmp_path, monkeypatch):
-    monkeypatch.setattr("napari_foe.files.ome_zarr._SMALLEST_LEVEL", 20)
+    monkeypatch.setattr("napari_foe.io.ome_zarr._SMALLEST_LEVEL", 20)
     viewer.add_image(image := noisy(np.dstack([CLEAN] * 3), 10), rgb=True)
     experts.write_zarr(tmp_path / "out.zarr")
     full, half, _ = finish(experts).data

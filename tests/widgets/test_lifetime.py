@@ -9,7 +9,7 @@ import psutil
 import pytest
 from qtpy.QtCore import QCoreApplication, QEvent
 
-from napari_foe.widgets import runner
+from napari_foe.widgets.common import runner
 
 from common import python, step
 

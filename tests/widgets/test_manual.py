@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from napari_foe import cli
+from napari_foe.cli import main as cli
 
 from common import ROOT
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
-from napari_foe.experts.chebyshev import settling_steps
-from napari_foe.experts.conjugate_gradients import STIFF
 from napari_foe.experts.levenberg_marquardt import LevenbergMarquardt
+from napari_foe.experts.linear.chebyshev import settling_steps
+from napari_foe.experts.linear.conjugate_gradients import STIFF
 from napari_foe.experts.model import Model
 from napari_foe.experts.problem import FoEProblem
 

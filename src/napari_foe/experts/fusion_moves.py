@@ -10,11 +10,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
-from napari_foe.checks import one_of, whole_number
+from napari_foe._utils.checks import one_of, whole_number
+from napari_foe._utils.memory import require_memory
 from napari_foe.experts.objective import Objective
 from napari_foe.experts.problem import FoEProblem
-from napari_foe.maxflow.roof_duality import Monomials, reduce_to_quadratic, roof_dual
-from napari_foe.memory import require_memory
+from napari_foe.pairwise.maxflow.roof_duality import Monomials, reduce_to_quadratic, roof_dual
 from napari_foe.solving import Solver, Step, Steps
 
 Image = NDArray[np.float64]

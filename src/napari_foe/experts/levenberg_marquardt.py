@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Literal
 
 from numpy.typing import NDArray
 
-from napari_foe.checks import one_of, positive, whole_number
-from napari_foe.experts.chebyshev import Chebyshev
-from napari_foe.experts.cholmod import Cholmod
-from napari_foe.experts.conjugate_gradients import STIFF, ConjugateGradients
+from napari_foe._utils.checks import one_of, positive, whole_number
+from napari_foe.experts.linear.chebyshev import Chebyshev
+from napari_foe.experts.linear.cholmod import Cholmod
+from napari_foe.experts.linear.conjugate_gradients import STIFF, ConjugateGradients
 from napari_foe.experts.objective import Objective
 from napari_foe.experts.problem import FoEProblem
 from napari_foe.experts.trust_region import LinearSolver, descend, last_point

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_foe.checks import frozen, one_of, positive, real_array
+from napari_foe._utils.checks import frozen, one_of, positive, real_array
 
 MAX_SIZE = 31
 MAX_FILTERS = 1024

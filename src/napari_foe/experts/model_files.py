@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from napari_foe._utils.storage import PathLike, read_record, write_record
 from napari_foe.experts.model import Model, check_limits
-from napari_foe.storage import PathLike, read_record, write_record
 
 SHIPPED = ("default", "fast", "small-3x3", "small-2x2")
 ROTH_ADDRESS = "https://raw.githubusercontent.com/ceres-solver/ceres-solver/2.2.0/data/"

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_foe.experts import kernels, vector_kernels
-from napari_foe.experts.kernels import Floats
-from napari_foe.experts.layout import Layout, zeros
+from napari_foe._utils.memory import require_memory
+from napari_foe._utils.parallel import spread, strips
+from napari_foe.experts.kernels import filters as kernels
+from napari_foe.experts.kernels import vectors as vector_kernels
+from napari_foe.experts.kernels.filters import Floats
+from napari_foe.experts.kernels.layout import Layout, zeros
 from napari_foe.experts.problem import FoEProblem
-from napari_foe.memory import require_memory
-from napari_foe.parallel import spread, strips
 
 
 class Objective:

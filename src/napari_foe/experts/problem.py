@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
-from napari_foe.checks import frozen, known_pixels, plane, positive
+from napari_foe._utils.checks import frozen, known_pixels, plane, positive
 from napari_foe.experts.model import Model
 
 _VALUES_AT_ONCE = 1 << 20

@@ -7,9 +7,9 @@ from typing import Protocol
 
 import numpy as np
 
-from napari_foe.experts.kernels import Floats
+from napari_foe.experts.kernels.filters import Floats
+from napari_foe.experts.kernels.vectors import coast
 from napari_foe.experts.objective import Objective
-from napari_foe.experts.vector_kernels import coast
 
 #: The energy is summed in float32, and cannot show a smaller relative change than this.
 _RESOLUTION = 2e-7

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import ClassVar
 
-from napari_foe.compiling import as_int, helper, kernel
-from napari_foe.pairwise.moves import LEAST_GAIN
+from napari_foe._utils.compiling import as_int, helper, kernel
+from napari_foe.pairwise.moves.mover import LEAST_GAIN
 from napari_foe.pairwise.problem import Labels, PairwiseProblem
 from napari_foe.pairwise.terms import (
     ABSENT,

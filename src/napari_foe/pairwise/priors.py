@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from napari_foe.checks import positive
+from napari_foe._utils.checks import positive
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from napari_foe.checks import frozen, known_pixels, one_of, plane, positive, whole_number
+from napari_foe._utils.checks import frozen, known_pixels, one_of, plane, positive, whole_number
 from napari_foe.pairwise.priors import Prior
 
 MAX_LABEL = 2**20 - 1

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_foe.compiling import as_int, helper, kernel, lesser
+from napari_foe._utils.compiling import as_int, helper, kernel, lesser
 from napari_foe.pairwise.problem import Labels, PairwiseProblem
 
 #: In label arrays: a place outside the image, or a pixel whose value is not known.

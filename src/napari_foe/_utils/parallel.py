@@ -1,0 +1,84 @@
+"""The thread pool that compiled kernels share, and the limit on its use.
+
+Numba's own ``parallel=True`` aborts the process when two threads call it at once, so kernels are
+compiled with ``nogil=True`` and spread over this pool instead.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import TypeVar
+
+from napari_foe._utils.checks import whole_number
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+_STRIP_VALUES = 1 << 17
+
+_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
+
+
+@contextmanager
+def threads(count: int) -> Iterator[None]:
+    """Use at most `count` threads for the work that this thread starts inside the block.
+
+    Results do not depend on the count. The default is every core that the process may use.
+    """
+    token = _limit.set(whole_number("count", count, least=1))
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+def thread_count() -> int:
+    """Return the number of threads that work started here may use."""
+    if limit := _limit.get():
+        return limit
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def spread(work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
+    """Return ``[work(item) for item in items]``, computed on as many threads as are allowed.
+
+    The calling thread takes part, and each call of `work` is itself held to one thread.
+    """
+    count = min(thread_count(), len(items)) if len(items) > 1 else 1
+    if count == 1:
+        return [work(item) for item in items]
+    outcomes: dict[int, Outcome] = {}
+    queue = enumerate(items)
+
+    def drain() -> None:
+        with threads(1):
+            for index, item in queue:
+                outcomes[index] = work(item)
+
+    helpers = [_pool(os.getpid()).submit(drain) for _ in range(count - 1)]
+    try:
+        drain()
+    finally:
+        # A helper still queued behind another run's work has nothing left to do.
+        started = [helper for helper in helpers if not helper.cancel()]
+        wait(started)
+    for helper in started:
+        helper.result()
+    return [outcomes[index] for index in range(len(items))]
+
+
+def strips(length: int, values: int) -> list[slice]:
+    """Cut an axis of this `length`, of an array of this many `values`, into parts to `spread`."""
+    step = -(-length // max(values // _STRIP_VALUES, 1))
+    return [slice(at, at + step) for at in range(0, length, step)]
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Return the pool of one process: a forked child inherits none of its parent's threads."""
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix=f"napari-foe-{process}")

@@ -1,0 +1,1 @@
+"""The ``napari-foe`` command."""

@@ -1,1 +1,0 @@
-"""From any image to a denoised one: noise, planes, tiles and provenance."""

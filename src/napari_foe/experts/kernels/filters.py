@@ -1,0 +1,203 @@
+"""Compiled passes of the Fields of Experts prior over a band of a flattened image.
+
+The image is one flat float32 array, so a filter tap is a fixed offset and a patch is a position.
+`inside` is 1 at the positions of real patches and 0 where one would wrap round a row's end. A band
+is walked in chunks of `CHUNK` positions: all filter responses of a chunk are made, weighted and
+scattered back while they are still in cache, whatever the image's width. Weights are stored in the
+same order (chunk, filter, position), so a pass reads them as one stream.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_foe._utils.compiling import as_bool, as_int, helper, kernel
+from napari_foe.experts.kernels.simd import (
+    BLOCK_ROWS,
+    LANES,
+    load,
+    mix_block,
+    positive_part,
+    splat,
+    split_binary,
+    store,
+    total,
+)
+
+Floats = NDArray[np.float32]
+Offsets = NDArray[np.intp]
+
+CHUNK = 256
+#: Zeros on either side of each row of a chunk's responses, which scattering reads.
+MARGIN = 3 * LANES
+PITCH = CHUNK + MARGIN
+
+
+class Bank(NamedTuple):
+    """A model of K filters of m × m and J experts, laid out for rows that are `stride` apart."""
+
+    filters: Floats  #: (m², K)
+    taps: Offsets  #: (m²,) where each tap lies from the patch's position
+    columns: Floats  #: (K·m, m): each column of each filter
+    column_taps: Offsets  #: (K·m,) where a column's factor lies among a chunk's responses
+    bias: Floats  #: (K,) added to the responses
+    alpha: Floats  #: (J,)
+    pool: Floats  #: (K, J), or empty if each filter is its own expert
+    unpool: Floats  #: (J, K), its transpose
+    rows: Offsets  #: (max(J, K),) the multiples of PITCH
+    stride: int
+
+
+@helper
+def _mix(
+    out: Floats, to: int, pitch: int, add: bool,
+    matrix: Floats, source: Floats, at: int, offsets: Offsets, width: int,
+) -> None:  # fmt: skip
+    """Set or raise out[to + i·pitch + p] by Σ_t matrix[t, i] source[at + offsets[t] + p]."""
+    count = matrix.shape[1]
+    blocks = (count + BLOCK_ROWS - 1) // BLOCK_ROWS
+    height = (count + blocks - 1) // blocks
+    for p in range(0, width, LANES):
+        row = 0
+        while row < count:
+            rows = min(height, count - row)
+            mix_block(
+                out, to + row * pitch + p, pitch, add, matrix, row, rows, source, at + p, offsets
+            )
+            row += rows
+
+
+@helper
+def _rows(matrix: Floats, source: Floats, at: int, offsets: Offsets, out: Floats, to: int) -> None:
+    """Fill one chunk's rows of `out`, `PITCH` apart, with mixes of `source`."""
+    _mix(out, to, as_int(PITCH), as_bool(False), matrix, source, at, offsets, as_int(CHUNK))
+
+
+@helper
+def _scatter(bank: Bank, scratch: Floats, out: Floats, at: int) -> None:
+    """Add Σ_k B_kᵀ z_k to `out`, for the rows z_k of one chunk at the start of `scratch`."""
+    width = CHUNK + bank.columns.shape[1] - 1
+    first = as_int(MARGIN)
+    _mix(out, at, bank.stride, as_bool(True), bank.columns, scratch, first, bank.column_taps, width)
+
+
+@helper
+def _square(bank: Bank, scratch: Floats, inside: Floats, at: int, to: int) -> None:
+    """Complete one chunk's responses r_k with the bias, and put r_k²/2 in the rows at `to`."""
+    for k in range(len(bank.bias)):
+        for p in range(0, CHUNK, LANES):
+            cell = k * PITCH + p
+            response = (load(scratch, MARGIN + cell) + bank.bias[k]) * load(inside, at + p)
+            store(scratch, MARGIN + cell, response)
+            store(scratch, to + cell, 0.5 * response * response)
+
+
+@helper
+def _experts(alpha: Floats, scratch: Floats, at: int, products: Floats) -> None:
+    """Turn each row s_j at `at` into α_j / (1 + s_j), and multiply `products` by 1 + s_j.
+
+    A product is kept as mantissas and exponents, so that one logarithm serves a whole band.
+    """
+    for j in range(len(alpha)):
+        mantissa = load(products, 2 * j * LANES)
+        exponent = load(products, (2 * j + 1) * LANES)
+        for cell in range(at + j * PITCH, at + j * PITCH + CHUNK, LANES):
+            value = 1.0 + load(scratch, cell)
+            store(scratch, cell, alpha[j] / value)
+            mantissa, power = split_binary(mantissa * value)
+            exponent += power
+        store(products, 2 * j * LANES, mantissa)
+        store(products, (2 * j + 1) * LANES, exponent)
+
+
+@helper
+def _log_sum(alpha: Floats, products: Floats) -> float:
+    """Return Σ_j α_j log(product_j)."""
+    energy = 0.0
+    for j in range(len(alpha)):
+        mantissa, exponent = 1.0, 0.0
+        for lane in range(2 * j * LANES, (2 * j + 1) * LANES):
+            mantissa *= products[lane]
+            exponent += products[lane + LANES]
+        energy += alpha[j] * (math.log(mantissa) + exponent * math.log(2.0))
+    return energy
+
+
+@kernel
+def reweight(
+    start: int, stop: int, scratch: Floats, bank: Bank,
+    inside: Floats, x: Floats, weights: Floats, gradient: Floats,
+) -> float:  # fmt: skip
+    """Return the prior's energy over a band, store its weights and add its gradient.
+
+    With r_k = B_k x and s_j = Σ_k pool_kj r_k²/2, the energy is Σ_j α_j log(1 + s_j), the weights
+    are w_k = Σ_j pool_kj α_j / (1 + s_j), and the gradient is Σ_k B_kᵀ (w_k r_k). Negative
+    weights are stored as 0, which keeps the normal equations positive definite.
+    """
+    count, block = len(bank.bias), len(bank.rows) * PITCH
+    first = as_int(MARGIN)
+    squares, pooled, products = first + block, first + 2 * block, scratch[first + 3 * block :]
+    for j in range(len(bank.alpha)):
+        store(products, 2 * j * LANES, splat(1.0))
+        store(products, (2 * j + 1) * LANES, splat(0.0))
+    for at in range(start, stop, CHUNK):
+        _rows(bank.filters, x, at, bank.taps, scratch, first)
+        _square(bank, scratch, inside, at, squares)
+        if bank.pool.size:
+            _rows(bank.pool, scratch, squares, bank.rows, scratch, pooled)
+            _experts(bank.alpha, scratch, pooled, products)
+            _rows(bank.unpool, scratch, pooled, bank.rows, scratch, squares)
+        else:
+            _experts(bank.alpha, scratch, squares, products)
+        for k in range(count):
+            for p in range(0, CHUNK, LANES):
+                cell = k * PITCH + p
+                weight = load(scratch, squares + cell) * load(inside, at + p)
+                store(weights, at * count + k * CHUNK + p, positive_part(weight))
+                store(scratch, first + cell, weight * load(scratch, first + cell))
+        _scatter(bank, scratch, gradient, at)
+    return _log_sum(bank.alpha, products)
+
+
+@kernel
+def multiply(
+    start: int, stop: int, scratch: Floats, bank: Bank, weights: Floats, v: Floats, out: Floats
+) -> float:
+    """Add H v to `out` and return vᵀ H v, for a band's share of H = Σ_k B_kᵀ diag(w_k) B_k."""
+    count, first = len(bank.bias), as_int(MARGIN)
+    curvature = 0.0
+    for at in range(start, stop, CHUNK):
+        _rows(bank.filters, v, at, bank.taps, scratch, first)
+        sums = splat(0.0)
+        for k in range(count):
+            for p in range(0, CHUNK, LANES):
+                response = load(scratch, first + k * PITCH + p)
+                weighted = response * load(weights, at * count + k * CHUNK + p)
+                store(scratch, first + k * PITCH + p, weighted)
+                sums += weighted * response
+        curvature += total(sums)
+        _scatter(bank, scratch, out, at)
+    return curvature
+
+
+@kernel
+def spread_weights(
+    start: int, stop: int, scratch: Floats, bank: Bank,
+    weights: Floats, energies: Floats, profile: Floats, out: Floats,
+) -> float:  # fmt: skip
+    """Spread each patch's Σ_k energies_k w_k over its pixels in `out`, by the transposed `profile`.
+
+    With the filters' squared norms and their mean square, this is close to the diagonal of H.
+    """
+    count, size, first = len(energies), len(profile), as_int(MARGIN)
+    for at in range(start, stop, CHUNK):
+        for p in range(0, CHUNK, LANES):
+            sums = splat(0.0)
+            for k in range(count):
+                sums += energies[k] * load(weights, at * count + k * CHUNK + p)
+            store(scratch, first + p, sums)
+        taps, width = bank.column_taps[:size], CHUNK + size - 1
+        _mix(out, at, bank.stride, as_bool(True), profile, scratch, first, taps, width)
+    return 0.0

@@ -1,0 +1,108 @@
+"""Compiled pixel-by-pixel passes of the solver, over a band of flat float32 arrays.
+
+Each does all that can be done in one read of its arrays. Sums are float32 within a chunk and
+float64 across chunks.
+"""
+
+from napari_foe._utils.compiling import kernel
+from napari_foe.experts.kernels.filters import CHUNK, Floats
+from napari_foe.experts.kernels.simd import LANES, load, splat, store, total
+
+
+@kernel
+def fit_data(
+    start: int, stop: int, x: Floats, noisy: Floats, known: Floats, gradient: Floats
+) -> float:
+    """Set gradient = known · (x − noisy), and return the energy Σ known · (x − noisy)² / 2."""
+    energy = 0.0
+    for at in range(start, stop, CHUNK):
+        sums = splat(0.0)
+        for i in range(at, at + CHUNK, LANES):
+            residual = load(known, i) * (load(x, i) - load(noisy, i))
+            store(gradient, i, residual)
+            sums += residual * residual
+        energy += total(sums)
+    return energy / 2
+
+
+@kernel
+def combine(start: int, stop: int, out: Floats, a: float, u: Floats, b: float, v: Floats) -> float:
+    """Set out = a·u + b·v, and return its squared norm."""
+    norm = 0.0
+    for at in range(start, stop, CHUNK):
+        sums = splat(0.0)
+        for i in range(at, at + CHUNK, LANES):
+            value = a * load(u, i) + b * load(v, i)
+            store(out, i, value)
+            sums += value * value
+        norm += total(sums)
+    return norm
+
+
+@kernel
+def turn(
+    start: int, stop: int, direction: Floats, keep: float, residual: Floats,
+    known: Floats, damping: float, product: Floats,
+) -> float:  # fmt: skip
+    """Set p = keep·p + residual and product = (known + damping)·p; return pᵀ product."""
+    curvature = 0.0
+    for at in range(start, stop, CHUNK):
+        sums = splat(0.0)
+        for i in range(at, at + CHUNK, LANES):
+            value = keep * load(direction, i) + load(residual, i)
+            scaled = (load(known, i) + damping) * value
+            store(direction, i, value)
+            store(product, i, scaled)
+            sums += value * scaled
+        curvature += total(sums)
+    return curvature
+
+
+@kernel
+def advance(
+    start: int, stop: int, length: float, keep: float,
+    step: Floats, direction: Floats, residual: Floats, product: Floats,
+) -> float:  # fmt: skip
+    """Set step = keep·step + length·direction and residual −= length·product; return |residual|²."""
+    norm = 0.0
+    for at in range(start, stop, CHUNK):
+        sums = splat(0.0)
+        for i in range(at, at + CHUNK, LANES):
+            store(step, i, keep * load(step, i) + length * load(direction, i))
+            value = load(residual, i) - length * load(product, i)
+            store(residual, i, value)
+            sums += value * value
+        norm += total(sums)
+    return norm
+
+
+@kernel
+def coast(
+    start: int, stop: int, inertia: float, y: Floats, step: Floats, previous: Floats, out: Floats
+) -> float:
+    """With aim = y + step, set out = aim + inertia·(aim − previous), and previous = aim."""
+    for i in range(start, stop, LANES):
+        aim = load(y, i) + load(step, i)
+        store(out, i, aim + inertia * (aim - load(previous, i)))
+        store(previous, i, aim)
+    return 0.0
+
+
+@kernel
+def dot(start: int, stop: int, u: Floats, v: Floats) -> float:
+    """Return uᵀ v."""
+    product = 0.0
+    for at in range(start, stop, CHUNK):
+        sums = splat(0.0)
+        for i in range(at, at + CHUNK, LANES):
+            sums += load(u, i) * load(v, i)
+        product += total(sums)
+    return product
+
+
+@kernel
+def divide(start: int, stop: int, out: Floats, u: Floats, v: Floats) -> float:
+    """Set out = u / v."""
+    for i in range(start, stop, LANES):
+        store(out, i, load(u, i) / load(v, i))
+    return 0.0

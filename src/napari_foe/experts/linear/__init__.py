@@ -1,0 +1,1 @@
+"""Solvers of the linear system in each Levenberg–Marquardt step."""

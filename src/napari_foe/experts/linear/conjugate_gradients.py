@@ -1,0 +1,53 @@
+"""The default linear solver of Levenberg–Marquardt: a few conjugate-gradient steps, with no matrix."""
+
+from napari_foe.experts.kernels.filters import Floats
+from napari_foe.experts.kernels.vectors import advance, combine, dot, turn
+from napari_foe.experts.linear.preconditioner import FourierPreconditioner
+from napari_foe.experts.objective import Objective
+
+#: Above this curvature of the prior, preconditioning and continuation pay for themselves.
+STIFF = 300.0
+
+
+class ConjugateGradients:
+    """Approximate solutions of (H + damping) δ = −g at the objective's last point.
+
+    The weights change with every step of the outer loop, so a close solution would be wasted: a few
+    iterations do, and a few more for stiff systems.
+    """
+
+    tolerance = 3e-5
+
+    def __init__(self, objective: Objective) -> None:
+        self._objective = objective
+        zeros = objective.layout.zeros
+        self._residual, self._direction, self._product = zeros(), zeros(), zeros()
+        self._preconditioner = None
+        self._iterations, self.inertia, self.patience = 3, 0.7, 2.0
+        if objective.curvature > STIFF:
+            self._preconditioner = FourierPreconditioner(objective)
+            self._iterations, self.inertia, self.patience = 5, 0.9, 1.0
+
+    def solve(self, damping: float, step: Floats) -> float:
+        """Write δ to `step`, and return the fall in energy that the damped model predicts."""
+        objective, run = self._objective, self._objective.layout.vector_pass
+        residual, direction, product = self._residual, self._direction, self._product
+        if self._preconditioner:
+            self._preconditioner.update(damping)
+        norm = run(combine, residual, -1.0, objective.gradient, 0.0, objective.gradient)
+        previous = predicted = 0.0
+        for done in range(self._iterations):
+            search = residual
+            if self._preconditioner:
+                search = product  # free until `turn` has read it
+                self._preconditioner.apply(residual, search)
+                norm = run(dot, residual, search)
+            keep = norm / previous if done else 0.0
+            curvature = run(turn, direction, keep, search, objective.known, damping, product)
+            curvature += objective.multiply(direction, product)
+            if not (curvature > 0 and norm > 0):
+                break
+            length, previous = norm / curvature, norm
+            predicted += length * norm / 2
+            norm = run(advance, length, float(done > 0), step, direction, residual, product)
+        return predicted

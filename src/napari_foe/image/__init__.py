@@ -1,0 +1,1 @@
+"""The description of an image, and of parts of it."""

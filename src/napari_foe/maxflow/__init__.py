@@ -1,1 +1,0 @@
-"""Minimum cuts: on pixel grids, on general graphs, and by roof duality."""

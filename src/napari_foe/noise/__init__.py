@@ -1,0 +1,1 @@
+"""Finding the noise of an image, and the data term that follows from it."""

@@ -1,0 +1,1 @@
+"""Minimum cuts of binary energies."""

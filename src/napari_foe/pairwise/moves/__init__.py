@@ -1,0 +1,1 @@
+"""Solvers that move many pixels at once, by graph cuts."""

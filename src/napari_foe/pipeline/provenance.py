@@ -1,0 +1,57 @@
+"""What was done to an image: as a record to keep beside it, and as Python that does it again."""
+
+import hashlib
+import json
+from typing import Any
+
+from napari_foe import __version__
+from napari_foe.experts.model_files import load_model, model_fields
+from napari_foe.pipeline.job import Job
+from napari_foe.pipeline.settings import Settings
+
+#: The key under which layers and files keep the record.
+KEY = "napari_foe"
+
+
+def provenance(job: Job) -> dict[str, Any]:
+    """Return the version, the settings with the noise that was found, and the part that was used."""
+    source = job.source
+    record = {"version": __version__, **job.settings.record()}
+    if job.settings.method == "foe":
+        numbers = json.dumps(model_fields(load_model(job.settings.model)))
+        record["model_sha256"] = hashlib.sha256(numbers.encode()).hexdigest()
+    return record | {
+        "axes": list(source.axes),
+        "channel_axis": None if source.rgb else source.channel_axis,
+        "rgb": source.rgb,
+        "region": [[span.start, span.stop] for span in job.region],
+        "shape": list(source.shape),
+    }
+
+
+def as_python(record: dict[str, Any], image: str, mask: str | None = None) -> str:
+    """Return a script that repeats `record` on the Python expressions `image` and `mask`."""
+    defaults = Settings().record()
+    arguments = {
+        name: _literal(name, record[name])
+        for name, default in defaults.items()
+        if record[name] != default or name == "method"
+    }
+    arguments |= {name: repr(record[name]) for name in ("axes", "channel_axis", "rgb")}
+    if record["region"] != [[0, side] for side in record["shape"]]:
+        arguments["region"] = f"({', '.join(f'slice({a}, {b})' for a, b in record['region'])})"
+    if mask is not None:
+        arguments["mask"] = mask
+    lines = "".join(f"    {name}={value},\n" for name, value in arguments.items())
+    return f"import napari_foe as foe\n\nresult = foe.denoise(\n    {image},\n{lines})\n"
+
+
+def _literal(name: str, value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(_literal(name, each) for each in value)}]"
+    if not isinstance(value, dict):
+        return 'float("inf")' if value == float("inf") else repr(value)
+    fields = dict(value)
+    kind = fields.pop("type", name.title())
+    arguments = (f"{key}={_literal(key, each)}" for key, each in fields.items())
+    return f"foe.{kind}({', '.join(arguments)})"

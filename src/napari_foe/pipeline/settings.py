@@ -1,0 +1,139 @@
+"""Every choice that `denoise` offers, with its default, and the file that keeps them."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from napari_foe._utils.checks import one_of, positive, whole_number
+from napari_foe._utils.storage import PathLike, read_record, write_record
+from napari_foe.experts.model import Model
+from napari_foe.experts.model_files import MODEL_NAMES, model_fields
+from napari_foe.experts.problem import FoEProblem
+from napari_foe.noise.model import Noise
+from napari_foe.pairwise.calibration import PRIORS
+from napari_foe.pairwise.priors import Prior
+from napari_foe.pairwise.problem import PairwiseProblem
+from napari_foe.solving import Solver
+from napari_foe.solving.catalogue import SOLVERS, solver_class
+
+PROBLEMS = {"foe": FoEProblem, "split-moves": PairwiseProblem}
+SMALLEST_TILE = 8
+
+_VERSION = 1
+_PRIOR_TYPES = {type(prior).__name__: type(prior) for prior in PRIORS.values()}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of `denoise` that do not describe the image. See there for their meaning.
+
+    ``denoise(image, **settings.arguments())`` applies them.
+    """
+
+    method: str = "foe"
+    model: Model | PathLike = "default"
+    strength: float = 1.0
+    noise: Noise | Sequence[Noise] | None = None
+    prior: Prior | None = None
+    solver: Solver | None = None
+    tile: int | None = None
+    dtype: DTypeLike | None = None
+
+    def __post_init__(self) -> None:
+        one_of("method", self.method, PROBLEMS)
+        if not 1e-6 <= positive("strength", self.strength) <= 1e6:
+            raise ValueError(f"strength must be from 1e-6 to 1e6, not {self.strength}.")
+        if not isinstance(self.model, Model | str | os.PathLike):
+            raise TypeError(f"model must be a name, a path or a Model, not {self.model!r}.")
+        if not (self.prior is None or isinstance(self.prior, Prior)):
+            raise TypeError(f"prior must be one of {', '.join(_PRIOR_TYPES)}, not {self.prior!r}.")
+        if self.solver is not None and not (
+            isinstance(self.solver, Solver) and self.solver.solves is PROBLEMS[self.method]
+        ):
+            raise TypeError(f"solver must be one for method {self.method!r}, not {self.solver!r}.")
+        vars(self).update(
+            strength=float(self.strength), noise=_noises(self.noise), dtype=_dtype(self.dtype)
+        )
+        if self.tile is not None:
+            vars(self)["tile"] = whole_number("tile", self.tile, least=SMALLEST_TILE)
+
+    def arguments(self) -> dict[str, Any]:
+        """Return the settings as keyword arguments for `denoise`."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def record(self) -> dict[str, Any]:
+        """Return the settings as plain lists, dictionaries, numbers and text."""
+        record = self.arguments()
+        if isinstance(self.model, Model):
+            record["model"] = model_fields(self.model)
+        elif self.model not in MODEL_NAMES:
+            record["model"] = str(Path(self.model).expanduser().absolute())
+        if isinstance(self.noise, Sequence):
+            record["noise"] = [asdict(noise) for noise in self.noise]
+        elif self.noise is not None:
+            record["noise"] = asdict(self.noise)
+        for name in ("prior", "solver"):
+            if record[name] is not None:
+                record[name] = {"type": type(record[name]).__name__, **asdict(record[name])}
+        return record
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Settings":
+        """Return the settings whose `record` this is."""
+        values = dict(record)
+        if isinstance(model := values.get("model"), dict):
+            values["model"] = Model(**model)
+        if isinstance(noise := values.get("noise"), list):
+            values["noise"] = [Noise(**each) for each in noise]
+        elif noise is not None:
+            values["noise"] = Noise(**noise)
+        for name, kinds, find in (
+            ("prior", _PRIOR_TYPES, _PRIOR_TYPES.__getitem__),
+            ("solver", SOLVERS, solver_class),
+        ):
+            if values.get(name) is not None:
+                arguments = dict(values[name])
+                one_of(f"the type of {name}", kind := arguments.pop("type", None), kinds)
+                values[name] = find(kind)(**arguments)
+        return cls(**values)
+
+    def save(self, path: PathLike) -> None:
+        """Write the settings as JSON, for `load`, the widgets and ``--settings``."""
+        write_record(path, "settings", _VERSION, self.record())
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Settings":
+        """Read settings from `save`. Loading never runs code."""
+        record = read_record(path, "settings", _VERSION)
+        try:
+            return cls.from_record(record)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{path} does not hold valid settings: {error}") from None
+
+
+def _noises(noise: Any) -> Noise | tuple[Noise, ...] | None:
+    if noise is None or isinstance(noise, Noise):
+        return noise
+    if isinstance(noise, list | tuple) and noise and all(isinstance(n, Noise) for n in noise):
+        return tuple(noise)
+    raise TypeError(
+        f"noise must come from estimate_noise(), or be a Noise, or one for each channel, not "
+        f"{noise!r}. For a plain number, use sigma."
+    )
+
+
+def _dtype(dtype: Any) -> str | None:
+    if dtype is None:
+        return None
+    try:
+        kind = np.dtype(dtype)
+    except (TypeError, ValueError, SyntaxError):
+        kind = np.dtype(object)
+    if kind.kind not in "iuf":
+        raise TypeError(f"dtype must be an integer or floating-point type, not {dtype!r}.")
+    return str(kind.name if kind.isnative else kind.str)

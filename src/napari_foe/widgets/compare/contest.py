@@ -1,0 +1,58 @@
+"""One exact problem for a plane, on which solvers can be compared."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_foe.experts.calibration import in_sigma_units
+from napari_foe.experts.model_files import load_model
+from napari_foe.experts.problem import FoEProblem
+from napari_foe.noise.estimation import estimate
+from napari_foe.pairwise.calibration import PRIORS, prior_in_labels
+from napari_foe.pairwise.problem import PairwiseProblem
+from napari_foe.pipeline.methods import Posed
+
+#: The name of the Fields of Experts energy, beside those of the pairwise `PRIORS`.
+EXPERTS = "foe"
+
+
+@dataclass(frozen=True)
+class Contest:
+    """An energy on grey levels 0..255, as in the papers. What is None follows from the noise."""
+
+    energy: str = "quadratic"
+    model: str = "small-2x2"
+    sigma: float | None = None
+    weight: float | None = None
+    threshold: float | None = None
+
+    def pose(self, plane: NDArray[Any]) -> Posed:
+        """Return the problem of a `plane` that is NaN where missing.
+
+        A plane that is not already in whole grey levels is stretched to them.
+        """
+        known = np.isfinite(plane)
+        if not known.any():
+            raise ValueError("The plane has no known pixel.")
+        low, high = plane[known].min(), plane[known].max()
+        step = (high - low) / 255 or 1.0
+        if low >= 0 and high <= 255 and not (plane[known] % 1).any():
+            low, step = 0.0, 1.0
+        levels = (plane - low) / step
+        sigma = self.sigma / step if self.sigma is not None else max(estimate([levels]).sigma, 0.5)
+        problem = self._problem(levels, sigma)
+        return Posed(problem, problem.starting_image(None), lambda image: low + step * image)
+
+    def _problem(self, levels: NDArray[Any], sigma: float) -> FoEProblem | PairwiseProblem:
+        if self.energy == EXPERTS:
+            model = load_model(self.model)
+            if model.units == "sigma" or self.weight is None:
+                model = in_sigma_units(model).scaled(1 / sigma)
+            return FoEProblem(levels, model, sigma, 1.0 if self.weight is None else self.weight)
+        prior, weight = prior_in_labels(PRIORS[self.energy], sigma)
+        prior = prior if self.threshold is None else type(prior)(self.threshold)
+        return PairwiseProblem(
+            np.rint(levels), prior, weight if self.weight is None else self.weight
+        )
