@@ -12,9 +12,9 @@ from distributed import LocalCluster
 
 import napari_foe as foe
 from napari_foe.cli.main import main
+from napari_foe.image import Image
 from napari_foe.io import images
-from napari_foe.io.picture import Picture
-from napari_foe.pipeline import lazy
+from napari_foe.pipeline.plan import Plan
 
 from common import both_methods, rms, step
 
@@ -32,7 +32,7 @@ def denoise(*arguments):
 
 
 def pictures(path):
-    return [each for _, each in images.contents(path) if isinstance(each, Picture)]
+    return [each for _, each in images.contents(path) if isinstance(each, Image)]
 
 
 @both_methods
@@ -52,7 +52,7 @@ def test_missing_values_and_tiny_planes(method, suffix, tmp_path):
     tifffile.imwrite("row.tif", NOISY[:1])
     for name in ("holes", "row"):
         assert denoise(f"{name}.tif", f"{name}-out{suffix}", "--method", method) == 0
-        assert rms(pictures(tmp_path / f"{name}-out{suffix}")[0].data[:], CLEAN[0]) < 8
+        assert np.nanstd(pictures(tmp_path / f"{name}-out{suffix}")[0].data[:] - CLEAN[0]) < 8
 
 
 @pytest.mark.parametrize("name", ["in.png", "in.pgm"])
@@ -146,17 +146,17 @@ def test_a_batch_outlives_a_bad_file_and_resumes(tmp_path, capsys):
 
 @pytest.mark.parametrize("name", ["out.zarr", "out.tif"])
 def test_an_interrupted_output_is_hidden_and_a_zarr_resumes(name, tmp_path, monkeypatch):
-    def counted(self):
+    def counted(self, *arguments):
         if len(calls) == 40:
             calls.append("break")
             raise KeyboardInterrupt
         calls.append(self)
-        return run(self)
+        return run(self, *arguments)
 
-    stack, calls, run = step((60, 24, 24))[1], [], lazy.Job.run
+    stack, calls, run = step((60, 24, 24))[1], [], Plan.solve
     zarr.save_array("in.zarr", stack)
     expected = foe.denoise(stack, model="fast")
-    monkeypatch.setattr(lazy.Job, "run", counted)
+    monkeypatch.setattr(Plan, "solve", counted)
     with foe.threads(1):
         assert denoise("in.zarr", name) == 130
         assert not (tmp_path / name).exists()
@@ -183,7 +183,11 @@ def test_every_reference_file_keeps_its_shape_and_axes(data, tmp_path, capsys):
                 pictures(path), pictures(tmp_path / "out" / path.name), strict=True
             ):
                 assert (new.axes, new.data.shape) == (old.axes, old.data.shape)
-                assert (new.channel_names, new.scale) == (old.channel_names, old.scale)
+                assert (new.channel_names, new.spacing, new.units) == (
+                    old.channel_names,
+                    old.spacing,
+                    old.units,
+                )
                 assert np.mean(new.data) == pytest.approx(np.mean(old.data), rel=0.01)
 
 

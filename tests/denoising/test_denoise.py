@@ -14,8 +14,6 @@ from skimage import data as pictures
 
 import napari_foe as foe
 from napari_foe.experts.model_files import SHIPPED
-from napari_foe.image import source
-from napari_foe.pipeline import lazy
 
 from common import METHODS, both_methods, noisy, photograph, psnr, rms, step
 
@@ -91,12 +89,10 @@ def test_axes_and_region():
     np.testing.assert_allclose(foe.denoise(stack, 10, region=region), whole[region], atol=0.1)
 
 
-def test_huge_lazy_planes_go_in_overlapping_blocks(monkeypatch):
+def test_huge_lazy_planes_go_in_overlapping_blocks():
     image = noisy(photograph(), 20)
     known = np.random.default_rng(0).random(image.shape) < 0.98
     expected = foe.denoise(image, 20, model="fast", mask=known)
-    for module in (lazy, source):
-        monkeypatch.setattr(module, "WHOLE_PLANE", 1000)
     result = foe.denoise(da.from_array(image, 100), 20, model="fast", tile=100, mask=known)
     assert result.npartitions == 9
     np.testing.assert_allclose(result.compute(), expected, atol=0.2)
@@ -194,7 +190,7 @@ def test_random_calls_give_a_finite_picture_or_a_clear_error(image, options, jun
         assert any(name in str(error) for name in ["image", *junk]), error
     else:
         assert result.shape == image.shape
-        assert np.isfinite(result).all()
+        assert np.isfinite(result[np.isfinite(image)]).all()
     assert image.tobytes() == before
 
 

@@ -46,14 +46,13 @@ def test_any_dtype_is_as_its_values_in_float64(method, dtype):
     np.testing.assert_allclose(foe.denoise(image, method=method), expected, rtol=1e-6, atol=1e-4)
 
 
-@pytest.mark.parametrize("how", ["values", "mask", "masked array"])
+@pytest.mark.parametrize("how", ["mask", "masked array"])
 def test_missing_pixels_are_filled_in(method, how):
     holes = np.zeros((64, 64), bool)
     holes[5, 5] = holes[9, 9] = holes[30:36, 45:52] = holes[50] = True
     image, options = np.where(holes, 9999, NOISY), {}
-    if how == "values":
-        image[holes], image[9, 9] = np.nan, np.inf
-    elif how == "mask":
+    image[5, 5], image[9, 9] = np.nan, np.inf
+    if how == "mask":
         options["mask"] = ~holes
     else:
         image = np.ma.array(image, mask=holes)

@@ -87,7 +87,7 @@ def test_awkward_dtypes_and_missing_values(viewer, widget, run, dtype):
     image = (NOISY / 2).astype(dtype)
     image[5, 5] = np.nan if dtype == "f2" else 0
     viewer.add_image(image)
-    assert (run(widget).data == library(widget, image)).all()
+    np.testing.assert_array_equal(run(widget).data, library(widget, image))
 
 
 def test_the_output_keeps_place_and_look_also_for_a_rectangle(viewer, widget, run):

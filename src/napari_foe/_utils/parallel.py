@@ -5,6 +5,7 @@ compiled with ``nogil=True`` and spread over this pool instead.
 """
 
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
@@ -44,31 +45,42 @@ def thread_count() -> int:
     return os.cpu_count() or 1
 
 
-def spread(work: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
+def spread(
+    work: Callable[[Item], Outcome], items: Sequence[Item], stop: threading.Event | None = None
+) -> list[Outcome]:
     """Return ``[work(item) for item in items]``, computed on as many threads as are allowed.
 
-    The calling thread takes part, and each call of `work` is itself held to one thread.
+    The calling thread takes part, and each call of `work` is itself held to one thread. After an
+    error or Ctrl-C no further item is begun, and `stop` is set, for long work to look at.
     """
     count = min(thread_count(), len(items)) if len(items) > 1 else 1
     if count == 1:
         return [work(item) for item in items]
     outcomes: dict[int, Outcome] = {}
-    queue = enumerate(items)
+    queue, failed = enumerate(items), stop or threading.Event()
 
     def drain() -> None:
-        with threads(1):
-            for index, item in queue:
-                outcomes[index] = work(item)
+        try:
+            with threads(1):
+                for index, item in queue:
+                    outcomes[index] = work(item)
+                    if failed.is_set():
+                        break
+        except BaseException:
+            failed.set()
+            raise
 
     helpers = [_pool(os.getpid()).submit(drain) for _ in range(count - 1)]
     try:
         drain()
-    finally:
         # A helper still queued behind another run's work has nothing left to do.
-        started = [helper for helper in helpers if not helper.cancel()]
-        wait(started)
-    for helper in started:
-        helper.result()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    except BaseException:
+        failed.set()
+        wait([helper for helper in helpers if not helper.cancel()])
+        raise
     return [outcomes[index] for index in range(len(items))]
 
 

@@ -33,16 +33,16 @@ def write_record(path: PathLike, kind: str, version: int, fields: dict[str, Any]
 
 
 def read_record(path: PathLike, kind: str, version: int) -> dict[str, Any]:
-    """Return the fields of a file of this `kind` and `version`."""
+    """Return the fields of a file of this `kind`, and of this `version` or an earlier one."""
     try:
         record = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is not a whole {kind} file: {error}.") from None
     if not isinstance(record, dict) or record.pop("format", None) != f"napari-foe {kind}":
         raise ValueError(f'{path} is not a {kind} file: it lacks "format": "napari-foe {kind}".')
-    if (found := record.pop("version", None)) != version:
+    if (found := record.pop("version", None)) not in range(1, version + 1):
         raise ValueError(
-            f"{path} has format version {found!r}, and this release reads version {version}. "
+            f"{path} has format version {found!r}, and this release reads up to version {version}. "
             "Upgrade napari-foe."
         )
     return record

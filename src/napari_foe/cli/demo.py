@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image as Pillow
+from PIL import ImageDraw, ImageFont
 
 from napari_foe import samples
 from napari_foe._utils.storage import replacing
-from napari_foe.image.source import Source
+from napari_foe.image import Image
 from napari_foe.noise.quality import psnr
-from napari_foe.pipeline.job import Job
+from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.settings import Settings
 
 _CAPTION, _MARGIN = 36, 70
@@ -38,28 +39,27 @@ def show() -> None:
 def draw(path: Path | None) -> Path:
     """Write the photograph before and after, and the energy's curve, side by side."""
     clean, noisy = samples.photograph()
-    job = Job(Source(noisy), Settings())
-    [part] = job.all_parts()
-    tile = job.load(part)
-    *_, results = tile.solve(job.method.solver)
-    denoised = job.output(part, tile.picture(results))
+    plan = Plan(Image.of(noisy), Settings())
+    [block] = plan.blocks
+    *_, last = plan.steps(block)
+    denoised = last.pixels()
     side = len(clean)
-    sheet = Image.new("L", (3 * side, side + _CAPTION), 255)
+    sheet = Pillow.new("L", (3 * side, side + _CAPTION), 255)
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(18)
     for index, (name, image) in enumerate((("Before", noisy), ("After", denoised))):
         shown = np.clip(np.rint(image), 0, 255).astype(np.uint8)
-        sheet.paste(Image.fromarray(shown), (index * side, _CAPTION))
+        sheet.paste(Pillow.fromarray(shown), (index * side, _CAPTION))
         pen.text((index * side + 8, 8), f"{name}: {psnr(image, clean, 255):.1f} dB", 0, font)
     pen.text((2 * side + 8, 8), "Energy, step by step", 0, font)
-    sheet.paste(_curve(results[0].trace.energy, side), (2 * side, _CAPTION))
+    sheet.paste(_curve(last.results[0].trace.energy, side), (2 * side, _CAPTION))
     path = path or Path("napari-foe-demo.png")
     with replacing(path) as partial:
         sheet.save(partial, "PNG")
     return path
 
 
-def _curve(energies: NDArray[np.float64], side: int) -> Image.Image:
-    panel = Image.new("L", (side, side), 255)
+def _curve(energies: NDArray[np.float64], side: int) -> Pillow.Image:
+    panel = Pillow.new("L", (side, side), 255)
     pen, font = ImageDraw.Draw(panel), ImageFont.load_default(14)
     near, far = _MARGIN, side - _MARGIN // 2
     across = np.linspace(near, far, len(energies))

@@ -71,7 +71,7 @@ def _settings(options: argparse.Namespace) -> Settings:
     if options.sigma is not None:
         given["noise"] = Noise(positive("--sigma", options.sigma))
     if options.method not in (None, settings.method):
-        settings = replace(settings, solver=None)
+        settings = replace(settings, solver=None, prior=None, linked_axes=Settings.linked_axes)
     settings = replace(settings, **{k: value for k, value in given.items() if value is not None})
     if settings.method == "foe":
         load_model(settings.model)  # one message for a bad model, not one for each file

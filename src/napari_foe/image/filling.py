@@ -1,25 +1,29 @@
 """First guesses for missing pixels."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import distance_transform_edt, gaussian_filter
 
 
-def fill_nearest(image: NDArray[Any], known: NDArray[np.bool_]) -> NDArray[Any]:
+def fill_nearest(image: np.ndarray, known: NDArray[np.bool_]) -> np.ndarray:
     """Return `image` with each pixel that is not `known` set to the nearest one that is."""
     if known.all() or not known.any():
         return image
     nearest = distance_transform_edt(~known, return_distances=False, return_indices=True)
-    filled: NDArray[Any] = image[tuple(nearest)]
-    return filled
+    return np.asarray(image[tuple(nearest)])
 
 
-def fill_smoothly(image: NDArray[Any], known: NDArray[np.bool_]) -> NDArray[Any]:
-    """Return `image` with each pixel that is not `known` set to a mean of the nearest that are."""
+def fill_smoothly(image: np.ndarray, known: NDArray[np.bool_]) -> np.ndarray:
+    """Return `image` with each pixel that is not `known` set to a mean of the nearest that are.
+
+    In a stack, each plane is filled from itself. One with nothing known copies the nearest other.
+    """
     if known.all():
         return image
+    if image.ndim > 2:
+        filled = np.stack([fill_smoothly(*pair) for pair in zip(image, known, strict=True)])
+        has_any = known.reshape(len(known), -1).any(axis=1)
+        return filled if has_any.all() else filled[fill_nearest(np.arange(len(known)), has_any)]
     values = np.where(known, image, 0.0)
     guess = gaussian_filter(fill_nearest(values, known), 5.0, truncate=3)
     for width in (2.5, 1.0):

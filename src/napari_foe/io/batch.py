@@ -11,13 +11,11 @@ from typing import Any
 import numpy as np
 
 from napari_foe._utils.storage import replacing
-from napari_foe.image.source import Source
+from napari_foe.image import Image
 from napari_foe.io import images, ome_zarr, tiff
-from napari_foe.io.picture import Picture
 from napari_foe.io.streaming import Output, fill, write_zarr
-from napari_foe.noise.sampling import guess_channel_axis
-from napari_foe.pipeline.job import Job
 from napari_foe.pipeline.lazy import lazy_result
+from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import KEY, provenance
 from napari_foe.pipeline.settings import Settings
 
@@ -77,27 +75,18 @@ class Conversion:
             raise ValueError(
                 "it is a plate, or a set of images, which only a .zarr output can hold."
             )
-        self._outputs = [self._output(at, each) for at, each in found if isinstance(each, Picture)]
+        self._outputs = [self._output(at, each) for at, each in found if isinstance(each, Image)]
 
-    def _output(self, place: str, picture: Picture) -> Output:
-        data, axes = picture.data, picture.axes
-        if not {"Y", "X"} <= set(axes):
-            raise ValueError(f"its axes, {axes}, do not include a plane YX.")
-        plane: tuple[int, int] | None = axes.index("Y"), axes.index("X")
-        channels = next((axes.index(axis) for axis in "CS" if axis in axes), None)
-        if picture.rgb:
-            data, channels, plane = np.moveaxis(data, axes.index("S"), -1), None, None
-        elif channels is None and axes[0] == "Q":  # nothing says what the axes are
-            channels, plane = self.channel_axis, None
-            channels = guess_channel_axis(Source(data)) if channels is None else channels
-        source = Source(data, None, channels, picture.rgb, plane)
-        job = Job(source, replace(self.settings, dtype=self._dtype(picture)))
-        lazy, facts = lazy_result(job), self.source.stat()
+    def _output(self, place: str, picture: Image) -> Output:
+        if not {"Y", "X"} <= set(picture.axes):
+            raise ValueError(f"its axes, {picture.axes}, do not include a plane YX.")
+        settings = replace(self.settings, dtype=self._dtype(picture))
+        work = Plan(picture.with_axes(self.channel_axis), settings)
+        lazy, facts = lazy_result(work), self.source.stat()
         origin = {"name": self.source.name, "bytes": facts.st_size, "modified": facts.st_mtime}
-        lazy = np.moveaxis(lazy, -1, axes.index("S")) if picture.rgb else lazy
-        return place, picture, lazy, provenance(job) | {"source": origin}
+        return place, work.image, lazy, provenance(work) | {"source": origin}
 
-    def _dtype(self, picture: Picture) -> Any:
+    def _dtype(self, picture: Image) -> Any:
         if self._format not in ("png", "pgm"):
             return self.settings.dtype
         dtype = np.dtype(self.settings.dtype or picture.data.dtype).name

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_foe._utils.storage import PathLike
-from napari_foe.io.picture import Picture
+from napari_foe.image import Image
 
 FORMATS = {".tif": "tiff", ".tiff": "tiff", ".png": "png", ".pgm": "pgm", ".zarr": "zarr"}
 
@@ -30,7 +30,7 @@ def images_in(folder: Path) -> list[Path]:
     return sorted(path for path in paths if path.suffix.lower() in FORMATS)
 
 
-def contents(path: Path) -> list[tuple[str, Picture | dict[str, Any]]]:
+def contents(path: Path) -> list[tuple[str, Image | dict[str, Any]]]:
     """Return each picture in a file with its place; for a plate, also the groups' attributes."""
     kind = format_of(path)
     if kind == "zarr":
@@ -50,7 +50,7 @@ def contents(path: Path) -> list[tuple[str, Picture | dict[str, Any]]]:
     else:
         data = imageio.imread(path, plugin="pillow")
         data = data.astype(np.uint16) if data.dtype == np.int32 else data
-    return [("", Picture(data, "YXS"[: data.ndim], rgb=data.ndim == 3 and data.shape[2] > 2))]
+    return [("", Image(data, "YXS"[: data.ndim], rgb=data.ndim == 3 and data.shape[2] > 2))]
 
 
 def write_small(path: Path, kind: str, data: NDArray[Any]) -> None:
@@ -70,7 +70,7 @@ def read_planes(folder: PathLike) -> Iterator[NDArray[Any]]:
         raise ValueError(f"{folder} must be a folder with images ({', '.join(FORMATS)}) in it.")
     for path in paths:
         for _, picture in contents(path):
-            if isinstance(picture, Picture):
+            if isinstance(picture, Image):
                 data, axes = np.asarray(picture.data), picture.axes
                 if "S" in axes:
                     data = data.take(range(3 if picture.rgb else 1), axes.index("S"))

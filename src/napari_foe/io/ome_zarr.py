@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import zarr
 
-from napari_foe.io.picture import Picture, named_axes
+from napari_foe.image import Image
+from napari_foe.io.units import named_axes
 
 _TYPES = {"T": "time", "C": "channel", "Z": "space", "Y": "space", "X": "space"}
 #: A pyramid is halved until its sides are no longer than this.
@@ -18,11 +19,11 @@ def _attributes(node: Any) -> dict[str, Any]:
     return dict(node.attrs.get("ome", node.attrs))
 
 
-def contents(path: Path, inside: str = "") -> Iterator[tuple[str, Picture | dict[str, Any]]]:
+def contents(path: Path, inside: str = "") -> Iterator[tuple[str, Image | dict[str, Any]]]:
     """Yield each image in a store, and the attributes of each group above one, with their places."""
     node = zarr.open(path / inside, mode="r")
     if isinstance(node, zarr.Array):
-        yield inside, Picture(node, "YX".rjust(node.ndim, "Q"))
+        yield inside, Image(node, "YX".rjust(node.ndim, "Q"))
         return
     attributes = _attributes(node)
     if "multiscales" in attributes:
@@ -47,7 +48,7 @@ def contents(path: Path, inside: str = "") -> Iterator[tuple[str, Picture | dict
         yield from contents(path, f"{inside}/{member['path']}".lstrip("/"))
 
 
-def _picture(group: Any, attributes: dict[str, Any]) -> Picture:
+def _picture(group: Any, attributes: dict[str, Any]) -> Image:
     multiscale = attributes["multiscales"][0]
     finest = multiscale["datasets"][0]
     data = group[finest["path"]]
@@ -60,13 +61,11 @@ def _picture(group: Any, attributes: dict[str, Any]) -> Picture:
         for change in owner.get("coordinateTransformations", []):
             steps = steps * change.get("scale", 1)
             origin = origin * change.get("scale", 1) + change.get("translation", 0)
-    scale = {
-        a: (float(s), axis.get("unit")) for a, s, axis in zip(axes, steps, listed, strict=True)
-    }
+    units = tuple(axis.get("unit") for axis in listed)
     omero = attributes.get("omero", {})
     names = tuple(channel.get("label", "") for channel in omero.get("channels", []))
-    native = {"omero": omero, "origin": dict(zip(axes, origin.tolist(), strict=True))}
-    return Picture(data, axes, scale, names, native={"zarr": native})
+    spacing, native = tuple(steps.tolist()), {"zarr": {"omero": omero}}
+    return Image(data, axes, None, spacing, units, tuple(origin.tolist()), names, native=native)
 
 
 def standard_axes(axes: str) -> tuple[str, list[int]]:
@@ -101,13 +100,13 @@ def require_level(
     )
 
 
-def image_attributes(like: Picture, levels: int) -> dict[str, Any]:
+def image_attributes(like: Image, levels: int) -> dict[str, Any]:
     """Return the attributes that make a group of `levels` arrays an image with this metadata."""
     axes, order = standard_axes(like.axes)
     native = like.native.get("zarr", {})
-    sizes = [like.scale.get(like.axes[index], (1.0, None)) for index in order]
+    sizes = [(like.spacing[index], like.units[index]) for index in order]
     steps = np.array([step for step, _ in sizes], float)
-    origin = np.array([native.get("origin", {}).get(like.axes[index], 0.0) for index in order])
+    origin = np.array([like.origin[index] for index in order])
     datasets = []
     for level in range(levels):
         scaled = steps * np.r_[np.ones(len(axes) - 2), 2**level, 2**level]

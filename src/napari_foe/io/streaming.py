@@ -14,12 +14,12 @@ import numpy as np
 from dask.array.core import slices_from_chunks
 
 from napari_foe._utils.parallel import thread_count
+from napari_foe.image import Image
 from napari_foe.io import ome_zarr
-from napari_foe.io.picture import Picture
 from napari_foe.pipeline.provenance import KEY
 
 #: A picture's place in a store, its metadata, its lazy result and its provenance.
-Output = tuple[str, Picture, Any, dict[str, Any]]
+Output = tuple[str, Image, Any, dict[str, Any]]
 
 _DONE, _PLAN = "finished-blocks.txt", "plan.json"
 

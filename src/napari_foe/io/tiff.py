@@ -8,7 +8,8 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
-from napari_foe.io.picture import UNITS, Picture, named_axes, unit_named
+from napari_foe.image import Image
+from napari_foe.io.units import UNITS, calibration, named_axes, unit_named
 
 _PROVENANCE_TAG = 65010
 _OME_STEPS = {
@@ -23,7 +24,7 @@ _LAYOUT = {"ImageJ", "images", "channels", "slices", "frames", "hyperstack"}
 _IN_MEMORY = 1 << 28
 
 
-def read(path: Path) -> Picture:
+def read(path: Path) -> Image:
     """Return the image in a TIFF file."""
     with tifffile.TiffFile(path) as file:
         if len(file.series) != 1:
@@ -59,7 +60,14 @@ def read(path: Path) -> Picture:
         elif file.is_imagej:
             native["imagej"] = metadata = dict(file.imagej_metadata or {})
             scale = _imagej_scale(page, metadata)
-        return Picture(data, series.axes, scale, names, rgb, native)
+        return Image(
+            data,
+            series.axes,
+            **calibration(series.axes, scale),
+            channel_names=names,
+            rgb=rgb,
+            native=native,
+        )
 
 
 def _is_ramp(page: Any) -> bool:
@@ -98,7 +106,7 @@ def _ome_metadata(xml: str) -> tuple[dict[str, tuple[float, str | None]], tuple[
 
 
 def create(
-    path: Path, like: Picture, dtype: np.dtype[Any], record: dict[str, Any], ome: bool
+    path: Path, like: Image, dtype: np.dtype[Any], record: dict[str, Any], ome: bool
 ) -> NDArray[Any]:
     """Make a TIFF file with the shape and metadata of `like`, and return its pixels to fill in."""
     axes, native = like.axes, like.native
@@ -110,7 +118,7 @@ def create(
     if "imagej" in native and imagej_holds and not ome:
         options["imagej"] = True
         metadata |= {key: value for key, value in native["imagej"].items() if key not in _LAYOUT}
-    elif ome or ("tiff" not in native and like.scale) or native.keys() & {"ome", "imagej"}:
+    elif ome or ("tiff" not in native and any(like.units)) or native.keys() & {"ome", "imagej"}:
         options["ome"] = True
         metadata = _ome_fields(like)
     stamp = (_PROVENANCE_TAG, "s", 0, json.dumps(record), True)
@@ -119,9 +127,9 @@ def create(
     )
 
 
-def _ome_fields(picture: Picture) -> dict[str, Any]:
+def _ome_fields(picture: Image) -> dict[str, Any]:
     fields: dict[str, Any] = {"axes": named_axes(picture.axes)}
-    for axis, (step, unit) in picture.scale.items():
+    for axis, step, unit in zip(picture.axes, picture.spacing, picture.units, strict=True):
         if axis in _OME_STEPS and unit in UNITS:
             fields |= {_OME_STEPS[axis]: step, f"{_OME_STEPS[axis]}Unit": UNITS[unit][0]}
     if picture.channel_names:

@@ -9,33 +9,32 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_foe.image.source import Source, Window
+from napari_foe.image import Image, Window
 from napari_foe.noise.colour import OPPONENT
 from napari_foe.noise.estimation import estimate
 from napari_foe.noise.model import Noise
 
 _PLANES, _MOST_TRIES = 5, 64
 _PIXELS = 400_000
-_MOST_CHANNELS = 6
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
-def find_noise(source: Source, region: Window) -> tuple[Noise, ...]:
+def find_noise(image: Image, region: Window) -> tuple[Noise, ...]:
     """Return each channel's noise, from the planes that `region` touches. Others get none."""
-    if source.rgb:
-        return _colour_noise(_sample(source, region))
-    if (axis := source.channel_axis) is None:
-        return (_grey_noise(source, region),)
+    if image.rgb:
+        return _colour_noise(_sample(image, region))
+    if (axis := image.channel_axis) is None:
+        return (_grey_noise(image, region),)
     return tuple(
-        _grey_noise(source, (*region[:axis], slice(channel, channel + 1), *region[axis + 1 :]))
+        _grey_noise(image, (*region[:axis], slice(channel, channel + 1), *region[axis + 1 :]))
         if region[axis].start <= channel < region[axis].stop
         else Noise(0.0)
-        for channel in range(source.channels)
+        for channel in range(image.channels)
     )
 
 
-def _grey_noise(source: Source, region: Window) -> Noise:
-    return estimate([window[..., 0] for window in _sample(source, region)])
+def _grey_noise(image: Image, region: Window) -> Noise:
+    return estimate([window[..., 0] for window in _sample(image, region)])
 
 
 def _colour_noise(sample: list[NDArray[Any]]) -> tuple[Noise, ...]:
@@ -51,18 +50,18 @@ def _colour_noise(sample: list[NDArray[Any]]) -> tuple[Noise, ...]:
     return tuple(replace(noise, colour_correlation=shared) for noise in noises)
 
 
-def _sample(source: Source, region: Window) -> list[NDArray[Any]]:
+def _sample(image: Image, region: Window) -> list[NDArray[Any]]:
     """Read windows from a few planes spread through `region`, passing over blank ones."""
-    sides = [region[axis].stop - region[axis].start for axis in source.stack_axes]
+    sides = [region[axis].stop - region[axis].start for axis in image.stack_axes]
     count = math.prod(sides)
-    height, width = (source.shape[axis] for axis in source.axes)
+    height, width = (image.shape[axis] for axis in image.plane)
     wanted = min(count, max(_PLANES, min(20_000 // (height * width), _MOST_TRIES)))
     order = dict.fromkeys(int((0.5 + n * _GOLDEN) % 1 * count) for n in range(4 * _MOST_TRIES))
     sample, used = [], 0
     for number in islice(order, _MOST_TRIES):
-        plane = source.plane_at(region, np.unravel_index(number, sides) if sides else ())
+        plane = image.plane_at(region, np.unravel_index(number, sides) if sides else ())
         windows = [
-            source.read(source.within(plane, rows, columns))[..., :3]
+            image.read(image.within(plane, rows, columns))
             for rows, columns in _windows(height, width, _PIXELS // wanted)
         ]
         if varied := [window for window in windows if _varies(window)]:
@@ -91,17 +90,3 @@ def _windows(height: int, width: int, pixels: int) -> Iterator[tuple[slice, slic
         top = int((row + 0.5) * height / down - rows / 2)
         left = int((column + 0.5) * width / across - columns / 2)
         yield slice(top, top + rows), slice(left, left + columns)
-
-
-def guess_channel_axis(source: Source) -> int | None:
-    """Return a short axis along which the noise clearly changes, in an image that names none.
-
-    Without this, channels that were saved as a plain stack would share one estimate.
-    """
-    for axis in source.stack_axes if source.channel_axis is None else ():
-        if 1 < source.shape[axis] <= _MOST_CHANNELS:
-            split = source.with_channel_axis(axis)
-            sigmas = [noise.sigma for noise in find_noise(split, split.region()) if noise.sigma]
-            if sigmas and max(sigmas) > 1.25 * min(sigmas):
-                return axis
-    return None

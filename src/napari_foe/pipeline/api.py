@@ -1,5 +1,6 @@
 """The two functions that most scripts need."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,11 +10,12 @@ from numpy.typing import DTypeLike
 from napari_foe._utils.checks import positive
 from napari_foe._utils.storage import PathLike
 from napari_foe.experts.model import Model
-from napari_foe.image.source import Source, is_dask
+from napari_foe.image import Image
+from napari_foe.image.arrays import is_dask
 from napari_foe.noise.model import Noise
 from napari_foe.noise.sampling import find_noise
 from napari_foe.pairwise.priors import Prior
-from napari_foe.pipeline.job import Job
+from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.settings import Settings
 from napari_foe.solving import Solver
 
@@ -35,6 +37,9 @@ def denoise(
     region: tuple[slice, ...] | None = None,
     prior: Prior | None = None,
     solver: Solver | None = None,
+    linked_axes: str | Sequence[int] = Settings.linked_axes,
+    hot_pixels: str = Settings.hot_pixels,
+    stripes: str | None = None,
 ) -> Any:
     """Return `image` denoised, in its own shape and units. A Dask array gives a lazy one.
 
@@ -80,14 +85,18 @@ def denoise(
         values = np.asarray(sigma, object)
         noises = [Noise(positive("sigma", value)) for value in values.ravel()]
         noise = noises if values.ndim else noises[0]
-    settings = Settings(method, model, strength, noise, prior, solver, tile, dtype)
-    source = _checked(Source(image, mask, channel_axis, rgb, axes))
-    job = Job(source, settings, region)
+    settings = Settings(
+        method, model, strength, noise, prior, solver, tile, dtype, linked_axes, hot_pixels, stripes
+    )
+    source = _checked(Image.of(image, mask, channel_axis, rgb, axes))
+    plan = Plan(source, settings, region)
+    if plan.noise_found and plan.unchanged and source.mask is None:
+        warnings.warn(plan.unchanged, stacklevel=2)
     if is_dask(source.data):
         from napari_foe.pipeline.lazy import lazy_result
 
-        return lazy_result(job)
-    return job.run()
+        return lazy_result(plan)
+    return plan.run()
 
 
 def estimate_noise(
@@ -102,12 +111,12 @@ def estimate_noise(
 
     It reads a sample of at most a few planes. The arguments are those of `denoise`.
     """
-    source = _checked(Source(image, mask, channel_axis, rgb, axes))
+    source = _checked(Image.of(image, mask, channel_axis, rgb, axes))
     noises = find_noise(source, source.region())
     return noises[0] if source.channel_axis is None else noises
 
 
-def _checked(source: Source) -> Source:
+def _checked(source: Image) -> Image:
     """Refuse an image of one plane in which nothing is known."""
     alone = all(source.shape[axis] == 1 for axis in source.stack_axes)
     if alone and isinstance(source.data, np.ndarray):

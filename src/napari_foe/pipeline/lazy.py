@@ -1,76 +1,80 @@
-"""A job as a lazy Dask array, with the same tiles and so the same result."""
+"""A plan as a lazy Dask array. Its chunks are the plan's blocks, so the result is the same."""
 
-import math
+import threading
 import uuid
-from dataclasses import replace
+from contextlib import nullcontext
 from itertools import product
-from typing import Any
 
 import dask.array as da
 import numpy as np
-from dask.array.core import normalize_chunks, slices_from_chunks
-from numpy.typing import NDArray
 
 from napari_foe._utils.parallel import thread_count, threads
-from napari_foe.experts.model_files import load_model
-from napari_foe.image.source import WHOLE_PLANE, Source, is_dask
-from napari_foe.pipeline.job import Job, tile_edges
-from napari_foe.pipeline.settings import Settings
+from napari_foe.image import Image
+from napari_foe.image.arrays import Array, is_dask
+from napari_foe.pipeline.blocks import Blocks
+from napari_foe.pipeline.plan import Plan
+
+#: Dask starts a task on each of its threads. Of large blocks, a process solves only one at a time.
+_LARGE_BLOCK = threading.Lock()
 
 
-def lazy_result(job: Job) -> Any:
-    """Return the result of `job` in blocks of one plane, or of one tile where planes are huge."""
-    source, everything = job.source, job.source.region()
-    chunks: list[Any] = [1 if axis in source.stack_axes else -1 for axis in range(len(everything))]
-    depth = dict.fromkeys(range(len(everything)), 0)
-    settings = job.settings
-    if math.prod(source.shape[axis] for axis in source.axes) > WHOLE_PLANE:
-        for axis in source.axes:
-            edges = tile_edges(everything[axis], max(job.tile, 4 * job.method.overlap))
-            chunks[axis] = tuple(np.diff(edges).tolist())
-            depth[axis] = job.method.overlap if len(edges) > 2 else 0
-        settings = replace(settings, tile=max(source.shape))
-    if settings.method == "foe":  # a worker may not have the model's file
-        settings = replace(settings, model=load_model(settings.model))
-    arrays = [_in_blocks(a, tuple(chunks)) for a in (source.data, source.mask) if a is not None]
-    if any(depth.values()):
-        arrays = [da.overlap.overlap(array, depth, "none") for array in arrays]
-    result = da.map_blocks(
-        _denoise_block,
-        *arrays,
-        meta=np.empty((0,) * len(everything), job.dtype),
-        settings=settings,
-        meaning=(source.channel_axis, source.rgb, source.axes),
-        alone=arrays[0].npartitions == 1,
+def lazy_result(plan: Plan) -> da.Array:
+    """Return the result of `plan`, without reading any more of its image."""
+    image, blocks = plan.image, plan.blocks
+    task = _Task(plan)
+    inputs = [image.data] if task.reader is None else []
+    inputs += [] if image.mask is None else [image.mask]
+    chunks = [
+        tuple(cut.kept.stop - cut.kept.start for cut in blocks.cuts(axis))
+        for axis in range(len(plan.shape))
+    ]
+    return da.map_blocks(
+        task,
+        *(_with_halos(array, blocks) for array in inputs),
+        chunks=tuple(chunks),
+        dtype=plan.dtype,
+        meta=np.empty((0,) * len(chunks), plan.dtype),
     )
-    return da.overlap.trim_internal(result, depth, "none")[job.region]
 
 
-def _in_blocks(array: Any, chunks: tuple[Any, ...]) -> Any:
-    if is_dask(array):
-        return array.rechunk(chunks)
-    if not isinstance(array, np.ndarray):
-        return da.from_array(
-            array, chunks, name=False, meta=np.empty((0,) * len(chunks), array.dtype)
-        )
-    # `from_array` would copy it, and it may be a memory map of more than fits.
-    name, sizes = f"image-{uuid.uuid4().hex}", normalize_chunks(chunks, array.shape)
-    keys = product([name], *(range(len(axis)) for axis in sizes))
-    views = (array[window] for window in slices_from_chunks(sizes))
-    return da.Array(dict(zip(keys, views, strict=True)), name, sizes, dtype=array.dtype)
+class _Task:
+    """Solves any one block. Dask hands it the pixels, unless it can read them from a store."""
+
+    __name__ = "denoise"
+
+    def __init__(self, plan: Plan) -> None:
+        image = plan.image
+        stored = not (is_dask(image.data) or isinstance(image.data, np.ndarray))
+        self.reader = image.reader if stored else None
+        self._plan, self._axes, self._rgb = plan.without_image(), image.axes, image.rgb
+        self._token = uuid.uuid4().hex
+
+    def __dask_tokenize__(self) -> str:
+        return self._token
+
+    def __call__(self, *arrays: np.ndarray, block_id: tuple[int, ...] = ()) -> np.ndarray:
+        plan, block = self._plan, self._plan.blocks.at(block_id)
+        with _LARGE_BLOCK if plan.one_at_a_time else nullcontext():
+            data, *mask = (self.reader.read(block.outer), *arrays) if self.reader else arrays
+            part = Image(np.asarray(data), self._axes, mask[0] if mask else None, rgb=self._rgb)
+            with threads(thread_count() if plan.one_at_a_time or len(plan.blocks) == 1 else 1):
+                return plan.solve(block, part)
 
 
-def _denoise_block(
-    block: NDArray[Any],
-    mask: NDArray[Any] | None = None,
-    *,
-    settings: Settings,
-    meaning: tuple[Any, ...],
-    alone: bool,
-    block_id: tuple[int, ...] = (),
-) -> NDArray[Any]:
-    source = Source(block, mask, *meaning)
-    if source.channel_axis is not None and not source.rgb and isinstance(settings.noise, tuple):
-        settings = replace(settings, noise=settings.noise[block_id[source.channel_axis]])
-    with threads(thread_count() if alone else 1):  # Dask runs several blocks at once
-        return Job(source, settings).run()
+def _with_halos(array: Array, blocks: Blocks) -> da.Array:
+    """Return a Dask array with a chunk for each block, which holds the block and its halo."""
+    spans = [[cut.outer for cut in blocks.cuts(axis)] for axis in range(len(array.shape))]
+    sizes = tuple(tuple(span.stop - span.start for span in along) for along in spans)
+    if isinstance(array, np.ndarray):
+        # `from_array` would copy it, and it may be a memory map of more than fits.
+        name = f"image-{uuid.uuid4().hex}"
+        keys = product([name], *map(range, blocks.counts))
+        views = (array[window] for window in product(*spans))
+        return da.Array(dict(zip(keys, views, strict=True)), name, sizes, dtype=array.dtype)
+    lazy = array[tuple(slice(along[0].start, along[-1].stop) for along in spans)]
+    for axis, along in enumerate(spans):
+        if sum(sizes[axis]) > lazy.shape[axis]:  # the blocks overlap
+            first, before = along[0].start, (slice(None),) * axis
+            pieces = [lazy[*before, span.start - first : span.stop - first] for span in along]
+            lazy = da.concatenate(pieces, axis)
+    return lazy.rechunk(sizes)

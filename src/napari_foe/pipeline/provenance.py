@@ -2,36 +2,48 @@
 
 import hashlib
 import json
+from dataclasses import asdict
 from typing import Any
 
 from napari_foe import __version__
 from napari_foe.experts.model_files import load_model, model_fields
-from napari_foe.pipeline.job import Job
+from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.settings import Settings
 
 #: The key under which layers and files keep the record.
 KEY = "napari_foe"
+#: What release 0.1.0 did, whose records lack these settings.
+_BEFORE_LINKING = {"linked_axes": [], "hot_pixels": "keep", "stripes": None}
 
 
-def provenance(job: Job) -> dict[str, Any]:
-    """Return the version, the settings with the noise that was found, and the part that was used."""
-    source = job.source
-    record = {"version": __version__, **job.settings.record()}
-    if job.settings.method == "foe":
-        numbers = json.dumps(model_fields(load_model(job.settings.model)))
+def provenance(plan: Plan) -> dict[str, Any]:
+    """Return the version, the settings as they were resolved, and the part that was used.
+
+    The record is the same before and after the work, so that it can identify a result.
+    """
+    image = plan.image
+    record = {"version": __version__, **plan.settings.record()}
+    if plan.settings.method == "foe":
+        numbers = json.dumps(model_fields(load_model(plan.settings.model)))
         record["model_sha256"] = hashlib.sha256(numbers.encode()).hexdigest()
     return record | {
-        "axes": list(source.axes),
-        "channel_axis": None if source.rgb else source.channel_axis,
-        "rgb": source.rgb,
-        "region": [[span.start, span.stop] for span in job.region],
-        "shape": list(source.shape),
+        "noise_source": "found" if plan.noise_found else "given",
+        "solvers": [
+            {"type": type(method.solver).__name__, **asdict(method.solver)}
+            for method in plan.methods.values()
+        ],
+        "axes": list(image.plane),
+        "channel_axis": None if image.rgb else image.channel_axis,
+        "rgb": image.rgb,
+        "region": [[span.start, span.stop] for span in plan.region],
+        "shape": list(image.shape),
     }
 
 
 def as_python(record: dict[str, Any], image: str, mask: str | None = None) -> str:
     """Return a script that repeats `record` on the Python expressions `image` and `mask`."""
     defaults = Settings().record()
+    record = _BEFORE_LINKING | record
     arguments = {
         name: _literal(name, record[name])
         for name, default in defaults.items()

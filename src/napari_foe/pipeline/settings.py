@@ -1,5 +1,6 @@
 """Every choice that `denoise` offers, with its default, and the file that keeps them."""
 
+import numbers
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
@@ -23,8 +24,10 @@ from napari_foe.solving.catalogue import SOLVERS, solver_class
 
 PROBLEMS = {"foe": FoEProblem, "split-moves": PairwiseProblem}
 SMALLEST_TILE = 8
+HOT_PIXELS = ("mend", "keep")
+STRIPES = ("rows", "columns", "both")
 
-_VERSION = 1
+_VERSION = 2
 _PRIOR_TYPES = {type(prior).__name__: type(prior) for prior in PRIORS.values()}
 
 
@@ -43,6 +46,9 @@ class Settings:
     solver: Solver | None = None
     tile: int | None = None
     dtype: DTypeLike | None = None
+    linked_axes: str | Sequence[int] = "auto"
+    hot_pixels: str = "mend"
+    stripes: str | None = None
 
     def __post_init__(self) -> None:
         one_of("method", self.method, PROBLEMS)
@@ -52,6 +58,10 @@ class Settings:
             raise TypeError(f"model must be a name, a path or a Model, not {self.model!r}.")
         if not (self.prior is None or isinstance(self.prior, Prior)):
             raise TypeError(f"prior must be one of {', '.join(_PRIOR_TYPES)}, not {self.prior!r}.")
+        if self.prior is not None and self.method == "foe":
+            raise ValueError(
+                'prior is for method="split-moves". The prior of method="foe" is its model.'
+            )
         if self.solver is not None and not (
             isinstance(self.solver, Solver) and self.solver.solves is PROBLEMS[self.method]
         ):
@@ -61,6 +71,14 @@ class Settings:
         )
         if self.tile is not None:
             vars(self)["tile"] = whole_number("tile", self.tile, least=SMALLEST_TILE)
+        one_of("hot_pixels", self.hot_pixels, HOT_PIXELS)
+        if self.stripes is not None:
+            one_of("stripes", self.stripes, STRIPES)
+        vars(self)["linked_axes"] = linked = _linked_axes(self.linked_axes)
+        if self.method == "split-moves" and linked not in ("auto", ()):
+            raise ValueError(
+                f'Split moves work plane by plane. Leave out linked_axes={linked}, or use method="foe".'
+            )
 
     def arguments(self) -> dict[str, Any]:
         """Return the settings as keyword arguments for `denoise`."""
@@ -77,6 +95,8 @@ class Settings:
             record["noise"] = [asdict(noise) for noise in self.noise]
         elif self.noise is not None:
             record["noise"] = asdict(self.noise)
+        if not isinstance(self.linked_axes, str):
+            record["linked_axes"] = list(self.linked_axes)
         for name in ("prior", "solver"):
             if record[name] is not None:
                 record[name] = {"type": type(record[name]).__name__, **asdict(record[name])}
@@ -125,6 +145,18 @@ def _noises(noise: Any) -> Noise | tuple[Noise, ...] | None:
         f"noise must come from estimate_noise(), or be a Noise, or one for each channel, not "
         f"{noise!r}. For a plain number, use sigma."
     )
+
+
+def _linked_axes(axes: object) -> str | tuple[int, ...]:
+    if isinstance(axes, str) and axes == "auto":
+        return axes
+    if isinstance(axes, numbers.Integral):
+        axes = [axes]
+    if not isinstance(axes, list | tuple | range):
+        raise TypeError(
+            f'linked_axes must be "auto", axes such as (0,), or () for none, not {axes!r}.'
+        )
+    return tuple(whole_number("linked_axes", axis, least=-64, most=63) for axis in axes)
 
 
 def _dtype(dtype: Any) -> str | None:

@@ -11,7 +11,7 @@ import numpy as np
 from napari.utils.transforms import CompositeAffine
 from numpy.typing import NDArray
 
-from napari_foe.image.source import Window
+from napari_foe.image import Window
 from napari_foe.pipeline.provenance import KEY
 
 _PLACEMENT = ("scale", "rotate", "shear", "units", "axis_labels")

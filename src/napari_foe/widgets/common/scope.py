@@ -1,14 +1,13 @@
 """Which pixels of a layer the user means, read from the viewer without touching any pixel."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from napari_foe.image.source import Source, Window, as_array, is_dask
-from napari_foe.io.picture import Picture, named_axes, unit_named
-from napari_foe.pipeline.job import Job
+from napari_foe.image import Image, Window
+from napari_foe.image.arrays import as_array, is_dask
+from napari_foe.io.units import unit_named
 
 WHOLE, PLANE, VISIBLE, RECTANGLE = "Whole layer", "Current plane", "Visible region", "Rectangle"
 #: A channel axis that is to be found from the layer's labels, or else from its noise.
@@ -19,44 +18,38 @@ AUTOMATIC = "automatic"
 class Selection:
     """A part of a layer's full-resolution data."""
 
+    #: The layer's own array, and the image in it.
     data: Any
-    rgb: bool
-    axes: tuple[int, int]
-    channel_axis: int | str | None
+    image: Image
+    guess_channels: bool
     region: Window
     #: The index of the viewed plane, on every axis of the layer.
     point: tuple[int, ...]
     #: Labels data that is not 0 at the pixels to fill in, or None.
     marks: Any = None
 
-    def source(self) -> Source:
-        """Return the source. This may read `marks`, so it belongs in a worker."""
-        axis = None if isinstance(self.channel_axis, str) else self.channel_axis
+    def masked(self) -> Image:
+        """Return the image with its mask. This may read `marks`, so it belongs in a worker."""
         marks = None if self.marks is None else as_array("mask", self.marks)
         mask = None if marks is None else (marks if is_dask(marks) else np.asarray(marks)) == 0
-        return Source(self.data, mask, None if self.rgb else axis, self.rgb, self.axes)
+        return self.image.with_mask(mask)
 
     def matches(self, other: "Selection") -> bool:
         """Return whether `other` selects from the same arrays in the same way."""
         same = self.data is other.data and self.marks is other.marks
-        return same and replace(self, data=0, marks=0) == replace(other, data=0, marks=0)
+        ways = [(s.image.axes, s.guess_channels, s.region, s.point) for s in (self, other)]
+        return same and ways[0] == ways[1]
 
-    def viewed(self, source: Source) -> Window:
+    def viewed(self) -> Window:
         """Return the region's part of the viewed plane."""
-        region = source.region(self.region)
-        place = [self.point[axis] - region[axis].start for axis in source.stack_axes]
-        return source.plane_at(region, place)
+        image, region = self.image, self.image.region(self.region)
+        place = [self.point[axis] - region[axis].start for axis in image.stack_axes]
+        return image.plane_at(region, place)
 
 
 def full_data(layer: Any) -> Any:
     """Return a layer's finest level. A pyramid taken as an array would give its coarsest."""
     return layer.data[0] if layer.multiscale else layer.data
-
-
-def axis_names(layer: Any) -> list[str]:
-    """Return the lower-case name of each of a layer's axes."""
-    names = getattr(full_data(layer), "dims", layer.axis_labels)
-    return [str(name).lower() for name in names[: layer.ndim]]
 
 
 def select(
@@ -80,15 +73,15 @@ def select(
         start[plane], stop[plane] = np.clip(corners, 0, shape)[:, plane]
         if (start >= stop).any():
             raise ValueError(f"The {scope.lower()} holds no pixel of the image.")
-    if channel_axis == AUTOMATIC:
-        names = enumerate(axis_names(layer))
-        named = (a for a, name in names if name in ("c", "ch", "channel", "channels"))
-        channel_axis = next((axis for axis in named if axis not in plane), AUTOMATIC)
+    given = None if isinstance(channel_axis, str) or layer.rgb else channel_axis
+    image = Image.of(data, None, given, layer.rgb, plane, layer.axis_labels)
+    if channel_axis is None:
+        image = replace(image, axes=image.axes.replace("C", "Q"))
+    units = tuple(unit_named(str(unit)) for unit in layer.units)
     return Selection(
         data,
-        layer.rgb,
-        (first, second),
-        channel_axis,
+        replace(image, spacing=tuple(map(float, layer.scale)), units=units),
+        channel_axis == AUTOMATIC,
         tuple(map(slice, start.tolist(), stop.tolist())),
         tuple(point.tolist()),
         None if marks is None else full_data(marks),
@@ -119,20 +112,3 @@ def middle(window: Window, axes: tuple[int, int], side: int) -> Window:
         first = spans[axis].start + max((spans[axis].stop - spans[axis].start - side) // 2, 0)
         spans[axis] = slice(first, min(first + side, spans[axis].stop))
     return tuple(spans)
-
-
-def describer(layer: Any) -> Callable[[Job], Picture]:
-    """Return what a file should say of `layer`, once a job has settled the meaning of its axes."""
-    names = [{"t": "T", "time": "T", "z": "Z"}.get(name, "Q") for name in axis_names(layer)]
-    sizes = list(zip(map(float, layer.scale), map(unit_named, map(str, layer.units)), strict=True))
-
-    def describe(job: Job) -> Picture:
-        source = job.source
-        letters = {source.channel_axis: "C", source.axes[0]: "Y", source.axes[1]: "X"}
-        axes = "".join(
-            letters.get(axis, name) for axis, name in enumerate(names + ["C"] * source.rgb)
-        )
-        axes = named_axes(axes)
-        return Picture(source.data, axes, dict(zip(axes, sizes, strict=False)))
-
-    return describe

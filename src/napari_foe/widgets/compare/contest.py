@@ -10,9 +10,9 @@ from napari_foe.experts.calibration import in_sigma_units
 from napari_foe.experts.model_files import load_model
 from napari_foe.experts.problem import FoEProblem
 from napari_foe.noise.estimation import estimate
+from napari_foe.operators.observation import Posed
 from napari_foe.pairwise.calibration import PRIORS, prior_in_labels
 from napari_foe.pairwise.problem import PairwiseProblem
-from napari_foe.pipeline.methods import Posed
 
 #: The name of the Fields of Experts energy, beside those of the pairwise `PRIORS`.
 EXPERTS = "foe"

@@ -15,14 +15,15 @@ from napari.layers import Image, Labels
 from qtpy.QtWidgets import QGridLayout
 
 from napari_foe import __version__
+from napari_foe import image as images
 from napari_foe._utils.checks import positive
 from napari_foe._utils.storage import PathLike
 from napari_foe.experts.model_files import MODEL_NAMES
 from napari_foe.experts.problem import FoEProblem
-from napari_foe.image.source import Source, shape_of
+from napari_foe.image import shape_of
 from napari_foe.noise import quality
+from napari_foe.operators.observation import Posed
 from napari_foe.pairwise.calibration import PRIORS
-from napari_foe.pipeline.methods import Posed
 from napari_foe.solving import Result, Solver, iterate, minimize
 from napari_foe.solving.catalogue import SOLVERS, variants
 from napari_foe.widgets.common import controls, scope
@@ -132,7 +133,7 @@ class CompareWidget(SolverWidget):
         self, contest: Contest, selection: scope.Selection, clean: Any,
         outputs: dict[str, Output], limit: float, run: Run,
     ) -> Work:  # fmt: skip
-        source, region = selection.source(), selection.region
+        source, region = selection.masked(), selection.region
         plane = source.read(region)[..., 0]
         shape = shape_of(region)
         rehearsal = contest.pose(np.arange(36.0).reshape(6, 6) ** 2 % 17)
@@ -164,7 +165,7 @@ class CompareWidget(SolverWidget):
                     yield Call(opening, wait=True)
                 yield Call(partial(self._plot, label, result))
                 if result.status != "running" or time.perf_counter() > due:
-                    image = race.posed.plane(result.image)
+                    image = race.posed.solution(result.image)
                     row = Row(
                         label, result.energy, result.seconds, race.score(image), result.status
                     )
@@ -201,11 +202,11 @@ class CompareWidget(SolverWidget):
                 save(path)
 
 
-def _scorer(clean: Any, source: Source, region: Any) -> Callable[[Any], float]:
+def _scorer(clean: Any, source: images.Image, region: Any) -> Callable[[Any], float]:
     """Return the function from an image to its PSNR."""
     if clean is None:
         return lambda _: math.nan
     if tuple(clean.shape) != source.shape:
         raise ValueError(f"The clean layer must have the shape {source.shape}, not {clean.shape}.")
-    truth = Source(clean, axes=source.axes).read(region)[..., 0]
+    truth = images.Image.of(clean, plane=source.plane).read(region)[..., 0]
     return partial(quality.psnr, clean=truth, peak=quality.peak_of(truth, clean.dtype))

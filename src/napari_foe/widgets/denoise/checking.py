@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from magicgui.widgets import CheckBox, ComboBox
 
-from napari_foe.image.source import Source, Window, shape_of
+from napari_foe.image import Image, Window, relative, shape_of
 from napari_foe.noise import quality
-from napari_foe.pipeline.job import Job
+from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import KEY
 from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.outputs import Output, Outputs
@@ -22,11 +22,11 @@ _CHECKED_SIDE = 1024
 
 @dataclass(frozen=True)
 class Outcome:
-    """A run's layers, its job, and the plane that was in view."""
+    """A run's layers, its plan, and the plane that was in view."""
 
     source: Any
     layer: Any
-    job: Job
+    plan: Plan
     viewed: Window
     #: The Labels layer that marked missing pixels, or None.
     marks: Any
@@ -76,24 +76,24 @@ class CheckPanel:
     def _work(
         self, outcome: Outcome, data: Any, clean: Any, residual: Output | None, _: Run
     ) -> Work:
-        job, source = outcome.job, outcome.job.source
-        window = middle(outcome.viewed, source.axes, _CHECKED_SIDE)
-        noisy = source.read(window)[..., :3]
-        denoised = _read(data, source, _relative(window, job.region))
+        plan, source = outcome.plan, outcome.plan.image
+        window = middle(outcome.viewed, source.plane, _CHECKED_SIDE)
+        noisy = source.read(window)
+        denoised = _read(data, source, relative(window, plan.region))
         colour = min(1, noisy.shape[2] - 1)
-        noise = job.noises_of(window)[colour]
+        noise = plan.noises_of(window)[colour]
         verdict = quality.describe_residual(noisy[..., colour], denoised[..., colour], noise)
         yield Call(partial(setattr, self.verdict, "value", verdict))
         scores = "" if clean is None else _scores(noisy, denoised, clean, source, window)
         yield Call(partial(setattr, self.scores, "value", scores))
         if residual is not None:
-            region = job.region if isinstance(data, np.ndarray) else window
+            region = plan.region if isinstance(data, np.ndarray) else window
             difference = np.empty(shape_of(region), np.float32)
             for plane in source.planes(region):
-                kept = np.asarray(data[_relative(plane, job.region)], np.float64)
+                kept = _read(data, source, relative(plane, plan.region))
                 with np.errstate(over="ignore"):
-                    removed = np.nan_to_num(source.read(plane).reshape(kept.shape) - kept)
-                    difference[_relative(plane, region)] = removed
+                    removed = np.nan_to_num(source.read(plane) - kept)
+                    source.arranged(difference[relative(plane, region)])[...] = removed
                 yield None
             reach = 3 * noise.sigma or 1.0
             shown = np.ascontiguousarray(difference[..., :3]) if source.rgb else difference
@@ -103,19 +103,14 @@ class CheckPanel:
 def shows_through(outcome: Outcome) -> bool:
     """Return whether the source would add to a result that covers all of it."""
     blends = outcome.source.blending in ("additive", "minimum")
-    return blends and outcome.job.shape == outcome.job.source.shape
+    return blends and outcome.plan.shape == outcome.plan.image.shape
 
 
-def _relative(window: Window, region: Window) -> Window:
-    pairs = zip(window, region, strict=True)
-    return tuple(slice(span.start - of.start, span.stop - of.start) for span, of in pairs)
+def _read(data: Any, like: Image, window: Window) -> Any:
+    return Image.of(data, rgb=like.rgb, plane=like.plane).read(window)
 
 
-def _read(data: Any, like: Source, window: Window) -> Any:
-    return Source(data, rgb=like.rgb, axes=like.axes).read(window)[..., :3]
-
-
-def _scores(noisy: Any, denoised: Any, clean: Any, source: Source, window: Window) -> str:
+def _scores(noisy: Any, denoised: Any, clean: Any, source: Image, window: Window) -> str:
     if tuple(clean.shape) != source.shape:
         return f"The clean layer must have the image's shape {source.shape}, not {clean.shape}."
     truth = _read(clean, source, window)

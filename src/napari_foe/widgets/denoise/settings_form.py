@@ -12,7 +12,7 @@ from napari_foe.experts.model import Model
 from napari_foe.experts.model_files import MODEL_NAMES
 from napari_foe.noise.model import Noise
 from napari_foe.pairwise.calibration import PRIORS
-from napari_foe.pipeline.job import TILE
+from napari_foe.pipeline.blocks import TILE
 from napari_foe.pipeline.settings import PROBLEMS, Settings
 from napari_foe.solving.catalogue import variants
 from napari_foe.widgets.common import controls

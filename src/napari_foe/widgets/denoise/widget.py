@@ -13,7 +13,8 @@ from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QApplication
 
 from napari_foe._utils.storage import PathLike
-from napari_foe.pipeline.job import TILE, Job
+from napari_foe.pipeline.blocks import TILE
+from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import KEY, as_python
 from napari_foe.pipeline.settings import Settings
 from napari_foe.widgets.common import controls, scope
@@ -112,24 +113,24 @@ class DenoisingWidget(SolverWidget):
         )
         estimating = self._previewing and settings.noise is None
         if self._previewing:
-            region = scope.middle(selection.region, selection.axes, TILE)
+            region = scope.middle(selection.region, selection.image.plane, TILE)
             selection = replace(selection, region=region)
             settings = replace(
                 settings, noise=settings.noise or self._previewed.noise_of(selection)
             )
         output = self._outputs.of(layer, suffix)
 
-        def opened(job: Job, data: Any, record: dict[str, Any], reuse: bool) -> None:
+        def opened(plan: Plan, data: Any, record: dict[str, Any], reuse: bool) -> None:
             names = {"layer": layer.name, "mask_layer": None if marks is None else marks.name}
-            output.open(data, job.region, record | names | {"complete": False}, reuse)
+            output.open(data, plan.region, record | names | {"complete": False}, reuse)
             self._writing = [output]
             if estimating:
-                self._previewed = _Previewed(selection, job.settings.noise)
-            outcome = Outcome(layer, output.layer, job, selection.viewed(job.source), marks)
+                self._previewed = _Previewed(selection, plan.settings.noise)
+            outcome = Outcome(layer, output.layer, plan, selection.viewed(), marks)
             self.checks.outcome = outcome
             if shows_through(outcome) and not self._previewing:
                 layer.visible = False
-            self.found.value = "\n".join(map(str, dict.fromkeys(job.noises_of(outcome.viewed))))
+            self.found.value = "\n".join(map(str, dict.fromkeys(plan.noises_of(outcome.viewed))))
 
         self.checks.forget()
         self.plot.clear()
@@ -171,7 +172,7 @@ class DenoisingWidget(SolverWidget):
                 raise ValueError(f"{target} exists. Choose a new name.")
             self._previewing = False
             live = self._live(layer, scope.WHOLE, f"{self._suffix} (OME-Zarr)")
-            return partial(live.to_zarr, target, scope.describer(layer))
+            return partial(live.to_zarr, target)
 
         self._attempt(begin)
 

@@ -1,6 +1,5 @@
-"""An image from a file, with what must be kept about it."""
+"""Units and axes as files name them."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
 #: Units by their OME-Zarr names, with their OME-TIFF symbols first and ImageJ's spellings after.
@@ -33,16 +32,7 @@ def named_axes(axes: str) -> str:
     return axes
 
 
-@dataclass(frozen=True)
-class Picture:
-    """Pixels, perhaps lazy, and their meaning."""
-
-    data: Any
-    #: A letter an axis, as in tifffile: T, C, Z, Y, X, S for colours, and others for the unknown.
-    axes: str
-    #: The step along an axis, and its unit, by the axis's letter.
-    scale: dict[str, tuple[float, str | None]] = field(default_factory=dict)
-    channel_names: tuple[str, ...] = ()
-    rgb: bool = False
-    #: What a file of the same format takes over as it is, by format.
-    native: dict[str, Any] = field(default_factory=dict)
+def calibration(axes: str, scale: dict[str, tuple[float, str | None]]) -> dict[str, Any]:
+    """Return the `spacing` and `units` of an `Image`, from a step and a unit by axis letter."""
+    spacing, units = zip(*(scale.get(axis, (1.0, None)) for axis in axes), strict=True)
+    return {"spacing": spacing, "units": units}

@@ -1,0 +1,251 @@
+"""An image and its settings with everything resolved, and the one loop that denoises a block."""
+
+import copy
+import math
+import threading
+from collections import Counter
+from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_foe._utils.memory import require_memory
+from napari_foe._utils.parallel import spread
+from napari_foe.image import Image, Window, shape_of
+from napari_foe.image.axes import UNRELATED, axis_index
+from napari_foe.noise.model import Noise
+from napari_foe.noise.sampling import find_noise
+from napari_foe.noise.standardise import Place, Treatment, extra_halo, standardise
+from napari_foe.operators.observation import Posed
+from napari_foe.pipeline import linking
+from napari_foe.pipeline.blocks import TILE, Block, Blocks
+from napari_foe.pipeline.channels import with_channels
+from napari_foe.pipeline.methods import METHODS, Method
+from napari_foe.pipeline.output import default_dtype, merged
+from napari_foe.pipeline.settings import Settings
+from napari_foe.solving import Result, Solver, iterate
+
+_BYTES_A_VALUE = 220
+#: Blocks that span planes and hold more values than this run one at a time, on all threads.
+_LARGE_BLOCK = 1 << 19
+
+
+class Progress(NamedTuple):
+    """A block after one step of its solver."""
+
+    #: The newest result of each colour component that has noise.
+    results: list[Result]
+    #: Returns a new array with what would now go to the block's `target`. That takes some time.
+    pixels: Callable[[], np.ndarray]
+    #: About how much of the block's work is done. It is 1 after the last step, and only then.
+    share: float
+
+    @property
+    def energy(self) -> float:
+        """The energy of all components together."""
+        return sum(result.energy for result in self.results)
+
+    @property
+    def seconds(self) -> float:
+        """The time that the solver has spent on the block."""
+        return sum(result.seconds for result in self.results)
+
+
+class Plan:
+    """The denoising of a `region` of an image, as `blocks` that can be solved in any order.
+
+    Making one reads a sample of the image, to find its noise, its linked axes and, if
+    `guess_channels`, channels that it does not name.
+    """
+
+    def __init__(
+        self,
+        image: Image,
+        settings: Settings,
+        region: Window | slice | None = None,
+        guess_channels: bool = True,
+    ) -> None:
+        self.region = image.region(region)
+        #: The shape and the type of the result.
+        self.shape = shape_of(self.region)
+        self.dtype = np.dtype(settings.dtype or default_dtype(image.data.dtype))
+        if guess_channels and settings.linked_axes in ("auto", ()):
+            image = with_channels(image, self.region, settings.noise)
+        self.image = image
+        self._image_shape = image.shape
+        self._channel_axis = None if image.rgb else image.channel_axis
+        self.noise_found = settings.noise is None
+        #: One for each channel or colour.
+        self.noises = _noises(image, self.region, settings.noise)
+        #: The axes along which planes are solved together.
+        self.linked = _linked_axes(image, self.region, settings, self.noises)
+        noise = self.noises if self.noises[1:] else self.noises[0]
+        #: The settings that repeat this plan without looking at a sample.
+        self.settings = replace(settings, noise=noise, linked_axes=self.linked)
+        self._treatment = Treatment(settings.strength, settings.hot_pixels, settings.stripes)
+        span = slice(0, 1) if self._channel_axis is None else self.region[self._channel_axis]
+        #: By channel, for those in the region. The colours of an RGB image are all channel 0.
+        self.methods = {
+            channel: METHODS[settings.method](settings, len(self.linked))
+            for channel in range(span.start, span.stop)
+        }
+        self.blocks = self._cut()
+        self._counts: dict[tuple[int, ...], dict[str, int]] = {}
+
+    def _cut(self) -> Blocks:
+        methods, plane = self.methods.values(), self.image.plane
+        widest = map(max, zip(*(method.halo for method in methods), strict=True))
+        halos = dict(zip((*self.linked, *plane), widest, strict=True))
+        extra = extra_halo(self.noises, self._treatment)
+        halos |= {axis: halos[axis] + extra for axis in plane}
+        alignment = math.lcm(*(method.alignment for method in methods))
+        return Blocks(self.image, self.region, halos, alignment, self.settings.tile or TILE)
+
+    def noises_of(self, window: Window) -> tuple[Noise, ...]:
+        """Return the noise of each colour of `window`."""
+        axis = self._channel_axis
+        return self.noises if axis is None else self.noises[window[axis]]
+
+    def method_of(self, window: Window) -> Method:
+        """Return the method of the channel of `window`."""
+        return self.methods[0 if self._channel_axis is None else window[self._channel_axis].start]
+
+    @property
+    def one_at_a_time(self) -> bool:
+        """Whether blocks are so large that all threads should share one, to bound the memory."""
+        return bool(self.linked) and self.blocks.largest > _LARGE_BLOCK
+
+    @property
+    def unchanged(self) -> str | None:
+        """Why the image, or some of its channels, will not be denoised. None if all will be."""
+        noises = (
+            self.noises if self._channel_axis is None else [self.noises[c] for c in self.methods]
+        )
+        cause = "No noise was found" if self.noise_found else "The noise was given as 0"
+        if not any(noise.sigma for noise in noises):
+            return f"{cause}, so the image comes back as it is. To smooth it anyway, give sigma."
+        channels = range(len(noises)) if self._channel_axis is None else self.methods
+        quiet = ", ".join(str(channel) for channel in channels if not self.noises[channel].sigma)
+        return f"{cause} in channel {quiet}, which comes back as it is." if quiet else None
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """What was done to the blocks that this process has begun, such as pixels mended."""
+        return dict(sum(map(Counter, list(self._counts.values())), Counter[str]()))
+
+    def steps(
+        self,
+        block: Block,
+        part: Image | None = None,
+        host: Callable[[Solver], Solver] = lambda solver: solver,
+    ) -> Generator[Progress, None, None]:
+        """Denoise one `block`, and yield after each step. To cancel, stop iterating.
+
+        `part` is ``image.cut(block.outer)``, for a caller that has read it already. `host` may put
+        the solver in another process.
+        """
+        values = math.prod(shape_of(block.outer))
+        require_memory(
+            _BYTES_A_VALUE * values, f"A tile of {values:,} values", "Choose a smaller tile."
+        )
+        part, linked = part or self.image.cut(block.outer), self.linked
+        axes, method = (*linked, *part.plane), self.method_of(block.outer)
+        place = Place(self._image_shape, block.outer, axes, tuple(block.inner[a] for a in axes))
+        pixels = part.read(part.region(), linked)
+        untouched = np.isnan(pixels)
+        if part.mask is not None:
+            untouched &= part.arranged(np.asarray(part.mask), linked) != 0
+        standardised = standardise(pixels, self.noises_of(block.outer), self._treatment, place)
+        self._counts[tuple(span.start for span in block.target)] = standardised.counts
+        posed = [method.pose(each, n) for n, each in enumerate(standardised.observations)]
+
+        def output(results: Sequence[Result]) -> np.ndarray:
+            solutions = [each.solution(r.image) for each, r in zip(posed, results, strict=True)]
+            denoised, kept = standardised.restore(solutions)[place.inner], part.cut(block.inner)
+            return merged(kept, linked, denoised, untouched[place.inner], self.dtype)
+
+        with closing(_side_by_side(posed, host(method.solver))) as rounds:
+            for step, results in enumerate(rounds):
+                running = any(result.status == "running" for result in results)
+                share = min(step / method.steps, 0.95) if running else 1.0
+                yield Progress(results, partial(output, results), share)
+
+    def solve(
+        self, block: Block, part: Image | None = None, stop: threading.Event | None = None
+    ) -> np.ndarray:
+        """Return what goes to `block.target`: after all `steps`, or as soon as `stop` is set."""
+        with closing(self.steps(block, part)) as steps:
+            return next(p for p in steps if p.share == 1 or (stop and stop.is_set())).pixels()
+
+    def blank(self) -> np.ndarray:
+        """Return zeros of the result's shape and type, if they fit in memory."""
+        require_memory(
+            math.prod(self.shape) * self.dtype.itemsize,
+            f"A result of shape {self.shape}",
+            "Write it to OME-Zarr, or pass a Dask array, which gives a lazy result.",
+        )
+        return np.zeros(self.shape, self.dtype)
+
+    def run(self) -> np.ndarray:
+        """Denoise every block, and return the result. Ctrl-C ends all threads after their step."""
+        result, stop = self.blank(), threading.Event()
+
+        def fill(block: Block) -> None:
+            result[block.target] = self.solve(block, stop=stop)
+
+        if self.one_at_a_time:
+            for block in self.blocks:
+                fill(block)
+        else:
+            spread(fill, list(self.blocks), stop)
+        return result
+
+    def without_image(self) -> "Plan":
+        """Return a copy that is light to send to a worker, which must give `steps` each `part`."""
+        light = copy.copy(self)
+        del light.image
+        return light
+
+
+def _noises(
+    image: Image, region: Window, given: Noise | Sequence[Noise] | None
+) -> tuple[Noise, ...]:
+    noise = given or find_noise(image, region)
+    noises = (noise,) * image.channels if isinstance(noise, Noise) else tuple(noise)
+    if len(noises) != image.channels:
+        raise ValueError(
+            f"noise or sigma has {len(noises)} values, but the image has {image.channels} "
+            "channel(s). Give one, or one for each, with channel_axis or rgb."
+        )
+    return noises
+
+
+def _linked_axes(
+    image: Image, region: Window, settings: Settings, noises: Sequence[Noise]
+) -> tuple[int, ...]:
+    allowed = [axis for axis in image.stack_axes if image.axes[axis] not in UNRELATED]
+    candidates = [axis for axis in allowed if image.shape[axis] > 1]
+    if isinstance(settings.linked_axes, str):
+        automatic = settings.method == "foe" and candidates
+        return linking.alike_axes(image, region, noises, candidates) if automatic else ()
+    chosen = {axis_index("linked_axes", axis, len(image.shape)) for axis in settings.linked_axes}
+    if not chosen <= set(allowed):
+        raise ValueError(
+            f"linked_axes cannot hold the plane's own axes, channels or positions. In this image, "
+            f"with axes {image.axes}, choose among {tuple(allowed)}, not {settings.linked_axes}."
+        )
+    return tuple(axis for axis in candidates if axis in chosen)
+
+
+def _side_by_side(posed: Sequence[Posed], solver: Solver) -> Generator[list[Result], None, None]:
+    """Yield the newest result of each problem, with all of them taking a step in between."""
+    with ExitStack() as stack:
+        runs = [stack.enter_context(closing(iterate(p.problem, solver, p.start))) for p in posed]
+        results = [next(run) for run in runs]
+        yield results
+        while any(result.status == "running" for result in results):
+            results = [next(run, last) for run, last in zip(runs, results, strict=True)]
+            yield results
