@@ -1,41 +1,59 @@
-"""The shape of the package: what it loads, and which way its imports point."""
+"""The shape of the package: what it loads, which way its imports point, and its examples."""
 
 import ast
+import doctest
+from graphlib import TopologicalSorter
+from importlib import import_module
+
+import pytest
 
 import napari_foe as foe
+from napari_foe.solving.catalogue import SOLVERS, solver_class
 
 from common import ROOT, python
 
 SOURCE = ROOT / "src" / "napari_foe"
-#: From the bottom up. A module may import from its own folder and from lower rows.
+#: From the bottom up. A module may import from lower rows, and within a row in one direction.
 ROWS = [
-    {"checks", "compiling", "catalogue", "filling", "memory", "storage", "samples"},
-    {"solving", "parallel", "maxflow", "files"},
-    {"experts", "pairwise", "isolation"},
-    {"denoising"},
-    {"widgets"},
-    {"demo"},
-    {"cli"},
+    {"__version__", "_utils"},
+    {"image", "operators", "solving", "samples"},
+    {"experts", "pairwise"},
+    {"noise"},
+    {"pipeline"},
+    {"io", "training"},
+    {"widgets", "cli"},
     {"__main__", "__init__"},
 ]
 GUI = {"napari", "magicgui", "qtpy", "pyqtgraph"}
+MODULES = {
+    ".".join(path.relative_to(SOURCE).with_suffix("").parts): path.read_text(encoding="utf-8")
+    for path in sorted(SOURCE.rglob("*.py"))
+}
 
 
 def imports():
-    for path in SOURCE.rglob("*.py"):
-        part = path.relative_to(SOURCE).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+    """Yield each module with each name that it imports, both as lists of their parts."""
+    for module, text in MODULES.items():
+        for node in ast.walk(ast.parse(text)):
             if isinstance(node, ast.Import | ast.ImportFrom):
+                assert not getattr(node, "level", 0), f"{module} has a relative import"
                 prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                yield from ((part, (prefix + name.name).split(".")) for name in node.names)
+                yield from ((module.split("."), (prefix + n.name).split(".")) for n in node.names)
 
 
 def test_imports_point_down():
-    row = {part: index for index, parts in enumerate(ROWS) for part in parts} | {"__version__": -1}
-    for part, name in imports():
-        if name[0] == "napari_foe":
-            assert name[1] == part or row[name[1]] < row[part], (part, name)
-        assert name[0] not in GUI or part in ("widgets", "demo"), (part, name)
+    row = {part: index for index, parts in enumerate(ROWS) for part in parts}
+    uses = {(module[0], name[1]) for module, name in imports() if name[0] == "napari_foe"}
+    assert not {(user, used) for user, used in uses if row[used] > row[user]}
+    graph = TopologicalSorter()
+    for user, used in uses:
+        graph.add(user, *{used} - {user})
+    graph.prepare()  # raises if folders import one another in a circle
+
+
+def test_only_widgets_and_the_demo_import_a_window():
+    users = {".".join(module) for module, name in imports() if name[0] in GUI}
+    assert {module for module in users if not module.startswith("widgets.")} == {"cli.demo"}
 
 
 def test_heavy_libraries_load_only_when_needed():
@@ -47,5 +65,21 @@ def test_heavy_libraries_load_only_when_needed():
     assert not {"dask", "maxflow", *GUI} & set(used.split())
 
 
-def test_every_export_is_there_and_documented():
-    assert all(getattr(foe, name).__doc__ for name in foe.__all__)
+def test_every_export_is_there_documented_and_in_the_manual():
+    reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    for name in set(foe.__all__) - {"samples", "solving"}:
+        export = getattr(foe, name)
+        # A dataclass with no docstring gets its signature as one.
+        assert export.__doc__ and not export.__doc__.startswith(f"{name}(")
+        assert f"::: {export.__module__}.{name}\n" in reference
+
+
+def test_every_solver_is_exported():
+    assert all(getattr(foe, name) is solver_class(name) for name in SOLVERS)
+
+
+@pytest.mark.parametrize("module", [name for name, text in MODULES.items() if ">>> " in text])
+def test_the_examples_in_docstrings_run(module, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    failed, tried = doctest.testmod(import_module(f"napari_foe.{module.removesuffix('.__init__')}"))
+    assert tried and not failed

@@ -3,13 +3,12 @@
 import math
 import numbers
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 
-def _number(name: str, value: Any) -> float:
+def _number(name: str, value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {value!r}.")
     try:
@@ -18,7 +17,7 @@ def _number(name: str, value: Any) -> float:
         raise ValueError(f"{name} must be a number below 1e308 in size.") from None
 
 
-def positive(name: str, value: Any, *, zero: bool = False, infinite: bool = False) -> float:
+def positive(name: str, value: object, *, zero: bool = False, infinite: bool = False) -> float:
     """Return `value` as a float if it is a number above 0 (or 0, or infinity, where allowed)."""
     number = _number(name, value)
     if not (number > 0 or (zero and number == 0)) or (math.isinf(number) and not infinite):
@@ -27,14 +26,14 @@ def positive(name: str, value: Any, *, zero: bool = False, infinite: bool = Fals
     return number
 
 
-def finite(name: str, value: Any) -> float:
+def finite(name: str, value: object) -> float:
     """Return `value` as a float if it is a finite number."""
     if not math.isfinite(number := _number(name, value)):
         raise ValueError(f"{name} must be finite, not {value}.")
     return number
 
 
-def whole_number(name: str, value: Any, *, least: int, most: float = math.inf) -> int:
+def whole_number(name: str, value: object, *, least: int, most: float = math.inf) -> int:
     """Return `value` as an int if it is a whole number from `least` to `most`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}.")
@@ -44,13 +43,13 @@ def whole_number(name: str, value: Any, *, least: int, most: float = math.inf) -
     return int(value)
 
 
-def one_of(name: str, value: Any, choices: Collection[str]) -> None:
+def one_of(name: str, value: object, choices: Collection[str]) -> None:
     """Refuse a `value` that is not among `choices`."""
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
 
-def real_array(name: str, value: ArrayLike) -> NDArray[Any]:
+def real_array(name: str, value: ArrayLike) -> np.ndarray:
     """Return `value` as a non-empty array of real numbers, without copying it."""
     array = np.asarray(value)
     if array.dtype.kind not in "biuf":
@@ -63,7 +62,7 @@ def real_array(name: str, value: ArrayLike) -> NDArray[Any]:
     return array
 
 
-def plane(name: str, value: ArrayLike, shape: tuple[int, ...] | None = None) -> NDArray[Any]:
+def plane(name: str, value: ArrayLike, shape: tuple[int, ...] | None = None) -> np.ndarray:
     """Return `value` as a 2-D array of real numbers, of the given `shape` if there is one."""
     array = real_array(name, value)
     if array.ndim != 2:
@@ -76,7 +75,7 @@ def plane(name: str, value: ArrayLike, shape: tuple[int, ...] | None = None) -> 
     return array
 
 
-def known_pixels(image: NDArray[Any], mask: ArrayLike | None) -> NDArray[np.bool_]:
+def known_pixels(image: np.ndarray, mask: ArrayLike | None) -> NDArray[np.bool_]:
     """Return where `image` is finite and `mask`, if there is one, is true."""
     known: NDArray[np.bool_] = np.isfinite(image)
     if mask is not None:
@@ -87,7 +86,7 @@ def known_pixels(image: NDArray[Any], mask: ArrayLike | None) -> NDArray[np.bool
     return known
 
 
-def frozen(array: NDArray[Any]) -> NDArray[Any]:
+def frozen(array: np.ndarray) -> np.ndarray:
     """Make `array`, which the caller owns, read-only, and return it."""
     array.flags.writeable = False
     return array

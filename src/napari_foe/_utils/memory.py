@@ -1,6 +1,6 @@
 """A quick refusal of work that would not fit in memory."""
 
-import psutil
+from napari_foe._utils.limits import free_memory
 
 _NEVER_CHECKED = 64e6
 
@@ -11,7 +11,7 @@ class TooLargeError(ValueError, MemoryError):
 
 def require_memory(size: float, work: str, way_out: str) -> None:
     """Refuse `work` if the `size` in bytes that it needs is more than is free."""
-    if size > _NEVER_CHECKED and size > (free := psutil.virtual_memory().available):
+    if size > _NEVER_CHECKED and size > (free := free_memory()):
         raise TooLargeError(
             f"{work} needs {size / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free. {way_out}"
         )

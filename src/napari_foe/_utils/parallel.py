@@ -14,6 +14,7 @@ from functools import cache
 from typing import TypeVar
 
 from napari_foe._utils.checks import whole_number
+from napari_foe._utils.limits import usable_cores
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -27,7 +28,18 @@ _limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 def threads(count: int) -> Iterator[None]:
     """Use at most `count` threads for the work that this thread starts inside the block.
 
-    Results do not depend on the count. The default is every core that the process may use.
+    Results do not depend on the count. The default is every core that the process may use,
+    which a container or a cluster's job may limit.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import napari_foe as foe
+    >>> noisy = np.random.default_rng(0).normal(100, 10, (64, 64))
+    >>> with foe.threads(1):
+    ...     result = foe.denoise(noisy)
+    >>> np.array_equal(result, foe.denoise(noisy))
+    True
     """
     token = _limit.set(whole_number("count", count, least=1))
     try:
@@ -38,11 +50,7 @@ def threads(count: int) -> Iterator[None]:
 
 def thread_count() -> int:
     """Return the number of threads that work started here may use."""
-    if limit := _limit.get():
-        return limit
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return _limit.get() or usable_cores()
 
 
 def spread(

@@ -1,0 +1,31 @@
+from . import samples as samples
+from . import solving as solving
+from ._utils.parallel import threads as threads
+from .experts.fusion_moves import FusionMoves as FusionMoves
+from .experts.levenberg_marquardt import LevenbergMarquardt as LevenbergMarquardt
+from .experts.model import Model as Model
+from .experts.model_files import load_model as load_model
+from .experts.model_files import save_model as save_model
+from .experts.problem import FoEProblem as FoEProblem
+from .noise.model import Noise as Noise
+from .pairwise.icm import ICM as ICM
+from .pairwise.messages.solvers import BP as BP
+from .pairwise.messages.solvers import BPS as BPS
+from .pairwise.messages.solvers import TRWS as TRWS
+from .pairwise.moves.expansion import Expansion as Expansion
+from .pairwise.moves.split_moves import SplitMoves as SplitMoves
+from .pairwise.moves.swap import Swap as Swap
+from .pairwise.priors import TruncatedLinear as TruncatedLinear
+from .pairwise.priors import TruncatedQuadratic as TruncatedQuadratic
+from .pairwise.problem import PairwiseProblem as PairwiseProblem
+from .pipeline.api import denoise as denoise
+from .pipeline.api import estimate_noise as estimate_noise
+from .pipeline.settings import Settings as Settings
+from .solving import Result as Result
+from .solving import iterate as iterate
+from .solving import minimize as minimize
+from .training.fitting import Training as Training
+from .training.fitting import train as train
+from .widgets.denoise.scripting import denoise_layer as denoise_layer
+
+__version__: str
