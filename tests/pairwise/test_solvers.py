@@ -139,23 +139,28 @@ def middlebury(data, name):
     return foe.PairwiseProblem(labels, foe.TruncatedQuadratic(threshold), weight, known)
 
 
+#: No image has a lower energy: from long runs of TRW-S, and for the house from Szeliski et al.
+BOUNDS = {"penguin": 15_343_955, "house": 37_580_519.6, "test001": 18_660_077}
+
+
 @pytest.mark.parametrize(
-    ("name", "schedule", "start", "most"),
+    ("name", "schedule", "start", "gap"),
     [
-        ("penguin", "refined", 154_307_000, 15_497_000),
-        ("penguin", "poster", 154_307_000, 17_000_000),
-        ("house", "refined", 686_805_375, 37_580_521),
-        ("house", "poster", 686_805_375, 37_580_521),
+        ("penguin", "refined", 154_307_000, 0.001),
+        ("penguin", "poster", 154_307_000, 0.085),
+        ("house", "refined", 686_805_375, 1e-7),
+        ("house", "poster", 686_805_375, 1e-7),
     ],
 )
-def test_middlebury(data, name, schedule, start, most):
+def test_middlebury(data, name, schedule, start, gap):
     problem = middlebury(data, name)
     result = foe.minimize(problem, foe.SplitMoves(schedule))
     assert result.trace.energy[0] == start
-    assert round(pairwise_energy(problem, result.image)) <= most
+    assert 0 <= pairwise_energy(problem, result.image) / BOUNDS[name] - 1 < gap
 
 
 def test_the_papers_image_ends_near_its_bound(data):
     labels = imageio.imread(data / "paper" / "test001_020.pgm")
     problem = foe.PairwiseProblem(labels, foe.TruncatedQuadratic(30))
-    assert pairwise_energy(problem, foe.minimize(problem, foe.SplitMoves()).image) <= 18_753_000
+    energy = pairwise_energy(problem, foe.minimize(problem, foe.SplitMoves()).image)
+    assert 0 <= energy / BOUNDS["test001"] - 1 < 0.001

@@ -1,10 +1,10 @@
 """The truncated convex penalties on the difference between two neighbours."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from napari_foe._utils.checks import positive
 
@@ -19,9 +19,9 @@ class Prior:
     def __post_init__(self) -> None:
         object.__setattr__(self, "threshold", positive("threshold", self.threshold, infinite=True))
 
-    def __call__(self, differences: ArrayLike) -> NDArray[Any]:
+    def __call__(self, differences: ArrayLike) -> np.ndarray:
         """Return the penalty of each of the `differences`."""
-        penalties: NDArray[Any] = np.minimum(np.abs(differences), self.threshold) ** self.power
+        penalties: np.ndarray = np.minimum(np.abs(differences), self.threshold) ** self.power
         return penalties
 
 

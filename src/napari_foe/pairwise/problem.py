@@ -1,7 +1,7 @@
 """The truncated-convex pairwise energy of one image of labels."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -37,6 +37,13 @@ class PairwiseProblem:
         "quadratic" for D = (x − u)², or "linear" for D = |x − u|.
     max_label
         The largest label L. The default is 255, or the largest of `labels` if that is more.
+
+    Examples
+    --------
+    >>> import napari_foe as foe
+    >>> problem = foe.PairwiseProblem([[0, 0, 3, 0]], foe.TruncatedLinear(2), weight=5)
+    >>> problem.energy([[0, 0, 3, 0]]), problem.energy([[0, 0, 0, 0]])
+    (20.0, 9.0)
     """
 
     labels: Labels
@@ -93,7 +100,7 @@ class PairwiseProblem:
         return float(data + self.weight * prior)
 
 
-def _as_labels(name: str, image: NDArray[Any], most: int) -> Labels:
+def _as_labels(name: str, image: np.ndarray, most: int) -> Labels:
     low, high = float(image.min()), float(image.max())
     if not (low >= 0 and high <= most) or (image.dtype.kind == "f" and (image % 1).any()):
         raise ValueError(

@@ -9,11 +9,11 @@ from napari_foe.pairwise.maxflow.grid import FREE, ROOT, Graph, Nodes
 
 
 def cut_general(
-    excess: NDArray[Any],
-    tails: NDArray[Any],
-    heads: NDArray[Any],
-    forward: NDArray[Any],
-    backward: NDArray[Any],
+    excess: np.ndarray,
+    tails: np.ndarray,
+    heads: np.ndarray,
+    forward: np.ndarray,
+    backward: np.ndarray,
 ) -> NDArray[np.bool_]:
     """Return which nodes can still reach the sink after a maximum flow.
 

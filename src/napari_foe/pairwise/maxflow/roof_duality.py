@@ -2,23 +2,21 @@
 
 from collections.abc import Iterable
 from itertools import combinations
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import coo_array
 
 from napari_foe.pairwise.maxflow.general import cut_general
 
 #: Monomials of one degree d: a (d, n) array of variables, and n coefficients.
-Monomials = tuple[NDArray[Any], NDArray[Any]]
+Monomials = tuple[np.ndarray, np.ndarray]
 
 UNLABELLED = -1
 
 
 def reduce_to_quadratic(
     count: int, polynomial: Iterable[Monomials]
-) -> tuple[NDArray[Any], Monomials]:
+) -> tuple[np.ndarray, Monomials]:
     """Return linear and quadratic terms whose minimum over new variables is `polynomial`.
 
     Each monomial of degree 3 or 4 gets one new variable w, numbered from `count`. With S the sum of
@@ -44,14 +42,14 @@ def reduce_to_quadratic(
     return np.concatenate(linear), _merge(ends, np.concatenate([[], *(a for _, a in pairs)]), total)
 
 
-def _merge(ends: NDArray[Any], coefficients: NDArray[Any], count: int) -> Monomials:
+def _merge(ends: np.ndarray, coefficients: np.ndarray, count: int) -> Monomials:
     """Add up the terms on each pair of variables: roof duality labels more that way."""
     pairs = ends.min(axis=0), ends.max(axis=0)
     merged = coo_array((coefficients, pairs), shape=(count, count)).tocsr().tocoo()
     return np.stack([merged.row, merged.col]), merged.data
 
 
-def roof_dual(linear: NDArray[Any], quadratic: Monomials) -> NDArray[Any]:
+def roof_dual(linear: np.ndarray, quadratic: Monomials) -> np.ndarray:
     """Return 0, 1 or UNLABELLED for each variable. Taking the labels never raises the polynomial.
 
     The graph has a node for each variable and one for its complement, so that every term is

@@ -12,7 +12,7 @@ from napari_foe.pairwise.maxflow.grid import FREE, Graph, Nodes
 from napari_foe.pairwise.problem import Labels
 from napari_foe.pairwise.terms import ABSENT, Terms, convex_cost, data_cost, pair_cost
 
-Slopes = NDArray[np.float64]
+Duals = NDArray[np.float64]
 
 #: The prior that a cut sees: the true one, or one of the poster's two halves of it.
 TRUE, QUANTIZED, CONVEX = 0, 1, 2
@@ -71,7 +71,7 @@ def build(
 
 @kernel
 def reuse_flow(
-    graph: Graph, nodes: Nodes, terms: Terms, prior: int, x: Labels, jump: int, slopes: Slopes
+    graph: Graph, nodes: Nodes, terms: Terms, prior: int, x: Labels, jump: int, duals: Duals
 ) -> None:
     """Start the cut of a `jump` from the flow that `keep_flow` kept of an earlier one.
 
@@ -83,7 +83,7 @@ def reuse_flow(
             other, capacity = node + graph.steps[way], graph.inflow[node, way]
             if capacity > 0:
                 rise = _rise(terms, prior, x[node] - x[other], jump)
-                wanted = slopes[node, axis] * jump - rise + capacity
+                wanted = duals[node, axis] * jump - rise + capacity
                 flow = lesser(greater(wanted, -capacity), capacity)
                 graph.inflow[node, way] -= flow
                 graph.inflow[other, way ^ 1] += flow
@@ -93,13 +93,13 @@ def reuse_flow(
 
 @kernel
 def keep_flow(
-    graph: Graph, nodes: Nodes, terms: Terms, prior: int, x: Labels, jump: int, slopes: Slopes
+    graph: Graph, nodes: Nodes, terms: Terms, prior: int, x: Labels, jump: int, duals: Duals
 ) -> None:
     """Store the force of each edge after the cut of a `jump`: the dual variable, per label."""
     for node in nodes:
         for axis in range(2):
             rise = _rise(terms, prior, x[node] - x[node + graph.steps[2 * axis]], jump)
-            slopes[node, axis] = (rise - graph.inflow[node, 2 * axis]) / jump
+            duals[node, axis] = (rise - graph.inflow[node, 2 * axis]) / jump
 
 
 @helper

@@ -38,7 +38,7 @@ class Mover:
         self.graph = empty_graph(*labels.shape)
         self.x, self.y = self.labels.ravel(), labels.flatten()
         self.nodes = np.empty(labels.size, np.int32)
-        self._slopes = np.zeros((labels.size, 2))
+        self._duals = np.zeros((labels.size, 2))
 
     @classmethod
     def of(cls, problem: PairwiseProblem, start: Labels, engine: Engine = cut_grid) -> "Mover":
@@ -66,9 +66,9 @@ class Mover:
         if self._engine is not cut_grid:  # no other engine gives its flow back
             return self.fuse(self.labels + jump, prior)
         nodes = self._build(self.labels + jump, prior)
-        kernels.reuse_flow(self.graph, nodes, self.terms, prior, self.x, jump, self._slopes)
+        kernels.reuse_flow(self.graph, nodes, self.terms, prior, self.x, jump, self._duals)
         cut_grid(self.graph, nodes)
-        kernels.keep_flow(self.graph, nodes, self.terms, prior, self.x, jump, self._slopes)
+        kernels.keep_flow(self.graph, nodes, self.terms, prior, self.x, jump, self._duals)
         return self._settle(nodes)
 
     def adopt(self, proposal: Labels) -> float:

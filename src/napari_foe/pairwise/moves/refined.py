@@ -92,9 +92,9 @@ def _improve(mover: Mover) -> Iterator[float]:
         return
     least = _TOLERANCE * framed_energy(mover.terms, mover.labels, mover.noisy)
     yield from _smooth(mover, largest, least / 10)
-    for turn in count():
+    for round_number in count():
         gained = 0.0
-        for gain in _quantized(mover, turn):
+        for gain in _quantized(mover, round_number):
             gained += gain
             yield gain
         if gained <= least:
@@ -117,16 +117,16 @@ def _smooth(mover: Mover, jump: int, least: float) -> Iterator[float]:
             jump //= 4
 
 
-def _quantized(mover: Mover, turn: int) -> Iterator[float]:
+def _quantized(mover: Mover, round_number: int) -> Iterator[float]:
     """Offer each pixel its neighbours' labels, and then the nearest label of each window."""
     for distance in (2, 1):
         for axis, sign in np.ndindex(2, 2):
             yield mover.fuse(np.roll(mover.labels, distance * (2 * sign - 1), axis))
     low, high = (int(end(mover.labels[1:-1, 1:-1])) for end in (np.min, np.max))
-    if turn == 0 and high - low < mover.terms.threshold:
+    if round_number == 0 and high - low < mover.terms.threshold:
         low, high = mover.limits
     width = math.ceil(mover.terms.threshold)
     spacing = max(width, math.ceil((high - low + 1) / _MOST_WINDOWS))
-    shift = int(turn * 0.618 % 1 * spacing)
+    shift = int(round_number * 0.618 % 1 * spacing)
     for bottom in range(low - shift, high + 1, spacing):
         yield mover.fuse(np.clip(mover.labels, bottom, bottom + width - 1))

@@ -19,7 +19,7 @@ Floats = NDArray[np.float32]
 Force = tuple[np.float32, np.float32, np.float32, np.float32]
 
 _UNTRUNCATED = 1e9
-_SPREADS = np.geomspace(10, 1.1, 14)
+_SOFTNESSES = np.geomspace(10, 1.1, 14)
 _STEPS = 24
 
 
@@ -28,19 +28,19 @@ def relax(labels: Labels, noisy: Labels, terms: Terms) -> Labels:
     present, known = ((image != ABSENT).astype(np.float32) for image in (labels, noisy))
     x, target = labels.astype(np.float32), noisy.astype(np.float32)
     data = _force(1.0, terms.quadratic_data, _UNTRUNCATED, 2.0)
-    for spread in _SPREADS:
-        prior = _force(terms.weight, terms.quadratic_prior, terms.threshold, spread)
-        stiffness = data[0] + 8 * prior[0]
-        inertia = min((1 - 2 / (math.sqrt(stiffness / data[0]) + 1)) ** 2, 0.9)
-        rate = 1.6 * (1 + inertia) / stiffness
-        _descend(x, target, known, present, data, prior, np.float32(rate), np.float32(inertia))
+    for softness in _SOFTNESSES:
+        prior = _force(terms.weight, terms.quadratic_prior, terms.threshold, softness)
+        curvature = data[0] + 8 * prior[0]
+        momentum = min((1 - 2 / (math.sqrt(curvature / data[0]) + 1)) ** 2, 0.9)
+        rate = 1.6 * (1 + momentum) / curvature
+        _descend(x, target, known, present, data, prior, np.float32(rate), np.float32(momentum))
     return np.rint(x).astype(np.int32)
 
 
-def _force(weight: float, quadratic: bool, threshold: float, spread: float) -> Force:
-    """Return a term's derivative, fading from threshold / `spread` to threshold · `spread`."""
-    near, reach = threshold / spread, threshold * spread
-    slope = 2 * weight if quadratic else min(weight, 16) / spread
+def _force(weight: float, quadratic: bool, threshold: float, softness: float) -> Force:
+    """Return a term's derivative, fading from threshold / `softness` to threshold · `softness`."""
+    near, reach = threshold / softness, threshold * softness
+    slope = 2 * weight if quadratic else min(weight, 16) / softness
     top = 2 * weight * near if quadratic else weight
     return np.float32(slope), np.float32(top), np.float32(top / (reach - near)), np.float32(reach)
 
@@ -55,10 +55,10 @@ def _pull(force: Force, difference: np.float32) -> np.float32:
 @kernel
 def _descend(
     x: Floats, target: Floats, known: Floats, present: Floats,
-    data: Force, prior: Force, rate: np.float32, inertia: np.float32,
+    data: Force, prior: Force, rate: np.float32, momentum: np.float32,
 ) -> None:  # fmt: skip
     """Take heavy-ball gradient steps on `x`. Indices count up from 0, so the loops vectorise."""
-    speed = np.zeros_like(x)
+    velocity = np.zeros_like(x)
     for _ in range(_STEPS):
         for up in range(x.shape[0] - 2):
             row = up + 1
@@ -69,7 +69,7 @@ def _descend(
                 force += present[row, left + 2] * _pull(prior, here - x[row, left + 2])
                 force += present[up, left + 1] * _pull(prior, here - x[up, left + 1])
                 force += present[up + 2, left + 1] * _pull(prior, here - x[up + 2, left + 1])
-                speed[row, left + 1] = inertia * speed[row, left + 1] - rate * force
+                velocity[row, left + 1] = momentum * velocity[row, left + 1] - rate * force
         for row in range(x.shape[0]):
             for column in range(x.shape[1]):
-                x[row, column] += speed[row, column]
+                x[row, column] += velocity[row, column]

@@ -32,6 +32,13 @@ class SplitMoves(Solver):
     ----------
     Jezierska, Talbot, Veksler and Wesierski, "A fast solver for truncated-convex priors:
     quantized-convex split moves", EMMCVPR 2011.
+
+    Examples
+    --------
+    >>> import napari_foe as foe
+    >>> problem = foe.PairwiseProblem([[1, 2, 0, 50, 51, 49]], foe.TruncatedLinear(9), weight=5)
+    >>> foe.minimize(problem, foe.SplitMoves()).image.tolist()
+    [[1, 1, 1, 50, 50, 50]]
     """
 
     schedule: Literal["refined", "poster"] = "refined"
