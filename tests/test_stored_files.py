@@ -21,6 +21,7 @@ READERS = {
     "model.foe": lambda path: model_fields(foe.load_model(path)),
     "model-1.json": lambda path: model_fields(foe.load_model(path)),
     "settings-1.json": lambda path: foe.Settings.load(path).record(),
+    "settings-2.json": lambda path: foe.Settings.load(path).record(),
 }
 every_file = pytest.mark.parametrize("name", READERS)
 
@@ -40,6 +41,13 @@ def test_version_1_opens_whole():
     assert (adam.step, adam.best_psnr, adam.parameters["log_alpha"].tolist()) == (50, 27.5, [-1])
 
 
+def test_settings_of_version_2_open_whole():
+    assert foe.Settings.load(STORED / "settings-2.json") == foe.Settings(
+        "foe", "fast", 0.75, foe.Noise(3, 0.5, 40), tile=512, dtype="float32",
+        linked_axes=(0, 2), hot_pixels="keep", stripes="rows",
+    )  # fmt: skip
+
+
 def test_settings_with_a_model_inside_come_back(tmp_path):
     chosen = foe.Settings(model=foe.load_model("small-2x2"), solver=foe.LevenbergMarquardt())
     chosen.save(tmp_path / "settings.json")
@@ -47,7 +55,7 @@ def test_settings_with_a_model_inside_come_back(tmp_path):
 
 
 def test_a_later_version_asks_for_an_upgrade(tmp_path):
-    record = json.loads((STORED / "model-1.json").read_text()) | {"version": 2}
+    record = json.loads((STORED / "model-1.json").read_text()) | {"version": 99}
     (tmp_path / "later.json").write_text(json.dumps(record))
     with pytest.raises(ValueError, match="Upgrade"):
         foe.load_model(tmp_path / "later.json")
@@ -89,9 +97,14 @@ def test_a_damaged_file_loads_or_is_refused_by_name(tmp_path, name, edits, cut):
         parts[1 + 2 * (place % (len(parts) // 2))] = word
     (tmp_path / name).write_text("".join(parts)[: 20 * cut if cut < 0 else None])
     try:
-        assert json.dumps(READERS[name](tmp_path / name))
+        record = READERS[name](tmp_path / name)
     except ValueError as error:
         assert name in str(error)
+    else:  # what loads must be valid: it comes back from its own record
+        if name.startswith("settings"):
+            assert foe.Settings.from_record(json.loads(json.dumps(record))).record() == record
+        else:
+            assert model_fields(foe.Model(**record)) == record
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):

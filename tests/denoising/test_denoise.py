@@ -44,7 +44,7 @@ def test_the_outermost_pixels_are_denoised_too(method):
 def test_strength_smooths(method):
     image = noisy(photograph(96), 20)
     removed = [rms(foe.denoise(image, method=method, strength=s), image) for s in (0.5, 1, 2)]
-    assert removed == sorted(set(removed))
+    assert removed[0] < 0.8 * removed[1] < 0.8 * 0.95 * removed[2]
 
 
 @both_methods
@@ -76,7 +76,7 @@ def test_each_channel_has_its_own_noise_and_each_plane_shares_it():
     stack = np.stack([step((3, 64, 64), sigma, sigma)[1] for sigma in (2, 20)], axis=1)
     noises = foe.estimate_noise(stack, channel_axis=1)
     assert [noise.sigma for noise in noises] == pytest.approx([2, 20], rel=0.05)
-    result = foe.denoise(stack, channel_axis=1, model="fast")
+    result = foe.denoise(stack, channel_axis=1, model="fast", linked_axes=())
     assert (result[2, 1] == foe.denoise(stack[2, 1], noise=noises[1], model="fast")).all()
 
 
@@ -89,7 +89,7 @@ def test_axes_and_region():
     np.testing.assert_allclose(foe.denoise(stack, 10, region=region), whole[region], atol=0.1)
 
 
-def test_huge_lazy_planes_go_in_overlapping_blocks():
+def test_lazy_planes_go_in_overlapping_blocks():
     image = noisy(photograph(), 20)
     known = np.random.default_rng(0).random(image.shape) < 0.98
     expected = foe.denoise(image, 20, model="fast", mask=known)
@@ -136,6 +136,8 @@ def test_runs_at_once_do_not_disturb_one_another():
         (NOISY, {"dtype": "complex64"}, "dtype must be"),
         (NOISY, {"solver": foe.ICM()}, "solver must be"),
         (NOISY, {"region": np.s_[::2]}, "region must be"),
+        (NOISY, {"prior": foe.TruncatedLinear(3)}, 'prior is for method="split-moves"'),
+        (NOISY, {"method": "split-moves", "linked_axes": (0,)}, "plane by plane"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -170,28 +172,52 @@ VALID = {
     "tile": st.integers(8, 40),
     "dtype": st.sampled_from(["u1", "i8", "f2", ">f8"]),
 }
-JUNK = st.sampled_from([-1, 0, np.nan, np.inf, "", "x", b"x", [], [[1]], {}, True, 1j, 10**400])
+JUNK_ONLY = ["mask", "noise", "axes", "region", "model", "linked_axes", "hot_pixels", "stripes"]
+JUNK = [-1, 0, np.nan, np.inf, "", "x", b"x", [], [[1]], {}, True, 1j, 10**400]
+MEANINGFUL = {
+    ("channel_axis", "-1"), ("channel_axis", "0"), ("linked_axes", "0"), ("linked_axes", "[]"),
+    ("tile", repr(10**400)), ("sigma", "[[1]]"),
+}  # fmt: skip
 
 
-@settings(max_examples=500)
+def why_refused(image, mask, channel_axis):
+    """Return the error that valid options must give for this image, or None if it must work."""
+    if image.ndim == 2 and channel_axis is not None:
+        return "needs two axes beside any channels"
+    known = np.isfinite(image) & (True if mask is None else mask)
+    plane = np.delete(image.shape, [] if channel_axis is None else channel_axis)[-2:]
+    return "no known pixel" if image.size == plane.prod() and not known.any() else None
+
+
+@pytest.mark.filterwarnings("ignore:No noise was found")
+@settings(max_examples=300)
 @given(
     images(),
     st.fixed_dictionaries({"model": st.sampled_from(SHIPPED)}, optional=VALID),
-    st.just({})
-    | st.dictionaries(st.sampled_from([*VALID, "mask", "noise", "axes"]), JUNK, max_size=1),
     st.sampled_from([None, 0.7]),
 )
-def test_random_calls_give_a_finite_picture_or_a_clear_error(image, options, junk, share):
+def test_random_calls_give_a_picture_or_the_one_right_error(image, options, share):
     before = image.tobytes()
     mask = share and np.random.default_rng(0).random(image.shape) < share
-    try:
-        result = foe.denoise(image, **{"mask": mask, **options, **junk})
-    except (TypeError, ValueError) as error:
-        assert any(name in str(error) for name in ["image", *junk]), error
-    else:
-        assert result.shape == image.shape
-        assert np.isfinite(result[np.isfinite(image)]).all()
+    if message := why_refused(image, mask, options.get("channel_axis")):
+        with pytest.raises(ValueError, match=message):
+            foe.denoise(image, mask=mask, **options)
+        return
+    result = foe.denoise(image, mask=mask, **options)
+    assert (result.shape, result.dtype) == (image.shape, options.get("dtype", result.dtype))
+    if result.dtype.kind == "f":
+        filled = False if mask is None else ~mask
+        assert (np.isfinite(result) == (np.isfinite(image) | filled)).all()
     assert image.tobytes() == before
+
+
+@pytest.mark.parametrize("name", [*VALID, *JUNK_ONLY])
+def test_junk_is_refused_by_the_arguments_name(name):
+    stack = np.stack([NOISY[:9, :9]] * 2)
+    for junk in JUNK:
+        if (name, repr(junk)) not in MEANINGFUL:
+            with pytest.raises((TypeError, ValueError), match=rf"\b{name}\b"):
+                foe.denoise(stack, **{name: junk})
 
 
 def test_real_microscope_frames_improve_and_keep_their_light(data):

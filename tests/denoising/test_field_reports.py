@@ -10,7 +10,7 @@ import napari_foe as foe
 
 from common import Counted, both_methods, noisy, photograph, psnr, rms, step
 
-pytestmark = both_methods
+pytestmark = [both_methods, pytest.mark.filterwarnings("ignore:No noise was found")]
 CLEAN, NOISY = step()
 
 
@@ -87,12 +87,19 @@ def test_one_extreme_pixel_does_not_spoil_the_rest(method):
 @pytest.mark.parametrize("sigma", [1, 20])
 @pytest.mark.parametrize("clean", [np.linspace(0, 255, 160) + np.zeros((130, 1)), photograph(150)])
 def test_tiles_leave_no_seam(method, clean, sigma):
+    def both(**options):
+        return (foe.denoise(image, method=method, tile=tile, **options) for tile in (None, 48))
+
     image = noisy(clean, sigma)
-    whole, tiled = (foe.denoise(image, method=method, tile=tile) for tile in (None, 48))
-    if method == "foe":
-        assert np.abs(whole - tiled).max() < 0.1 * sigma
+    whole, tiled = both()
     assert abs(psnr(whole, clean) - psnr(tiled, clean)) < 0.05
     assert rms(whole, tiled) < 0.05 * sigma
+    if method == "split-moves":
+        # A truncated prior has many local minima, so a few pixels differ, anywhere in a tile.
+        # A convex one has none, and leaves only the seams to differ.
+        assert np.mean(np.abs(whole - tiled) > 0.1 * sigma) < 0.005
+        whole, tiled = both(prior=foe.TruncatedLinear(np.inf))
+    assert np.abs(whole - tiled).max() < 0.1 * sigma
 
 
 @pytest.mark.parametrize("wrap", [da.from_array, zarr.array, xarray.DataArray])
@@ -105,7 +112,7 @@ def test_lazy_input_equals_numpy(method, wrap):
 
 def test_a_lazy_stack_is_not_read_whole(method):
     planes = Counted(step((50, 64, 64))[1])
-    result = foe.denoise(da.from_array(planes, (1, -1, -1)), method=method)
+    result = foe.denoise(da.from_array(planes, (1, -1, -1)), method=method, linked_axes=())
     assert 0 < (sampled := len(planes.reads)) <= 5
     result[7].compute()
     assert len(planes.reads) == sampled + 1

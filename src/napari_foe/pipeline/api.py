@@ -2,16 +2,16 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from napari_foe._utils.checks import positive
 from napari_foe._utils.storage import PathLike
 from napari_foe.experts.model import Model
 from napari_foe.image import Image
-from napari_foe.image.arrays import is_dask
+from napari_foe.image.arrays import Array, is_dask
 from napari_foe.noise.model import Noise
 from napari_foe.noise.sampling import find_noise
 from napari_foe.pairwise.priors import Prior
@@ -21,14 +21,14 @@ from napari_foe.solving import Solver
 
 
 def denoise(
-    image: Any,
-    sigma: float | Sequence[float] | None = None,
+    image: Array | ArrayLike,
+    sigma: ArrayLike | None = None,
     *,
     method: str = Settings.method,
     model: Model | PathLike = Settings.model,
     strength: float = Settings.strength,
     noise: Noise | Sequence[Noise] | None = None,
-    mask: Any = None,
+    mask: Array | ArrayLike | None = None,
     channel_axis: int | None = None,
     rgb: bool = False,
     tile: int | None = None,
@@ -40,14 +40,15 @@ def denoise(
     linked_axes: str | Sequence[int] = Settings.linked_axes,
     hot_pixels: str = Settings.hot_pixels,
     stripes: str | None = None,
-) -> Any:
-    """Return `image` denoised, in its own shape and units. A Dask array gives a lazy one.
+) -> np.ndarray:
+    """Return `image` denoised, in its own shape and units.
 
     Parameters
     ----------
     image
-        Any array of real numbers: NumPy, Dask, zarr or xarray. The last two axes that are not
-        channels are the plane; planes are denoised one by one. NaN and infinity count as missing.
+        Any array of real numbers: NumPy, Dask, zarr or xarray. An xarray's dimension names give the
+        roles of its axes; otherwise the last two axes that are not channels are the plane. NaN,
+        infinity and zero padding stay as they are, and do not affect the pixels beside them.
     sigma
         The standard deviation of white Gaussian noise, in the image's units, or one for each
         channel. With neither this nor `noise`, the noise is estimated.
@@ -61,15 +62,18 @@ def denoise(
         A `Noise`, or one for each channel, as from `estimate_noise`.
     mask
         True where a pixel is known; the others are filled in. Of the image's shape, or a plane's.
+        The masked pixels of a masked array are filled in too.
     channel_axis
-        An axis of channels, each with a noise of its own.
+        An axis of channels, each with a noise of its own. If there is none, an unnamed axis of up to
+        six planes is taken for channels when their noise differs by more than their brightness
+        explains.
     rgb
         The last axis is red, green, blue and perhaps alpha, which is left as it is.
     tile
-        The longest side of a tile. The default is 1024.
+        The longest side of a block that is solved at once. The default is 1024.
     dtype
-        The result's type. The default is float32, or float64 for float64. Integers are rounded
-        and clipped.
+        The result's type. The default is float32, or float64 for types that float32 does not hold:
+        float64 and integers of 32 bits or more. Integers are rounded and clipped, and NaN is 0.
     axes
         The two axes of the plane, if they are not the last.
     region
@@ -78,6 +82,35 @@ def denoise(
         For "split-moves": a `TruncatedLinear` or `TruncatedQuadratic`, with its threshold in σ.
     solver
         Another solver for the method's energy.
+    linked_axes
+        The axes along which planes help one another. "auto" links those whose neighbouring planes
+        are alike, and ``()`` is plane by plane. Split moves always work plane by plane.
+    hot_pixels
+        "mend" replaces hot and dead pixels, and "keep" leaves them.
+    stripes
+        "rows", "columns" or "both" removes an offset from each of those.
+
+    Returns
+    -------
+    array
+        A new array, of the shape of `image` or `region`. A Dask array gives a lazy Dask array, and
+        all others give a NumPy array.
+
+    Warns
+    -----
+    UserWarning
+        If no noise is found, so that the image or a channel comes back as it is.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import napari_foe as foe
+    >>> truth = np.full((64, 64), 100.0)
+    >>> truth[:, 32:] = 200
+    >>> noisy = np.random.default_rng(0).normal(truth, 10)
+    >>> result = foe.denoise(noisy)
+    >>> print(f"{np.std(noisy - truth):.0f}", np.std(result - truth) < 2.5)
+    10 True
     """
     if sigma is not None:
         if noise is not None:
@@ -95,21 +128,33 @@ def denoise(
     if is_dask(source.data):
         from napari_foe.pipeline.lazy import lazy_result
 
-        return lazy_result(plan)
+        return cast(np.ndarray, lazy_result(plan))
     return plan.run()
 
 
 def estimate_noise(
-    image: Any,
+    image: Array | ArrayLike,
     *,
-    mask: Any = None,
+    mask: Array | ArrayLike | None = None,
     channel_axis: int | None = None,
     rgb: bool = False,
     axes: Sequence[int] | None = None,
-) -> Any:
-    """Return the `Noise` of `image`, or a tuple with one for each channel or colour.
+) -> Noise | tuple[Noise, ...]:
+    """Return the noise of `image`, from a sample of it. The arguments are those of `denoise`.
 
-    It reads a sample of at most a few planes. The arguments are those of `denoise`.
+    Returns
+    -------
+    Noise or tuple of Noise
+        One for each channel or colour if `channel_axis`, `rgb` or an xarray's dimensions name any,
+        and otherwise a single one. Pass it to `denoise` as `noise`, to treat several images alike.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import napari_foe as foe
+    >>> noisy = np.random.default_rng(0).normal(100, 10, (128, 128))
+    >>> round(foe.estimate_noise(noisy).sigma)
+    10
     """
     source = _checked(Image.of(image, mask, channel_axis, rgb, axes))
     noises = find_noise(source, source.region())
@@ -119,9 +164,9 @@ def estimate_noise(
 def _checked(source: Image) -> Image:
     """Refuse an image of one plane in which nothing is known."""
     alone = all(source.shape[axis] == 1 for axis in source.stack_axes)
-    if alone and isinstance(source.data, np.ndarray):
+    if alone and isinstance(source.data, np.ndarray) and not is_dask(source.mask):
         known = np.isfinite(source.data)
-        if not (known if source.mask is None else known & (source.mask != 0)).any():
+        if not (known if source.mask is None else known & (np.asarray(source.mask) != 0)).any():
             raise ValueError(
                 "image has no known pixel: all are NaN, infinite or outside the mask. "
                 "A mask is True where a pixel is known."

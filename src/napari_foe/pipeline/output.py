@@ -1,9 +1,12 @@
-"""From denoised values to the result's type."""
+"""Which pixels of a block are denoised, and how they go into a result of the right type."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_foe.image import Image
+from napari_foe.image.padding import zero_padding
+
+_LARGEST = float(np.finfo(np.float64).max)
 
 
 def default_dtype(dtype: np.dtype) -> np.dtype:
@@ -12,17 +15,38 @@ def default_dtype(dtype: np.dtype) -> np.dtype:
 
 
 def converted(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Return a copy of `values` as `dtype`, clipped to its range. Integers are rounded, and NaN is 0."""
+    """Return a copy of `values` as `dtype`, with what is finite clipped to its range.
+
+    For an integer type, values are rounded, infinity is clipped too, and NaN becomes 0.
+    """
     with np.errstate(over="ignore", invalid="ignore"):
         values = values.astype(np.float64, copy=False)
     if dtype.kind == "f":
-        most = min(np.finfo(dtype).max, np.finfo(np.float64).max)
-        return np.asarray(np.clip(values, -most, most).astype(dtype, order="C"))
+        most = min(float(np.finfo(dtype).max), _LARGEST)
+        clipped = np.clip(values, -most, most)
+        np.copyto(clipped, values, where=np.isinf(values))
+        return np.asarray(clipped.astype(dtype, order="C"))
     limits = np.iinfo(dtype)
     # As a float, the largest 64-bit integer rounds up to one that does not fit.
     most = limits.max if limits.bits < 64 else np.nextafter(float(limits.max), 0)
     whole = np.nan_to_num(np.clip(np.rint(values), limits.min, most), copy=False)
     return np.asarray(whole.astype(dtype, order="C"))
+
+
+def measured_pixels(
+    part: Image, linked: tuple[int, ...]
+) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """Return the pixels of `part`, NaN where nothing was measured, and which to leave untouched.
+
+    NaN, infinity and zero padding say nothing of their neighbours, and stay as they are. Only what
+    the mask leaves out is filled in.
+    """
+    pixels = part.read(part.region(), linked)
+    pixels[zero_padding(pixels)] = np.nan
+    untouched = np.isnan(pixels)
+    if part.mask is not None:
+        untouched &= part.arranged(np.asarray(part.mask), linked) != 0
+    return pixels, untouched
 
 
 def merged(
@@ -38,9 +62,6 @@ def merged(
     """
     with np.errstate(over="ignore", invalid="ignore"):
         values = np.array(part.data, np.float64)
-    infinite = np.isinf(values)
-    np.copyto(part.arranged(values, linked), denoised, where=~untouched)
-    result = converted(values, dtype)
-    if dtype.kind == "f" and infinite.any():
-        np.copyto(result, values, where=infinite & np.isinf(values))
-    return result
+    finite = np.clip(denoised, -_LARGEST, _LARGEST)
+    np.copyto(part.arranged(values, linked), finite, where=~untouched)
+    return converted(values, dtype)

@@ -5,53 +5,32 @@ import math
 import threading
 from collections import Counter
 from collections.abc import Callable, Generator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from napari_foe._utils.memory import require_memory
 from napari_foe._utils.parallel import spread
 from napari_foe.image import Image, Window, shape_of
-from napari_foe.image.axes import UNRELATED, axis_index
+from napari_foe.image.holes import deepest_hole
 from napari_foe.noise.model import Noise
 from napari_foe.noise.sampling import find_noise
 from napari_foe.noise.standardise import Place, Treatment, extra_halo, standardise
-from napari_foe.operators.observation import Posed
-from napari_foe.pipeline import linking
+from napari_foe.pipeline import resolving
 from napari_foe.pipeline.blocks import TILE, Block, Blocks
-from napari_foe.pipeline.channels import with_channels
 from napari_foe.pipeline.methods import METHODS, Method
-from napari_foe.pipeline.output import default_dtype, merged
+from napari_foe.pipeline.output import converted, default_dtype, measured_pixels, merged
+from napari_foe.pipeline.progress import Progress, side_by_side
 from napari_foe.pipeline.settings import Settings
-from napari_foe.solving import Result, Solver, iterate
+from napari_foe.solving import Result, Solver
 
 _BYTES_A_VALUE = 220
+#: The most that a halo grows to see out of a masked hole.
+_DEEPEST_HOLE = 256
 #: Blocks that span planes and hold more values than this run one at a time, on all threads.
 _LARGE_BLOCK = 1 << 19
-
-
-class Progress(NamedTuple):
-    """A block after one step of its solver."""
-
-    #: The newest result of each colour component that has noise.
-    results: list[Result]
-    #: Returns a new array with what would now go to the block's `target`. That takes some time.
-    pixels: Callable[[], np.ndarray]
-    #: About how much of the block's work is done. It is 1 after the last step, and only then.
-    share: float
-
-    @property
-    def energy(self) -> float:
-        """The energy of all components together."""
-        return sum(result.energy for result in self.results)
-
-    @property
-    def seconds(self) -> float:
-        """The time that the solver has spent on the block."""
-        return sum(result.seconds for result in self.results)
 
 
 class Plan:
@@ -72,16 +51,16 @@ class Plan:
         #: The shape and the type of the result.
         self.shape = shape_of(self.region)
         self.dtype = np.dtype(settings.dtype or default_dtype(image.data.dtype))
-        if guess_channels and settings.linked_axes in ("auto", ()):
-            image = with_channels(image, self.region, settings.noise)
+        if guess_channels:
+            image = resolving.with_channels(image, self.region, settings)
         self.image = image
         self._image_shape = image.shape
         self._channel_axis = None if image.rgb else image.channel_axis
         self.noise_found = settings.noise is None
         #: One for each channel or colour.
-        self.noises = _noises(image, self.region, settings.noise)
+        self.noises = resolving.noises(image, self.region, settings)
         #: The axes along which planes are solved together.
-        self.linked = _linked_axes(image, self.region, settings, self.noises)
+        self.linked = resolving.linked_axes(image, self.region, settings, self.noises)
         noise = self.noises if self.noises[1:] else self.noises[0]
         #: The settings that repeat this plan without looking at a sample.
         self.settings = replace(settings, noise=noise, linked_axes=self.linked)
@@ -92,26 +71,36 @@ class Plan:
             channel: METHODS[settings.method](settings, len(self.linked))
             for channel in range(span.start, span.stop)
         }
-        self.blocks = self._cut()
+        self.blocks = self._cut(0)
+        #: A typical value of each channel, for blocks in a hole that see no known pixel.
+        self._levels = [noise.level for noise in self.noises]
+        if any(self.blocks.counts[a] > 1 or self.shape[a] < image.shape[a] for a in image.plane):
+            depth = deepest_hole(image, self.region)
+            self.blocks = self._cut(min(depth, _DEEPEST_HOLE))
+            if depth > _DEEPEST_HOLE and not self.noise_found:
+                self._levels = [noise.level for noise in find_noise(image, self.region)]
         self._counts: dict[tuple[int, ...], dict[str, int]] = {}
 
-    def _cut(self) -> Blocks:
+    def _cut(self, hole: int) -> Blocks:
+        """Return blocks whose halo reaches the known pixels around a masked `hole` of this depth."""
         methods, plane = self.methods.values(), self.image.plane
         widest = map(max, zip(*(method.halo for method in methods), strict=True))
         halos = dict(zip((*self.linked, *plane), widest, strict=True))
-        extra = extra_halo(self.noises, self._treatment)
+        extra = hole + extra_halo(self.noises, self._treatment)
         halos |= {axis: halos[axis] + extra for axis in plane}
         alignment = math.lcm(*(method.alignment for method in methods))
         return Blocks(self.image, self.region, halos, alignment, self.settings.tile or TILE)
 
     def noises_of(self, window: Window) -> tuple[Noise, ...]:
         """Return the noise of each colour of `window`."""
-        axis = self._channel_axis
-        return self.noises if axis is None else self.noises[window[axis]]
+        return self.noises[self._channels_of(window)]
+
+    def _channels_of(self, window: Window) -> slice:
+        return slice(None) if self._channel_axis is None else window[self._channel_axis]
 
     def method_of(self, window: Window) -> Method:
         """Return the method of the channel of `window`."""
-        return self.methods[0 if self._channel_axis is None else window[self._channel_axis].start]
+        return self.methods[self._channels_of(window).start or 0]
 
     @property
     def one_at_a_time(self) -> bool:
@@ -154,20 +143,23 @@ class Plan:
         part, linked = part or self.image.cut(block.outer), self.linked
         axes, method = (*linked, *part.plane), self.method_of(block.outer)
         place = Place(self._image_shape, block.outer, axes, tuple(block.inner[a] for a in axes))
-        pixels = part.read(part.region(), linked)
-        untouched = np.isnan(pixels)
-        if part.mask is not None:
-            untouched &= part.arranged(np.asarray(part.mask), linked) != 0
+        pixels, untouched = measured_pixels(part, linked)
+        kept = part.cut(block.inner)
+        if untouched[place.inner].all():
+            yield Progress([], partial(converted, np.asarray(kept.data), self.dtype), 1.0)
+            return
+        if np.isnan(pixels).all():
+            pixels[...] = self._levels[self._channels_of(block.outer)]
         standardised = standardise(pixels, self.noises_of(block.outer), self._treatment, place)
         self._counts[tuple(span.start for span in block.target)] = standardised.counts
         posed = [method.pose(each, n) for n, each in enumerate(standardised.observations)]
 
         def output(results: Sequence[Result]) -> np.ndarray:
             solutions = [each.solution(r.image) for each, r in zip(posed, results, strict=True)]
-            denoised, kept = standardised.restore(solutions)[place.inner], part.cut(block.inner)
+            denoised = standardised.restore(solutions)[place.inner]
             return merged(kept, linked, denoised, untouched[place.inner], self.dtype)
 
-        with closing(_side_by_side(posed, host(method.solver))) as rounds:
+        with closing(side_by_side(posed, host(method.solver))) as rounds:
             for step, results in enumerate(rounds):
                 running = any(result.status == "running" for result in results)
                 share = min(step / method.steps, 0.95) if running else 1.0
@@ -208,44 +200,3 @@ class Plan:
         light = copy.copy(self)
         del light.image
         return light
-
-
-def _noises(
-    image: Image, region: Window, given: Noise | Sequence[Noise] | None
-) -> tuple[Noise, ...]:
-    noise = given or find_noise(image, region)
-    noises = (noise,) * image.channels if isinstance(noise, Noise) else tuple(noise)
-    if len(noises) != image.channels:
-        raise ValueError(
-            f"noise or sigma has {len(noises)} values, but the image has {image.channels} "
-            "channel(s). Give one, or one for each, with channel_axis or rgb."
-        )
-    return noises
-
-
-def _linked_axes(
-    image: Image, region: Window, settings: Settings, noises: Sequence[Noise]
-) -> tuple[int, ...]:
-    allowed = [axis for axis in image.stack_axes if image.axes[axis] not in UNRELATED]
-    candidates = [axis for axis in allowed if image.shape[axis] > 1]
-    if isinstance(settings.linked_axes, str):
-        automatic = settings.method == "foe" and candidates
-        return linking.alike_axes(image, region, noises, candidates) if automatic else ()
-    chosen = {axis_index("linked_axes", axis, len(image.shape)) for axis in settings.linked_axes}
-    if not chosen <= set(allowed):
-        raise ValueError(
-            f"linked_axes cannot hold the plane's own axes, channels or positions. In this image, "
-            f"with axes {image.axes}, choose among {tuple(allowed)}, not {settings.linked_axes}."
-        )
-    return tuple(axis for axis in candidates if axis in chosen)
-
-
-def _side_by_side(posed: Sequence[Posed], solver: Solver) -> Generator[list[Result], None, None]:
-    """Yield the newest result of each problem, with all of them taking a step in between."""
-    with ExitStack() as stack:
-        runs = [stack.enter_context(closing(iterate(p.problem, solver, p.start))) for p in posed]
-        results = [next(run) for run in runs]
-        yield results
-        while any(result.status == "running" for result in results):
-            results = [next(run, last) for run, last in zip(runs, results, strict=True)]
-            yield results

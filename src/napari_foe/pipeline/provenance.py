@@ -58,7 +58,7 @@ def as_python(record: dict[str, Any], image: str, mask: str | None = None) -> st
     return f"import napari_foe as foe\n\nresult = foe.denoise(\n    {image},\n{lines})\n"
 
 
-def _literal(name: str, value: Any) -> str:
+def _literal(name: str, value: object) -> str:
     if isinstance(value, list):
         return f"[{', '.join(_literal(name, each) for each in value)}]"
     if not isinstance(value, dict):

@@ -1,11 +1,12 @@
 """Every choice that `denoise` offers, with its default, and the file that keeps them."""
 
+import inspect
 import numbers
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -22,6 +23,8 @@ from napari_foe.pairwise.problem import PairwiseProblem
 from napari_foe.solving import Solver
 from napari_foe.solving.catalogue import SOLVERS, solver_class
 
+Built = TypeVar("Built")
+
 PROBLEMS = {"foe": FoEProblem, "split-moves": PairwiseProblem}
 SMALLEST_TILE = 8
 HOT_PIXELS = ("mend", "keep")
@@ -36,6 +39,15 @@ class Settings:
     """The arguments of `denoise` that do not describe the image. See there for their meaning.
 
     ``denoise(image, **settings.arguments())`` applies them.
+
+    Examples
+    --------
+    >>> import napari_foe as foe
+    >>> settings = foe.Settings(model="fast", strength=1.2)
+    >>> settings.arguments()["strength"]
+    1.2
+    >>> foe.Settings.from_record(settings.record()) == settings
+    True
     """
 
     method: str = "foe"
@@ -56,6 +68,8 @@ class Settings:
             raise ValueError(f"strength must be from 1e-6 to 1e6, not {self.strength}.")
         if not isinstance(self.model, Model | str | os.PathLike):
             raise TypeError(f"model must be a name, a path or a Model, not {self.model!r}.")
+        if isinstance(self.model, str) and self.model.lower() in MODEL_NAMES:
+            vars(self)["model"] = self.model.lower()
         if not (self.prior is None or isinstance(self.prior, Prior)):
             raise TypeError(f"prior must be one of {', '.join(_PRIOR_TYPES)}, not {self.prior!r}.")
         if self.prior is not None and self.method == "foe":
@@ -106,21 +120,24 @@ class Settings:
     def from_record(cls, record: dict[str, Any]) -> "Settings":
         """Return the settings whose `record` this is."""
         values = dict(record)
+        for name in ("method", "hot_pixels", "stripes", "linked_axes"):
+            if isinstance(values.get(name), str):
+                values[name] = values[name].lower()
         if isinstance(model := values.get("model"), dict):
-            values["model"] = Model(**model)
+            values["model"] = _built(Model, model)
         if isinstance(noise := values.get("noise"), list):
-            values["noise"] = [Noise(**each) for each in noise]
+            values["noise"] = [_built(Noise, each) for each in noise]
         elif noise is not None:
-            values["noise"] = Noise(**noise)
+            values["noise"] = _built(Noise, noise)
         for name, kinds, find in (
             ("prior", _PRIOR_TYPES, _PRIOR_TYPES.__getitem__),
             ("solver", SOLVERS, solver_class),
         ):
-            if values.get(name) is not None:
-                arguments = dict(values[name])
+            if (given := values.get(name)) is not None:
+                arguments = dict(given) if isinstance(given, dict) else {"type": given}
                 one_of(f"the type of {name}", kind := arguments.pop("type", None), kinds)
-                values[name] = find(kind)(**arguments)
-        return cls(**values)
+                values[name] = _built(find(kind), arguments)
+        return _built(cls, values)
 
     def save(self, path: PathLike) -> None:
         """Write the settings as JSON, for `load`, the widgets and ``--settings``."""
@@ -136,7 +153,31 @@ class Settings:
             raise ValueError(f"{path} does not hold valid settings: {error}") from None
 
 
-def _noises(noise: Any) -> Noise | tuple[Noise, ...] | None:
+def _built(kind: Callable[..., Built], record: object) -> Built:
+    """Return a `kind` made from a `record` of its arguments, which a person may have edited."""
+    keys = inspect.signature(kind).parameters
+    listed = f"{kind.__name__} has the keys {', '.join(keys)}"
+    if not isinstance(record, dict):
+        raise TypeError(f"{listed}, in braces, and cannot be {record!r}.")
+    if unknown := [key for key in record if key not in keys]:
+        raise ValueError(f"{listed}, and no {unknown[0]!r}.")
+    if missing := [k for k, key in keys.items() if key.default is key.empty and k not in record]:
+        raise ValueError(f"{listed}, and needs {missing[0]!r}.")
+    return kind(**{key: _whole(value) for key, value in record.items()})
+
+
+def _whole(value: object) -> object:
+    """Return 256 for 256.0, in a list too: JSON does not tell them apart."""
+    if isinstance(value, list):
+        return list(map(_whole, value))
+    return (
+        int(value)
+        if isinstance(value, float) and value.is_integer() and abs(value) < 1e9
+        else value
+    )
+
+
+def _noises(noise: object) -> Noise | tuple[Noise, ...] | None:
     if noise is None or isinstance(noise, Noise):
         return noise
     if isinstance(noise, list | tuple) and noise and all(isinstance(n, Noise) for n in noise):
@@ -159,7 +200,7 @@ def _linked_axes(axes: object) -> str | tuple[int, ...]:
     return tuple(whole_number("linked_axes", axis, least=-64, most=63) for axis in axes)
 
 
-def _dtype(dtype: Any) -> str | None:
+def _dtype(dtype: DTypeLike | None) -> str | None:
     if dtype is None:
         return None
     try:

@@ -1,0 +1,48 @@
+"""Telling the zeros that pad a field, after stitching or registration, from zeros that were measured."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+Flags = NDArray[np.bool_]
+
+#: Padding holds a square of zeros of this side, or else whole rows or columns at an image's edge,
+#: which are at least so long.
+_SQUARE, _LINE = 7, 32
+#: Just inside a straight edge of a field, 0.6 of the 5×5 pixels around one are not zero. Around a
+#: stray photon, or the ragged edge of a spot, far fewer are. A tenth of the edge may fall short.
+_FIELD_SHARE = 0.25
+_PLANE = (-2, -1)
+
+
+def zero_padding(pixels: NDArray[np.float64]) -> Flags:
+    """Return where `pixels`, of shape (..., rows, columns, colours), are padding, less the last axis.
+
+    Padding is a solid area of exact zeros that ends abruptly at a field of other values.
+    """
+    zero = np.asarray((pixels == 0).all(axis=-1))
+    if np.count_nonzero(zero) < _LINE:
+        return np.zeros_like(zero)
+    area = _grown(ndimage.minimum_filter(zero, _SQUARE, axes=_PLANE), _SQUARE)
+    for along, across in (_PLANE, _PLANE[::-1]):
+        if zero.shape[along] >= _LINE:
+            area |= _from_either_end(zero.all(axis=along, keepdims=True), across)
+    rim = _grown(area, 3) & ~area
+    if not rim.any():
+        return area
+    lit = ndimage.uniform_filter((~zero).astype(np.float32), 5, axes=_PLANE)
+    if np.percentile(lit[rim], 10) < _FIELD_SHARE:
+        return np.zeros_like(zero)
+    # Follow the zeros into corners that are too sharp for a square, within each plane.
+    cross = ndimage.generate_binary_structure(2, 1).reshape((1,) * (zero.ndim - 2) + (3, 3))
+    return np.asarray(ndimage.binary_propagation(area, cross, zero))
+
+
+def _grown(flags: Flags, side: int) -> Flags:
+    return np.asarray(ndimage.maximum_filter(flags, side, axes=_PLANE))
+
+
+def _from_either_end(flags: Flags, axis: int) -> Flags:
+    """Return the unbroken runs of `flags` that begin at an end of `axis`."""
+    backwards = np.logical_and.accumulate(np.flip(flags, axis), axis)
+    return np.asarray(np.logical_and.accumulate(flags, axis) | np.flip(backwards, axis))
