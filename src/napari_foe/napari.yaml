@@ -19,6 +19,28 @@ contributions:
     - id: napari-foe.micrograph
       title: Open a noisy micrograph
       python_name: napari_foe.samples:noisy_micrograph
+    - id: napari-foe.read
+      title: Open a file that napari-foe wrote
+      python_name: napari_foe.io.layers:get_reader
+    - id: napari-foe.write_tiff
+      title: Save image layers as OME-TIFF
+      python_name: napari_foe.io.layers:write_layers
+    - id: napari-foe.write_zarr
+      title: Save image layers as OME-Zarr
+      python_name: napari_foe.io.layers:write_layers
+  readers:
+    - command: napari-foe.read
+      filename_patterns: ["*.tif", "*.tiff", "*.zarr"]
+      accepts_directories: true
+  writers:
+    - command: napari-foe.write_tiff
+      display_name: TIFF with scale
+      layer_types: ["image+"]
+      filename_extensions: [".ome.tif", ".ome.tiff", ".tif", ".tiff"]
+    - command: napari-foe.write_zarr
+      display_name: OME-Zarr
+      layer_types: ["image+"]
+      filename_extensions: [".ome.zarr", ".zarr"]
   widgets:
     - command: napari-foe.experts
       display_name: Fields of Experts denoising

@@ -1,128 +1,110 @@
-"""Denoising from files to files."""
+"""From many files to many files, for the command and for the widgets."""
 
-import glob
-import json
+import errno
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
-from napari_foe._utils.storage import replacing
+from napari_foe._utils.storage import PathLike
 from napari_foe.image import Image
-from napari_foe.io import images, ome_zarr, tiff
-from napari_foe.io.streaming import Output, fill, write_zarr
-from napari_foe.pipeline.lazy import lazy_result
+from napari_foe.io.conversion import Conversion, Outcome
+from napari_foe.io.destination import clear_leftovers
+from napari_foe.io.inputs import request
 from napari_foe.pipeline.plan import Plan
-from napari_foe.pipeline.provenance import KEY, provenance
 from napari_foe.pipeline.settings import Settings
 
+if TYPE_CHECKING:
+    from distributed import Client
 
-def plan(inputs: Sequence[str], output: Path) -> tuple[list[tuple[Path, Path]], bool]:
-    """Return each input file with its output, and whether `output` is a folder of them."""
-    sources = list(dict.fromkeys(path for name in inputs for path in _expand(name)))
-    into_folder = output.suffix.lower() not in images.FORMATS
-    if into_folder and output.suffix.lower() in (".jpg", ".jpeg", ".bmp", ".gif", ".npy"):
-        images.format_of(output)
-    if not into_folder and len(sources) > 1:
-        raise ValueError(f"There are {len(sources)} inputs, so {output} must be a folder.")
-    pairs = [(source, output / source.name if into_folder else output) for source in sources]
-    name, count = Counter(target.name.lower() for _, target in pairs).most_common(1)[0]
-    if count > 1:
-        raise ValueError(
-            f"{count} inputs are called {name}. Give each folder an output of its own."
-        )
-    places = {source.resolve() for source in sources}
-    above = {folder for place in places for folder in place.parents}
-    for source, target in pairs:
-        real = target.resolve()
-        linked = target.exists() and source.exists() and target.samefile(source)
-        if linked or real in above or places & {real, *real.parents}:
-            raise ValueError(f"The output {target} would overwrite an input. Choose another place.")
-    return pairs, into_folder
+#: The summary names at most this many inputs of each kind.
+_MOST_LISTED = 20
 
 
-def _expand(name: str) -> list[Path]:
-    path = Path(name)
-    if path.is_dir() and path.suffix.lower() != ".zarr":
-        found = images.images_in(path)
-    elif path.exists():
-        found = [path]
-    else:
-        matches = map(Path, sorted(glob.glob(name, recursive=True)))  # noqa: PTH207
-        found = [match for match in matches if match.suffix.lower() in images.FORMATS]
-    if not found:
-        raise ValueError(f"Found no image ({', '.join(images.FORMATS)}) at {name}.")
-    return found
-
-
-@dataclass
-class Conversion:
-    """The denoising of one file into another. Making one reads the source and finds its noise."""
+class Progress(NamedTuple):
+    """The state of a batch."""
 
     source: Path
-    target: Path
-    settings: Settings
-    channel_axis: int | None = None
+    #: The place of `source` among the inputs, from 0, and their number.
+    number: int
+    count: int  # type: ignore[assignment]
+    #: How much of `source` is done.
+    share: float
+    #: What became of `source`, the last time that it is reported. Before that, None.
+    outcome: Outcome | None = None
 
-    def __post_init__(self) -> None:
-        self._format = images.format_of(self.target)
-        found = images.contents(self.source)
-        self._groups = {place: each for place, each in found if isinstance(each, dict)}
-        if self._groups and self._format != "zarr":
-            raise ValueError(
-                "it is a plate, or a set of images, which only a .zarr output can hold."
-            )
-        self._outputs = [self._output(at, each) for at, each in found if isinstance(each, Image)]
 
-    def _output(self, place: str, picture: Image) -> Output:
-        if not {"Y", "X"} <= set(picture.axes):
-            raise ValueError(f"its axes, {picture.axes}, do not include a plane YX.")
-        settings = replace(self.settings, dtype=self._dtype(picture))
-        work = Plan(picture.with_axes(self.channel_axis), settings)
-        lazy, facts = lazy_result(work), self.source.stat()
-        origin = {"name": self.source.name, "bytes": facts.st_size, "modified": facts.st_mtime}
-        return place, work.image, lazy, provenance(work) | {"source": origin}
+class Batch:
+    """Files, folders and patterns, and a file or folder for their results.
 
-    def _dtype(self, picture: Image) -> Any:
-        if self._format not in ("png", "pgm"):
-            return self.settings.dtype
-        dtype = np.dtype(self.settings.dtype or picture.data.dtype).name
-        fits = picture.axes == "YX" or (picture.axes == "YXS" and self._format == "png")
-        if dtype not in ("uint8", "uint16") or not fits:
-            raise ValueError(
-                f"{self._format.upper()} holds one 8-bit or 16-bit picture, not {dtype} with axes "
-                f"{picture.axes}. Write a .tif instead."
-            )
-        return dtype
+    Making one reads the inputs' headers, and refuses a request that cannot be met. `make_plan` is
+    the work to do on each image. The other arguments are those of ``napari-foe denoise``.
+    """
 
-    def is_done(self) -> bool:
-        """Return whether the target, which exists, is this work's. PNG and PGM cannot say no."""
-        place, _, _, record = self._outputs[0]
-        if self._format == "zarr":
-            attributes = self.target / place / ".zattrs"
-            return attributes.is_file() and json.loads(attributes.read_bytes()).get(KEY) == record
-        return self._format != "tiff" or bool(tiff.provenance_of(self.target) == record)
+    def __init__(
+        self,
+        inputs: Sequence[PathLike],
+        output: PathLike,
+        settings: Settings,
+        make_plan: Callable[[Image, Settings], Plan] = Plan,
+        *,
+        channel_axis: int | None = None,
+        overwrite: bool = False,
+        recursive: bool = False,
+    ) -> None:
+        self.pairs, skipped = request(inputs, output, recursive)
+        #: What has become of each input so far.
+        self.outcomes = [Outcome(path, None, "skipped", (f"{why}.",)) for path, why in skipped]
+        self._work = (settings, make_plan, channel_axis, overwrite)
 
-    def run(self) -> Iterator[float]:
-        """Write the target, whole or not at all, and yield the share of the work that is done."""
-        if self._format == "zarr":
-            ome_zarr.check_replaceable(self.target)
-            yield from write_zarr(self.target, self._outputs, self._groups, resume=True)
-            return
-        _, picture, lazy, record = self._outputs[0]
-        with replacing(self.target) as partial:
-            if self._format == "tiff":
-                ome = self.target.stem.lower().endswith(".ome")
-                pixels = tiff.create(partial, picture, lazy.dtype, record, ome)
-            else:
-                pixels = np.empty(lazy.shape, lazy.dtype)
-            for count, _ in enumerate(fill(pixels, lazy), 1):
-                yield count / lazy.npartitions
-            if isinstance(pixels, np.memmap):
-                pixels.flush()
-            else:
-                images.write_small(partial, self._format, pixels)
-            del pixels  # Windows cannot rename a file that is mapped
+    def run(self, client: "Client | None" = None) -> Generator[Progress, None, None]:
+        """Do the work, here or on the cluster of a `client`. To cancel, close the generator.
+
+        A file that fails does not stop the others.
+        """
+        conversion, count = Conversion(*self._work, client), len(self.pairs)
+        for folder in {target.parent for _, target in self.pairs}:
+            clear_leftovers(folder)
+        for number, (source, target) in enumerate(self.pairs):
+            with closing(conversion.run(source, target)) as shares:
+                outcome = None
+                while outcome is None:
+                    try:
+                        share = next(shares)
+                    except StopIteration as end:
+                        outcome = end.value
+                    except Exception as error:  # each library has its own for a broken file
+                        outcome = Outcome(source, target, "failed", (_cause(error, target),))
+                    else:
+                        yield Progress(source, number, count, share)
+            self.outcomes.append(outcome)
+            yield Progress(source, number, count, 1.0, outcome)
+
+    def summary(self) -> str:
+        """Return how many inputs were done, kept, skipped and failed, and name the noteworthy."""
+        counts = Counter(outcome.state for outcome in self.outcomes)
+        parts = [f"{counts[state]} {state}" for state in ("done", "kept", "skipped", "failed")]
+        if left := len(self.pairs) + counts["skipped"] - len(self.outcomes):
+            parts.append(f"{left} still to do")
+        lines = [f"{', '.join(parts)}."]
+        for kind in ("unchanged", "skipped", "failed"):
+            chosen = [o for o in self.outcomes if kind == ("unchanged" if o.unchanged else o.state)]
+            for outcome in chosen[:_MOST_LISTED]:
+                why = ", in whole or in part" if outcome.unchanged else f": {outcome.notes[0]}"
+                lines.append(f"  {kind} {outcome.source}{why}")
+            if chosen[_MOST_LISTED:]:
+                lines.append(f"  {kind} {len(chosen) - _MOST_LISTED} more")
+        return "\n".join(lines)
+
+
+def _cause(error: BaseException, target: Path) -> str:
+    """Return why a file failed. An error on the way out of an interruption must not hide that."""
+    context = error.__context__
+    while context is not None:
+        if isinstance(context, KeyboardInterrupt):
+            raise context
+        context = context.__context__
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"the disk is too full for {target} ({error.strerror})."
+    return str(error) or type(error).__name__

@@ -1,104 +1,117 @@
-"""Computing a lazy result a few blocks at a time, and writing it to OME-Zarr so that it can resume."""
+"""A result that is computed a few blocks at a time, so that it need not fit in memory."""
 
-import json
-import shutil
-import uuid
-from collections.abc import Container, Iterator
+import threading
+from collections.abc import Callable, Container, Generator, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
 from itertools import islice
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import dask
-import dask.array as da
 import numpy as np
-from dask.array.core import slices_from_chunks
+from numpy.typing import NDArray
 
-from napari_foe._utils.parallel import thread_count
-from napari_foe.image import Image
-from napari_foe.io import ome_zarr
-from napari_foe.pipeline.provenance import KEY
+from napari_foe._utils.parallel import thread_count, threads
+from napari_foe.image import Image, Window
+from napari_foe.io.pyramid import Canvas
+from napari_foe.pipeline.plan import Plan
 
-#: A picture's place in a store, its metadata, its lazy result and its provenance.
-Output = tuple[str, Image, Any, dict[str, Any]]
+if TYPE_CHECKING:
+    from distributed import Client
 
-_DONE, _PLAN = "finished-blocks.txt", "plan.json"
+#: Provenance, or any other JSON object.
+Record = dict[str, Any]
+#: A block's number with its pixels; or, while none is ready, how many blocks' work is under way.
+Pieces = Generator[tuple[int, NDArray[Any]] | float, None, None]
+
+#: The seconds between two chances to stop.
+_TICK = 0.1
 
 
-def fill(target: Any, lazy: Any, done: Container[int] = ()) -> Iterator[int]:
-    """Copy the blocks of `lazy` that are not `done` to `target`, and yield the number of each.
+@dataclass(frozen=True)
+class Output:
+    """A result that is yet to be computed."""
 
-    Only a batch is in the scheduler at a time, which bounds the memory on any scheduler.
+    #: Its shape and its metadata. Its pixels are not the result's, and are not read.
+    image: Image
+    dtype: np.dtype[Any]
+    record: Record
+    #: Where each block goes.
+    windows: Sequence[Window]
+    #: Compute the blocks with these numbers, in any order.
+    compute: Callable[[Sequence[int]], Pieces]
+
+
+def output_of(plan: Plan, record: Record, client: "Client | None" = None) -> Output:
+    """Return the result of `plan`, to be computed here or on the cluster of a `client`."""
+    compute = partial(_on_cluster, plan, client) if client else partial(_on_threads, plan)
+    windows = [block.target for block in plan.blocks]
+    return Output(plan.image, plan.dtype, record, windows, compute)
+
+
+def fill(
+    canvas: Canvas, output: Output, order: Sequence[int], done: Container[int] = ()
+) -> Iterator[tuple[float, int | None]]:
+    """Write the blocks that are not `done` to `canvas`, which has the axes in this `order`.
+
+    Yield often: the share of the blocks that is done, and the number of one that has been written.
     """
-    blocks = zip(slices_from_chunks(lazy.chunks), lazy.to_delayed().ravel(), strict=True)
-    waiting = ((number, *block) for number, block in enumerate(blocks) if number not in done)
-    size = _workers() * int(np.clip(2**23 // np.prod(lazy.chunksize), 1, 16))
-    while batch := list(islice(waiting, size)):
-        values = dask.compute(*(block for _, _, block in batch))
-        for (number, window, _), value in zip(batch, values, strict=True):
-            target[window] = value
-            yield number
-        del values, value
+    count = len(output.windows)
+    waiting = [number for number in range(count) if number not in done]
+    written = count - len(waiting)
+    with closing(output.compute(waiting)) as pieces:
+        for piece in pieces:
+            if isinstance(piece, tuple):
+                number, pixels = piece
+                window = tuple(output.windows[number][axis] for axis in order)
+                canvas[window] = pixels.transpose(order)
+                written += 1
+                yield written / count, number
+            else:
+                yield (written + piece) / count, None
 
 
-def _workers() -> int:
-    client = getattr(dask.base.get_scheduler(), "__self__", None)
-    return max(sum(client.nthreads().values()), 1) if client else thread_count()
+def _on_threads(plan: Plan, numbers: Sequence[int]) -> Pieces:
+    """Solve a block on each thread, or a large one on all. Closing ends them after their step."""
+    blocks, stop, allowed = list(plan.blocks), threading.Event(), thread_count()
+    workers = 1 if plan.one_at_a_time or len(numbers) < 2 else allowed
+    shares: dict[int, float] = {}
+
+    def solve(number: int) -> NDArray[Any] | None:
+        with threads(allowed // workers), closing(plan.steps(blocks[number])) as steps:
+            for progress in steps:
+                shares[number] = progress.share
+                if stop.is_set():
+                    return None
+            return progress.pixels()
+
+    waiting, running = iter(numbers), dict[Future[Any], int]()
+    pool = ThreadPoolExecutor(workers, "napari-foe-file")
+    try:
+        while True:
+            for number in islice(waiting, 2 * workers - len(running)):
+                running[pool.submit(solve, number)] = number
+            if not running:
+                return
+            for future in wait(running, _TICK, FIRST_COMPLETED).done:
+                yield running.pop(future), future.result()
+            yield sum(shares.get(number, 0.0) for number in running.values())
+    finally:
+        stop.set()
+        pool.shutdown(cancel_futures=True)
 
 
-def write_zarr(
-    path: Path, outputs: list[Output], groups: dict[str, Any], resume: bool
-) -> Iterator[float]:
-    """Write a store, and yield the share of the work that is done.
+def _on_cluster(plan: Plan, client: "Client", numbers: Sequence[int]) -> Pieces:
+    """Keep only a few blocks for each worker in the scheduler, which bounds the memory there."""
+    from distributed import as_completed
 
-    It grows under a hidden name, and takes the place of anything at `path` only when it is whole.
-    `groups` holds a plate's attributes, by place. With `resume`, blocks of an earlier attempt with
-    the same provenance are kept, so that must then identify the input.
-    """
-    partial = path.with_name(f".{path.name}.partial")
-    plan = json.dumps([(place, record) for place, _, _, record in outputs])
-    same = resume and (partial / _PLAN).exists() and (partial / _PLAN).read_text() == plan
-    if partial.exists() and not same:
-        shutil.rmtree(partial)
-    partial.mkdir(parents=True, exist_ok=True)
-    (partial / _PLAN).write_text(plan)
-    levels = {}
-    for index, (place, like, lazy, _) in enumerate(outputs):
-        ordered = lazy.transpose(ome_zarr.standard_axes(like.axes)[1])
-        levels[place] = len(ome_zarr.level_shapes(ordered.shape))
-        for share in _write_levels(partial / place, ordered):
-            yield (index + share) / len(outputs)
-    for place, like, _, record in outputs:
-        for parent in Path(place).parents:
-            attributes = groups.get("/".join(parent.parts), {})
-            ome_zarr.open_group(partial / parent).attrs.update(attributes)
-        attributes = ome_zarr.image_attributes(like, levels[place]) | {KEY: record}
-        ome_zarr.open_group(partial / place).attrs.update(attributes)
-        (partial / place / _DONE).unlink()
-    (partial / _PLAN).unlink()
-    old = path.with_name(f".{uuid.uuid4().hex}.replaced")
-    if path.exists():
-        path.rename(old)
-    partial.rename(path)
-    shutil.rmtree(old, ignore_errors=True)
+    from napari_foe.pipeline.lazy import lazy_result
 
-
-def _write_levels(path: Path, lazy: Any) -> Iterator[float]:
-    """Write the full level, noting each finished block, and then halve it level by level."""
-    group = ome_zarr.open_group(path)
-    chunks = (*[1] * (lazy.ndim - 2), *(s if s <= 2048 else 1024 for s in lazy.chunksize[-2:]))
-    finer = ome_zarr.require_level(group, 0, lazy.shape, lazy.dtype, chunks)
-    with (path / _DONE).open("a+", buffering=1) as journal:
-        journal.seek(0)
-        done = {int(line[:-1]) for line in journal.read().split() if line.endswith(";")}
-        print(file=journal)  # the last line may have been cut off
-        for number in fill(finer, lazy, done):
-            print(f"{number};", file=journal)
-            done.add(number)
-            yield 0.99 * len(done) / lazy.npartitions
-    for level, shape in enumerate(ome_zarr.level_shapes(lazy.shape)[1:], 1):
-        wide = da.from_zarr(finer, chunks=(*chunks[:-2], 2048, 2048))
-        halved = da.coarsen(np.mean, wide, {wide.ndim - 2: 2, wide.ndim - 1: 2}, trim_excess=True)
-        halved = halved if lazy.dtype.kind == "f" else halved.round()
-        finer = ome_zarr.require_level(group, level, shape, lazy.dtype, (*chunks[:-2], 1024, 1024))
-        for _ in fill(finer, halved.astype(lazy.dtype)):
-            yield 0.99
+    blocks = lazy_result(plan).to_delayed().ravel()
+    each = int(np.clip(2**23 // plan.blocks.largest, 1, 16))
+    waiting = iter(numbers)
+    while batch := list(islice(waiting, each * max(sum(client.nthreads().values()), 1))):
+        futures = dict(zip(client.compute(list(blocks[batch])), batch, strict=True))
+        for future in as_completed(futures):
+            yield futures.pop(future), future.result()

@@ -1,0 +1,78 @@
+"""The options, the progress bars and the report of every command that goes from files to files."""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from tqdm import tqdm
+
+from napari_foe.image import Image
+from napari_foe.pipeline.plan import Plan
+from napari_foe.pipeline.settings import Settings
+
+if TYPE_CHECKING:
+    from napari_foe.io.batch import Progress
+    from napari_foe.io.conversion import Outcome
+
+_BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    """Add the inputs, the output, and the options for reading and writing them."""
+    add = parser.add_argument
+    add("inputs", nargs="+", metavar="IN", help="TIFF, OME-Zarr, PNG, PGM, JPEG; folders; globs")
+    add("output", metavar="OUT", help="a .tif, .zarr, .png or .pgm file, or a folder")
+    add("--recursive", action="store_true", help="take subfolders too, and make them in OUT")
+    add("--channel-axis", type=int, metavar="AXIS", help="the axis of channels, counted from 0")
+    add("--scheduler", metavar="ADDRESS", help="work on this dask.distributed scheduler")
+    add("--overwrite", action="store_true", help="replace earlier results, but no other file")
+
+
+def run(
+    options: argparse.Namespace, settings: Settings, make_plan: Callable[[Image, Settings], Plan]
+) -> int:
+    """Apply `make_plan` to each image that `options` name, and return the exit status."""
+    from napari_foe.io.batch import Batch
+
+    batch = Batch(
+        options.inputs,
+        options.output,
+        settings,
+        make_plan,
+        channel_axis=options.channel_axis,
+        overwrite=options.overwrite,
+        recursive=options.recursive,
+    )
+    with ExitStack() as stack:
+        client = None
+        if options.scheduler:
+            from distributed import Client
+
+            client = stack.enter_context(Client(options.scheduler))
+        if len(batch.pairs) + len(batch.outcomes) > 1:
+            stack.callback(lambda: print(f"napari-foe: {batch.summary()}", file=sys.stderr))
+        steps = stack.enter_context(closing(batch.run(client)))
+        for source, of_one_file in groupby(steps, lambda progress: progress.source):
+            _report(_follow(source.name, of_one_file))
+    return int(any(outcome.state == "failed" for outcome in batch.outcomes))
+
+
+def _follow(name: str, steps: Iterator["Progress"]) -> "Outcome":
+    """Show a bar until a file has its outcome. A log file gets no bar."""
+    with tqdm(total=1.0, desc=name, bar_format=_BAR, leave=False, disable=None) as bar:
+        while (progress := next(steps)).outcome is None:
+            bar.update(max(min(progress.share, 1.0) - bar.n, 0))
+    return progress.outcome
+
+
+def _report(outcome: "Outcome") -> None:
+    if outcome.state == "failed":
+        lines = [f"napari-foe: {outcome.source}: {outcome.notes[0]}"]
+    elif outcome.state == "kept":
+        lines = [f"{outcome.target} is there already, and is kept."]
+    else:
+        lines = [f"{outcome.source} -> {outcome.target}", *(f"  {note}" for note in outcome.notes)]
+    print(*lines, sep="\n", file=sys.stderr)

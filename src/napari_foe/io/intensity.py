@@ -1,0 +1,80 @@
+"""ImageJ's calibration of intensities, by which it also stores signed 16-bit images.
+
+ImageJ measures a function of the stored numbers, and only in 8-bit and 16-bit images. So a result
+either keeps the stored type and the function, or holds the measured values.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.polynomial.polynomial import polyval
+from numpy.typing import NDArray
+
+from napari_foe.image import Image
+
+Values = NDArray[np.float64]
+
+_NONE, _OPTICAL_DENSITY = 20, 21
+#: The functions by ImageJ's numbers for them.
+_FUNCTIONS: dict[int, Callable[[Values, Sequence[float]], Any]] = {
+    **dict.fromkeys((0, 1, 2, 3), polyval),
+    4: lambda x, c: c[0] * np.exp(c[1] * x),
+    5: lambda x, c: c[0] * x ** c[1],
+    6: lambda x, c: c[0] * np.log(c[1] * np.maximum(x, 0.5)),
+    7: lambda x, c: c[3] + (c[0] - c[3]) / (1 + (x / c[2]) ** c[1]),  # Rodbard
+    _OPTICAL_DENSITY: lambda x, c: np.log10(255 / np.maximum(x, 0.5)),
+}
+_KEYS = {"cf", "vunit", "zeroclip", *(f"c{index}" for index in range(9))}
+
+
+@dataclass(frozen=True)
+class _Measured:
+    """Stored numbers, which are looked up in a table as they are read."""
+
+    stored: Any
+    table: NDArray[np.float32]
+
+    def __post_init__(self) -> None:
+        vars(self).update(shape=self.stored.shape, ndim=self.stored.ndim, dtype=self.table.dtype)
+
+    def __getitem__(self, window: tuple[slice, ...]) -> NDArray[np.float32]:
+        return self.table[self.stored[window]]
+
+
+def _is_calibrated(image: Image) -> bool:
+    """Return whether ImageJ would measure something other than the stored numbers."""
+    stored = image.data.dtype.name in ("uint8", "uint16") and not image.rgb
+    return stored and image.native.get("imagej", {}).get("cf", _NONE) != _NONE
+
+
+def measured(image: Image, dtype: str | None) -> Image:
+    """Return `image` with the values that ImageJ measures, for a result of this type."""
+    if not _is_calibrated(image):
+        return image
+    source, stored = image.native["imagej"], image.data.dtype
+    if source["cf"] not in _FUNCTIONS or np.dtype(dtype).kind != "f":
+        other = ", or a result of floating-point numbers" * (source["cf"] in _FUNCTIONS)
+        raise ValueError(
+            "its intensities are signed or calibrated in ImageJ, which this result would lose. "
+            f"Write a .tif with --dtype {stored.name}{other}."
+        )
+    coefficients = [source[key] for index in range(9) if (key := f"c{index}") in source]
+    with np.errstate(all="ignore"):
+        values = _FUNCTIONS[source["cf"]](np.arange(256.0**stored.itemsize), coefficients)
+        table = (np.maximum(values, 0) if source.get("zeroclip") else values).astype(np.float32)
+    if source["cf"] == _OPTICAL_DENSITY and "white" in image.native:
+        table = table[::-1]
+
+    def shown(limits: Sequence[float]) -> list[float]:
+        pairs = table[np.clip(limits, 0, len(table) - 1).astype(int)].reshape(-1, 2)
+        return [float(limit) for limit in np.sort(pairs).ravel()]
+
+    fields = {key: value for key, value in source.items() if key not in _KEYS}
+    if "min" in source and "max" in source:
+        fields["min"], fields["max"] = shown([source["min"], source["max"]])
+    if "Ranges" in source:
+        fields["Ranges"] = shown(source["Ranges"])
+    data = _Measured(image.data, table)
+    return replace(image, data=data, native={**image.native, "imagej": fields})

@@ -1,0 +1,130 @@
+"""From the files that we wrote to image layers. Other files are left to other readers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_foe._utils.storage import PathLike
+from napari_foe.image import Image
+from napari_foe.io.contents import named_axes
+from napari_foe.io.formats import format_of, record_in
+from napari_foe.io.layers.writing import LayerData
+from napari_foe.io.streaming import Record
+from napari_foe.pipeline.provenance import KEY
+
+_COLORMAPS = {
+    "FFFFFF": "gray", "FF0000": "red", "00FF00": "green", "0000FF": "blue", "00FFFF": "cyan",
+    "FF00FF": "magenta", "FFFF00": "yellow",
+}  # fmt: skip
+#: For channels that have no colours of their own.
+_CHANNEL_COLOURS = ("00FF00", "FF00FF", "00FFFF", "FFFF00", "FF0000", "0000FF")
+
+
+def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
+    """Return `read_layers` if we wrote the file at `path`. This is napari's way to ask."""
+    return read_layers if isinstance(path, str) and record_in(Path(path)) is not None else None
+
+
+def read_layers(path: PathLike, split_channels: bool = True) -> list[LayerData]:
+    """Return the layers that were saved in a file, or else one for each image and channel."""
+    path = Path(path)
+    layers: list[LayerData] = []
+    for place, image in format_of(path).read(path).images.items():
+        record = image.native.get("provenance", {})
+        name = f"{path.stem.removesuffix('.ome')} {place}".strip()
+        if "layers" in record:
+            found = _as_saved(image, record)
+        else:
+            found = _as_described(image, record, name, split_channels)
+        for levels, settings in found:
+            settings["multiscale"] = len(levels) > 1
+            layers.append((levels if levels[1:] else levels[0], settings, "image"))
+    return layers
+
+
+def _levels(image: Image) -> list[Any]:
+    if "zarr" not in image.native:
+        data = np.asarray(image.data)
+        in_memory = not isinstance(image.data, np.memmap)
+        return [data.astype(data.dtype.name, copy=False) if in_memory else data]
+    import dask.array as da
+
+    return [
+        da.from_array(
+            level, level.chunks, name=False, meta=np.empty((0,) * level.ndim, level.dtype)
+        )
+        for level in image.native["zarr"]["arrays"]
+    ]
+
+
+def _colormap(colour: str) -> str:
+    return _COLORMAPS.get(colour, f"#{colour.lower()}")
+
+
+def _as_saved(image: Image, record: Record) -> Iterator[tuple[list[Any], dict[str, Any]]]:
+    """Yield the layers that `write_layers` was given, with their axes in their own order."""
+    for channel, saved in enumerate(record["layers"]):
+        settings = dict(saved)
+        axes, shape = settings.pop("axes"), settings.pop("shape")
+        levels, stored = _levels(image), named_axes(image.axes)
+        if record["layers"][1:]:
+            levels = [level[(slice(None),) * stored.index("C") + (channel,)] for level in levels]
+            stored = stored.replace("C", "")
+        if (position := axes.find("P")) >= 0:
+            shape[position] = 1
+            settings["translate"][position] += record["position"] * settings["scale"][position]
+        if colours := settings.pop("colours"):
+            settings["colormap"] = _colormap(colours[0])
+        if "provenance" in settings:
+            settings["metadata"] = {KEY: settings.pop("provenance")}
+        rgb = axes.endswith("S") and shape[-1] in (3, 4)
+        wanted = axes if "S" in stored else axes.replace("S", "C")
+        yield _arranged(levels, stored, wanted, shape), settings | {"rgb": rgb}
+
+
+def _arranged(levels: list[Any], stored: str, wanted: str, shape: Sequence[int]) -> list[Any]:
+    """Return `levels` with the `wanted` axes. Files add and drop axes of length 1."""
+    long = [side > 1 for side in levels[0].shape]
+    letters = [axis for axis, kept in zip(stored, long, strict=True) if kept]
+    order = []
+    for axis, side in zip(wanted, shape, strict=True):
+        if side > 1:
+            order.append(letters.index(axis))
+            letters[order[-1]] = ""
+    drop = tuple(slice(None) if kept else 0 for kept in long)
+    add = tuple(slice(None) if side > 1 else None for side in shape)
+    return [level[drop].transpose(order)[add] for level in levels]
+
+
+def _as_described(
+    image: Image, record: Record, name: str, split_channels: bool
+) -> Iterator[tuple[list[Any], dict[str, Any]]]:
+    """Yield the layers of a result, placed as its file says."""
+    levels, rgb = _levels(image), image.rgb or bool(record.get("rgb"))
+    apart = image.channel_axis if rgb or split_channels else None
+    spatial = [axis for axis in range(len(image.axes)) if axis != apart]
+    settings = {
+        "name": name,
+        "rgb": rgb,
+        "scale": [image.spacing[axis] for axis in spatial],
+        "translate": [image.origin[axis] for axis in spatial],
+        "units": [image.units[axis] or "pixel" for axis in spatial],
+        "axis_labels": [
+            str(index - len(spatial)) if image.axes[axis] == "Q" else image.axes[axis].lower()
+            for index, axis in enumerate(spatial)
+        ],
+    }
+    if apart is None or rgb:
+        order = spatial if apart is None else [*spatial, apart]
+        yield [level.transpose(order) for level in levels], settings | {"metadata": {KEY: record}}
+        return
+    count, colours = image.shape[apart], image.native.get("colours", ())
+    if len(colours) != count or (count > 1 and len(set(colours)) == 1):
+        colours = (_CHANNEL_COLOURS * count)[:count] if count > 1 else ("FFFFFF",)
+    for channel, colour in enumerate(colours):
+        label = "".join(image.channel_names[channel : channel + 1]) or f"channel {channel}"
+        own = {"name": f"{name} {label}", "colormap": _colormap(colour), "blending": "additive"}
+        own_levels = [level[(slice(None),) * apart + (channel,)] for level in levels]
+        yield own_levels, settings | own | {"metadata": {KEY: dict(record)}}

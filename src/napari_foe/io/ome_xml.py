@@ -1,0 +1,225 @@
+"""OME-XML: what it says of an image, and the XML of a result.
+
+A result takes over its source's document, edited in place, so that it keeps what we do not
+understand, and what a strict parser would refuse.
+"""
+
+import math
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+from xml.dom import minidom
+from xml.etree import ElementTree
+
+import numpy as np
+import tifffile
+
+from napari_foe.io.contents import Calibration, calibration_of, named_axes
+from napari_foe.io.streaming import Output
+from napari_foe.io.units import LENGTHS, TIMES, converted, unit_named
+
+_TYPES = ("int8", "int16", "int32", "uint8", "uint16", "uint32", "float32", "float64")
+#: For each axis: the attribute of its step, that of a plane's place, and their default unit.
+_AXES = {
+    "X": ("PhysicalSizeX", "PositionX", "µm"),
+    "Y": ("PhysicalSizeY", "PositionY", "µm"),
+    "Z": ("PhysicalSizeZ", "PositionZ", "µm"),
+    "T": ("TimeIncrement", "DeltaT", "s"),
+}
+_STORAGE = ("TiffData", "BinData", "MetadataOnly")
+
+
+@dataclass(frozen=True)
+class Described:
+    """What a document says of one of its images."""
+
+    xml: str
+    index: int
+    name: str | None
+    calibration: dict[str, Calibration]
+    names: list[str]
+    colours: tuple[str, ...] | None
+
+    def native(self, axes: str | None) -> dict[str, Any]:
+        """Return the keys for ``Image.native``. `axes` are the image's, as a TIFF stores them."""
+        own = {"xml": self.xml, "index": self.index, "axes": axes}
+        return {"ome": own, "name": self.name, "colours": self.colours}
+
+
+def described(xml: str | None, storage: str = "TiffData") -> list[Described]:
+    """Return the images of a document whose pixels are kept in this kind of `storage`."""
+    found = []
+    for index, image in enumerate(ElementTree.fromstring(xml or "").iterfind("{*}Image")):
+        pixels = image.find("{*}Pixels")
+        if pixels is not None and pixels.find(f"{{*}}{storage}") is not None:
+            channels = pixels.findall("{*}Channel")
+            names = [channel.get("Name", "") for channel in channels]
+            codes = [int(each.attrib["Color"]) for each in channels if "Color" in each.attrib]
+            colours = tuple(f"{code >> 8 & 0xFFFFFF:06X}" for code in codes)
+            found.append(
+                Described(
+                    xml or "",
+                    index,
+                    image.get("Name"),
+                    _calibration(pixels),
+                    names if any(names) else [],
+                    colours if colours and len(colours) == len(channels) else None,
+                )
+            )
+    return found
+
+
+def _calibration(pixels: ElementTree.Element) -> dict[str, Calibration]:
+    planes = pixels.iterfind("{*}Plane")
+    first = next((p.attrib for p in planes if not any(int(p.get(f"The{a}", 0)) for a in "ZTC")), {})
+    found = {}
+    for axis, (step_key, place_key, default) in _AXES.items():
+        step = float(pixels.get(step_key, 0))
+        unit = unit_named(pixels.get(f"{step_key}Unit", default)) if step > 0 else None
+        # A stage position with no unit is in the microscope's own, which is not known.
+        place_unit = unit_named(first.get(f"{place_key}Unit", "s" if axis == "T" else None))
+        origin = converted(float(first.get(place_key, 0)), place_unit, unit) or 0.0
+        found[axis] = Calibration(step if step > 0 else 1.0, unit, origin)
+    return found
+
+
+def holds(output: Output) -> bool:
+    """Return whether OME's model has a place for a result's type, and for each of its axes."""
+    axes = named_axes(output.image.axes)
+    fitting = len(set(axes) & set("TZCYXSAPRHEQ")) == len(axes)
+    return fitting and output.dtype.name in _TYPES
+
+
+def for_tiff(outputs: Sequence[Output], orders: Sequence[Sequence[int]], byteorder: str) -> bytes:
+    """Return the XML of a TIFF file whose images have their axes in these `orders`."""
+    document, images = _document(outputs, orders)
+    for image in images:
+        _child(image, "Pixels").setAttribute("BigEndian", str(byteorder == ">").lower())
+    return document.toxml(encoding="UTF-8")
+
+
+def for_zarr(outputs: Sequence[Output]) -> bytes:
+    """Return the XML that goes beside the images of a Zarr store."""
+    roles = [output.image.axes for output in outputs]
+    orders = [sorted(range(len(axes)), key=lambda at: "YXS".find(axes[at])) for axes in roles]
+    document, images = _document(outputs, orders)
+    for image in images:
+        pixels = _child(image, "Pixels")
+        stored = _child(pixels, "TiffData")
+        pixels.replaceChild(document.createElement(_beside(stored, "MetadataOnly")), stored)
+    return document.toxml(encoding="UTF-8")
+
+
+def _document(
+    outputs: Sequence[Output], orders: Sequence[Sequence[int]]
+) -> tuple[minidom.Document, list[minidom.Element]]:
+    """Return the source's document brought up to date, or else a new one; and its images."""
+    builder = tifffile.OmeXml(Creator="napari-foe", UUID=str(uuid.uuid4()))
+    for output, order in zip(outputs, orders, strict=True):
+        _add_image(builder, output, order)
+    fresh = minidom.parseString(builder.tostring())
+    new_images = list(_children(fresh.documentElement, "Image"))
+    sources = [output.image.native.get("ome") for output in outputs]
+    if not all(sources):
+        return fresh, new_images
+    document = minidom.parseString(sources[0]["xml"])
+    root = document.documentElement
+    assert root is not None
+    root.setAttribute("UUID", f"urn:uuid:{uuid.uuid4()}")
+    old_images = list(_children(root, "Image"))
+    images = [old_images[source["index"]] for source in sources]
+    for output, order, source, old, new in zip(
+        outputs, orders, sources, images, new_images, strict=True
+    ):
+        same_axes = source["axes"] == "".join(output.image.axes[axis] for axis in order)
+        if not same_axes and "ModuloAlong" in source["xml"] + "".join(builder.annotations):
+            return fresh, new_images  # its description of the further axes would be false
+        _update(document, _child(old, "Pixels"), _child(new, "Pixels"), same_axes)
+    return document, images
+
+
+def _add_image(builder: tifffile.OmeXml, output: Output, order: Sequence[int]) -> None:
+    image = output.image
+    if not holds(output):
+        raise ValueError(
+            f"OME's model cannot hold {output.dtype.name} with the axes {image.axes}. Choose "
+            "another type or format."
+        )
+    letters = named_axes(image.axes)
+    axes, shape = "".join(letters[at] for at in order), [image.shape[at] for at in order]
+    along, depth = calibration_of(image, letters), axes.index("Y")
+    places = (
+        dict(zip(axes, np.indices(shape[:depth]).reshape(depth, -1), strict=False)) if depth else {}
+    )
+    count = math.prod(shape[:depth])
+    fields: dict[str, Any] = {"Name": image.native.get("name"), "Plane": {}, "Channel": {}}
+    for axis in set(axes) & set(_AXES):
+        (step_key, place_key, _), (step, unit, origin) = _AXES[axis], along[axis]
+        known = (TIMES if axis == "T" else LENGTHS).get(unit or "")
+        if (symbol := known.symbol if known else None if axis == "T" else "pixel") is None:
+            continue
+        if known or step != 1:
+            fields |= {step_key: abs(step), f"{step_key}Unit": symbol}
+        if origin:
+            positions = origin + step * places.get(axis, np.zeros(count))
+            fields["Plane"] |= {place_key: positions.tolist(), f"{place_key}Unit": [symbol] * count}
+    channels = shape[axes.index("C")] if "C" in axes else 1
+    if len(image.channel_names) == channels:
+        fields["Channel"]["Name"] = list(image.channel_names)
+    if len(colours := image.native.get("colours", ())) == channels:
+        codes = (bytes.fromhex(f"{colour}FF") for colour in colours)
+        fields["Channel"]["Color"] = [int.from_bytes(code, signed=True) for code in codes]
+    stored = (count, 1, 1, shape[depth], shape[depth + 1], shape[-1] if image.rgb else 1)
+    given = {key: value for key, value in fields.items() if value}
+    builder.addimage(output.dtype.name, shape, stored, axes=axes, **given)
+
+
+def _update(
+    document: minidom.Document, pixels: minidom.Element, new: minidom.Element, same_axes: bool
+) -> None:
+    """Change in `pixels` only what differs in the result, which `new` describes."""
+
+    def adopted(element: minidom.Element) -> minidom.Element:
+        copy = document.createElement(_beside(pixels, element.tagName))
+        for name, value in element.attributes.items():
+            copy.setAttribute(name, value)
+        return copy
+
+    changed = ["Type", "Interleaved", "SignificantBits"] + ["DimensionOrder"] * (not same_axes)
+    stale, sizes = list(_STORAGE), [f"Size{axis}" for axis in "ZCT"]
+    if not same_axes and _layout(pixels) != _layout(new):
+        changed, stale = changed + sizes, [*stale, "Channel", "Plane"]  # an axis has a new role
+    for key, _, _ in _AXES.values():
+        if not float(pixels.getAttribute(key) or 0) > 0:
+            changed += [key, f"{key}Unit"]
+    for key in changed:
+        if new.hasAttribute(key):
+            pixels.setAttribute(key, new.getAttribute(key))
+        elif pixels.hasAttribute(key):
+            pixels.removeAttribute(key)
+    for element in list(_children(pixels, *stale)):
+        pixels.removeChild(element)
+    following = next(_children(pixels, "Plane", "AnnotationRef"), None)
+    for element in _children(new, *stale):
+        pixels.insertBefore(adopted(element), following)
+
+
+def _layout(pixels: minidom.Element) -> list[str]:
+    samples = [each.getAttribute("SamplesPerPixel") for each in _children(pixels, "Channel")]
+    return [*(pixels.getAttribute(f"Size{axis}") for axis in "ZCT"), max([*samples, "1"])]
+
+
+def _children(parent: minidom.Element | None, *names: str) -> Iterator[minidom.Element]:
+    for node in parent.childNodes if parent else ():
+        if isinstance(node, minidom.Element) and node.tagName.split(":")[-1] in names:
+            yield node
+
+
+def _child(parent: minidom.Element, name: str) -> minidom.Element:
+    return next(_children(parent, name))
+
+
+def _beside(element: minidom.Element, name: str) -> str:
+    """Return the tag `name` with the namespace prefix that `element` has."""
+    return element.tagName.removesuffix(element.tagName.split(":")[-1]) + name

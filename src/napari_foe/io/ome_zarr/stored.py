@@ -1,0 +1,33 @@
+"""A Zarr array that cannot be mistaken for zeros by a process that does not see its files."""
+
+import socket
+from pathlib import Path
+from typing import Any
+
+import zarr
+
+
+class StoredArray:
+    """A lazy array. Zarr reads a missing chunk as zeros, even if the whole store is missing."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.resolve()  # a worker of a cluster has its own working directory
+        self._array = zarr.open_array(self._folder, mode="r")
+        self._header = "zarr.json" if self._array.metadata.zarr_format == 3 else ".zarray"
+        self._seen = self._stamp()
+        self.shape, self.ndim = self._array.shape, self._array.ndim
+        self.dtype, self.chunks = self._array.dtype, self._array.chunks
+
+    def __getitem__(self, key: Any, /) -> Any:
+        pixels = self._array[key]
+        if self._stamp() != self._seen:
+            raise FileNotFoundError(
+                f"on {socket.gethostname()}, {self._folder} is missing or is not the same array. "
+                "The input must stay in place, and a cluster's workers must see it under that path."
+            )
+        return pixels
+
+    def _stamp(self) -> tuple[int, int] | None:
+        if not (header := self._folder / self._header).is_file():
+            return None
+        return header.stat().st_size, int(header.stat().st_mtime)

@@ -1,0 +1,1 @@
+"""The formats that hold one picture: PNG, PGM and JPEG."""

@@ -1,0 +1,114 @@
+"""Saving results that come from the window, and not from a file."""
+
+import os
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from napari_foe._utils.storage import PathLike
+from napari_foe.image import Image, Window, shape_of
+from napari_foe.io.contents import Contents
+from napari_foe.io.destination import claim
+from napari_foe.io.formats import format_of, record_in
+from napari_foe.io.streaming import Output, Pieces, Record, output_of
+from napari_foe.pipeline.plan import Plan
+from napari_foe.pipeline.provenance import provenance
+
+
+def write_result(
+    path: PathLike, plan: Plan, record: Record | None = None
+) -> Generator[float, None, None]:
+    """Compute `plan` into a TIFF or Zarr, and yield the share that is done. Close it to cancel.
+
+    The file has the place, the scale and the channels of the plan's region, and its `record`.
+    """
+    output = output_of(plan, record or provenance(plan))
+    yield from save(Path(path), [replace(output, image=_cropped(plan.image, plan.region))])
+
+
+def save(path: Path, outputs: Sequence[Output]) -> Generator[float, None, None]:
+    """Write separate images to one file, whole or not at all. Only a file of ours is replaced."""
+    writer = format_of(path)
+    if not (writer.write and writer.holds_several):
+        raise ValueError(f"{path.name} must end in .tif or .zarr.")
+    outputs = [part for output in outputs for part in _positions(output)]
+    contents = Contents.of([output.image for output in outputs])
+    with claim(path) as destination:
+        if os.path.lexists(path) and record_in(path) is None:
+            raise FileExistsError(
+                f"{path} exists and was not written by napari-foe, so it is not replaced. "
+                "Choose another name, or delete it yourself."
+            )
+        check_nothing_added(path, contents)
+        yield from writer.write(
+            destination, contents, dict(zip(contents.images, outputs, strict=True))
+        )
+        destination.commit()
+
+
+def check_nothing_added(target: Path, contents: Contents) -> None:
+    """Refuse to replace a store of ours to which somebody has added work, such as labels."""
+    if target.is_dir() and (
+        added := format_of(target).read(target).extras.keys() - contents.extras
+    ):
+        raise FileExistsError(
+            f"{target} has gained {min(added)} since it was written, so it is not replaced. "
+            "Choose another name, or delete it yourself."
+        )
+
+
+def outline(shape: Sequence[int]) -> np.ndarray:
+    """Return an array that stands for a shape, and takes no memory."""
+    return np.broadcast_to(np.uint8(0), shape)
+
+
+def _cropped(image: Image, region: Window) -> Image:
+    """Return the description of a `region` of `image`."""
+    if shape_of(region) == image.shape:
+        return image
+    starts = [span.start for span in region]
+    channels = region[image.axes.index("C")] if "C" in image.axes else slice(None)
+    return replace(
+        image,
+        data=outline(shape_of(region)),
+        mask=None,
+        origin=tuple(np.add(image.origin, np.multiply(starts, image.spacing)).tolist()),
+        channel_names=image.channel_names[channels],
+        native={"colours": image.native.get("colours", ())[channels]},
+    )
+
+
+def _positions(output: Output) -> Iterator[Output]:
+    """Yield the stage positions of `output` as separate images."""
+    image = output.image
+    if (axis := image.axes.find("P")) < 0:
+        yield output
+        return
+
+    def without(values: tuple) -> tuple:  # type: ignore[type-arg]
+        return values[:axis] + values[axis + 1 :]
+
+    def compute(numbers: list[int], wanted: Sequence[int]) -> Pieces:
+        own = {numbers[index]: index for index in wanted}
+        with closing(output.compute(list(own))) as pieces:
+            for each in pieces:
+                yield (own[each[0]], each[1].squeeze(axis)) if isinstance(each, tuple) else each
+
+    single = Image(
+        outline(without(image.shape)),
+        image.axes.replace("P", ""),
+        None,
+        *map(without, (image.spacing, image.units, image.origin)),
+        image.channel_names,
+        image.rgb,
+        image.native | {"levels": list(map(without, image.native.get("levels", ())))},
+    )
+    for position in range(image.shape[axis]):
+        numbers = [n for n, window in enumerate(output.windows) if window[axis].start == position]
+        windows = [without(output.windows[number]) for number in numbers]
+        record = output.record | {"position": position}
+        yield Output(single, output.dtype, record, windows, partial(compute, numbers))

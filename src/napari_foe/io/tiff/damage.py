@@ -1,0 +1,79 @@
+"""What a TIFF file declares, checked against what it holds.
+
+tifffile reads what it can: it leaves out the pages after a break, and fills missing ones with zeros.
+"""
+
+import math
+from xml.etree import ElementTree
+
+from tifffile import COMPRESSION, TiffFile, TiffPageSeries
+
+
+class DamageError(ValueError):
+    """A file holds less than it declares, or something else."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"it is damaged or incomplete: {cause}.")
+
+
+def check_whole(file: TiffFile) -> None:
+    """Refuse a file, or a set, in which any pixel is missing. This reads only headers."""
+    _check_chain(file)
+    for series in file.series:
+        _check_pixels(series)
+    _check_counts(file)
+
+
+def _check_chain(file: TiffFile) -> None:
+    """Each page points to the next, and the last to nothing."""
+    if not (count := len(file.pages)):
+        raise DamageError("it has no page")
+    if file.is_scanimage and not file.is_bigtiff:  # its pages are counted, not followed
+        return
+    file.filehandle.seek(file.pages.next_page_offset or 0)
+    if file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):
+        raise DamageError(f"it is cut off after page {count}")
+
+
+def _check_pixels(series: TiffPageSeries) -> None:
+    first = series.keyframe
+    needed = first.size * first.bitspersample // 8 if isinstance(first.bitspersample, int) else 0
+    plain = first.compression == COMPRESSION.NONE and not first.is_subsampled
+    if plain and (held := sum(first.databytecounts)) < needed:
+        raise DamageError(f"a page of shape {first.shape} needs {needed:,} bytes, and has {held:,}")
+    if series.dataoffset is not None:
+        if (held := first.parent.filehandle.size - series.dataoffset) < series.nbytes:
+            raise DamageError(f"its pixels need {series.nbytes:,} bytes, and {held:,} are there")
+        return
+    whole, declared = 0, series.size // first.size
+    for page in series:
+        if page is not None and len(page.dataoffsets) >= math.prod(first.chunked):
+            pieces = zip(page.dataoffsets, page.databytecounts, strict=False)
+            end = page.parent.filehandle.size
+            whole += all(0 < start < start + length <= end for start, length in pieces)
+    if whole < declared:
+        raise DamageError(f"only {whole} of its {declared} planes are whole")
+
+
+def _check_counts(file: TiffFile) -> None:
+    """Where a header and the pages disagree, tifffile believes one of them."""
+    first = file.series[0]
+    if file.is_ome:
+        images = ElementTree.fromstring(file.ome_metadata or "").iterfind("{*}Image")
+        declared = sum(image.find("{*}Pixels/{*}TiffData") is not None for image in images)
+        if (held := sum(series.kind == "ome" for series in file.series)) < declared:
+            raise DamageError(f"its OME-XML describes {declared} images, and it holds {held}")
+    elif first.kind == "mmstack":
+        summary = (file.micromanager_metadata or {})["Summary"]
+        counts = (summary.get(key, 1) for key in ("Channels", "Slices", "Frames", "Positions"))
+        if len(first) < (declared := math.prod(map(int, counts))):
+            raise DamageError(f"only {len(first)} of the {declared} planes of its set are there")
+    elif file.is_imagej:
+        held = first.size // (first.keyframe.imagelength * first.keyframe.imagewidth)
+        if held < (declared := (file.imagej_metadata or {}).get("images", 1)):
+            raise DamageError(f"its header declares {declared} planes, and it holds {held}")
+    if first.kind in ("ome", "imagej") and not any(each.is_multifile for each in file.series):
+        used = sum(series.size // series.keyframe.size for series in file.series)
+        alone = all(each.keyframe.parent is file for each in file.series)
+        if alone and used < len(file.pages) and file.pages.get(used).shape == first.keyframe.shape:
+            raise DamageError(f"its header declares {used} planes, and it holds {len(file.pages)}")

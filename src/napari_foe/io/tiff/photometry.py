@@ -1,0 +1,63 @@
+"""What the numbers in a TIFF stand for: intensities, colours, or places in a palette."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffPageSeries
+
+from napari_foe.io.pictures.shown import without_empty_colours
+
+_ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
+_READ = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
+#: The mean step between a palette's colours, of 255, below which it tints intensities. ImageJ's
+#: Fire has 2, and the palettes that it makes for photographs have 20 or more.
+_SMOOTH = 10
+
+
+def as_shown(
+    series: TiffPageSeries, data: NDArray[Any], axes: str
+) -> tuple[NDArray[Any], str, dict[str, Any]]:
+    """Return pixels, their axes, and keys for ``native``. An axis S is colours, and comes last."""
+    page = series.keyframe
+    kind = page.photometric
+    if kind == PHOTOMETRIC.YCBCR and page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG):
+        kind = PHOTOMETRIC.RGB  # the decoder has converted it
+    if kind not in _READ:
+        name = {PHOTOMETRIC.SEPARATED: "CMYK"}.get(kind, getattr(kind, "name", kind))
+        raise ValueError(f"its colours are stored as {name}. Convert it to RGB or grey first.")
+    native: dict[str, Any] = {}
+    if page.colormap is not None and page.colormap.ndim == 2:
+        table = (page.colormap >> 8 if page.colormap.max() > 255 else page.colormap).astype("u1")
+        if kind == PHOTOMETRIC.PALETTE and not _tints(table):
+            data = without_empty_colours(table.T[data.astype(np.intp)])
+            return data, axes + "S" * (data.ndim - len(axes)), native
+        if table.shape == (3, 256) and (table == np.arange(256)[::-1]).all():
+            kind = PHOTOMETRIC.MINISWHITE
+        elif table.shape == (3, 256) and (table != np.arange(256)).any():
+            native |= {"lut": table, "colours": (bytes(table[:, -1]).hex().upper(),)}
+    if kind == PHOTOMETRIC.MINISWHITE:
+        native["white"] = 2**page.bitspersample - 1
+    if "S" not in axes:
+        return data, axes, native
+    at, alpha = axes.index("S"), bool(page.extrasamples) and page.extrasamples[0] in _ALPHA
+    if kind == PHOTOMETRIC.RGB and data.shape[at] == 3 + alpha and not _is_stack(series, at):
+        native["alpha"] = page.extrasamples or None
+        return np.moveaxis(data, at, -1), axes.replace("S", "") + "S", native
+    if kind != PHOTOMETRIC.RGB and alpha and data.shape[at] == 2:
+        return without_empty_colours(np.moveaxis(data, at, -1)), axes.replace("S", ""), native
+    return data, axes.replace("S", "Q" if "C" in axes else "C"), native
+
+
+def _tints(table: NDArray[np.uint8]) -> bool:
+    """Return whether neighbouring numbers have similar colours, so that a mean of them has a sense."""
+    steps = np.abs(np.diff(table.astype(int))).mean(axis=0)
+    used = np.trim_zeros(steps, "b")
+    return bool(used.size and used.mean() < _SMOOTH)
+
+
+def _is_stack(series: TiffPageSeries, samples: int) -> bool:
+    """tifffile writes any stack of three or four planes as colour, unless it is told not to."""
+    page = series.keyframe
+    by_tifffile = series.kind == "shaped" or page.software == "tifffile.py"
+    return bool(by_tifffile and samples < series.ndim - 1)

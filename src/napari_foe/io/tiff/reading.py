@@ -1,0 +1,112 @@
+"""From a TIFF file, or a set of them, to images."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from tifffile import TiffFile, TiffPageSeries
+
+from napari_foe.image import Image
+from napari_foe.io import ome_xml
+from napari_foe.io.contents import Calibration, Contents, image_of
+from napari_foe.io.tiff import imagej, tags
+from napari_foe.io.tiff.damage import DamageError, check_whole
+from napari_foe.io.tiff.photometry import as_shown
+from napari_foe.io.tiff.sets import open_set
+
+#: Above this many bytes, an image is mapped instead of read.
+_IN_MEMORY = 1 << 28
+#: tifffile's letters for stage positions, by the kind of file.
+_POSITIONS = {"mmstack": "R", "ndtiff": "R", "lsm": "PM"}
+
+
+def read(path: Path) -> Contents:
+    """Return the images in a TIFF file and in the other files of its set."""
+    with open_set(path) as file:
+        check_whole(file)
+        wanted = [series for series in file.series if not series.keyframe.is_reduced] or file.series
+        described = ome_xml.described(file.ome_metadata) if file.is_ome else []
+        small = sum(series.nbytes for series in wanted) <= _IN_MEMORY
+        images = []
+        for index, series in enumerate(wanted):
+            ome = described[index] if described else None
+            images += _images(file, series, _pixels(series, small), ome)
+        return Contents.of(images)
+
+
+def _pixels(series: TiffPageSeries, small: bool) -> NDArray[Any]:
+    mapped = series.dataoffset is not None and series.keyframe.is_memmappable
+    if not (small or mapped) and shutil.disk_usage(tempfile.gettempdir()).free < series.nbytes:
+        raise OSError(
+            f"unpacking it needs {series.nbytes / 1e9:.1f} GB in {tempfile.gettempdir()}. "
+            "Set TMPDIR to a folder with more room."
+        )
+    try:
+        data = series.asarray(out=None if small else "memmap")
+    except (ValueError, RuntimeError) as error:  # each codec has an error of its own
+        raise DamageError(f"its pixels cannot be decoded ({error})") from None
+    if data.shape != series.shape:
+        raise DamageError(f"it declares the shape {series.shape}, and holds {data.shape}")
+    return data
+
+
+def _images(
+    file: TiffFile, series: TiffPageSeries, data: NDArray[Any], ome: ome_xml.Described | None
+) -> list[Image]:
+    """Return the image in a series, or one for each of its stage positions."""
+    page, axes = series.keyframe, series.axes.replace("I", "Q")
+    native, calibration = tags.native(page), tags.calibration(page)
+    names: list[str] = []
+    if series.kind == "shaped":
+        native["tiff"]["shaped"] = (file.shaped_metadata or ())[file.series.index(series)]
+    if file.is_imagej:
+        native["imagej"] = metadata = imagej.description(file.imagej_metadata or {})
+        calibration = imagej.calibration(page, metadata)
+        names = imagej.channel_names(metadata, data.shape, axes)
+    if file.is_micromanager:
+        summary = (file.micromanager_metadata or {}).get("Summary", {})
+        calibration = _merged(calibration, _micro_manager(summary))
+        names = summary.get("ChNames", names)
+    data, shown_axes, shown = as_shown(series, data, axes)
+    native |= shown | {"name": series.name if series.kind == "shaped" else None}
+    native["colours"] = imagej.colours(native.get("imagej", {})) or native.get("colours")
+    if ome:
+        calibration, names = _merged(ome.calibration, calibration), ome.names or names
+        native |= ome.native(axes)
+    if series.levels[1:]:
+        native["levels"] = [_level_shape(level, data, shown_axes) for level in series.levels[1:]]
+    places = [at for at, axis in enumerate(shown_axes) if axis in _POSITIONS.get(series.kind, "")]
+    data = np.moveaxis(data, places, range(len(places)))
+    axes = "".join(axis for at, axis in enumerate(shown_axes) if at not in places)
+    return [
+        image_of(data[position], axes, calibration, names, "S" in axes, native)
+        for position in np.ndindex(data.shape[: len(places)])
+    ]
+
+
+def _level_shape(level: TiffPageSeries, data: NDArray[Any], axes: str) -> tuple[int, ...]:
+    plane = {"Y": level.keyframe.imagelength, "X": level.keyframe.imagewidth}
+    return tuple(plane.get(axis, side) for axis, side in zip(axes, data.shape, strict=True))
+
+
+def _merged(
+    first: dict[str, Calibration], second: dict[str, Calibration]
+) -> dict[str, Calibration]:
+    """Return `first`, with `second` for the axes to which it gives no size."""
+    return second | {
+        a: each for a, each in first.items() if each[:2] != (1, None) or a not in second
+    }
+
+
+def _micro_manager(summary: dict[str, Any]) -> dict[str, Calibration]:
+    keys = {
+        "X": ("PixelSize_um", "micrometer"),
+        "Y": ("PixelSize_um", "micrometer"),
+        "Z": ("z-step_um", "micrometer"),
+        "T": ("Interval_ms", "millisecond"),
+    }
+    steps = {axis: (abs(float(summary.get(key) or 0)), unit) for axis, (key, unit) in keys.items()}
+    return {axis: Calibration(*step) for axis, step in steps.items() if step[0]}

@@ -1,0 +1,113 @@
+"""A TIFF file's own tags: those that travel to a result, its pixel size, and our provenance."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import tifffile
+from tifffile import RESUNIT, TiffPage
+
+from napari_foe.image import Image
+from napari_foe.io.contents import Calibration
+from napari_foe.io.streaming import Record
+from napari_foe.io.units import converted
+
+#: A tag as tifffile writes it: code, type, count, value, and whether only the first page has it.
+Tag = tuple[int, int | str, int, Any, bool]
+
+_PROVENANCE, _ORIENTATION, _ICC = 65010, 274, 34675
+#: Tags that describe how the pixels are stored, or that point to other places in the file.
+_NOT_CARRIED = {
+    *tifffile.TIFF.TAG_FILTERED,
+    *(254, 255, 280, 281, 288, 289, 292, 293, 297, 320, 340, 341, 347, 32995, 32996),
+    *range(512, 533),  # JPEG
+    *(270, 282, 283, 296, 305, _ORIENTATION, _ICC, _PROVENANCE),  # these are written anew
+    *(33445, 33471, 33560, *range(33628, 33632), 34361, 34362, 34412, 43314, 50674),  # vendors'
+    *(50838, 50839, 51123, *range(65420, 65460)),  # ImageJ, Micro-Manager and Hamamatsu
+}
+#: The dots an inch that programs write when they know no size.
+_PRINT_SIZES = {1, 3, 72, 75, 96, 100, 120, 144, 150, 180, 200, 240, 254, 300, 350, 600}
+_UNITS = {RESUNIT.INCH: "inch", RESUNIT.CENTIMETER: "centimeter"}
+
+
+def resolution(page: TiffPage) -> tuple[float, float] | None:
+    """Return the pixels a unit along X and Y, if the page has them."""
+    return page.resolution if "XResolution" in page.tags and min(page.resolution) > 0 else None
+
+
+def _dpi(page: TiffPage) -> tuple[float, float] | None:
+    if not (counts := resolution(page)) or page.resolutionunit not in _UNITS:
+        return None
+    factor = 2.54 if page.resolutionunit == RESUNIT.CENTIMETER else 1
+    return counts[0] * factor, counts[1] * factor
+
+
+def calibration(page: TiffPage) -> dict[str, Calibration]:
+    """Return the pixel size of a plain TIFF. A usual size for screens or printers is none."""
+    if not (dpi := _dpi(page)) or round(dpi[0]) in _PRINT_SIZES:
+        return {}
+    pairs = zip("XY", page.resolution, strict=True)
+    return {axis: Calibration(1 / count, _UNITS[page.resolutionunit]) for axis, count in pairs}
+
+
+def hold_calibration(image: Image) -> bool:
+    """Return whether a plain TIFF's tags can say all that is known of the size of `image`."""
+    return all(
+        (step, unit, origin) == Calibration()
+        or (axis in "YX" and unit in _UNITS.values() and not origin)
+        for axis, step, unit, origin in zip(
+            image.axes, image.spacing, image.units, image.origin, strict=True
+        )
+    )
+
+
+def native(page: TiffPage) -> dict[str, Any]:
+    """Return what a result takes over from the first page of its source."""
+    own = {
+        "byteorder": page.parent.byteorder,
+        "tags": [tag.astuple() for tag in page.tags if tag.code not in _NOT_CARRIED],
+        "resolution": resolution(page) and (page.resolution, page.resolutionunit),
+    }
+    if not (page.is_ome or page.is_imagej):
+        texts = (page.description, page.description1)
+        own["description"] = "\n".join(t for t in texts if t and t != page.shaped_description)
+    return {
+        "tiff": own,
+        "provenance": _record(page),
+        "icc": page.iccprofile,
+        "orientation": page.tags.valueof(_ORIENTATION),
+        "dpi": None if page.is_imagej else _dpi(page),
+    }
+
+
+def options(image: Image, record: Record) -> dict[str, Any]:
+    """Return the arguments that make tifffile write the tags of `image`, and its provenance."""
+    own = image.native.get("tiff", {})
+    tags: list[Tag] = [*own.get("tags", ()), (_PROVENANCE, "s", 0, json.dumps(record), True)]
+    if orientation := image.native.get("orientation"):
+        tags.append((_ORIENTATION, "H", 1, int(orientation), False))
+    chosen = {"extratags": tags, "iccprofile": image.native.get("icc"), "software": "napari-foe"}
+    along = (image.axes.index(axis) for axis in "XY")
+    sizes = [converted(abs(image.spacing[at]), image.units[at], "centimeter") for at in along]
+    if own.get("resolution") and "imagej" not in image.native and "ome" not in image.native:
+        chosen["resolution"], chosen["resolutionunit"] = own["resolution"]
+    elif all(size and 1e-9 < size < 1e9 for size in sizes):  # a tag holds no more
+        chosen["resolution"] = [1 / size for size in sizes if size]
+        chosen["resolutionunit"] = RESUNIT.CENTIMETER
+    elif dpi := image.native.get("dpi"):
+        chosen["resolution"], chosen["resolutionunit"] = dpi, RESUNIT.INCH
+    return chosen
+
+
+def record_of(path: Path) -> Record | None:
+    """Return the provenance in a file, or None."""
+    with tifffile.TiffFile(path) as file:
+        return _record(file.pages.first)
+
+
+def _record(page: TiffPage) -> Record | None:
+    with suppress(ValueError, TypeError):  # another program may use the same private tag
+        if isinstance(record := json.loads(page.tags.valueof(_PROVENANCE)), dict):
+            return record
+    return None

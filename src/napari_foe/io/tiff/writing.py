@@ -1,0 +1,136 @@
+"""From results to a TIFF file of their source's kind: ImageJ, OME or plain."""
+
+import errno
+import math
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tifffile
+
+from napari_foe.image import Image
+from napari_foe.io import intensity, ome_xml, pyramid
+from napari_foe.io.contents import Contents, level_shapes, named_axes
+from napari_foe.io.destination import Destination
+from napari_foe.io.streaming import Output, fill
+from napari_foe.io.tiff import imagej, tags
+from napari_foe.io.tiff.canvas import FileCanvas
+
+#: Above this many bytes of pixels, a file needs BigTIFF's longer offsets.
+_CLASSIC = 2**32 - 2**28
+
+
+def adapt(image: Image, dtype: str | None) -> tuple[Image, str | None]:
+    """Apply ImageJ's calibration of intensities, unless the result keeps the stored type."""
+    return image if dtype == image.data.dtype.name else intensity.measured(image, dtype), dtype
+
+
+def write(
+    destination: Destination, contents: Contents, outputs: Mapping[str, Output]
+) -> Iterator[float]:
+    """Write the headers, and then fill in the pixels."""
+    if contents.groups.get("", {}).get("plate") or contents.groups.get("", {}).get("well"):
+        raise ValueError("it is a plate, or a well of one, which only a .zarr output can hold.")
+    results = list(outputs.values())
+    kind = _kind(destination.path.name, results)
+    orders = [_order(kind, output.image) for output in results]
+    shapes = [level_shapes(o.image, order) for o, order in zip(results, orders, strict=True)]
+    pairs = zip(results, shapes, strict=True)
+    size = sum(o.dtype.itemsize * math.prod(shape) for o, levels in pairs for shape in levels)
+    destination.resumable = False
+    destination.discard()
+    if size > (free := shutil.disk_usage(destination.path.parent).free):
+        raise OSError(
+            errno.ENOSPC, f"it needs {size / 1e6:,.0f} MB, and {free / 1e6:,.0f} are free"
+        )
+    byteorder = results[0].image.native.get("tiff", {}).get("byteorder", "<")
+    with tifffile.TiffWriter(
+        destination.partial,
+        byteorder=byteorder,
+        bigtiff=size > _CLASSIC and kind != "imagej",
+        imagej=kind == "imagej",
+        ome=False,
+    ) as writer:
+        xml = ome_xml.for_tiff(results, orders, byteorder) if kind == "ome" else None
+        offsets = [
+            _write_headers(writer, kind, output, order, levels, xml if not index else None)
+            for index, (output, order, levels) in enumerate(
+                zip(results, orders, shapes, strict=True)
+            )
+        ]
+    with destination.partial.open("r+b") as file:
+        for index, output in enumerate(results):
+            dtype, order = output.dtype.newbyteorder(byteorder), orders[index]
+            places = zip(offsets[index], shapes[index], strict=True)
+            levels = [FileCanvas(file, offset, shape, dtype) for offset, shape in places]
+            for share, _ in fill(levels[0], output, order):
+                yield (index + share) / len(results)
+            axes = "".join(output.image.axes[axis] for axis in order)
+            for _ in pyramid.reduce(levels, axes):
+                yield (index + 1) / len(results)
+
+
+def _kind(name: str, outputs: Sequence[Output]) -> str:
+    """Return the plainest kind of TIFF that holds what the images know."""
+    image = outputs[0].image
+    native = image.native
+    kind = "plain"
+    if ".ome." in name.lower() or "ome" in native or native.get("levels"):
+        kind = "ome"
+    elif "imagej" in native or native.get("lut") is not None or "layers" in native:
+        kind = "imagej" if imagej.holds(image, outputs[0].dtype) and not outputs[1:] else "ome"
+    elif "zarr" in native or image.channel_names or not tags.hold_calibration(image):
+        kind = "ome"
+    if kind != "imagej":
+        intensity.measured(image, outputs[0].dtype.name)  # refuses what only ImageJ's kind holds
+    if kind == "ome" and "layers" in native and ".ome." not in name.lower():
+        return kind if all(map(ome_xml.holds, outputs)) else "plain"
+    return kind
+
+
+def _order(kind: str, image: Image) -> list[int]:
+    """Return the image's axes in the order in which the file stores them."""
+    axes = named_axes(image.axes)
+    if kind == "imagej":
+        return sorted(range(len(axes)), key=lambda at: imagej.ORDER.index(axes[at]))
+    if kind == "plain" and axes.endswith("YXC"):
+        return list(range(len(axes)))
+    return sorted(range(len(axes)), key=lambda at: "YXS".find(axes[at]))
+
+
+def _write_headers(
+    writer: tifffile.TiffWriter,
+    kind: str,
+    output: Output,
+    order: Sequence[int],
+    shapes: Sequence[pyramid.Shape],
+    xml: bytes | None,
+) -> list[int]:
+    """Write an image's pages with room for their pixels, and return where each level's begin."""
+    image = output.image
+    axes, own = "".join(image.axes[axis] for axis in order), image.native.get("tiff", {})
+    grey = "miniswhite" if "white" in image.native else "minisblack"
+    layout: dict[str, Any] = {"dtype": output.dtype, "photometric": "rgb" if image.rgb else grey}
+    if axes[-1] != "X" and shapes[0][-1] > 1:
+        alpha = image.native.get("alpha") if image.rgb else None
+        layout |= {"planarconfig": "contig", "extrasamples": alpha}
+    options = tags.options(image, output.record)
+    if kind == "imagej":
+        options |= imagej.options(image, output.dtype, order)
+    elif kind == "ome":
+        options |= {"description": xml, "metadata": None, "subifds": len(shapes) - 1 or None}
+    else:
+        fields = {key: value for key, value in own.get("shaped", {}).items() if key != "truncated"}
+        options["metadata"] = fields | {"axes": axes}
+        options["description"] = own.get("description", "").encode() or None
+    offsets = []
+    for level, shape in enumerate(shapes):
+        if level:
+            options = {"subfiletype": 1, "metadata": None}
+        row = np.dtype(output.dtype).itemsize * math.prod(shape[axes.index("X") :])
+        strips = {} if kind == "imagej" else {"rowsperstrip": max(2**20 // row, 1)}
+        place = writer.write(shape=shape, returnoffset=True, **layout, **strips, **options)
+        assert place is not None
+        offsets.append(place[0])
+    return offsets
