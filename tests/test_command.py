@@ -1,194 +1,183 @@
-"""``napari-foe denoise`` and ``demo``, on files as they come from other programs."""
+"""``napari-foe denoise`` and ``demo``: their options, their batches, and what they say."""
 
 import os
+from dataclasses import replace
+from pathlib import Path
 
-import imagecodecs
 import imageio.v3 as imageio
 import numpy as np
 import pytest
 import tifffile
-import zarr
-from distributed import LocalCluster
+from files import (
+    CLEAN,
+    GREY,
+    NOISY,
+    STACK,
+    denoise,
+    expected,
+    images,
+    listing,
+    pixels,
+    provenance,
+)  # fmt: skip
 
 import napari_foe as foe
 from napari_foe.cli.main import main
-from napari_foe.image import Image
-from napari_foe.io import images
+from napari_foe.io.batch import Batch
+from napari_foe.io.inputs import images_in, request
 from napari_foe.pipeline.plan import Plan
 
-from common import both_methods, rms, step
-
-CLEAN, NOISY = step()
-STACK = (step((3, 2, 40, 48))[1] * [[[10]], [[100]]]).astype("u2")
+from common import both_methods, rms
 
 
-@pytest.fixture(autouse=True)
-def _in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def denoise(*arguments):
-    return main(["denoise", *map(str, arguments), "--model", "fast"])
-
-
-def pictures(path):
-    return [each for _, each in images.contents(path) if isinstance(each, Image)]
+def write(*names):
+    for name in names:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        tifffile.imwrite(name, GREY)
 
 
 @both_methods
-@pytest.mark.parametrize(
-    "options", [{"compression": "lzw"}, {"compression": "zstd"}, {"byteorder": ">"}]
-)
+@pytest.mark.parametrize("options", [{"compression": "lzw"}, {"byteorder": ">", "bigtiff": True}])
 def test_tiff_variants_give_the_librarys_result(method, options):
     tifffile.imwrite("in.tif", image := NOISY.astype("u2"), **options)
     assert denoise("in.tif", "out.tif", "--method", method) == 0
-    assert (tifffile.imread("out.tif") == foe.denoise(image, method=method, model="fast")).all()
+    model = {"model": "fast"} if method == "foe" else {}
+    assert (pixels("out.tif") == foe.denoise(image, method=method, **model)).all()
 
 
-@both_methods
 @pytest.mark.parametrize("suffix", [".tif", ".zarr"])
-def test_missing_values_and_tiny_planes(method, suffix, tmp_path):
-    tifffile.imwrite("holes.tif", np.where(np.eye(64), np.nan, NOISY).astype("f2"))
-    tifffile.imwrite("row.tif", NOISY[:1])
-    for name in ("holes", "row"):
-        assert denoise(f"{name}.tif", f"{name}-out{suffix}", "--method", method) == 0
-        assert np.nanstd(pictures(tmp_path / f"{name}-out{suffix}")[0].data[:] - CLEAN[0]) < 8
-
-
-@pytest.mark.parametrize("name", ["in.png", "in.pgm"])
-@pytest.mark.parametrize("dtype", ["u1", "u2"])
-def test_small_formats_keep_their_depth(name, dtype, tmp_path):
-    imageio.imwrite(name, image := (NOISY * (1 if dtype == "u1" else 200)).astype(dtype))
-    assert denoise(name, "out") == 0
-    assert (imageio.imread(f"out/{name}") == foe.denoise(image, model="fast", dtype=dtype)).all()
-
-
-def test_sixteen_bit_colour_png(tmp_path):
-    image = (step((3, 40, 48))[1].transpose(1, 2, 0) * 200).astype("u2", order="C")
-    (tmp_path / "in.png").write_bytes(imagecodecs.png_encode(image))
-    assert denoise("in.png", "out.png") == 0
-    result = imagecodecs.png_decode((tmp_path / "out.png").read_bytes())
-    assert (result == foe.denoise(image, model="fast", rgb=True, dtype="u2")).all()
-
-
-def test_imagej_metadata_is_kept():
-    metadata = {"axes": "ZCYX", "spacing": 2.5, "unit": "um", "mode": "composite"}
-    tifffile.imwrite(
-        "in.tif", STACK, imagej=True, resolution=(4, 4), metadata=metadata, byteorder=">"
-    )
-    assert denoise("in.tif", "out.tif") == 0
-    with tifffile.TiffFile("out.tif") as file:
-        assert (file.series[0].axes, file.pages.first.resolution) == ("ZCYX", (4, 4))
-        assert (file.imagej_metadata["spacing"], file.imagej_metadata["unit"]) == (2.5, "um")
-        assert (file.asarray() == foe.denoise(STACK, model="fast", channel_axis=1)).all()
-
-
-def test_ome_metadata_survives_a_trip_through_zarr():
-    names = ["DAPI <&> µ", "=GFP"]
-    metadata = {
-        "axes": "TCYX",
-        "PhysicalSizeX": 0.2,
-        "PhysicalSizeY": 0.3,
-        "Channel": {"Name": names},
-    }
-    tifffile.imwrite("in.ome.tif", STACK, metadata=metadata)
-    assert denoise("in.ome.tif", "between.zarr") == denoise("between.zarr", "out.ome.tif") == 0
-    group = zarr.open_group("between.zarr", mode="r")
-    [pyramid] = group.attrs["multiscales"]
-    assert [axis["name"] for axis in pyramid["axes"]] == list("tcyx")
-    assert pyramid["datasets"][0]["coordinateTransformations"][0]["scale"] == [1, 1, 0.3, 0.2]
-    assert (group["0"][:] == foe.denoise(STACK, model="fast", channel_axis=1)).all()
-    pixels = tifffile.xml2dict(tifffile.tiffcomment("out.ome.tif"))["OME"]["Image"]["Pixels"]
-    assert [channel["Name"] for channel in pixels["Channel"]] == names
-    assert (pixels["PhysicalSizeX"], pixels["PhysicalSizeXUnit"], pixels["SizeT"]) == (0.2, "µm", 3)
-
-
-def test_channels_that_a_file_does_not_name_are_found():
-    tifffile.imwrite("in.tif", STACK[0])
-    assert denoise("in.tif", "out.tif") == 0
-    assert (tifffile.imread("out.tif") == foe.denoise(STACK[0], model="fast", channel_axis=0)).all()
+def test_missing_values_and_tiny_planes(suffix):
+    holes = np.where(np.eye(40, 48), np.nan, NOISY).astype("f2")
+    for name, image in {"holes": holes, "row": NOISY[:1], "column": NOISY[:, :1]}.items():
+        tifffile.imwrite(f"{name}.tif", image)
+        assert denoise(f"{name}.tif", f"{name}-out{suffix}", "--sigma", 10) == 0
+        np.testing.assert_array_equal(pixels(f"{name}-out{suffix}"), expected(image, 10))
 
 
 def test_a_settings_file_and_its_overrides():
-    tifffile.imwrite("in.tif", NOISY)
-    foe.Settings(strength=2, noise=foe.Noise(4), dtype="u1").save("settings.json")
-    assert denoise("in.tif", "out.tif", "--settings", "settings.json", "--sigma", 6) == 0
-    expected = foe.denoise(NOISY, 6, model="fast", strength=2, dtype="u1")
-    assert (tifffile.imread("out.tif") == expected).all()
+    write("in.tif")
+    foe.Settings(strength=2, noise=foe.Noise(4), dtype="u1", stripes="rows").save("my.json")
+    assert (
+        denoise("in.tif", "out.tif", "--settings", "my.json", "--sigma", 6, "--stripes", "none")
+        == 0
+    )
+    assert (pixels("out.tif") == expected(GREY, 6, strength=2, dtype="u1")).all()
 
 
-def test_nothing_is_overwritten_unasked(tmp_path):
-    tifffile.imwrite("in.tif", NOISY)
-    (tmp_path / "out.tif").write_text("mine")
-    (tmp_path / "notes.zarr").mkdir()
-    os.link("in.tif", "alias.tif")
-    for target in ("in.tif", ".", "alias.tif", "notes.zarr"):
-        assert denoise("in.tif", target, "--overwrite") != 0
-    assert denoise("in.tif", "out.tif") == 1
-    assert (tmp_path / "out.tif").read_text() == "mine"
-    assert denoise("in.tif", "out.tif", "--overwrite") == 0
-    assert (tifffile.imread("in.tif") == NOISY).all()
+def test_the_options_for_linking_hot_pixels_and_stripes(capsys):
+    tifffile.imwrite("in.tif", STACK, imagej=True, metadata={"axes": "ZCYX"})
+    options = "--linked-axes", 0, "--hot-pixels", "keep", "--stripes", "columns"
+    assert denoise("in.tif", "out.tif", *options) == 0
+    chosen = {"linked_axes": [0], "hot_pixels": "keep", "stripes": "columns"}
+    assert provenance("out.tif").items() >= chosen.items()
+    assert (pixels("out.tif") == expected(STACK, channel_axis=1, **chosen)).all()
+    assert denoise("in.tif", "apart.tif", "--linked-axes", "none") == 0
+    said = capsys.readouterr().err
+    assert "linked along z" in said
+    assert "No planes were linked" in said
+    assert said.count("Noise found in channel 1: ") == 2
 
 
-def test_a_batch_outlives_a_bad_file_and_resumes(tmp_path, capsys):
-    for name in ("a [1].tif", "b.tif", "c.TIF"):
-        tifffile.imwrite(name, NOISY)
-    os.truncate("b.tif", 5000)
-    assert denoise(".", "out") == 1
-    assert "b.tif" in capsys.readouterr().err
-    assert sorted(os.listdir("out")) == ["a [1].tif", "c.TIF"]  # noqa: PTH208
-    written = (tmp_path / "out" / "a [1].tif").stat().st_mtime_ns
-    tifffile.imwrite("b.tif", NOISY)
-    assert denoise("*.tif", "out") == 0
-    assert (tmp_path / "out" / "a [1].tif").stat().st_mtime_ns == written
-    assert denoise("*.tif", "out", "--strength", 2) == 1
+def test_an_option_that_cannot_be_honoured_is_refused(capsys):
+    write("in.tif")
+    assert denoise("in.tif", "out.tif", "--method", "split-moves", "--model", "fast") == 2
+    assert denoise("in.tif", "out.tif", "--channel-axis", 5) == 1
+    assert denoise("in.tif", "out.tif", "--linked-axes", 0) == 1
+    said = capsys.readouterr().err
+    assert all(word in said for word in ("--model", "channel_axis", "linked_axes"))
+    assert listing() == ["in.tif"]
 
 
-@pytest.mark.parametrize("name", ["out.zarr", "out.tif"])
-def test_an_interrupted_output_is_hidden_and_a_zarr_resumes(name, tmp_path, monkeypatch):
-    def counted(self, *arguments):
-        if len(calls) == 40:
-            calls.append("break")
-            raise KeyboardInterrupt
-        calls.append(self)
-        return run(self, *arguments)
-
-    stack, calls, run = step((60, 24, 24))[1], [], Plan.solve
-    zarr.save_array("in.zarr", stack)
-    expected = foe.denoise(stack, model="fast")
-    monkeypatch.setattr(Plan, "solve", counted)
-    with foe.threads(1):
-        assert denoise("in.zarr", name) == 130
-        assert not (tmp_path / name).exists()
-        assert denoise("in.zarr", name) == 0
-    assert (pictures(tmp_path / name)[0].data[:] == expected).all()
-    assert (len(calls) < 90) == name.endswith(".zarr")
+def test_an_unchanged_image_is_named(capsys):
+    write("in/noisy.tif")
+    tifffile.imwrite("in/clean.tif", CLEAN)
+    assert denoise("in", "out") == 0
+    said = capsys.readouterr().err
+    assert said.count("Unchanged: ") == 1
+    assert "unchanged in/clean.tif" in said
 
 
-def test_a_scheduler_does_the_work():
-    zarr.save_array("in.zarr", stack := STACK[:, 0])
-    with LocalCluster(n_workers=1, dashboard_address=None, host="127.0.0.1") as cluster:
-        assert denoise("in.zarr", "out.zarr", "--scheduler", cluster.scheduler_address) == 0
-        assert cluster.scheduler.n_tasks >= 3
-    assert (zarr.open_array("out.zarr/0")[:] == foe.denoise(stack, model="fast")).all()
+def test_a_batch_outlives_a_bad_file_resumes_and_sums_up(capsys):
+    write("in/a [1].tif", "in/b.tif", "in/c.TIF", "in/more/d.tif", "in/._a.tif")
+    Path("in/scan.nii.gz").write_bytes(b"")
+    os.truncate("in/b.tif", 1000)
+    assert denoise("in", "out") == 1
+    summary = capsys.readouterr().err.splitlines()[-4:]
+    assert summary[0] == "napari-foe: 2 done, 0 kept, 2 skipped, 1 failed."
+    starts = [line.split(":")[0].strip() for line in summary[1:]]
+    assert starts == ["skipped in/more", "skipped in/scan.nii.gz", "failed in/b.tif"]
+    assert listing("out") == ["a [1].tif", "c.TIF"]
+    written = Path("out/a [1].tif").stat().st_mtime_ns
+    write("in/b.tif")
+    assert denoise("in/*.tif", "out") == 0
+    assert "1 done, 1 kept, 0 skipped, 0 failed." in capsys.readouterr().err
+    assert Path("out/a [1].tif").stat().st_mtime_ns == written
 
 
-def test_every_reference_file_keeps_its_shape_and_axes(data, tmp_path, capsys):
+def test_subfolders_are_mirrored_with_recursive(capsys):
+    write("exp/day1/a.tif", "exp/day2/a.tif")
+    assert denoise("exp", "exp/denoised") == 2
+    assert "--recursive" in capsys.readouterr().err
+    for _ in range(2):
+        assert denoise("exp", "exp/denoised", "--recursive") == 0
+    assert "0 done, 2 kept, 0 skipped" in capsys.readouterr().err
+    made = sorted(path.as_posix() for path in Path("exp/denoised").rglob("*.tif"))
+    assert made == ["exp/denoised/day1/a.tif", "exp/denoised/day2/a.tif"]
+
+
+def test_a_pattern_that_matches_its_own_results_resumes(capsys):
+    write("exp/day1/a.tif", "exp/day2/b.tif")
+    assert denoise("exp/**/*.tif", "exp/denoised") == denoise("exp/**/*.tif", "exp/denoised") == 0
+    assert denoise(*Path("exp").rglob("*.tif"), "exp/denoised") == 0  # as a shell expands it
+    assert capsys.readouterr().err.count("0 done, 2 kept") == 2
+
+
+@pytest.mark.parametrize("name", ["res.h5", "res.nii.gz", "res.jpg", "res.npy"])
+def test_an_output_in_another_format_is_refused(name):
+    write("in.tif")
+    assert denoise("in.tif", name) == 2
+    assert listing() == ["in.tif"]
+
+
+@pytest.mark.parametrize("name", ["res.h5/", "strength_0.5", "run.v2", "2024.01.31"])
+def test_a_folder_may_have_a_dot_in_its_name(name):
+    write("in.tif")
+    assert request(["in.tif"], name).pairs == [(Path("in.tif"), Path(name, "in.tif"))]
+
+
+def test_a_batch_takes_any_plan_and_says_what_a_stop_has_left():
+    write("a.tif", "b.tif")
+
+    def stronger(image, settings):
+        return Plan(image, replace(settings, strength=2))
+
+    batch = Batch(["*.tif"], "out", foe.Settings(model="fast"), stronger)
+    next(progress for progress in batch.run() if progress.outcome)
+    assert batch.summary() == "1 done, 0 kept, 0 skipped, 0 failed, 1 still to do."
+    assert (pixels("out/a.tif") == expected(GREY, strength=2)).all()
+
+
+def test_a_folders_images_are_named_and_so_are_its_errors():
+    write("in/a.tif")
+    Path("in/b.png").write_text("not a picture")
+    found = images_in("in")
+    name, image = next(found)
+    assert (name, image.axes) == ("a.tif", "YX")
+    with pytest.raises(ValueError, match=r"b\.png: "):
+        next(found)
+
+
+def test_every_reference_file_keeps_its_shape_axes_and_calibration(data):
     folders = data / "formats", data / "formats" / "companion", data / "microscopy"
-    assert denoise(*folders, "out") == 1
-    assert "shapes_lzw_palette.tif: its pixels are indices" in capsys.readouterr().err
-    for path in (path for folder in folders for path in images.images_in(folder)):
-        if "palette" not in path.name:
-            for old, new in zip(
-                pictures(path), pictures(tmp_path / "out" / path.name), strict=True
-            ):
-                assert (new.axes, new.data.shape) == (old.axes, old.data.shape)
-                assert (new.channel_names, new.spacing, new.units) == (
-                    old.channel_names,
-                    old.spacing,
-                    old.units,
-                )
-                assert np.mean(new.data) == pytest.approx(np.mean(old.data), rel=0.01)
+    assert denoise(*folders, "out") == 0
+    pairs = request(folders, "out").pairs
+    assert len(pairs) == len(listing("out")) > 15
+    for source, target in pairs:
+        for old, new in zip(images(source), images(target), strict=True):
+            assert (new.shape, new.channel_names) == (old.shape, old.channel_names)
+            assert (new.axes, new.units) == (old.axes, old.units)
+            assert new.spacing == pytest.approx(old.spacing)
+            assert np.mean(new.data[...]) == pytest.approx(np.mean(old.data[...]), rel=0.01)
 
 
 def test_the_demo_draws_a_picture_without_a_display(monkeypatch):

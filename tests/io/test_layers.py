@@ -1,0 +1,183 @@
+"""Saving layers from napari, and opening our own files there."""
+
+from collections import deque
+from pathlib import Path
+
+import dask.array as da
+import numpy as np
+import pytest
+import tifffile
+import zarr
+from files import (
+    GREY,
+    PHOTO,
+    STACK,
+    denoise,
+    expected,
+    images,
+    ome_zarr,
+    pixels,
+    valid_store,
+    valid_xml,
+)  # fmt: skip
+from napari.components import ViewerModel
+from npe2 import PluginManifest
+
+import napari_foe as foe
+from napari_foe.image import Image
+from napari_foe.io.layers import get_reader
+from napari_foe.io.plugin import prefer_our_writer
+from napari_foe.io.saving import write_result
+from napari_foe.pipeline.plan import Plan
+
+from common import ROOT
+
+RECORD = {"version": "0.1.0", "method": "foe", "strength": 2}
+PLACE = {"scale": [2, 0.5, 0.25], "translate": [4, 0, -3], "units": ["um", "um", "nm"]}
+every_format = pytest.mark.parametrize("name", ["out.tif", "out.ome.tif", "out.zarr"])
+
+
+@pytest.fixture
+def viewer(npe2pm):
+    npe2pm.register(PluginManifest.from_distribution("napari"))
+    npe2pm.register(PluginManifest.from_file(ROOT / "src" / "napari_foe" / "napari.yaml"))
+    prefer_our_writer()
+    return ViewerModel()
+
+
+def reopened(path):
+    return ViewerModel().open(path, plugin="napari-foe")
+
+
+def assert_same(new, old):
+    levels = zip(
+        *([each.data] if not each.multiscale else each.data for each in (new, old)), strict=True
+    )
+    np.testing.assert_array_equal(*map(np.asarray, next(levels)))
+    for name in ("name", "rgb", "units", "axis_labels", "metadata", "contrast_limits"):
+        assert getattr(new, name) == getattr(old, name), name
+    corners = np.eye(old.ndim + 1, old.ndim)
+    np.testing.assert_allclose(*([each.data_to_world(at) for at in corners] for each in (new, old)))
+
+
+@every_format
+def test_a_result_comes_back_in_its_place(viewer, name):
+    layer = viewer.add_image(STACK[:, 0].astype("f4"), name="=a <b> µ", **PLACE)
+    layer.metadata["napari_foe"] = RECORD
+    assert layer.save(name) == [name]
+    assert_same(*reopened(name), layer)
+    [image] = images(name)
+    assert (image.axes, image.units) == ("ZYX", ("micrometer", "micrometer", "nanometer"))
+    np.testing.assert_allclose([image.spacing, image.origin], [PLACE["scale"], PLACE["translate"]])
+
+
+@every_format
+def test_layers_on_one_grid_become_channels(viewer, name):
+    options = {"name": ["DAPI", "GFP"], "colormap": ["blue", "green"]}
+    layers = viewer.add_image(
+        STACK, channel_axis=1, **options, **{k: [v] * 2 for k, v in PLACE.items()}
+    )
+    for index, layer in enumerate(layers):
+        layer.metadata = {"napari_foe": RECORD | {"strength": index}}
+    viewer.layers.save(name)
+    for new, old in zip(reopened(name), layers, strict=True):
+        assert_same(new, old)
+        assert (new.colormap.name, new.blending) == (old.colormap.name, old.blending)
+    [image] = images(name)
+    assert (image.channel_names, image.native["colours"]) == (("DAPI", "GFP"), ("0000FF", "00FF00"))
+    if name == "out.zarr":
+        valid_store(name)
+    elif name == "out.ome.tif":
+        assert valid_xml(tifffile.tiffcomment(name)).images[0].pixels.physical_size_z == 2
+
+
+LAYERS = {
+    "colour": (PHOTO, {"rotate": 30}),
+    "colour movie": (np.stack([PHOTO, PHOTO // 2]), {"axis_labels": ["t", "y", "x"]}),
+    "z before time": (STACK, {"axis_labels": ["z", "t", "y", "x"], "scale": [2, 3, 1, 1]}),
+    "channels last": (PHOTO / 7, {"rgb": False, "axis_labels": ["y", "x", "channel"]}),
+    "one plane thick": (STACK[:1, :, :, :], {"translate": [5, 0, 0, 0]}),
+    "flipped": (GREY > 100, {"scale": [-2, 1]}),
+    "lazy pyramid": ([da.from_array(GREY), da.from_array(GREY[::2, ::2])], {}),
+    "stored": (zarr.array(STACK, chunks=(3, 1, 16, 16)), {"contrast_limits": [0, 900]}),
+}
+
+
+@every_format
+@pytest.mark.parametrize("kind", LAYERS)
+def test_any_layer_comes_back_as_it_was(viewer, kind, name):
+    layer = viewer.add_image(LAYERS[kind][0], **LAYERS[kind][1])
+    layer.save(name)
+    assert_same(*reopened(name), layer)
+
+
+def test_a_plain_tif_takes_what_ome_cannot_hold(viewer):
+    layer = viewer.add_image(np.arange(64).reshape((2,) * 6), scale=[3] * 6)
+    layer.save("out.tif")
+    assert_same(*reopened("out.tif"), layer)
+
+
+@every_format
+def test_unlike_layers_and_positions_are_separate_images(viewer, name):
+    layers = viewer.add_image(GREY, name="a"), viewer.add_image(STACK[0], name="b", **PLACE)
+    viewer.layers.save(name)
+    for new, old in zip(reopened(name), layers, strict=True):
+        assert_same(new, old)
+    viewer.add_image(STACK[0], axis_labels=["position", "y", "x"]).save(name)
+    assert [image.axes for image in images(name)] == ["YX", "YX"]
+    for position, layer in enumerate(reopened(name)):
+        assert layer.translate[0] == position
+        assert (np.asarray(layer.data) == STACK[0, position]).all()
+
+
+@every_format
+def test_the_commands_result_opens_as_calibrated_channels(viewer, name):
+    omero = {"channels": [{"label": "a", "color": "FF8000"}, {"label": "b", "color": "00FF00"}]}
+    ome_zarr("in.zarr", STACK[0], "cyx", [1, 0.5, 0.25], omero=omero)
+    assert denoise("in.zarr", name) == 0
+    layers = reopened(name)
+    assert [layer.name for layer in layers] == ["out a", "out b"]
+    assert layers[0].colormap.colors[-1] == pytest.approx([1, 0.5, 0, 1], abs=0.01)
+    for layer, right in zip(layers, expected(STACK[0], channel_axis=0), strict=True):
+        assert (np.asarray(layer.data) == right).all()
+        assert (layer.scale.tolist(), str(layer.units[0])) == ([0.5, 0.25], "micrometer")
+        assert layer.metadata["napari_foe"]["source"]["name"] == "in.zarr"
+
+
+@every_format
+def test_a_photographs_result_opens_in_colour(viewer, name):
+    tifffile.imwrite("in.tif", PHOTO)
+    assert denoise("in.tif", name) == 0
+    [layer] = reopened(name)
+    assert layer.rgb
+    assert (np.asarray(layer.data) == expected(PHOTO, rgb=True, dtype="u1")).all()
+
+
+@pytest.mark.parametrize("name", ["result-0.1.0.tif", "result-0.1.0.zarr"])
+def test_the_first_releases_results_open(viewer, name):
+    [layer] = reopened(ROOT / "tests" / "stored" / name)
+    assert (layer.scale.tolist(), layer.metadata["napari_foe"]["version"]) == ([0.5, 0.25], "0.1.0")
+
+
+def test_other_files_are_left_to_other_readers_and_never_replaced(viewer):
+    tifffile.imwrite("other.ome.tif", GREY)
+    ome_zarr("other.zarr", GREY, "yx")
+    Path("broken.tif").write_text("not a TIFF")
+    for name in ("other.ome.tif", "other.zarr", "broken.tif", "missing.tif", ".", ["a.tif"]):
+        assert get_reader(name) is None
+    [layer] = viewer.open("other.ome.tif")
+    with pytest.raises(FileExistsError, match="not written by napari-foe"):
+        layer.save("other.ome.tif")
+    layer.save("raw.tif")
+    assert denoise("other.zarr", "raw.tif", "--overwrite") == 1
+    assert (pixels("raw.tif") == GREY).all()
+
+
+@pytest.mark.parametrize("name", ["out.ome.tif", "out.zarr"])
+def test_a_region_is_written_in_its_place_and_in_the_layers_order(name):
+    volume, region = STACK[:, 0], np.s_[1:, 8:, :20]
+    image = Image(volume, "ZYX", None, (2, 0.5, 0.25), ("micrometer",) * 3, (4, 0, -3))
+    deque(write_result(name, Plan(image, foe.Settings(model="fast"), region)), 0)
+    [found] = images(name)
+    assert (found.axes, found.origin) == ("ZYX", (6, 4, -3))
+    assert (pixels(name) == expected(volume, region=region)).all()
