@@ -58,7 +58,9 @@ def test_its_commands_denoise(command, tmp_path):
             command = re.sub(r"tcp://\S+", stack.enter_context(cluster).scheduler_address, command)
         assert main(shlex.split(command)) == 0
     results = [
-        *map(tifffile.imread, [*tmp_path.glob("denoised/**/*.tif"), *tmp_path.glob("*denoised*.tif")]),
+        *map(
+            tifffile.imread, [*tmp_path.glob("denoised/**/*.tif"), *tmp_path.glob("*denoised*.tif")]
+        ),
         *(zarr.open_array(level)[:] for level in tmp_path.glob("out.zarr/0")),
     ]
     assert len(results) == 1 + ("more/" in command)

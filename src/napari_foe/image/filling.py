@@ -22,7 +22,7 @@ def fill_smoothly(image: np.ndarray, known: NDArray[np.bool_]) -> np.ndarray:
         return image
     if image.ndim > 2:
         filled = np.stack([fill_smoothly(*pair) for pair in zip(image, known, strict=True)])
-        has_any = known.reshape(len(known), -1).any(axis=1)
+        has_any = np.array([each.any() for each in known])
         return filled if has_any.all() else filled[fill_nearest(np.arange(len(known)), has_any)]
     values = np.where(known, image, 0.0)
     guess = gaussian_filter(fill_nearest(values, known), 5.0, truncate=3)

@@ -6,32 +6,46 @@ import numpy as np
 from scipy.ndimage import distance_transform_edt
 
 from napari_foe.image.image import Image
-from napari_foe.image.windows import Window, with_span
+from napari_foe.image.windows import Window, relative, shape_of, with_span
 
-#: The mask is judged in cells of this side, and in at most so many planes if it is lazy.
-_CELL, _LAZY_PLANES = 8, 8
+#: The mask is judged in cells of this side.
+_CELL = 8
+#: Of a lazy mask, at most so many planes are read, and none that has more pixels than this.
+_LAZY_PLANES, _LAZY_PIXELS = 8, 1 << 24
 
 
-def deepest_hole(image: Image, region: Window) -> int:
+def deepest_hole(image: Image, region: Window, reach: int) -> int:
     """Return about the greatest distance from a masked pixel of `region` to a known one in its plane.
 
+    The answer is `reach` if the distance is at least that, or a lazy mask is too large to look at.
     Holes too small to hold a cell count as 0, and so do planes in which nothing is known.
     """
     if (mask := image.mask) is None:
         return 0
-    for axis in image.stack_axes:
-        if isinstance(mask, np.ndarray) and not mask.strides[axis]:  # these planes share one mask
-            region = with_span(region, axis, 0, 1)
-    planes = list(image.planes(region))
-    if not isinstance(mask, np.ndarray):
+    around = region
+    for axis in image.plane:
+        span, side = region[axis], image.shape[axis]
+        around = with_span(around, axis, max(span.start - reach, 0), min(span.stop + reach, side))
+    sides = [shape_of(around)[axis] for axis in image.plane]
+    if isinstance(mask, np.ndarray):
+        for axis in image.stack_axes:
+            if not mask.strides[axis]:  # these planes share one mask
+                around = with_span(around, axis, 0, 1)
+        planes = list(image.planes(around))
+    elif math.prod(sides) > _LAZY_PIXELS:
+        return reach
+    else:
+        planes = list(image.planes(around))
         planes = planes[:: math.ceil(len(planes) / _LAZY_PLANES)]
-    cells = tuple(slice(region[a].start // _CELL, -(-region[a].stop // _CELL)) for a in image.plane)
+    inside = [relative(region, around)[axis] for axis in image.plane]
+    cells = tuple(slice(span.start // _CELL, -(-span.stop // _CELL)) for span in inside)
     deepest = 0.0
     for plane in planes:
-        whole = np.asarray(mask[image.within(plane, slice(None), slice(None))])
-        known = np.asarray(image.arranged(whole).any(axis=-1))
-        for axis in (0, 1):
-            known = np.logical_or.reduceat(known, np.arange(0, known.shape[axis], _CELL), axis)
+        known = np.asarray(image.arranged(np.asarray(mask[plane])).any(axis=-1))
+        for axis, side in enumerate(sides):
+            known = np.logical_or.reduceat(known, np.arange(0, side, _CELL), axis)
+        if not known.any() and sides != [image.shape[axis] for axis in image.plane]:
+            return reach
         if known.any() and not known.all():
             deepest = max(deepest, distance_transform_edt(~known)[cells].max())
-    return math.ceil((deepest + 1) * _CELL) if deepest else 0
+    return min(math.ceil((deepest + 1) * _CELL), reach) if deepest else 0

@@ -26,7 +26,7 @@ def zero_padding(pixels: NDArray[np.float64]) -> Flags:
     area = _grown(ndimage.minimum_filter(zero, _SQUARE, axes=_PLANE), _SQUARE)
     for along, across in (_PLANE, _PLANE[::-1]):
         if zero.shape[along] >= _LINE:
-            area |= _from_either_end(zero.all(axis=along, keepdims=True), across)
+            area |= _from_either_end(np.asarray(zero.all(axis=along, keepdims=True)), across)
     rim = _grown(area, 3) & ~area
     if not rim.any():
         return area

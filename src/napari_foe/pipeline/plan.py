@@ -75,9 +75,9 @@ class Plan:
         #: A typical value of each channel, for blocks in a hole that see no known pixel.
         self._levels = [noise.level for noise in self.noises]
         if any(self.blocks.counts[a] > 1 or self.shape[a] < image.shape[a] for a in image.plane):
-            depth = deepest_hole(image, self.region)
-            self.blocks = self._cut(min(depth, _DEEPEST_HOLE))
-            if depth > _DEEPEST_HOLE and not self.noise_found:
+            depth = deepest_hole(image, self.region, _DEEPEST_HOLE)
+            self.blocks = self._cut(depth)
+            if depth == _DEEPEST_HOLE and not self.noise_found:
                 self._levels = [noise.level for noise in find_noise(image, self.region)]
         self._counts: dict[tuple[int, ...], dict[str, int]] = {}
 

@@ -2,18 +2,17 @@
 
 import hashlib
 import json
-from dataclasses import asdict
 from typing import Any
 
 from napari_foe import __version__
 from napari_foe.experts.model_files import load_model, model_fields
 from napari_foe.pipeline.plan import Plan
-from napari_foe.pipeline.settings import Settings
+from napari_foe.pipeline.settings import Settings, typed_record
 
 #: The key under which layers and files keep the record.
 KEY = "napari_foe"
 #: What release 0.1.0 did, whose records lack these settings.
-_BEFORE_LINKING = {"linked_axes": [], "hot_pixels": "keep", "stripes": None}
+_BEFORE_LINKING: dict[str, Any] = {"linked_axes": [], "hot_pixels": "keep", "stripes": None}
 
 
 def provenance(plan: Plan) -> dict[str, Any]:
@@ -28,10 +27,7 @@ def provenance(plan: Plan) -> dict[str, Any]:
         record["model_sha256"] = hashlib.sha256(numbers.encode()).hexdigest()
     return record | {
         "noise_source": "found" if plan.noise_found else "given",
-        "solvers": [
-            {"type": type(method.solver).__name__, **asdict(method.solver)}
-            for method in plan.methods.values()
-        ],
+        "solvers": [typed_record(method.solver) for method in plan.methods.values()],
         "axes": list(image.plane),
         "channel_axis": None if image.rgb else image.channel_axis,
         "rgb": image.rgb,

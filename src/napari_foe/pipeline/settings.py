@@ -4,7 +4,7 @@ import inspect
 import numbers
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -113,7 +113,7 @@ class Settings:
             record["linked_axes"] = list(self.linked_axes)
         for name in ("prior", "solver"):
             if record[name] is not None:
-                record[name] = {"type": type(record[name]).__name__, **asdict(record[name])}
+                record[name] = typed_record(record[name])
         return record
 
     @classmethod
@@ -151,6 +151,11 @@ class Settings:
             return cls.from_record(record)
         except (TypeError, ValueError) as error:
             raise ValueError(f"{path} does not hold valid settings: {error}") from None
+
+
+def typed_record(choice: Prior | Solver) -> dict[str, object]:
+    """Return the type and the fields of a prior or a solver."""
+    return {"type": type(choice).__name__, **(asdict(choice) if is_dataclass(choice) else {})}
 
 
 def _built(kind: Callable[..., Built], record: object) -> Built:
