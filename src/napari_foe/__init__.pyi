@@ -7,6 +7,7 @@ from .experts.model import Model as Model
 from .experts.model_files import load_model as load_model
 from .experts.model_files import save_model as save_model
 from .experts.problem import FoEProblem as FoEProblem
+from .io.training import train as train
 from .noise.model import Noise as Noise
 from .pairwise.icm import ICM as ICM
 from .pairwise.messages.solvers import BP as BP
@@ -24,8 +25,7 @@ from .pipeline.settings import Settings as Settings
 from .solving import Result as Result
 from .solving import iterate as iterate
 from .solving import minimize as minimize
-from .training.fitting import Training as Training
-from .training.fitting import train as train
+from .training.options import Training as Training
 from .widgets.denoise.scripting import denoise_layer as denoise_layer
 
 __version__: str

@@ -43,28 +43,26 @@ def test_energy_gradient_and_matrix(case):
 
 
 @given(problems())
-def test_the_oracles_gradient_is_the_slope_of_the_energy(case):
+def test_the_oracles_gradient_is_the_derivative_of_the_energy(case):
     problem, x, v = case
     slope = (problem.energy(x + 1e-5 * v) - problem.energy(x - 1e-5 * v)) / 2e-5
     assert normal_equations(problem, x)[0] @ v.ravel() == pytest.approx(slope, rel=1e-4, abs=1e-5)
 
 
-def test_spread_weights_is_the_diagonal_for_one_filter():
+def test_scattered_weights_are_the_diagonal_for_one_filter():
     random = np.random.default_rng(0)
     problem = foe.FoEProblem(random.normal(0, 9, (19, 33)), random_model(random, 3, 1), 1.0)
     objective = Objective(problem)
-    objective.evaluate(objective.noisy)
-    profile = np.array(problem.model.filters[0].T ** 2, np.float32, order="C")
-    arguments = objective.bank, objective.weights, np.ones(1, np.float32), profile
-    objective.layout.filter_pass(
-        kernels.spread_weights, *arguments, out := objective.layout.zeros()
-    )
+    objective.evaluate(objective.flat(problem.noisy))
+    [term], out = objective.banks, objective.layout.zeros()
+    profile = np.array(problem.model.filters[0].T[None] ** 2, np.float32, order="C")
+    term.passes.run(kernels.scatter_weights, term.weights, np.ones(1, np.float32), profile, out)
     diagonal = np.diag(normal_equations(problem, problem.noisy)[1]) - 1
     np.testing.assert_allclose(objective.layout.image(out).ravel(), diagonal, atol=1e-6)
 
 
 def test_vector_passes():
-    layout = Layout((40, 50), foe.load_model("small-2x2"))
+    layout = Layout((40, 50), 2)
     a, b, c, d = before = np.random.default_rng(0).uniform(1, 2, (4, layout.length)).astype("f4")
 
     def check(kernel, arrange, value, **changed):
@@ -78,10 +76,10 @@ def test_vector_passes():
     mix = 2 * b + 3 * c
     check(vector_kernels.combine, lambda a, b, c, d: (a, 2.0, b, 3.0, c), mix @ mix, a=mix)
     way = 2 * a + b
-    check(vector_kernels.turn, lambda a, b, c, d: (a, 2.0, b, c, 0.5, d),
+    check(vector_kernels.next_direction, lambda a, b, c, d: (a, 2.0, b, c, 0.5, d),
           way @ ((c + 0.5) * way), a=way, d=(c + 0.5) * way)  # fmt: skip
     rest = c - 3 * d
     check(vector_kernels.advance, lambda a, b, c, d: (3.0, 1.0, a, b, c, d),
           rest @ rest, a=a + 3 * b, c=rest)  # fmt: skip
-    check(vector_kernels.coast, lambda a, b, c, d: (0.5, a, b, c, d),
+    check(vector_kernels.extrapolate, lambda a, b, c, d: (0.5, a, b, c, d),
           0, c=a + b, d=a + b + 0.5 * (a + b - c))  # fmt: skip

@@ -98,7 +98,7 @@ def test_a_step_that_overshoots_is_rejected_and_damped():
             return predicted
 
     objective, dampings = Objective(small_problem()), []
-    first = objective.evaluate(y := objective.noisy.copy())
+    first = objective.evaluate(y := objective.flat(objective.problem.noisy))
     _, energy = next(descend(objective, Reckless(objective), y, first, 0.0))
     assert energy < first
     assert len(dampings) > 2

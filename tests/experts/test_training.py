@@ -1,4 +1,4 @@
-"""The slopes of training against finite differences, and whole short runs."""
+"""The gradients of training against finite differences, and whole short runs."""
 
 from dataclasses import replace
 
@@ -9,47 +9,58 @@ from skimage import data
 
 import napari_foe as foe
 from napari_foe.cli.main import main
-from napari_foe.training import fitting
+from napari_foe.training import descent
 from napari_foe.training import parameters as space
-from napari_foe.training.loss import loss_and_slopes
+from napari_foe.training.crops import Crop
 
 from common import noisy, photograph, psnr
 
 IMAGES = [data.coins()[top : top + 90, 100:200] for top in (0, 100, 200)]
-SMALL = foe.Training(steps=120, size=3, filters=6, curvature=30)
+SMALL = foe.Training(steps=60, size=3, filters=6, curvature=30)
 
 
-@pytest.mark.parametrize("name", ["shapes", "log_norms", "log_alpha", "root_pooling"])
-def test_slopes_match_finite_differences(name):
-    first = space.first_model(3, 4, True, np.random.default_rng(0))
-    parameters, clean = space.constrained(space.parameters_of(first), 4), photograph(40) / 40
+@pytest.mark.parametrize("shape", [(3, 3), (3, 2, 2)], ids=str)
+@pytest.mark.parametrize(
+    "name", ["shapes", "log_norms/1", "log_alpha/2", "root_pooling", "inputs", "biases", "outputs"]
+)
+def test_gradients_match_finite_differences(name, shape, monkeypatch):
+    monkeypatch.setattr(descent, "settling_steps", lambda _: 40)
+    random, clean = np.random.default_rng(0), photograph(40) / 40
+    clean = clean if len(shape) == 2 else np.stack([clean[t : t + 24, :24] for t in range(3)])
+    model = space.first_model(shape, 4, True, 3, random).capped(2)
+    measured = random.normal(size=(2, 15 if len(shape) == 2 else 33))
+    parameters = space.parameters_of(
+        replace(model, tuning=space.first_tuning(model, measured, 99, random))
+    )
+    parameters["outputs"] = random.normal(0, 0.05, parameters["outputs"].shape)
+    crop = Crop(noisy(clean, 1), clean, measured[0], 0.1)
 
     def loss(values):
-        return loss_and_slopes(space.model_of(values), clean, noisy(clean, 1), 40)
+        return descent.gradients(space.model_of(values, 99), crop, 99)
 
-    slope = space.pull_back(parameters, loss(parameters)[1])[name]
-    nudge = 0.02 * slope / np.linalg.norm(slope)
+    gradient = loss(parameters)[1][name]
+    nudge = 0.02 * gradient / np.linalg.norm(gradient)
     up, down = (loss(parameters | {name: parameters[name] + d})[0] for d in (nudge, -nudge))
-    assert (up - down) / 0.04 == pytest.approx(np.linalg.norm(slope), rel=0.05)
+    assert (up - down) / 0.04 == pytest.approx(np.linalg.norm(gradient), rel=0.05)
 
 
 def test_training_improves_on_an_unseen_image():
     clean = photograph(128)
-    models = [foe.train(IMAGES, replace(SMALL, steps=n), progress=False) for n in (1, 120)]
+    models = [foe.train(IMAGES, replace(SMALL, steps=n), progress=False) for n in (1, 60)]
     before, after = (psnr(foe.denoise(noisy(clean, 25), 25, model=m), clean) for m in models)
     assert after > before + 0.3
-    assert models[1].curvature <= 30.001
+    assert models[1].tuned(np.zeros(15)).curvature <= 30.001
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, monkeypatch):
-    def break_in(adam, *arguments):
-        if adam.step == 70:
+    def break_in(self, *arguments):
+        if self.adam.step == 55:
             raise KeyboardInterrupt
-        step(adam, *arguments)
+        step(self, *arguments)
 
-    step, options = fitting._step, {"checkpoint": tmp_path / "state", "progress": False}
+    step, options = descent.Descent.step, {"checkpoint": tmp_path / "state", "progress": False}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(fitting, "_step", break_in)
+        patch.setattr(descent.Descent, "step", break_in)
         foe.train(IMAGES, SMALL, **options)
     with pytest.raises(ValueError, match="other settings"):
         foe.train(IMAGES, replace(SMALL, seed=1), **options)

@@ -5,7 +5,8 @@ from dataclasses import fields
 from pathlib import Path
 
 from napari_foe.experts.model_files import check_model_path, save_model
-from napari_foe.training.fitting import Training, train
+from napari_foe.io.training import train
+from napari_foe.training.options import Training
 
 _TRAINING_HELP = {
     "steps": "training steps",
@@ -15,6 +16,7 @@ _TRAINING_HELP = {
     "curvature": "the cap on the prior's curvature",
     "rate": "the largest learning rate",
     "seed": "the seed of all that is random",
+    "priors": "all, planes or stacks",
 }
 
 

@@ -65,6 +65,10 @@ class FusionMoves(Solver):
                 f"FusionMoves needs 2×2 filters, and this model's are {size}×{size}. "
                 "Use LevenbergMarquardt, which takes any size."
             )
+        if not problem.is_single_bank or problem.noise_scale is not None:
+            raise ValueError(
+                "FusionMoves solves one plane at one scale, with even noise. Use LevenbergMarquardt."
+            )
         require_memory(
             7000 * start.size, f"Fusing {start.size:,} pixels", "Use LevenbergMarquardt."
         )
@@ -109,7 +113,7 @@ def _polynomial(problem: FoEProblem, x: Image, proposal: Image) -> Iterator[Mono
     """Yield the change in energy as a polynomial in which pixels take the proposal."""
     pixels = np.arange(x.size).reshape(x.shape)
     squares = (proposal - problem.noisy) ** 2 - (x - problem.noisy) ** 2
-    yield pixels.reshape(1, -1), (problem.known * squares).ravel() / (2 * problem.sigma**2)
+    yield pixels.reshape(1, -1), (problem.data_weights * squares).ravel() / (2 * problem.sigma**2)
     if min(x.shape) < 2:
         return
     kept, taken, corners = (

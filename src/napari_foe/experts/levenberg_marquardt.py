@@ -3,15 +3,15 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
+import numpy as np
 from numpy.typing import NDArray
 
 from napari_foe._utils.checks import one_of, positive, whole_number
 from napari_foe.experts.linear.chebyshev import Chebyshev
 from napari_foe.experts.linear.cholmod import Cholmod
-from napari_foe.experts.linear.conjugate_gradients import STIFF, ConjugateGradients
+from napari_foe.experts.linear.conjugate_gradients import ILL_CONDITIONED, ConjugateGradients
 from napari_foe.experts.objective import Objective
 from napari_foe.experts.problem import FoEProblem
 from napari_foe.experts.trust_region import LinearSolver, descend, last_point
@@ -30,8 +30,8 @@ _FIRST_CURVATURE, _GROWTH, _STAGE_STEPS = 30.0, 12.0, 4
 class LevenbergMarquardt(Solver):
     """Damped Gauss–Newton steps on the energy, seen as robustified non-linear least squares.
 
-    Each step solves (known/σ² + Σ_k B_kᵀ diag(α_k / (1 + ½r²)) B_k + λ) δ = −gradient. A stiff energy
-    is first solved with weaker filters, which is quicker and ends lower.
+    Each step solves (AᵀWA/σ² + Σ_k B_kᵀ diag(α_k / (1 + ½r²)) B_k + λ) δ = −gradient. An
+    ill-conditioned energy is first solved with weaker filters, which is quicker and ends lower.
 
     Parameters
     ----------
@@ -43,7 +43,7 @@ class LevenbergMarquardt(Solver):
         Stop when a step lowers the energy by less than this a pixel. The default is 3e-5, and 5e-4
         for the costly steps of "cholmod".
     max_steps
-        Stop after this many steps on the true energy.
+        Stop after this many steps on the true energy, with the status "step limit".
 
     References
     ----------
@@ -65,10 +65,10 @@ class LevenbergMarquardt(Solver):
     def holds_gil(self) -> bool:
         return self.linear_solver == "cholmod"
 
-    def steps(self, problem: FoEProblem, start: NDArray[Any]) -> Steps:
+    def steps(self, problem: FoEProblem, start: NDArray[np.float64]) -> Steps:
         objective = Objective(problem)
         linear = _LINEAR_SOLVERS[self.linear_solver](objective)
-        y = objective.noisy.copy() if start is problem.noisy else objective.flat(start)
+        y = objective.flat(start)
         yield Step(start, energy := objective.evaluate(y))
         for factor in _softenings(objective.curvature):
             objective.soften(factor)
@@ -78,13 +78,16 @@ class LevenbergMarquardt(Solver):
             yield Step(objective.image(y), energy := objective.evaluate(y))
         tolerance = linear.tolerance if self.tolerance is None else self.tolerance
         points = descend(objective, linear, y, energy, tolerance * start.size)
-        for y, energy in islice(points, self.max_steps):
+        for count, (y, energy) in enumerate(points, 1):
             yield Step(objective.image(y), energy)
+            if count == self.max_steps:
+                return "step limit"
+        return None
 
 
 def _softenings(curvature: float) -> list[float]:
     """Return what to divide the filters by in each stage of continuation."""
-    if curvature <= STIFF:
+    if curvature <= ILL_CONDITIONED:
         return []
     excess = curvature / _FIRST_CURVATURE
     stages = min(math.ceil(math.log(excess, _GROWTH)), 12)

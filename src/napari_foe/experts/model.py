@@ -1,115 +1,117 @@
-"""A Fields of Experts prior: its filters and its experts."""
+"""A Fields of Experts prior: its banks of filters, and how it fits itself to an image."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Literal
+from typing import Literal, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
-from napari_foe._utils.checks import frozen, one_of, positive, real_array
+from napari_foe._utils.checks import one_of, positive
+from napari_foe.experts.bank import Doubles, FilterBank
+from napari_foe.experts.tuning import PLANE_STATISTICS, STACK_STATISTICS, Tuning
 
-MAX_SIZE = 31
-MAX_FILTERS = 1024
+Units = Literal["sigma", "8-bit", "image"]
+MAX_SCALES = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Model:
+class Model(FilterBank):
     """The prior Σ_P Σ_j α_j log(1 + ½ Σ_k pooling_jk (b_k · x_P)²), over all patches P.
 
-    Without `pooling` each filter is its own expert, which is Roth and Black's formula.
+    With only `filters` and `alpha` each filter is its own expert, which is Roth and Black's formula.
 
     Parameters
     ----------
     filters
-        The b_k, of shape (K, m, m).
+        The b_k, of shape (K, m, m), or (K, 3, m, m) to span a plane and its two neighbours.
     alpha
         The experts' weights, of shape (J,). A negative one reshapes the penalty of the others.
     pooling
         How much each expert listens to each filter, of shape (J, K). None is negative.
     units
-        What the filters were trained on: "sigma" for images divided by their noise level, or
-        "8-bit" for grey levels 0..255. `denoise` reads it; a problem takes the filters as they are.
+        What the filters are meant for: "sigma" for images divided by their noise level, "8-bit" for
+        grey levels 0..255, or "image" after `scaled`. `denoise` takes the first two; a problem
+        takes the filters as they are.
+    coarser
+        Further banks, whose penalties are added: one for the image at half its size, and one at a
+        quarter.
+    tuning
+        How `denoise` fits the filters and weights to an image's contrast and resolution.
+    stack
+        The model that `denoise` uses instead of this one where planes are linked.
+    origin
+        How the model was trained: its data, its options and its starting model.
     """
 
-    filters: NDArray[np.float64]
-    alpha: NDArray[np.float64]
-    pooling: NDArray[np.float64] | None = None
-    units: Literal["sigma", "8-bit"] = "sigma"
+    units: Units = "sigma"
+    coarser: tuple[FilterBank, ...] = ()
+    tuning: Tuning | None = None
+    stack: "Model | None" = None
+    origin: Mapping[str, object] | None = None
 
     def __post_init__(self) -> None:
-        one_of("units", self.units, ("sigma", "8-bit"))
-        shape = self._own("filters").shape
-        if len(shape) != 3 or shape[1] != shape[2]:
-            raise ValueError(f"filters must have shape (count, size, size), not {shape}.")
-        alpha = self._own("alpha")
-        check_limits(shape[1], max(shape[0], alpha.size))
-        pooling = (shape[0],) * 2
-        if self.pooling is not None:
-            pooling = self._own("pooling", signed=False).shape
-        if alpha.ndim != 1 or pooling != (alpha.size, shape[0]):
+        one_of("units", self.units, get_args(Units))
+        super().__post_init__()
+        object.__setattr__(self, "coarser", tuple(self.coarser))
+        if len(self.banks) > MAX_SCALES or any(bank.depth != self.depth for bank in self.coarser):
             raise ValueError(
-                f"{shape[0]} filters do not match alpha of shape {alpha.shape}: give one weight a "
-                "filter, or pooling of shape (weights, filters)."
+                f"coarser may hold {MAX_SCALES - 1} banks, which span as many planes as the first."
             )
-
-    def _own(self, name: str, *, signed: bool = True) -> NDArray[Any]:
-        array = frozen(real_array(name, getattr(self, name)).astype(np.float64))
-        if not np.isfinite(array).all():
-            raise ValueError(f"{name} must be finite, but holds NaN or infinity.")
-        if not signed and array.min() < 0:
-            raise ValueError(f"{name} must not be negative, but holds {array.min()}.")
-        object.__setattr__(self, name, array)
-        return array
+        if self.stack is not None and (self.depth > 1 or self.stack.depth == 1):
+            raise ValueError("stack must have filters that span planes, and its holder must not.")
+        if self.tuning is not None:
+            factors = sum(len(bank.filters) + len(bank.alpha) for bank in self.banks)
+            measured = STACK_STATISTICS if self.depth > 1 else PLANE_STATISTICS
+            if (len(self.tuning.centre), len(self.tuning.outputs)) != (measured, factors):
+                raise ValueError(f"tuning must take {measured} numbers and give {factors}.")
 
     def __repr__(self) -> str:
-        filters = f"{len(self.filters)} filters of {self.size}×{self.size}"
-        return f"<Model: {filters}, {len(self.alpha)} experts, in {self.units} units>"
+        shape = "×".join(map(str, self.filters.shape[1:]))
+        parts = [f"{len(self.filters)} filters of {shape}", f"{len(self.alpha)} experts"]
+        parts += [f"{len(self.banks)} scales"] * bool(self.coarser)
+        parts += ["with a prior for stacks"] * bool(self.stack)
+        return f"<Model: {', '.join(parts)}, in {self.units} units>"
 
     @property
-    def size(self) -> int:
-        """The side m of a filter."""
-        return int(self.filters.shape[1])
+    def banks(self) -> tuple[FilterBank, ...]:
+        """The banks of filters, from the finest scale to the coarsest."""
+        return (self, *self.coarser)
 
-    @cached_property
-    def flat_weights(self) -> NDArray[np.float64]:
-        """Each filter's weight w_k in the normal equations of a flat image."""
-        weights = self.alpha if self.pooling is None else self.alpha @ self.pooling
-        return frozen(np.maximum(weights, 0))
-
-    @cached_property
+    @property
     def curvature(self) -> float:
-        """The prior's largest curvature, which it has on a flat image: max_ω Σ_k w_k |b̂_k(ω)|²."""
-        power = np.abs(np.fft.rfft2(self.filters, (4 * self.size,) * 2)) ** 2
-        return float(np.einsum("k,kij->ij", self.flat_weights, power).max())
-
-    @cached_property
-    def autocorrelations(self) -> NDArray[np.float64]:
-        """Each filter's autocorrelation, for 0 to m − 1 rows down and 1 − m to m − 1 across."""
-        side = (2 * self.size - 1,) * 2
-        lags = np.fft.irfft2(np.abs(np.fft.rfft2(self.filters, side)) ** 2, side)
-        return frozen(np.fft.fftshift(lags[:, : self.size], axes=2))
-
-    def patch_energies(self, patches: NDArray[Any]) -> NDArray[np.float64]:
-        """Return the prior's energy of each patch in an array of shape (..., m, m)."""
-        squares = np.tensordot(patches, self.filters, ((-2, -1), (1, 2))) ** 2 / 2
-        if self.pooling is not None:
-            squares = squares @ self.pooling.T
-        energies: NDArray[np.float64] = np.log1p(squares) @ self.alpha
-        return energies
+        """The largest curvature of any bank, which it has on a flat image."""
+        return max(float(bank.curvatures.max()) for bank in self.banks)
 
     def scaled(self, factor: float) -> "Model":
-        """Return the model with its filters times `factor`.
+        """Return the model with its filters times `factor`, for a `FoEProblem`.
 
         ``model.scaled(1 / sigma)`` turns a model in units of σ into one in an image's own units.
         """
-        return replace(self, filters=self.filters * positive("factor", factor))
+        factors = [(positive("factor", factor), 1.0)] * len(self.banks)
+        return replace(self.multiplied(factors), units="image")
 
-
-def check_limits(size: int, count: int) -> None:
-    """Refuse a filter size or a number of filters or experts that the kernels do not support."""
-    if not (1 <= size <= MAX_SIZE and 1 <= count <= MAX_FILTERS):
-        raise ValueError(
-            f"A model may have 1 to {MAX_FILTERS} filters and experts, of size 1 to {MAX_SIZE}, "
-            f"not {count} of size {size}."
+    def multiplied(self, factors: Iterable[tuple[Doubles | float, Doubles | float]]) -> "Model":
+        """Return the banks alone, each with its filters and its α times a pair of `factors`."""
+        first, *coarser = (
+            FilterBank((bank.filters.T * gains).T, bank.alpha * weights, bank.pooling)
+            for bank, (gains, weights) in zip(self.banks, factors, strict=True)
         )
+        return Model(first.filters, first.alpha, first.pooling, self.units, tuple(coarser))
+
+    def factors(self, statistics: Doubles) -> list[tuple[Doubles, Doubles]]:
+        """Return the factors that fit each bank's filters and α to an image's `statistics`."""
+        ends = np.cumsum([(len(bank.filters), len(bank.alpha)) for bank in self.banks])
+        factors = np.ones(ends[-1]) if self.tuning is None else self.tuning.factors(statistics)
+        parts = np.split(factors, ends[:-1])
+        return list(zip(parts[::2], parts[1::2], strict=True))
+
+    def capped(self, curvature: float) -> "Model":
+        """Return the banks alone, with the filters weakened of any that exceeds this `curvature`."""
+        excess = (max(bank.curvatures.max() / curvature, 1.0) for bank in self.banks)
+        return self.multiplied((each**-0.5, 1.0) for each in excess)
+
+    def tuned(self, statistics: Doubles) -> "Model":
+        """Return the prior for an image with these `statistics`."""
+        if self.tuning is None:
+            return self
+        return self.multiplied(self.factors(statistics)).capped(self.tuning.curvature)

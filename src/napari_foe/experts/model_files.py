@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from napari_foe._utils.storage import PathLike, read_record, write_record
-from napari_foe.experts.model import Model, check_limits
+from napari_foe.experts.bank import Doubles, FilterBank, check_limits
+from napari_foe.experts.model import Model
+from napari_foe.experts.tuning import Tuning
 
 SHIPPED = ("default", "fast", "small-3x3", "small-2x2")
 ROTH_ADDRESS = "https://raw.githubusercontent.com/ceres-solver/ceres-solver/2.2.0/data/"
@@ -19,7 +21,7 @@ ROTH_HASHES = {
 }
 MODEL_NAMES = (*SHIPPED, *ROTH_HASHES)
 
-_VERSION = 1
+_VERSION = 2
 _LARGEST_FILE = 64_000_000
 
 
@@ -49,6 +51,11 @@ def load_model(model: Model | PathLike = "default") -> Model:
     return _read_foe(path) if path.suffix.lower() == ".foe" else _read_json(path)
 
 
+def name_of(model: Model | PathLike) -> str:
+    """Return how to refer to a model in a record, without the folders of one computer."""
+    return repr(model) if isinstance(model, Model) else Path(model).name
+
+
 def save_model(model: Model, path: PathLike) -> None:
     """Write `model` as a JSON file that `load_model` and the widget read."""
     check_model_path(path)
@@ -62,13 +69,42 @@ def check_model_path(path: PathLike) -> None:
 
 
 def model_fields(model: Model) -> dict[str, Any]:
-    """Return the arguments that make `model` again, as plain lists."""
+    """Return `model` as plain lists. What a model of format version 1 cannot have may be absent."""
+    fields = {"units": model.units, **_bank_fields(model)}
+    if model.coarser:
+        fields["coarser"] = [_bank_fields(bank) for bank in model.coarser]
+    if model.tuning is not None:
+        fields["tuning"] = {name: np.asarray(v).tolist() for name, v in vars(model.tuning).items()}
+    if model.stack is not None:
+        fields["stack"] = model_fields(model.stack)
+    if model.origin is not None:
+        fields["origin"] = dict(model.origin)
+    return fields
+
+
+def _bank_fields(bank: FilterBank) -> dict[str, object]:
     return {
-        "units": model.units,
-        "alpha": model.alpha.tolist(),
-        "filters": model.filters.tolist(),
-        "pooling": None if model.pooling is None else model.pooling.tolist(),
+        "alpha": bank.alpha.tolist(),
+        "filters": bank.filters.tolist(),
+        "pooling": None if bank.pooling is None else bank.pooling.tolist(),
     }
+
+
+def model_from_fields(fields: dict[str, Any]) -> Model:
+    """Return the model whose `model_fields` these are."""
+    arguments = dict(fields)
+    if unknown := arguments.keys() - (keys := Model.__dataclass_fields__.keys()):
+        raise ValueError(
+            f"it has the unknown key {min(unknown)!r}. The keys are {', '.join(keys)}."
+        )
+    arguments["coarser"] = tuple(FilterBank(**bank) for bank in arguments.get("coarser", ()))
+    if arguments.get("tuning") is not None:
+        arguments["tuning"] = Tuning(**arguments["tuning"])
+    if arguments.get("stack") is not None:
+        arguments["stack"] = model_from_fields(arguments["stack"])
+    if arguments.get("origin") is not None:
+        arguments["origin"] = dict(arguments["origin"])
+    return Model(**arguments)
 
 
 @cache
@@ -93,7 +129,7 @@ def _download(name: str) -> Path:
 def _read_json(path: Path) -> Model:
     fields = read_record(path, "model", _VERSION)
     try:
-        return Model(**fields)
+        return model_from_fields(fields)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{path} is not a valid model: {error}") from None
 
@@ -105,7 +141,7 @@ def _read_foe(path: Path) -> Model:
         raise ValueError(f"{path} is not a valid .foe file: {error}") from None
 
 
-def _parse_foe(numbers: np.ndarray[Any, Any]) -> Model:
+def _parse_foe(numbers: Doubles) -> Model:
     """Read m and K, m² column offsets, m² row offsets, K weights, and K filters."""
     if len(numbers) < 2 or not all(number.is_integer() for number in numbers[:2]):
         raise ValueError("it must begin with two whole numbers, the filters' size and count.")

@@ -1,74 +1,97 @@
-"""A Fields of Experts problem as the compiled kernels evaluate it."""
+"""A Fields of Experts problem as a sum of terms that the compiled kernels evaluate."""
 
-from typing import Any
+import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from napari_foe._utils.memory import require_memory
 from napari_foe._utils.parallel import spread, strips
-from napari_foe.experts.kernels import filters as kernels
-from napari_foe.experts.kernels import vectors as vector_kernels
+from napari_foe.experts.bank import Doubles
 from napari_foe.experts.kernels.filters import Floats
-from napari_foe.experts.kernels.layout import Layout, zeros
+from napari_foe.experts.kernels.layout import Layout
 from napari_foe.experts.problem import FoEProblem
+from napari_foe.experts.terms import DataTerm, Term
+from napari_foe.experts.terms.data import DirectData, OperatorData
+from napari_foe.experts.terms.prior import BankTerm, PriorTerm
 
 
 class Objective:
     """The energy as a function of the flat float32 image y = (x − level) / σ.
 
-    In these units the data term's curvature is 1, and float32 is precise enough whatever the
-    image's offset. `evaluate` leaves the `gradient` and the Gauss–Newton `weights` of its point.
+    In these units the data term's curvature is about 1, and float32 is precise enough whatever the
+    image's offset. `evaluate` leaves the `gradient` and the Gauss–Newton matrix of its point.
     """
 
     def __init__(self, problem: FoEProblem) -> None:
+        placed, pixels = list(problem.banks()), math.prod(problem.shape)
+        count = sum(
+            len(each.bank.filters) / (each.level.step if each.level else 1) ** 2 for each in placed
+        )
         require_memory(
-            problem.noisy.size * (4 * len(problem.model.filters) + 100),
-            f"Solving {problem.noisy.size:,} pixels with {len(problem.model.filters)} filters",
+            pixels * (4 * count + 100),
+            f"Solving {pixels:,} pixels with {len(problem.model.filters)} filters",
             "Use denoise(), which works in tiles.",
         )
-        self.problem = problem
-        self.layout = layout = Layout(problem.noisy.shape, problem.model)
-        sample = problem.noisy[::7, ::7][problem.known[::7, ::7]]
+        sizes = {each.bank.size for each in placed if each.level is None}
+        if len(sizes) > 1:
+            raise ValueError("Several models of one scale must have filters of the same size.")
+        self.problem, self.layout = problem, Layout(problem.shape, *sizes)
+        sample = problem.noisy[..., ::7, ::7][problem.data_weights[..., ::7, ::7] > 0]
         self._level = float(sample.mean()) if sample.size else 0.0
-        self.noisy = self.flat(problem.noisy)
-        self.known = layout.flat(problem.known)
-        self.gradient = layout.zeros()
-        self.weights = zeros(layout.positions * len(problem.model.filters))
+        self.gradient = self.layout.zeros()
+        typical: Floats | float = 1.0
+        if problem.noise_scale is not None:
+            typical = self.layout.zeros() + 1
+            self.layout.image(typical)[:] = problem.noise_scale**-2
+        self.data = self._data_term(typical)
+        self.banks = [BankTerm(problem, each, self.layout) for each in placed]
+        self._terms: list[Term] = [self.data]
+        for axis in range(len(problem.models)):
+            self._terms.append(PriorTerm([b for b in self.banks if b.axis == axis], typical))
         self.soften(1.0)
+
+    def _data_term(self, typical: Floats | float) -> DataTerm:
+        problem, weights = self.problem, np.asarray(self.problem.data_weights)
+        if problem.operator is None:
+            return DirectData(self.layout, self.flat(problem.noisy), weights, typical)
+        level = problem.operator.apply(np.full(problem.shape, self._level))
+        return OperatorData(
+            self.layout, (problem.noisy - level) / problem.sigma, weights, problem.operator
+        )
 
     def soften(self, factor: float) -> None:
         """From now on, evaluate the energy that has its filters divided by `factor`."""
         problem = self.problem
-        #: What the model's filters are multiplied by.
-        self.scale = problem.sigma / factor
-        self.bank = self.layout.bank(self.scale, problem.weight, self._level / problem.sigma)
-        #: The prior's largest curvature, and so about the condition of the linear systems.
-        self.curvature = problem.weight * problem.model.curvature * self.scale * self.scale
+        scale = problem.sigma / factor
+        for bank in self.banks:
+            bank.lay_out(scale, self._level / problem.sigma)
+        #: The prior's largest curvature, and so about the condition number of the linear systems.
+        self.curvature = problem.weight * sum(m.curvature for m in problem.models) * scale * scale
 
-    def flat(self, image: NDArray[Any]) -> Floats:
+    def flat(self, image: Doubles) -> Floats:
         """Return the y of an image x."""
         return self.layout.flat((image - self._level) * (1 / self.problem.sigma))
 
-    def image(self, y: Floats) -> NDArray[np.float64]:
+    def image(self, y: Floats) -> Doubles:
         """Return the image x of a y."""
         source, image = self.layout.image(y), np.empty(self.layout.shape)
 
-        def convert(rows: slice) -> None:
-            np.multiply(source[rows], self.problem.sigma, out=image[rows], dtype=np.float64)
-            image[rows] += self._level
+        def convert(part: slice) -> None:
+            np.multiply(source[part], self.problem.sigma, out=image[part], dtype=np.float64)
+            image[part] += self._level
 
         spread(convert, strips(len(image), image.size))
         return image
 
     def evaluate(self, y: Floats) -> float:
         """Return the energy at `y`, and linearise there."""
-        layout = self.layout
-        data = layout.vector_pass(vector_kernels.fit_data, y, self.noisy, self.known, self.gradient)
-        return data + layout.filter_pass(
-            kernels.reweight, self.bank, layout.inside, y, self.weights, self.gradient
-        )
+        return sum(term.linearise(y, self.gradient) for term in self._terms)
 
     def multiply(self, v: Floats, out: Floats) -> float:
-        """Add H v to `out` and return vᵀ H v, for the prior's Gauss–Newton matrix H."""
-        return self.layout.filter_pass(kernels.multiply, self.bank, self.weights, v, out)
+        """Add H v to `out` and return vᵀ H v, for the Gauss–Newton matrix H less `data.diagonal`."""
+        return sum(term.multiply(v, out) for term in self._terms)
+
+    def add_bound(self, out: Floats) -> None:
+        """Add a diagonal matrix that bounds the Gauss–Newton matrix."""
+        for term in self._terms:
+            term.add_bound(out)

@@ -1,89 +1,202 @@
 """The Fields of Experts energy of one noisy image."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike, NDArray
 
-from napari_foe._utils.checks import frozen, known_pixels, plane, positive
+from napari_foe._utils.checks import frozen, known_pixels, positive, real_array
+from napari_foe.experts.bank import Doubles, FilterBank
 from napari_foe.experts.model import Model
+from napari_foe.operators.base import Operator
+from napari_foe.operators.pyramid import PyramidLevel
 
 _VALUES_AT_ONCE = 1 << 20
 
 
+class PlacedBank(NamedTuple):
+    """A bank of a problem's prior, and the image that it sees."""
+
+    bank: FilterBank
+    axis: int  #: along which its filters span planes, if they do
+    level: PyramidLevel | None  #: None where it sees the image itself
+
+
 @dataclass(frozen=True, eq=False, repr=False, init=False)
 class FoEProblem:
-    """E(x) = Σ_i known_i (x_i − u_i)² / (2σ²) + weight · Σ_P Σ_k α_k log(1 + ½ (b_k · x_P)²).
+    """E(x) = Σ_i w_i ((A x)_i − u_i)² / (2σ²) + weight · Σ_P Σ_k α_k log(1 + ½ (b_k · x_P)²).
 
-    P runs over all patches wholly inside the image. The problem is exactly this formula (see `Model`
-    for pooled experts): it adds no scaling or padding, as `denoise` does.
+    The problem is exactly this formula: it adds no scaling, padding or tuning, as `denoise` does.
+    By default A is the identity and w is 1, or 0 at missing pixels. For a model of one scale, P runs
+    over all patches wholly inside the image. For one of several scales (see `Model`), there is a
+    patch at every pixel of every scale, and the borders are mirrored.
 
     Parameters
     ----------
     noisy
-        The 2-D image u. Pixels that are NaN or infinite are missing.
+        The image u, with the plane on its last two axes. NaN and infinity are missing pixels.
     model
-        The filters b and weights α, from `load_model`.
+        The filters b and weights α, from `load_model`. Filters that span planes do so along the
+        first axis. Of several models, whose penalties are added, the n-th spans the n-th axis.
     sigma
         The noise's standard deviation σ, in the image's units.
     weight
         The weight of the prior.
     mask
         True where a pixel is known. The default is everywhere.
+    data_weights
+        The w_i of the known pixels: σ² over each one's own variance.
+    noise_scale
+        For each pixel of x, how many times σ the noise is around it. It divides the responses b · x.
+    operator
+        The linear map A from x to the image's shape, such as a blur.
 
     References
     ----------
     Roth and Black, "Fields of Experts", International Journal of Computer Vision 82, 2009.
     """
 
-    noisy: NDArray[np.float64]
-    model: Model
+    noisy: Doubles
+    models: tuple[Model, ...]
     sigma: float
     weight: float
-    known: NDArray[np.bool_]
+    data_weights: NDArray[np.floating] | NDArray[np.bool_]
+    noise_scale: NDArray[np.float32] | None
+    operator: Operator | None
 
     def __init__(
         self,
         noisy: ArrayLike,
-        model: Model,
+        model: Model | Sequence[Model],
         sigma: float,
         weight: float = 1.0,
         mask: ArrayLike | None = None,
+        *,
+        data_weights: ArrayLike | None = None,
+        noise_scale: ArrayLike | None = None,
+        operator: Operator | None = None,
     ) -> None:
-        if not isinstance(model, Model):
+        models = tuple(model) if isinstance(model, list | tuple) else (model,)
+        if not models or not all(isinstance(each, Model) for each in models):
             raise TypeError(f"model must be a Model, not {model!r}. Get one from load_model().")
-        image = plane("noisy", noisy).astype(np.float64, order="C")
-        known = known_pixels(image, mask)
+        image = real_array("noisy", noisy).astype(np.float64, order="C")
+        spanned = len(models) if models[1:] or models[0].depth > 1 else 0
+        if image.ndim < 2 + spanned:
+            raise ValueError(f"noisy must have {2 + spanned} axes, but has shape {image.shape}.")
+        if operator is not None and operator.output_shape != image.shape:
+            raise ValueError(f"operator gives shape {operator.output_shape}, not {image.shape}.")
+        weights = known = known_pixels(image, mask)
         image[~known] = 0
+        if data_weights is not None:
+            weights = known * _factors("data_weights", data_weights, image.shape, zero=True)
         vars(self).update(
             noisy=frozen(image),
-            model=model,
+            models=models,
             sigma=positive("sigma", sigma),
             weight=positive("weight", weight, zero=True),
-            known=frozen(known),
+            data_weights=frozen(weights),
+            operator=operator,
+        )
+        vars(self)["noise_scale"] = (
+            None if noise_scale is None else _factors("noise_scale", noise_scale, self.shape)
         )
 
-    def starting_image(self, start: ArrayLike | None) -> NDArray[Any]:
-        """Return a checked copy of `start`, or the noisy image with missing pixels at 0."""
+    @property
+    def model(self) -> Model:
+        """The model, or the first of several."""
+        return self.models[0]
+
+    @property
+    def known(self) -> NDArray[np.bool_]:
+        """Where the noisy image has a weight above 0."""
+        return np.asarray(self.data_weights > 0)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of x."""
+        return self.noisy.shape if self.operator is None else self.operator.input_shape
+
+    @property
+    def is_single_bank(self) -> bool:
+        """Whether this is one plane under one bank of filters with no operator, as in the papers."""
+        return self.noisy.ndim == 2 and not self.model.coarser and self.operator is None
+
+    def banks(self) -> Iterator[PlacedBank]:
+        """Yield every bank of the prior."""
+        for axis, model in enumerate(self.models):
+            for halvings, bank in enumerate(model.banks):
+                level = PyramidLevel(self.shape, halvings, bank.size - 1) if model.coarser else None
+                yield PlacedBank(bank, axis, level)
+
+    def gains(self, placed: PlacedBank) -> NDArray[np.floating] | float:
+        """Return what multiplies the responses of each patch of a bank."""
+        if self.noise_scale is None:
+            return 1.0
+        scale, size = self.noise_scale, placed.bank.size
+        if placed.level is not None:
+            scale = placed.level.apply(scale) / placed.level.step
+        rows, columns = (max(side - size + 1, 0) for side in scale.shape[-2:])
+        return 1 / scale[..., size // 2 :, size // 2 :][..., :rows, :columns]
+
+    def starting_image(self, start: ArrayLike | None) -> Doubles:
+        """Return a checked copy of `start`, or Aᵀ of the noisy image with missing pixels at 0."""
         if start is None:
-            return self.noisy
-        image = plane("start", start, self.noisy.shape).astype(np.float64, order="C")
+            noisy = self.noisy
+            return (
+                noisy if self.operator is None else np.asarray(self.operator.adjoint(noisy), float)
+            )
+        image = self._image("start", start)
         if not np.isfinite(image).all():
             raise ValueError("start must be finite, but holds NaN or infinity.")
         return image
 
     def energy(self, image: ArrayLike) -> float:
         """Return E(`image`), computed in float64."""
-        x = plane("image", image, self.noisy.shape).astype(np.float64)
-        data = np.sum(((x - self.noisy)[self.known] / self.sigma) ** 2) / 2
-        if min(x.shape) < self.model.size:
-            return float(data)
-        patches = sliding_window_view(x, (self.model.size,) * 2)
-        rows = max(1, _VALUES_AT_ONCE // patches[0].size)
-        prior = sum(
-            self.model.patch_energies(patches[top : top + rows]).sum()
-            for top in range(0, len(patches), rows)
-        )
-        return float(data + self.weight * prior)
+        x = self._image("image", image)
+        seen = x if self.operator is None else self.operator.apply(x)
+        squares = ((seen - self.noisy) / self.sigma) ** 2
+        data = np.sum(self.data_weights * squares, where=self.known) / 2
+        return float(data + self.weight * sum(self._penalty(x, each) for each in self.banks()))
+
+    def _image(self, name: str, value: ArrayLike) -> Doubles:
+        if (image := real_array(name, value)).shape != self.shape:
+            raise ValueError(
+                f"{name} must have the problem's shape {self.shape}, not {image.shape}."
+            )
+        return image.astype(np.float64, order="C")
+
+    def _penalty(self, x: Doubles, placed: PlacedBank) -> float:
+        bank, axis, level = placed
+        image = x if level is None else level.apply(x)
+        if min(image.shape[-2:]) < bank.size:
+            return 0.0
+        shape = (*image.shape[:-2], *(side - bank.size + 1 for side in image.shape[-2:]))
+        gains, energy = np.broadcast_to(self.gains(placed), shape), 0.0
+        for stack, stack_gains in zip(_stacks(image, axis), _stacks(gains, axis), strict=True):
+            patches = bank.patches(stack)
+            step = max(1, _VALUES_AT_ONCE // patches[:, 0].size)
+            for top in range(0, patches.shape[1], step):
+                rows = np.s_[:, top : top + step]
+                responses = np.tensordot(patches[rows], np.moveaxis(bank.kernels, 0, -1), 3)
+                energy += bank.penalties(responses * stack_gains[rows][..., None]).sum()
+        return energy
+
+
+def _stacks(image: NDArray[np.floating], axis: int) -> NDArray[np.floating]:
+    """Return `image` as a series of 3-D arrays whose first axis is `axis`."""
+    moved = np.moveaxis(image, axis, -3) if image.ndim > 2 else image[None]
+    return moved.reshape(-1, *moved.shape[-3:])
+
+
+def _factors(
+    name: str, value: ArrayLike, shape: tuple[int, ...], zero: bool = False
+) -> NDArray[np.float32]:
+    factors = real_array(name, value).astype(np.float32)
+    for end in (factors.min(), factors.max()):
+        positive(name, float(end), zero=zero)
+    try:
+        return np.broadcast_to(factors, shape)
+    except ValueError:
+        raise ValueError(f"{name} must fit the shape {shape}, not {factors.shape}.") from None

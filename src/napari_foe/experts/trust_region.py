@@ -8,19 +8,21 @@ from typing import Protocol
 import numpy as np
 
 from napari_foe.experts.kernels.filters import Floats
-from napari_foe.experts.kernels.vectors import coast
+from napari_foe.experts.kernels.vectors import extrapolate
 from napari_foe.experts.objective import Objective
 
 #: The energy is summed in float32, and cannot show a smaller relative change than this.
 _RESOLUTION = 2e-7
+#: A step that fails with this much damping is lost in rounding, and so would any shorter one be.
+_MOST_DAMPING = 1e12
 
 
 class LinearSolver(Protocol):
     """Solves the damped normal equations at the point that the objective last evaluated."""
 
-    #: The most inertia that suits its steps, and the steps that it takes to reach ½.
-    inertia: float
-    patience: float
+    #: The most momentum that suits its steps, and the steps that it takes to reach ½.
+    momentum: float
+    warm_up: float
     #: The fall in energy, a pixel, below which one of its steps is not worth its time.
     tolerance: float
 
@@ -52,7 +54,7 @@ def descend(
     """Yield the point and its energy after each step from `y`, which was evaluated last.
 
     The Gauss–Newton matrix of a concave loss overstates the curvature, so its steps all fall short
-    in the same direction. Each is therefore tried with Nesterov's inertia first, and bare if that
+    in the same direction. Each is therefore tried with Nesterov's momentum first, and bare if that
     raises the energy. The descent ends when a step gains less than `least_gain`. A point is valid
     until the next one is asked for, and `y` is overwritten.
     """
@@ -62,8 +64,8 @@ def descend(
     streak = 0
     while (predicted := linear.solve(damping.value, step)) > _RESOLUTION * abs(energy):
         streak += 1
-        inertia = min(streak / (streak + linear.patience), linear.inertia)
-        layout.vector_pass(coast, inertia, y, step, aim, trial)
+        momentum = min(streak / (streak + linear.warm_up), linear.momentum)
+        layout.vector_pass(extrapolate, momentum, y, step, aim, trial)
         gain = energy - objective.evaluate(trial)
         if not gain > 0:
             streak = 0
@@ -75,6 +77,8 @@ def descend(
             yield y, energy
             if gain < least_gain and streak:
                 return
+        elif damping.value > _MOST_DAMPING:
+            return
         else:
             damping.reject()
             np.copyto(aim, y)

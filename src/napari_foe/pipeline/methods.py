@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from napari_foe.experts.calibration import in_sigma_units, padded_problem, solver_for
+from napari_foe.experts.calibration import in_sigma_units, pose, solver_for
 from napari_foe.experts.linear.chebyshev import settling_steps
 from napari_foe.experts.model_files import load_model
 from napari_foe.operators.observation import Observation, Posed
@@ -39,9 +39,7 @@ class FieldsOfExperts:
         self.steps = min(settling_steps(self.model.curvature), 30)
 
     def pose(self, observation: Observation, component: int) -> Posed:
-        known = observation.weights > 0
-        problem, start, inside = padded_problem(observation.values, known, self.model)
-        return Posed(problem, start, lambda image: image[inside])
+        return pose(self.model, observation)
 
 
 class Pairwise:

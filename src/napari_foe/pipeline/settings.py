@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from napari_foe._utils.checks import one_of, positive, whole_number
 from napari_foe._utils.storage import PathLike, read_record, write_record
 from napari_foe.experts.model import Model
-from napari_foe.experts.model_files import MODEL_NAMES, model_fields
+from napari_foe.experts.model_files import MODEL_NAMES, model_fields, model_from_fields
 from napari_foe.experts.problem import FoEProblem
 from napari_foe.noise.model import Noise
 from napari_foe.pairwise.calibration import PRIORS
@@ -124,7 +124,7 @@ class Settings:
             if isinstance(values.get(name), str):
                 values[name] = values[name].lower()
         if isinstance(model := values.get("model"), dict):
-            values["model"] = _built(Model, model)
+            values["model"] = model_from_fields(model)
         if isinstance(noise := values.get("noise"), list):
             values["noise"] = [_built(Noise, each) for each in noise]
         elif noise is not None:

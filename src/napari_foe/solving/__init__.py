@@ -8,7 +8,7 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol
@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from napari_foe._utils.checks import frozen, positive
 
-Status = Literal["running", "converged", "time limit"]
+Status = Literal["running", "converged", "step limit", "time limit"]
 Trace = np.recarray[Any, Any]
 
 _POINT = np.dtype([("seconds", float), ("energy", float), ("lower_bound", float)])
@@ -27,12 +27,13 @@ _POINT = np.dtype([("seconds", float), ("energy", float), ("lower_bound", float)
 class Step(NamedTuple):
     """What a solver has after a short piece of work. It never writes to `image` again."""
 
-    image: NDArray[Any]
+    image: NDArray[np.number]
     energy: float
     lower_bound: float | None = None
 
 
-Steps = Generator[Step, None, None]
+#: A solver's steps. It returns why it stopped, unless it converged.
+Steps = Generator[Step, None, Status | None]
 
 
 class Problem(Protocol):
@@ -41,7 +42,7 @@ class Problem(Protocol):
     def energy(self, image: ArrayLike) -> float:
         """Return the energy of `image`."""
 
-    def starting_image(self, start: ArrayLike | None) -> NDArray[Any]:
+    def starting_image(self, start: ArrayLike | None) -> NDArray[np.number]:
         """Return a checked copy of `start`, or the default start if it is None."""
 
 
@@ -56,7 +57,7 @@ class Solver(ABC):
         return False
 
     @abstractmethod
-    def steps(self, problem: Any, start: NDArray[Any]) -> Steps:
+    def steps(self, problem: Any, start: NDArray[np.number]) -> Steps:
         """Yield `start`, then one step after another until there is nothing more to gain."""
 
 
@@ -73,13 +74,14 @@ class Result:
     lower_bound
         An energy that no image can go below, from solvers that prove one; otherwise None.
     status
-        "running", "converged", or "time limit" (raise `max_seconds`, or go on with ``start=``).
+        "running", "converged", "step limit" or "time limit". After a limit, raise it, or go on
+        with ``start=``.
     trace
         A record array with a row for the start and for each step: `seconds` spent in the solver,
         the lowest `energy` by then, and the highest `lower_bound` (NaN if there is none).
     """
 
-    image: NDArray[Any] = field(repr=False)
+    image: NDArray[np.number] = field(repr=False)
     energy: float
     lower_bound: float | None
     status: Status
@@ -136,8 +138,14 @@ def _drive(steps: Steps, limit: float) -> Generator[Result, None, None]:
     best: Step | None = None
     bound: float | None = None
     seconds, resumed = 0.0, time.perf_counter()
+    ending: Status = "converged"
+
+    def until_the_end() -> Iterator[Step]:
+        nonlocal ending
+        ending = (yield from steps) or ending
+
     with closing(steps):
-        for count, step in enumerate(steps):
+        for count, step in enumerate(until_the_end()):
             seconds += time.perf_counter() - resumed
             if not math.isfinite(step.energy):
                 raise ValueError(
@@ -158,4 +166,4 @@ def _drive(steps: Steps, limit: float) -> Generator[Result, None, None]:
                 return
             yield result
             resumed = time.perf_counter()
-    yield replace(result, status="converged")
+    yield replace(result, status=ending)

@@ -10,12 +10,12 @@ import subprocess
 import sys
 from contextlib import suppress
 from itertools import count
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from numpy.typing import NDArray
 
 from napari_foe._utils.parallel import thread_count, threads
-from napari_foe.solving import Solver, Steps
+from napari_foe.solving import Solver, Status, Step, Steps
 
 
 class Child:
@@ -31,7 +31,7 @@ class Child:
         self.tickets = count()
 
     def ask(self, ticket: int, opening: Any = None) -> Any:
-        """Return the next step of a run, or None at its end. A run's first call has an `opening`."""
+        """Return the next step of a run, or its status at its end. A run's first call has an `opening`."""
         assert self._process.stdin and self._process.stdout
         try:
             pickle.dump((ticket, opening), self._process.stdin)
@@ -65,9 +65,10 @@ class Isolated(Solver):
     def steps(self, problem: Any, start: NDArray[Any]) -> Steps:
         ticket = next(self._child.tickets)
         step = self._child.ask(ticket, (self._solver, problem, start, thread_count()))
-        while step is not None:
+        while isinstance(step, Step):
             yield step
             step = self._child.ask(ticket)
+        return cast(Status | None, step)
 
 
 def _serve() -> None:
@@ -82,7 +83,9 @@ def _serve() -> None:
                 solver, problem, start, limit = opening
                 runs[ticket] = solver.steps(problem, start)
             with threads(limit):
-                answer = next(runs[ticket], None)
+                answer = next(runs[ticket])
+        except StopIteration as end:
+            answer = end.value
         except Exception as error:
             answer = error
         if not isinstance(answer, tuple):

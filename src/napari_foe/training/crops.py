@@ -1,68 +1,134 @@
 """Clean images, and the noisy crops that training draws from them."""
 
-import hashlib
-from collections.abc import Iterable
-from typing import Any
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
-from napari_foe._utils.checks import plane
-
-Pair = tuple[NDArray[Any], NDArray[Any]]
+from napari_foe.experts.bank import Doubles
+from napari_foe.experts.tuning import Pixels, band_powers, change_powers, statistics
 
 SIDE = 56
-#: Noise levels, in 255ths of the images' range: the span for training, and the one for validation.
-_TRAINING_SIGMAS, VALIDATION_SIGMA = (12, 55), 25
-_VALIDATION_SIDE, _VALIDATION_IMAGES = 180, 20
+#: The shapes of a stack's crops. The deep one teaches long averages, the wide ones coarse scales.
+_STACK_SHAPES = (11, 32, 28), (6, 38, 36), (6, 38, 36), (4, 42, 44)
+#: The part of an image around a crop that stands for the whole when the prior is tuned.
+_CONTEXT = {2: (288, 288), 3: (12, 112, 112)}
+#: Noise levels are log-normal: the median, as a share of an image's range, and the deviation.
+_MEDIAN_SIGMA, _SIGMA_SPREAD = 0.15, 0.85
+#: How wrong an estimate of σ may be, which the tuning must put up with.
+_SIGMA_ERROR = 0.02
+_VALIDATION_SHAPES = {2: (128, 128), 3: (8, 48, 48)}
+_VALIDATION_IMAGES = 30
 
 
-class Crops:
-    """Clean planes, scaled together to a range of 255, with every twentieth kept for validation."""
+class Crop(NamedTuple):
+    """A noisy image in units of σ, and what the minimum of its energy should be."""
 
-    def __init__(self, images: Iterable[ArrayLike]) -> None:
-        planes = [plane(f"images[{index}]", image) for index, image in enumerate(images)]
-        for index, image in enumerate(planes):
-            if min(image.shape) < SIDE or not np.isfinite(image).all():
-                raise ValueError(
-                    f"images[{index}], of shape {image.shape}, must be finite and at least "
-                    f"{SIDE}×{SIDE} pixels."
-                )
-        if len(planes) == 1 and max(planes[0].shape) >= 2 * SIDE:
-            long = planes[0] if planes[0].shape[0] >= planes[0].shape[1] else planes[0].T
-            planes = np.split(long, [max(SIDE, len(long) // 5)])
-        if len(planes) < 2:
+    noisy: Doubles
+    target: Doubles
+    statistics: Doubles  #: of the whole image that it is from
+    floor: float  #: the squared error below which it no longer counts as better
+
+
+class Crops(Protocol):
+    """A source of crops."""
+
+    def draw(self, random: np.random.Generator) -> Crop:
+        """Return a random crop to train on."""
+
+    def validation(self) -> list[Crop]:
+        """Return crops that are never trained on, always the same."""
+
+
+def window(
+    shape: Sequence[int], sides: Sequence[int], random: np.random.Generator
+) -> tuple[slice, ...]:
+    """Return a random window of at most these `sides` in an array of this `shape`."""
+    starts = random.integers(np.maximum(np.subtract(shape, sides), 0) + 1)
+    return tuple(slice(start, start + side) for start, side in zip(starts, sides, strict=True))
+
+
+def crop_shape(ndim: int, random: np.random.Generator) -> tuple[int, ...]:
+    """Return the shape of a crop of a plane, or of a stack."""
+    return (SIDE, SIDE) if ndim == 2 else _STACK_SHAPES[random.integers(len(_STACK_SHAPES))]
+
+
+class CleanCrops:
+    """Clean planes, or clean stacks, each scaled to its own range. Every twentieth is held out."""
+
+    def __init__(self, images: Sequence[Pixels]) -> None:
+        if len(images) == 1 and max(images[0].shape[-2:]) >= 2 * SIDE:
+            axis = int(np.argmax(images[0].shape[-2:])) - 2
+            images = np.split(images[0], [max(SIDE, images[0].shape[axis] // 5)], axis)
+        if len(images) < 2:
             raise ValueError(
                 f"images must hold two clean planes, or one at least {2 * SIDE} pixels long: "
                 "a part is kept for validation."
             )
-        sample = np.concatenate([image[::5, ::5].ravel() for image in planes]).astype(np.float64)
-        low, high = np.percentile(sample, [0.1, 99.9])
-        if not high > low:
+        ranged = [(image, span) for image in images if (span := _range(image)) > 0]
+        if len(ranged) < 2:
             raise ValueError("images are flat: there is nothing to learn from them.")
-        self._low, self._scale = low, 255 / (high - low)
-        self.fingerprint = hashlib.sha256(sample.tobytes()).hexdigest()
-        held = range(0, len(planes), 20)[:_VALIDATION_IMAGES]
-        self._validation = [planes[index] for index in held]
-        self._training = [image for index, image in enumerate(planes) if index not in held]
+        held = range(0, len(ranged), 20)[:_VALIDATION_IMAGES]
+        self._validation = [ranged[index] for index in held]
+        self._training = [each for index, each in enumerate(ranged) if index not in held]
 
-    def draw(self, random: np.random.Generator) -> Pair:
-        """Return a random clean crop, turned and flipped, and a noisy copy, both in units of σ."""
-        image = self._training[random.integers(len(self._training))]
-        top, left = random.integers(np.subtract(image.shape, SIDE - 1))
-        crop = np.rot90(image[top : top + SIDE, left : left + SIDE], int(random.integers(4)))
-        sigma = np.exp(random.uniform(*np.log(_TRAINING_SIGMAS)))
-        return self._pair(crop[:: random.choice([1, -1])], sigma, random)
+    def draw(self, random: np.random.Generator) -> Crop:
+        image, span = self._training[random.integers(len(self._training))]
+        image = np.rot90(image, int(random.integers(4)), (-2, -1))[:: random.choice([1, -1])]
+        if image.ndim == 3:
+            image = image[..., :: random.choice([1, -1])]
+        crop = _crop(image, span, crop_shape(image.ndim, random), random)
+        spots = _spots(crop.target.shape, random)
+        return crop._replace(noisy=crop.noisy + spots, target=crop.target + spots)
 
-    def validation(self) -> list[Pair]:
-        """Return the middles of the validation images, always with the same noise."""
-        pairs = []
-        for index, image in enumerate(self._validation):
-            top, left = np.maximum(np.subtract(image.shape, _VALIDATION_SIDE) // 2, 0)
-            crop = image[top : top + _VALIDATION_SIDE, left : left + _VALIDATION_SIDE]
-            pairs.append(self._pair(crop, VALIDATION_SIGMA, np.random.default_rng(index)))
-        return pairs
+    def validation(self) -> list[Crop]:
+        return [
+            _crop(image, span, _VALIDATION_SHAPES[image.ndim], np.random.default_rng(index))
+            for index, (image, span) in enumerate(self._validation)
+        ]
 
-    def _pair(self, crop: NDArray[Any], sigma: float, random: np.random.Generator) -> Pair:
-        clean = (crop.astype(np.float64) - self._low) * self._scale / sigma
-        return clean, clean + random.standard_normal(clean.shape)
+
+def _range(image: Pixels) -> float:
+    return float(np.ptp(np.percentile(image[..., ::3, ::3].astype(float), [0.1, 99.9])))
+
+
+def _crop(image: Pixels, span: float, shape: Sequence[int], random: np.random.Generator) -> Crop:
+    """Return a crop at a random noise level, with the statistics of what surrounds it."""
+    sigma = span * _MEDIAN_SIGMA * math.exp(_SIGMA_SPREAD * np.clip(random.normal(), -3, 3))
+    context, linked = image[window(image.shape, _CONTEXT[image.ndim], random)], image.ndim == 3
+    context = ((context - context.mean()) / sigma).astype(np.float32)
+    noisy = context + random.standard_normal(context.shape, np.float32)
+    measured = statistics([noisy * math.exp(random.normal(0, _SIGMA_ERROR))], linked)
+    part = window(context.shape, shape, random)
+    floor = _wiener_error(context) / 2
+    return Crop(noisy[part].astype(float), context[part].astype(float), measured, floor)
+
+
+def _wiener_error(clean: Pixels) -> float:
+    """Return about the squared error that is left of a whole image, so that all count alike.
+
+    It is that of a Wiener filter on Haar bands, by the powers that are typical of them.
+    """
+    powers = band_powers([clean if clean.ndim == 2 else clean[::4]])[:, 2]
+    shares = 0.75 / 4.0 ** np.arange(len(powers))
+    error = float(shares @ (powers / (1 + powers))) + 0.002
+    if clean.ndim == 2:
+        return error
+    changes = change_powers([clean[:2]], 1, len(powers))[:, 2]
+    return (error / 4 + float(shares @ (changes / (1 + changes)))) / 2
+
+
+def _spots(shape: tuple[int, ...], random: np.random.Generator) -> Doubles:
+    """Return a few bright spots, or none, that the image's statistics give no warning of.
+
+    In a stack each lasts one plane. They teach the prior to keep a rare event where it is.
+    """
+    spots = np.zeros(shape)
+    rows, columns = np.ogrid[: shape[-2], : shape[-1]]
+    for _ in range(random.choice(4, p=[0.6, 0.2, 0.1, 0.1])):
+        *plane, row, column = random.uniform(0, shape)
+        width, peak = np.exp(random.uniform(np.log([0.7, 2.5]), np.log([2.5, 12])))
+        squares = (rows - row) ** 2 + (columns - column) ** 2
+        spots[tuple(map(int, plane))] += peak * np.exp(-squares / (2 * width**2))
+    return spots

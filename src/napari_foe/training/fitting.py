@@ -1,150 +1,172 @@
-"""The training loop."""
+"""The loop that trains a model on clean images."""
 
 import hashlib
 import math
-import os
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from collections.abc import Generator, Mapping
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from threadpoolctl import threadpool_limits
-from tqdm import tqdm
+from threadpoolctl import ThreadpoolController
 
-from napari_foe._utils.checks import positive, whole_number
-from napari_foe._utils.parallel import spread
+from napari_foe._utils.checks import real_array, whole_number
 from napari_foe._utils.storage import PathLike
-from napari_foe.experts.calibration import in_sigma_units, padded_problem, solver_for
-from napari_foe.experts.linear.chebyshev import settling_steps
-from napari_foe.experts.linear.conjugate_gradients import STIFF
-from napari_foe.experts.model import MAX_FILTERS, Model
-from napari_foe.experts.model_files import load_model
-from napari_foe.io.images import read_planes
-from napari_foe.solving import minimize
+from napari_foe.experts.bank import DEPTH
+from napari_foe.experts.calibration import in_sigma_units
+from napari_foe.experts.model import MAX_SCALES, Model
+from napari_foe.experts.model_files import load_model, name_of
+from napari_foe.experts.tuning import Pixels
 from napari_foe.training import parameters as space
 from napari_foe.training.adam import Adam
-from napari_foe.training.crops import SIDE, VALIDATION_SIGMA, Crops, Pair
-from napari_foe.training.loss import loss_and_slopes
+from napari_foe.training.crops import SIDE, CleanCrops, Crop
+from napari_foe.training.descent import Descent, schedule, squared_errors
+from napari_foe.training.options import LARGEST_SIZE, Training
 
-_BATCH = 4
 _STEPS_A_CHECKPOINT = 50
 _VALIDATIONS = 10
+#: The number of crops whose mean statistics a new tuning is centred on.
+_CENTRING_CROPS = 40
 
 
-@dataclass(frozen=True)
-class Training:
-    """The settings of a training run.
+class Progress(NamedTuple):
+    """How far training has come. The last has a `share` of 1, and the finished model."""
 
-    Parameters
-    ----------
-    steps
-        The number of steps, each on four crops.
-    size, filters, pooled
-        The filters' side and number, and whether experts may listen to several filters. Without
-        pooling the model is Roth and Black's formula. A model to fine-tune keeps its own.
-    curvature
-        The cap on the prior's curvature. A higher cap denoises a little better, and more slowly.
-    rate
-        The largest learning rate. Fine-tuning takes a quarter of it.
-    seed
-        Seeds the first filters, the crops and their noise.
-    """
-
-    steps: int = 2000
-    size: int = 7
-    filters: int = 24
-    pooled: bool = True
-    curvature: float = 100.0
-    rate: float = 0.025
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        whole_number("steps", self.steps, least=1)
-        whole_number("size", self.size, least=2, most=SIDE // 3)
-        whole_number("filters", self.filters, least=1, most=MAX_FILTERS // 2)
-        whole_number("seed", self.seed, least=0)
-        positive("rate", self.rate)
-        if positive("curvature", self.curvature) > STIFF:
-            raise ValueError(f"curvature must be at most {STIFF:g}, not {self.curvature}.")
+    share: float
+    message: str
+    model: Model | None = None
 
 
-def train(
-    images: Iterable[ArrayLike] | PathLike,
-    training: Training = Training(),
-    *,
+def checkpoints(path: PathLike) -> dict[str, Path]:
+    """Return the checkpoint of each prior, for a run whose checkpoint is called `path`."""
+    return {"planes": Path(path), "stacks": Path(f"{path}.stacks")}
+
+
+def training_steps(
+    images: Mapping[str, ArrayLike],
+    training: Training,
     start: Model | PathLike | None = None,
     checkpoint: PathLike | None = None,
-    progress: bool = True,
-) -> Model:
-    """Fit a model whose energy is least at the clean image, and return the best one seen.
+) -> Generator[Progress, None, None]:
+    """Train on clean planes and stacks, by name, and yield after every step. See `train`."""
+    arrays = [checked(name, image) for name, image in images.items()]
+    sets = {
+        "planes": [plane for array in arrays for plane in array.reshape(-1, *array.shape[-2:])],
+        "stacks": [array for array in arrays if array.ndim == 3 and len(array) > 1],
+    }
+    base = None if start is None else in_sigma_units(load_model(start))
+    if training.priors == "stacks" and (base is None or not sets["stacks"]):
+        raise ValueError(
+            'priors="stacks" needs stacks among the images, and a model to start from.'
+        )
+    kinds = (
+        ["planes", "stacks"][: 1 + bool(sets["stacks"])]
+        if training.priors == "all"
+        else [training.priors]
+    )
+    priors = {"planes": base, "stacks": base and base.stack}
+    for index, kind in enumerate(kinds):
+        path = None if checkpoint is None else checkpoints(checkpoint)[kind]
+        first = priors[kind]
+        origin = {
+            "data": {
+                "names": list(images)[:100],
+                kind: len(sets[kind]),
+                "sha256": _digest(sets[kind]),
+            },
+            "options": asdict(training),
+            "start": start and first and {"name": name_of(start), "origin": first.origin},
+        }
+        for share, message, model in _train(sets[kind], training, first, path):
+            if model:
+                priors[kind] = replace(model, origin=origin)
+            else:
+                yield Progress((index + share) / len(kinds), f"Prior for {kind}: {message}")
+    assert priors["planes"] is not None
+    yield Progress(1.0, f"Trained: {message}", replace(priors["planes"], stack=priors["stacks"]))
 
-    Parameters
-    ----------
-    images
-        Clean 2-D arrays, or a folder of image files, each plane and channel of which is one image.
-    training
-        The settings.
-    start
-        A model to fine-tune, as for `load_model`. The default is to start afresh.
-    checkpoint
-        A file that holds the state every few seconds. A run that finds it goes on from there, and
-        ends as it would have without the break.
-    progress
-        Show a progress bar, with the PSNR on held-out images.
-    """
-    crops = Crops(read_planes(images) if isinstance(images, str | os.PathLike) else images)
-    random = np.random.default_rng(training.seed)
-    first = space.first_model(training.size, training.filters, training.pooled, random)
-    if start is not None:
-        first = in_sigma_units(load_model(start))
-        whole_number("the filter size of start", first.size, least=2, most=SIDE // 3)
-    adam = Adam(space.constrained(space.parameters_of(first), training.curvature))
-    origin = hashlib.sha256(first.filters.astype(np.float32).tobytes()).hexdigest()
-    run = {**asdict(training), "images": crops.fingerprint, "start": origin}
-    if checkpoint is not None and Path(checkpoint).exists():
+
+def checked(name: str, image: ArrayLike) -> Pixels:
+    """Return a plane or a stack that is fit to train on."""
+    array = real_array(name, image)
+    if (
+        array.ndim not in (2, 3)
+        or min(array.shape[-2:]) < _least_side(array.ndim)
+        or not np.isfinite(array).all()
+    ):
+        raise ValueError(
+            f"{name}, of shape {array.shape}, must be a plane of at least {SIDE}×{SIDE} pixels or a "
+            f"stack of at least {_least_side(3)}×{_least_side(3)}, with no NaN or infinity."
+        )
+    return array
+
+
+def _least_side(ndim: int) -> int:
+    return SIDE if ndim == 2 else 40
+
+
+def _digest(images: list[Pixels]) -> str:
+    digest = hashlib.sha256()
+    for image in images:
+        digest.update(image[..., ::5, ::5].astype(np.float64).tobytes())
+    return digest.hexdigest()
+
+
+def _first_model(crops: CleanCrops, linked: bool, training: Training) -> Model:
+    random, size, count = np.random.default_rng(training.seed), training.size, training.filters
+    shape: tuple[int, ...] = (size, size)
+    if linked:
+        shape, count = (DEPTH, *[max(size - 2, min(size, 3))] * 2), count + count // 4
+    model = space.first_model(
+        shape, count, training.pooled, MAX_SCALES if training.pooled else 1, random
+    )
+    model = model.capped(training.curvature * (0.6 if training.pooled else 1))
+    if not training.pooled:
+        return model
+    statistics = np.array([crops.draw(random).statistics for _ in range(_CENTRING_CROPS)])
+    return replace(model, tuning=space.first_tuning(model, statistics, training.curvature, random))
+
+
+def _gain(model: Model, crops: list[Crop]) -> float:
+    """Return the mean gain in PSNR over the noisy `crops`."""
+    return float(np.mean([-10 * np.log10(each.mean()) for each in squared_errors(model, crops)]))
+
+
+def _train(
+    images: list[Pixels], training: Training, start: Model | None, checkpoint: Path | None
+) -> Generator[Progress, None, None]:
+    """Train one prior, and yield last the one that did best on the held-out images."""
+    crops = CleanCrops(images)
+    first = start or _first_model(crops, images[0].ndim == 3, training)
+    whole_number("the filter size of start", first.size, least=2, most=LARGEST_SIZE)
+    adam = Adam(space.parameters_of(first))
+    run = {
+        **asdict(training),
+        "images": _digest(images),
+        "first": start and _digest([start.filters]),
+    }
+    if checkpoint is not None and checkpoint.exists():
         adam = Adam.load(checkpoint, run)
-    rate = training.rate if start is None else training.rate / 4
-    bar = tqdm(total=training.steps, initial=adam.step, unit="step", disable=not progress)
-    with bar, threadpool_limits(1):
-        while True:
+    # A tuned prior has learned to lean on its cap, so it keeps that.
+    descent = Descent(adam, crops, first.tuning.curvature if first.tuning else training.curvature)
+    rate, held_out = training.rate / (4 if start else 1), crops.validation()
+    if adam.best:  # resumed: score the best again, since version 1 kept a score of another kind
+        adam.best_psnr = _gain(descent.model(adam.best), held_out)
+    message = "starting"
+    libraries = ThreadpoolController()
+    while True:
+        with libraries.limit(limits=1):
             last = adam.step == training.steps
             if last or adam.step % math.ceil(training.steps / _VALIDATIONS) == 0:
-                psnr = _validate(space.model_of(adam.parameters), crops.validation())
-                if psnr > adam.best_psnr:
-                    adam.best, adam.best_psnr = dict(adam.parameters), psnr
-                bar.set_postfix_str(f"validation PSNR {psnr:.2f} dB, best {adam.best_psnr:.2f}")
+                if (gain := _gain(descent.model(), held_out)) > adam.best_psnr:
+                    adam.best, adam.best_psnr = dict(adam.parameters), gain
+                message = f"validation PSNR {gain:+.2f} dB over the noisy images, best {adam.best_psnr:+.2f}"
             if last:
-                return space.model_of(adam.best)
-            _step(adam, crops, training, rate)
-            bar.update()
-            if checkpoint is not None and adam.step % _STEPS_A_CHECKPOINT == 0:
-                adam.save(checkpoint, run)
-
-
-def _step(adam: Adam, crops: Crops, training: Training, rate: float) -> None:
-    """Move the parameters against the slopes of one batch, at a rate that warms up and decays."""
-    parameters, model = adam.parameters, space.model_of(adam.parameters)
-    random = np.random.default_rng([training.seed, adam.step])
-    effort = settling_steps(training.curvature) + 1
-    batch = [crops.draw(random) for _ in range(_BATCH)]
-    total = space.pull_back(parameters, space.stiffness_slopes(model, training.curvature))
-    for _, slopes in spread(lambda pair: loss_and_slopes(model, *pair, effort), batch):
-        for name, slope in adam.clipped(space.pull_back(parameters, slopes)).items():
-            total[name] = total[name] + slope / _BATCH
-    rate *= min(1, (adam.step + 1) / 20) * (1 + math.cos(math.pi * adam.step / training.steps)) / 2
-    shares = {"shapes": 2 / model.size, "root_pooling": 0.5}
-    adam.update(total, {name: rate * shares.get(name, 1) for name in total})
-    adam.parameters = space.constrained(adam.parameters, training.curvature)
-
-
-def _validate(model: Model, pairs: list[Pair]) -> float:
-    """Return the mean PSNR of `model` on validation pairs."""
-
-    def psnr(pair: Pair) -> float:
-        clean, noisy = pair
-        problem, start, inside = padded_problem(noisy, np.isfinite(noisy), model)
-        error = minimize(problem, solver_for(model), start).image[inside] - clean
-        return float(20 * np.log10(255 / VALIDATION_SIGMA) - 10 * np.log10(np.mean(error**2)))
-
-    return float(np.mean(spread(psnr, pairs)))
+                break
+            random = np.random.default_rng([training.seed, adam.step])
+            descent.step(rate * schedule(adam.step / training.steps, adam.step), random)
+        if checkpoint is not None and adam.step % _STEPS_A_CHECKPOINT == 0:
+            adam.save(checkpoint, run)
+        yield Progress(adam.step / training.steps, message)
+    yield Progress(1.0, message, descent.model(adam.best))

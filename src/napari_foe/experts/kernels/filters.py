@@ -1,10 +1,11 @@
 """Compiled passes of the Fields of Experts prior over a band of a flattened image.
 
 The image is one flat float32 array, so a filter tap is a fixed offset and a patch is a position.
-`inside` is 1 at the positions of real patches and 0 where one would wrap round a row's end. A band
+`gain` multiplies the responses at each position; it is 0 where a patch would wrap round a row's
+end. A band is the same range of positions in every plane. It
 is walked in chunks of `CHUNK` positions: all filter responses of a chunk are made, weighted and
 scattered back while they are still in cache, whatever the image's width. Weights are stored in the
-same order (chunk, filter, position), so a pass reads them as one stream.
+same order (plane, chunk, filter, position), so a pass reads them as one stream.
 """
 
 import math
@@ -36,11 +37,12 @@ PITCH = CHUNK + MARGIN
 
 
 class Bank(NamedTuple):
-    """A model of K filters of m × m and J experts, laid out for rows that are `stride` apart."""
+    """K filters of d × m × m and J experts, laid out for P planes whose rows are `stride` apart."""
 
-    filters: Floats  #: (m², K)
-    taps: Offsets  #: (m²,) where each tap lies from the patch's position
-    columns: Floats  #: (K·m, m): each column of each filter
+    filters: Floats  #: (d·m², K)
+    taps: Offsets  #: (P, d·m²) where each tap lies for the first patch of each plane
+    neighbours: Offsets  #: (P, d) where the planes start that each plane's filters span
+    columns: Floats  #: (d, K·m, m): each column of each filter
     column_taps: Offsets  #: (K·m,) where a column's factor lies among a chunk's responses
     bias: Floats  #: (K,) added to the responses
     alpha: Floats  #: (J,)
@@ -48,6 +50,7 @@ class Bank(NamedTuple):
     unpool: Floats  #: (J, K), its transpose
     rows: Offsets  #: (max(J, K),) the multiples of PITCH
     stride: int
+    positions: int  #: the number of positions in a plane
 
 
 @helper
@@ -76,20 +79,23 @@ def _rows(matrix: Floats, source: Floats, at: int, offsets: Offsets, out: Floats
 
 
 @helper
-def _scatter(bank: Bank, scratch: Floats, out: Floats, at: int) -> None:
+def _scatter(
+    bank: Bank, columns: Floats, scratch: Floats, out: Floats, plane: int, at: int
+) -> None:
     """Add Σ_k B_kᵀ z_k to `out`, for the rows z_k of one chunk at the start of `scratch`."""
-    width = CHUNK + bank.columns.shape[1] - 1
-    first = as_int(MARGIN)
-    _mix(out, at, bank.stride, as_bool(True), bank.columns, scratch, first, bank.column_taps, width)
+    width, first = CHUNK + columns.shape[2] - 1, as_int(MARGIN)
+    for level in range(len(columns)):
+        to, taps = bank.neighbours[plane, level] + at, bank.column_taps
+        _mix(out, to, bank.stride, as_bool(True), columns[level], scratch, first, taps, width)
 
 
 @helper
-def _square(bank: Bank, scratch: Floats, inside: Floats, at: int, to: int) -> None:
+def _square(bank: Bank, scratch: Floats, gain: Floats, at: int, to: int) -> None:
     """Complete one chunk's responses r_k with the bias, and put r_k²/2 in the rows at `to`."""
     for k in range(len(bank.bias)):
         for p in range(0, CHUNK, LANES):
             cell = k * PITCH + p
-            response = (load(scratch, MARGIN + cell) + bank.bias[k]) * load(inside, at + p)
+            response = (load(scratch, MARGIN + cell) + bank.bias[k]) * load(gain, at + p)
             store(scratch, MARGIN + cell, response)
             store(scratch, to + cell, 0.5 * response * response)
 
@@ -128,12 +134,12 @@ def _log_sum(alpha: Floats, products: Floats) -> float:
 @kernel
 def reweight(
     start: int, stop: int, scratch: Floats, bank: Bank,
-    inside: Floats, x: Floats, weights: Floats, gradient: Floats,
+    gain: Floats, x: Floats, weights: Floats, gradient: Floats,
 ) -> float:  # fmt: skip
     """Return the prior's energy over a band, store its weights and add its gradient.
 
-    With r_k = B_k x and s_j = Σ_k pool_kj r_k²/2, the energy is Σ_j α_j log(1 + s_j), the weights
-    are w_k = Σ_j pool_kj α_j / (1 + s_j), and the gradient is Σ_k B_kᵀ (w_k r_k). Negative
+    With r_k = gain · B_k x and s_j = Σ_k pool_kj r_k²/2, the energy is Σ_j α_j log(1 + s_j), the
+    weights are w_k = gain² Σ_j pool_kj α_j / (1 + s_j), and the gradient is Σ_k B_kᵀ w_k B_k x. Negative
     weights are stored as 0, which keeps the normal equations positive definite.
     """
     count, block = len(bank.bias), len(bank.rows) * PITCH
@@ -142,22 +148,24 @@ def reweight(
     for j in range(len(bank.alpha)):
         store(products, 2 * j * LANES, splat(1.0))
         store(products, (2 * j + 1) * LANES, splat(0.0))
-    for at in range(start, stop, CHUNK):
-        _rows(bank.filters, x, at, bank.taps, scratch, first)
-        _square(bank, scratch, inside, at, squares)
-        if bank.pool.size:
-            _rows(bank.pool, scratch, squares, bank.rows, scratch, pooled)
-            _experts(bank.alpha, scratch, pooled, products)
-            _rows(bank.unpool, scratch, pooled, bank.rows, scratch, squares)
-        else:
-            _experts(bank.alpha, scratch, squares, products)
-        for k in range(count):
-            for p in range(0, CHUNK, LANES):
-                cell = k * PITCH + p
-                weight = load(scratch, squares + cell) * load(inside, at + p)
-                store(weights, at * count + k * CHUNK + p, positive_part(weight))
-                store(scratch, first + cell, weight * load(scratch, first + cell))
-        _scatter(bank, scratch, gradient, at)
+    for plane in range(len(bank.taps)):
+        for at in range(start, stop, CHUNK):
+            place = plane * bank.positions + at
+            _rows(bank.filters, x, at, bank.taps[plane], scratch, first)
+            _square(bank, scratch, gain, place, squares)
+            if bank.pool.size:
+                _rows(bank.pool, scratch, squares, bank.rows, scratch, pooled)
+                _experts(bank.alpha, scratch, pooled, products)
+                _rows(bank.unpool, scratch, pooled, bank.rows, scratch, squares)
+            else:
+                _experts(bank.alpha, scratch, squares, products)
+            for k in range(count):
+                for p in range(0, CHUNK, LANES):
+                    cell, factor = k * PITCH + p, load(gain, place + p)
+                    weight = load(scratch, squares + cell) * factor
+                    store(weights, place * count + k * CHUNK + p, positive_part(weight * factor))
+                    store(scratch, first + cell, weight * load(scratch, first + cell))
+            _scatter(bank, bank.columns, scratch, gradient, plane, at)
     return _log_sum(bank.alpha, products)
 
 
@@ -168,36 +176,38 @@ def multiply(
     """Add H v to `out` and return vᵀ H v, for a band's share of H = Σ_k B_kᵀ diag(w_k) B_k."""
     count, first = len(bank.bias), as_int(MARGIN)
     curvature = 0.0
-    for at in range(start, stop, CHUNK):
-        _rows(bank.filters, v, at, bank.taps, scratch, first)
-        sums = splat(0.0)
-        for k in range(count):
-            for p in range(0, CHUNK, LANES):
-                response = load(scratch, first + k * PITCH + p)
-                weighted = response * load(weights, at * count + k * CHUNK + p)
-                store(scratch, first + k * PITCH + p, weighted)
-                sums += weighted * response
-        curvature += total(sums)
-        _scatter(bank, scratch, out, at)
+    for plane in range(len(bank.taps)):
+        for at in range(start, stop, CHUNK):
+            _rows(bank.filters, v, at, bank.taps[plane], scratch, first)
+            sums, stored = splat(0.0), (plane * bank.positions + at) * count
+            for k in range(count):
+                for p in range(0, CHUNK, LANES):
+                    response = load(scratch, first + k * PITCH + p)
+                    weighted = response * load(weights, stored + k * CHUNK + p)
+                    store(scratch, first + k * PITCH + p, weighted)
+                    sums += weighted * response
+            curvature += total(sums)
+            _scatter(bank, bank.columns, scratch, out, plane, at)
     return curvature
 
 
 @kernel
-def spread_weights(
+def scatter_weights(
     start: int, stop: int, scratch: Floats, bank: Bank,
-    weights: Floats, energies: Floats, profile: Floats, out: Floats,
+    weights: Floats, norms: Floats, profile: Floats, out: Floats,
 ) -> float:  # fmt: skip
-    """Spread each patch's Σ_k energies_k w_k over its pixels in `out`, by the transposed `profile`.
+    """Share each patch's Σ_k norms_k w_k among its pixels in `out`, by the transposed `profile`.
 
     With the filters' squared norms and their mean square, this is close to the diagonal of H.
     """
-    count, size, first = len(energies), len(profile), as_int(MARGIN)
-    for at in range(start, stop, CHUNK):
-        for p in range(0, CHUNK, LANES):
-            sums = splat(0.0)
-            for k in range(count):
-                sums += energies[k] * load(weights, at * count + k * CHUNK + p)
-            store(scratch, first + p, sums)
-        taps, width = bank.column_taps[:size], CHUNK + size - 1
-        _mix(out, at, bank.stride, as_bool(True), profile, scratch, first, taps, width)
+    count = len(norms)
+    for plane in range(len(bank.taps)):
+        for at in range(start, stop, CHUNK):
+            stored = (plane * bank.positions + at) * count
+            for p in range(0, CHUNK, LANES):
+                sums = splat(0.0)
+                for k in range(count):
+                    sums += norms[k] * load(weights, stored + k * CHUNK + p)
+                store(scratch, MARGIN + p, sums)
+            _scatter(bank, profile, scratch, out, plane, at)
     return 0.0

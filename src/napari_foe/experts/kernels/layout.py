@@ -1,17 +1,18 @@
-"""An image and a model as the kernels want them: flat, aligned, and cut into bands."""
+"""Images and filter banks as the kernels want them: flat, aligned, and cut into bands."""
 
+import math
 import threading
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from napari_foe._utils.parallel import spread
+from napari_foe.experts.bank import FilterBank
 from napari_foe.experts.kernels.filters import CHUNK, MARGIN, PITCH, Bank, Floats
 from napari_foe.experts.kernels.simd import LANES
-from napari_foe.experts.model import Model
+from napari_foe.operators.pyramid import Planes
 
 #: Multiply-adds in a band of a filter pass, and pixels in a band of a vector pass: enough that
 #: handing a band to another thread pays.
@@ -25,6 +26,11 @@ def zeros(length: int) -> Floats:
     buffer = np.zeros(length + LANES, np.float32)
     skip = -(buffer.ctypes.data // 4) % LANES
     return buffer[skip : skip + length]
+
+
+def single(array: ArrayLike) -> Floats:
+    """Return a C-ordered float32 copy."""
+    return np.array(array, np.float32, order="C")
 
 
 def _round_up(number: int, multiple: int) -> int:
@@ -41,85 +47,106 @@ def _bands(length: int, least: int, multiple: int) -> list[tuple[int, int]]:
 
 
 class Layout:
-    """The flat arrangement of images of one shape for one model, and passes over it.
+    """The flat arrangement of images of one `shape`, with room for filters of one `size`.
 
     Bands depend on the shape alone and their sums are added in order, so a pass gives the same bits
     on any number of threads.
     """
 
-    def __init__(self, shape: tuple[int, ...], model: Model) -> None:
-        self.shape, self._model = shape, model
-        size, count = model.size, len(model.filters)
-        self.stride = max(_round_up(shape[1], 8), LANES)  # vectors of two rows must not overlap
+    def __init__(self, shape: tuple[int, ...], size: int = 1) -> None:
+        self.shape, self.plane_count = shape, math.prod(shape[:-2])
+        self.stride = max(_round_up(shape[-1], 8), LANES)  # vectors of two rows must not overlap
         if self.stride % 256 == 0:
             self.stride += LANES  # or the rows of a patch would compete for the same cache sets
-        patch_rows = max(shape[0] - size + 1, 0)
-        self.positions = _round_up(patch_rows * self.stride, CHUNK)
-        reach = (size - 1) * self.stride + MARGIN
-        self.length = _round_up(self.positions + reach, CHUNK)
-        self.inside = self.zeros()
-        self.image(self.inside)[:patch_rows, : max(shape[1] - size + 1, 0)] = 1
-        self._vector_bands = _bands(self.length, _VECTOR_WORK, 2)
-        least = _FILTER_WORK // (2 * count * size**2)
-        self._filter_bands = _bands(
-            self.positions, max(reach, least, self.positions // _MOST_BANDS), 4
-        )
-        self._rows = np.arange(max(count, len(model.alpha))) * PITCH
-        self._local = threading.local()
+        #: The rows and columns of the patches that lie wholly inside a plane.
+        self.patches = tuple(max(side - size + 1, 0) for side in shape[-2:])
+        self.positions = _round_up(self.patches[0] * self.stride, CHUNK)
+        self.reach = (size - 1) * self.stride + MARGIN
+        self.pitch = _round_up(self.positions + self.reach, LANES)
+        self.length = _round_up(self.plane_count * self.pitch, CHUNK)
+        self._bands = _bands(self.length, _VECTOR_WORK, 2)
 
     def zeros(self) -> Floats:
         """Return a flat image of zeros."""
         return zeros(self.length)
 
-    def flat(self, image: NDArray[Any]) -> Floats:
-        """Return a flat copy of a 2-D `image`."""
+    def flat(self, image: ArrayLike) -> Floats:
+        """Return a flat copy of `image`."""
         flat = self.zeros()
         self.image(flat)[:] = image
         return flat
 
     def image(self, flat: Floats) -> Floats:
-        """Return the 2-D view of a flat image."""
-        rows, columns = self.shape
-        return flat[: rows * self.stride].reshape(rows, self.stride)[:, :columns]
+        """Return the view of a flat image that has the layout's shape."""
+        return self._view(flat, self.pitch, self.shape[-2:])
 
-    def bank(self, scale: float, weight: float, level: float) -> Bank:
-        """Lay out the model, with filters times `scale` and α times `weight`.
+    def patch_image(self, values: Floats) -> Floats:
+        """Return the view by plane, row and column of an array with a value for each position."""
+        return self._view(values, self.positions, self.patches)
 
-        The images that it will see have had the constant `level` taken off.
+    def _view(self, flat: Floats, pitch: int, sides: tuple[int, ...]) -> Floats:
+        planes = flat[: self.plane_count * pitch].reshape(*self.shape[:-2], pitch)
+        rows = planes[..., : sides[0] * self.stride]
+        return rows.reshape(*self.shape[:-2], sides[0], self.stride)[..., : sides[1]]
+
+    def planes(self, flat: Floats) -> Planes:
+        """Return a flat image as the pyramid's kernels take it."""
+        return Planes(flat, self.pitch, self.stride)
+
+    def vector_pass(self, kernel: Callable[..., float], *arguments: Floats | float) -> float:
+        """Run a pixel-by-pixel `kernel` over the image, and return the sum of its values."""
+        return sum(spread(lambda band: kernel(*band, *arguments), self._bands))
+
+
+class FilterPasses:
+    """Passes of a filter bank over images of one layout. Deep filters span planes along `axis`."""
+
+    def __init__(self, layout: Layout, bank: FilterBank, axis: int) -> None:
+        self._layout, self._source = layout, bank
+        least = _FILTER_WORK // (2 * bank.filters.size * layout.plane_count)
+        least = max(layout.reach, least, layout.positions // _MOST_BANDS)
+        self._bands = _bands(layout.positions, least, 4)
+        self._rows = np.arange(max(len(bank.filters), len(bank.alpha))) * PITCH
+        self._local = threading.local()
+        starts = layout.pitch * np.arange(layout.plane_count).reshape(layout.shape[:-2] or 1)
+        along, shifts = np.arange(starts.shape[axis]), np.arange(bank.depth) - bank.depth // 2
+        self._neighbours = np.stack(
+            [starts.take(along + shift, axis, mode="clip").ravel() for shift in shifts], axis=1
+        )
+        within = np.arange(bank.size)[:, None] * layout.stride + np.arange(bank.size)
+        self._taps = (self._neighbours[..., None] + within.ravel()).reshape(layout.plane_count, -1)
+
+    def lay_out(self, scale: float, weight: float, level: float) -> None:
+        """From now on, use the filters times `scale`, and α times `weight`.
+
+        The images that they will see have had the constant `level` taken off.
         """
-        model, size = self._model, self._model.size
-        filters = model.filters * scale
-        count, along = len(filters), np.arange(size)
-        pooling = np.empty((0, 0)) if model.pooling is None else model.pooling
-
-        def single(array: NDArray[Any]) -> Floats:
-            return np.array(array, np.float32, order="C")
-
-        return Bank(
+        source = self._source
+        filters = source.kernels * scale
+        count, size = len(filters), source.size
+        pooling = np.empty((0, 0)) if source.pooling is None else source.pooling
+        self.bank = Bank(
             filters=single(filters.reshape(count, -1).T),
-            taps=(along[:, None] * self.stride + along).ravel(),
-            columns=single(filters.transpose(0, 2, 1).reshape(-1, size)),
-            column_taps=(self._rows[:count, None] - along).ravel(),
-            bias=single(level * filters.sum(axis=(1, 2))),
-            alpha=single(weight * model.alpha),
+            taps=self._taps,
+            neighbours=self._neighbours,
+            columns=single(filters.transpose(1, 0, 3, 2).reshape(source.depth, -1, size)),
+            column_taps=(self._rows[:count, None] - np.arange(size)).ravel(),
+            bias=single(level * filters.sum(axis=(1, 2, 3))),
+            alpha=single(weight * source.alpha),
             pool=single(pooling.T),
             unpool=single(pooling),
             rows=self._rows,
-            stride=self.stride,
+            stride=self._layout.stride,
+            positions=self._layout.positions,
         )
 
-    def vector_pass(self, kernel: Callable[..., float], *arguments: Any) -> float:
-        """Run a pixel-by-pixel `kernel` over the image, and return the sum of its values."""
-        return sum(spread(lambda band: kernel(*band, *arguments), self._vector_bands))
-
-    def filter_pass(self, kernel: Callable[..., float], *arguments: Any) -> float:
+    def run(self, kernel: Callable[..., float], *arguments: Floats) -> float:
         """Run a `kernel` that scatters into the next band too: even bands first, then odd ones."""
 
-        def run(band: tuple[int, int]) -> float:
-            return kernel(*band, self._scratch(), *arguments)
+        def run_band(band: tuple[int, int]) -> float:
+            return kernel(*band, self._scratch(), self.bank, *arguments)
 
-        bands = self._filter_bands
-        return sum(spread(run, bands[::2])) + sum(spread(run, bands[1::2]))
+        return sum(spread(run_band, self._bands[::2])) + sum(spread(run_band, self._bands[1::2]))
 
     def _scratch(self) -> Floats:
         """Return this thread's room for a chunk: responses, squares, pooled squares, products."""

@@ -11,16 +11,17 @@ from napari_foe.experts.kernels.simd import LANES, load, splat, store, total
 
 @kernel
 def fit_data(
-    start: int, stop: int, x: Floats, noisy: Floats, known: Floats, gradient: Floats
+    start: int, stop: int, x: Floats, noisy: Floats, weights: Floats, gradient: Floats
 ) -> float:
-    """Set gradient = known · (x − noisy), and return the energy Σ known · (x − noisy)² / 2."""
+    """Set gradient = weights · (x − noisy), and return the energy Σ weights · (x − noisy)² / 2."""
     energy = 0.0
     for at in range(start, stop, CHUNK):
         sums = splat(0.0)
         for i in range(at, at + CHUNK, LANES):
-            residual = load(known, i) * (load(x, i) - load(noisy, i))
-            store(gradient, i, residual)
-            sums += residual * residual
+            residual = load(x, i) - load(noisy, i)
+            weighted = load(weights, i) * residual
+            store(gradient, i, weighted)
+            sums += weighted * residual
         energy += total(sums)
     return energy / 2
 
@@ -40,17 +41,17 @@ def combine(start: int, stop: int, out: Floats, a: float, u: Floats, b: float, v
 
 
 @kernel
-def turn(
+def next_direction(
     start: int, stop: int, direction: Floats, keep: float, residual: Floats,
-    known: Floats, damping: float, product: Floats,
+    diagonal: Floats, damping: float, product: Floats,
 ) -> float:  # fmt: skip
-    """Set p = keep·p + residual and product = (known + damping)·p; return pᵀ product."""
+    """Set p = keep·p + residual and product = (diagonal + damping)·p; return pᵀ product."""
     curvature = 0.0
     for at in range(start, stop, CHUNK):
         sums = splat(0.0)
         for i in range(at, at + CHUNK, LANES):
             value = keep * load(direction, i) + load(residual, i)
-            scaled = (load(known, i) + damping) * value
+            scaled = (load(diagonal, i) + damping) * value
             store(direction, i, value)
             store(product, i, scaled)
             sums += value * scaled
@@ -77,13 +78,13 @@ def advance(
 
 
 @kernel
-def coast(
-    start: int, stop: int, inertia: float, y: Floats, step: Floats, previous: Floats, out: Floats
+def extrapolate(
+    start: int, stop: int, momentum: float, y: Floats, step: Floats, previous: Floats, out: Floats
 ) -> float:
-    """With aim = y + step, set out = aim + inertia·(aim − previous), and previous = aim."""
+    """With aim = y + step, set out = aim + momentum·(aim − previous), and previous = aim."""
     for i in range(start, stop, LANES):
         aim = load(y, i) + load(step, i)
-        store(out, i, aim + inertia * (aim - load(previous, i)))
+        store(out, i, aim + momentum * (aim - load(previous, i)))
         store(previous, i, aim)
     return 0.0
 

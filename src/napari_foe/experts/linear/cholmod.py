@@ -8,17 +8,36 @@ from scipy.sparse import csc_matrix
 
 from napari_foe._utils.memory import require_memory
 from napari_foe.experts.kernels.filters import CHUNK, Floats
+from napari_foe.experts.linear.conjugate_gradients import ConjugateGradients
 from napari_foe.experts.objective import Objective
 
 
-class Cholmod:
-    """Exact solutions of (H + damping) δ = −g. The pattern of H is fixed, and analysed once."""
+class Cholmod(ConjugateGradients):
+    """Exact solutions of (H + damping) δ = −g, for the single bank of the papers.
 
-    inertia, patience, tolerance = 0.8, 1.0, 5e-4
+    With several scales, the factor of the finest one preconditions a few conjugate-gradient steps.
+    """
+
+    tolerance = 5e-4
+
+    def __init__(self, objective: Objective) -> None:
+        if len(objective.problem.shape) > 2 or objective.problem.operator is not None:
+            raise ValueError(
+                'linear_solver="cholmod" solves single planes with no blur. Use "cg", or pass '
+                "linked_axes=() to denoise()."
+            )
+        super().__init__(objective)
+        self._preconditioner = _Factor(objective)
+        self._iterations = 1 if objective.problem.is_single_bank else 4
+        self.momentum, self.warm_up = 0.8, 1.0
+
+
+class _Factor:
+    """The Cholesky factor of the data term and the finest bank. Its pattern is analysed once."""
 
     def __init__(self, objective: Objective) -> None:
         self._library = _import_cholmod()
-        self._objective = objective
+        self._objective, self._term = objective, objective.banks[0]
         self._factor: Any = None
         (height, width), size = objective.layout.shape, objective.problem.model.size
         pixels = height * width
@@ -38,44 +57,47 @@ class Cholmod:
         self._rows = (rows * width + columns)[self._present]
         self._starts = np.r_[0, np.cumsum(self._present.sum(axis=2))]
 
-    def solve(self, damping: float, step: Floats) -> float:
-        """Write δ to `step`, and return the fall in energy that the damped model predicts."""
-        layout = self._objective.layout
-        entries = self._stencil(damping).transpose(1, 2, 0)[self._present]
-        lower = csc_matrix((entries, self._rows, self._starts))
-        downhill = -layout.image(self._objective.gradient).astype(np.float64).ravel()
-        solution = self._solve(lower, downhill)
-        layout.image(step)[:] = solution.reshape(layout.shape)
-        return float(downhill @ solution) / 2
-
-    def _solve(self, lower: Any, right: NDArray[np.float64]) -> Any:
+    def update(self, damping: float) -> None:
+        objective, stencil = self._objective, self._stencil()
+        stencil[0] += objective.layout.image(objective.data.diagonal)
+        stencil[0] += damping
+        lower = csc_matrix((stencil.transpose(1, 2, 0)[self._present], self._rows, self._starts))
         if hasattr(self._library, "analyze"):  # scikit-sparse 0.4
             if self._factor is None:
                 self._factor = self._library.analyze(lower)
             self._factor.cholesky_inplace(lower)
-            return self._factor.solve_A(right)
-        if self._factor is None:
-            self._factor = self._library.CholeskyFactor(lower, lower=True)
-        self._factor.factorize(lower)
-        return self._factor.solve(right)
+            self._solve = self._factor.solve_A
+        else:
+            if self._factor is None:
+                self._factor = self._library.CholeskyFactor(lower, lower=True)
+            self._factor.factorize(lower)
+            self._solve = self._factor.solve
 
-    def _stencil(self, damping: float) -> NDArray[np.float64]:
+    def apply(self, residual: Floats, out: Floats) -> None:
+        layout = self._objective.layout
+        solution = self._solve(layout.image(residual).astype(np.float64).ravel())
+        layout.image(out)[:] = solution.reshape(layout.shape)
+
+    def _stencil(self) -> NDArray[np.float64]:
         """Return, for each offset, the image of H's entries between a pixel and that neighbour."""
-        objective, layout = self._objective, self._objective.layout
-        (height, width), size = layout.shape, objective.problem.model.size
-        filters = objective.bank.filters.astype(np.float64)
-        chunks = objective.weights.reshape(-1, filters.shape[1], CHUNK).transpose(1, 0, 2)
+        term, layout, size = self._term, self._term.layout, self._term.bank.size
+        filters = term.passes.bank.filters.astype(np.float64)
+        chunks = term.weights.reshape(-1, filters.shape[1], CHUNK).transpose(1, 0, 2)
         weights = chunks.reshape(filters.shape[1], -1).astype(np.float64)
         stencil = np.zeros((len(self._offsets), layout.length))
-        stencil[0] = objective.known + damping
         taps = list(np.ndindex(size, size))
         for first, (top, left) in enumerate(taps):
-            at = objective.bank.taps[first]
+            at = term.passes.bank.taps[0, first]
             products = (filters[first] * filters[first:]) @ weights
             for (down, across), entries in zip(taps[first:], products, strict=True):
                 offset = self._offsets.index((down - top, across - left))
                 stencil[offset, at : at + layout.positions] += entries
-        return stencil[:, : height * layout.stride].reshape(-1, height, layout.stride)[..., :width]
+        rows = stencil[:, : layout.shape[0] * layout.stride].reshape(
+            len(stencil), -1, layout.stride
+        )
+        height, width = self._objective.layout.shape
+        margin = (layout.shape[0] - height) // 2
+        return rows[:, margin : margin + height, margin : margin + width]
 
 
 def _import_cholmod() -> Any:

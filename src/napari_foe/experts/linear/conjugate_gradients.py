@@ -1,19 +1,19 @@
 """The default linear solver of Levenberg–Marquardt: a few conjugate-gradient steps, with no matrix."""
 
 from napari_foe.experts.kernels.filters import Floats
-from napari_foe.experts.kernels.vectors import advance, combine, dot, turn
-from napari_foe.experts.linear.preconditioner import FourierPreconditioner
+from napari_foe.experts.kernels.vectors import advance, combine, dot, next_direction
+from napari_foe.experts.linear.preconditioner import FourierPreconditioner, Preconditioner
 from napari_foe.experts.objective import Objective
 
 #: Above this curvature of the prior, preconditioning and continuation pay for themselves.
-STIFF = 300.0
+ILL_CONDITIONED = 300.0
 
 
 class ConjugateGradients:
     """Approximate solutions of (H + damping) δ = −g at the objective's last point.
 
     The weights change with every step of the outer loop, so a close solution would be wasted: a few
-    iterations do, and a few more for stiff systems.
+    iterations do, and a few more for ill-conditioned systems.
     """
 
     tolerance = 3e-5
@@ -22,11 +22,12 @@ class ConjugateGradients:
         self._objective = objective
         zeros = objective.layout.zeros
         self._residual, self._direction, self._product = zeros(), zeros(), zeros()
-        self._preconditioner = None
-        self._iterations, self.inertia, self.patience = 3, 0.7, 2.0
-        if objective.curvature > STIFF:
-            self._preconditioner = FourierPreconditioner(objective)
-            self._iterations, self.inertia, self.patience = 5, 0.9, 1.0
+        self._preconditioner: Preconditioner | None = None
+        self._iterations, self.momentum, self.warm_up = 3, 0.7, 2.0
+        if objective.curvature > ILL_CONDITIONED:
+            if objective.problem.is_single_bank:
+                self._preconditioner = FourierPreconditioner(objective)
+            self._iterations, self.momentum, self.warm_up = 5, 0.9, 1.0
 
     def solve(self, damping: float, step: Floats) -> float:
         """Write δ to `step`, and return the fall in energy that the damped model predicts."""
@@ -39,11 +40,13 @@ class ConjugateGradients:
         for done in range(self._iterations):
             search = residual
             if self._preconditioner:
-                search = product  # free until `turn` has read it
+                search = product  # free until `next_direction` has read it
                 self._preconditioner.apply(residual, search)
                 norm = run(dot, residual, search)
             keep = norm / previous if done else 0.0
-            curvature = run(turn, direction, keep, search, objective.known, damping, product)
+            curvature = run(
+                next_direction, direction, keep, search, objective.data.diagonal, damping, product
+            )
             curvature += objective.multiply(direction, product)
             if not (curvature > 0 and norm > 0):
                 break

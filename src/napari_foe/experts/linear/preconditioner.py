@@ -1,43 +1,50 @@
 """The inverse of the normal equations with every weight replaced by its mean over the image.
 
-That matrix is a convolution, so two Fourier transforms invert it. It takes out the stiffness that
-comes from filters of very different strength, which is most of it.
+That matrix is a convolution, so two Fourier transforms invert it. It takes out the ill-conditioning
+that comes from filters of very different strength, which is most of it.
 """
+
+from typing import Protocol
 
 import numpy as np
 from scipy import fft
 
 from napari_foe._utils.parallel import spread, strips
-from napari_foe.experts.kernels.filters import CHUNK, Floats
+from napari_foe.experts.kernels.filters import Floats
 from napari_foe.experts.objective import Objective
 
-_SAMPLED_CHUNKS = 64
+
+class Preconditioner(Protocol):
+    """An approximate inverse of the damped normal equations."""
+
+    def update(self, damping: float) -> None:
+        """Take the weights of the objective's last point."""
+
+    def apply(self, residual: Floats, out: Floats) -> None:
+        """Write the preconditioned `residual` to `out`."""
 
 
 class FourierPreconditioner:
-    """Multiplies by 1 / (known + damping + Σ_k w_k |b̂_k|²), for mean weights w_k."""
+    """Multiplies by 1 / (mean data weight + damping + Σ_k w_k |b̂_k|²), for mean weights w_k."""
 
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
         layout, model = objective.layout, objective.problem.model
         self._shape = [fft.next_fast_len(max(side, 2 * model.size), True) for side in layout.shape]
-        self._known = float(objective.problem.known.mean())
-        self._every = layout.positions // CHUNK // _SAMPLED_CHUNKS | 1
+        self._data = float(layout.image(objective.data.diagonal).mean())
 
     def update(self, damping: float) -> None:
         """Take the weights of the objective's last point."""
         objective, (height, width) = self._objective, self._shape
-        model = objective.problem.model
-        weights = objective.weights.reshape(-1, len(model.filters), CHUNK)[:: self._every]
-        means = np.einsum("ckp->k", weights) / max(len(weights) * CHUNK, 1) * objective.scale**2
-        lags = np.zeros((model.size, width), np.float32)
-        lags[:, np.arange(1 - model.size, model.size)] = np.einsum(
-            "k,kij->ij", means, model.autocorrelations
-        )
+        size = objective.problem.model.size
+        lags = np.zeros((size, width), np.float32)
+        lags[:, np.arange(1 - size, size)] = objective.banks[0].mean_autocorrelation()[
+            0, size - 1 :
+        ]
         spectrum = fft.hfft(fft.rfft(lags), height, axis=0)
-        # Rounding must not make a stiff model's spectrum negative where it is near zero.
+        # Rounding must not make the spectrum negative where it is near zero.
         np.maximum(spectrum, 1e-6 * spectrum.max(), out=spectrum)
-        spectrum += self._known + damping
+        spectrum += self._data + damping
         self._inverse = np.reciprocal(spectrum, out=spectrum)
 
     def apply(self, residual: Floats, out: Floats) -> None:

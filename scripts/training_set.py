@@ -1,0 +1,89 @@
+"""The images that the shipped models learn from: open photographs and stacks, and simulations."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import imageio.v3 as imageio
+import numpy as np
+import specimens
+import tifffile
+from scipy import ndimage
+from specimens import Random, log_uniform
+
+DESCRIPTION = (
+    "66 photographs of GB82 (Gianni Rosato, CC0) and CLIC 2025 (Unsplash licence); four z-stacks of "
+    "the NEUBIAS training resources (CC BY); simulated specimens, volumes and movies"
+)
+
+
+def photographs(data: Path) -> list[np.ndarray]:
+    """Return the photographs in grey."""
+    colours = (imageio.imread(path) for path in sorted((data / "open").iterdir()))
+    return [(image[..., :3] @ np.float32([0.299, 0.587, 0.114])) for image in colours]
+
+
+def real_stacks(data: Path) -> list[np.ndarray]:
+    """Return each channel of the z-stacks, binned and slightly blurred to quieten their own noise."""
+    stacks = []
+    for path in sorted((data / "stacks" / "train").glob("xyz*")):
+        pixels = tifffile.imread(path).astype(np.float32)
+        for stack in pixels.swapaxes(0, 1) if pixels.ndim == 4 else [pixels]:
+            stacks.append(ndimage.gaussian_filter(stack, (0.5, 1.1, 1.1))[:, ::2, ::2])
+    return stacks
+
+
+def part(random: Random, image: np.ndarray, side: int) -> np.ndarray:
+    top, left = random.integers(np.maximum(np.subtract(image.shape[-2:], side), 0) + 1)
+    return image[..., top : top + side, left : left + side]
+
+
+def scene(random: Random, photos: list[np.ndarray], stacks: list[np.ndarray]) -> np.ndarray:
+    """Return a photograph as it is, one as a microscope would show it, or a micrograph."""
+    photo, chance = photos[random.integers(len(photos))], random.random()
+    if chance < 0.4:
+        return photo
+    if chance < 0.52:  # smaller, and so richer in detail
+        return ndimage.zoom(ndimage.gaussian_filter(photo, 0.4), random.uniform(0.55, 0.8))
+    if chance < 0.66:  # mostly dark, and oversampled
+        dark = np.abs(part(random, photo, 288) / 255 - random.integers(2)) ** random.uniform(1, 4)
+        zoom = log_uniform(random, 1, 3)
+        enlarged = ndimage.zoom(part(random, dark, int(288 / zoom)), zoom)
+        return ndimage.gaussian_filter(enlarged, random.uniform(0.3, 1.2))
+    if chance < 0.72:
+        stack = stacks[random.integers(len(stacks))]
+        plane = stack[int(random.uniform(0.25, 0.75) * len(stack))]
+        return part(
+            random, ndimage.zoom(plane, max(random.uniform(1, 3), 150 / min(plane.shape))), 288
+        )
+    return specimens.micrograph(random)
+
+
+def planes(data: Path, count: int = 1500) -> Iterator[np.ndarray]:
+    """Yield clean planes."""
+    random, photos, stacks = np.random.default_rng(0), photographs(data), real_stacks(data)
+    for _ in range(count):
+        yield np.asarray(scene(random, photos, stacks), np.float32)
+
+
+def stacks(data: Path, count: int = 900) -> Iterator[np.ndarray]:
+    """Yield clean stacks: volumes and movies, some with a cut, and some of a few planes only."""
+    random, photos, real = np.random.default_rng(1), photographs(data), real_stacks(data)
+
+    def draw() -> np.ndarray:
+        if (chance := random.random()) < 0.3:
+            return specimens.volume(random)
+        if chance < 0.45:
+            stack = real[random.integers(len(real))]
+            if len(stack) >= 56 and random.random() < 0.3:
+                stack = stack.swapaxes(0, 1)
+            stack = stack[:: random.choice([1, 1, 2])]
+            first = random.integers(max(len(stack) - 12, 0) + 1)
+            return part(random, stack[first : first + 12], 112)
+        return specimens.movie(random, scene(random, photos, real))
+
+    for _ in range(count):
+        stack = draw()
+        if random.random() < 0.08 and (other := draw()).shape == stack.shape:
+            cut = random.integers(1, len(stack))
+            stack = np.concatenate([stack[:cut], other[cut:] * stack.std() / other.std()])
+        yield np.asarray(stack[: random.choice([2, 4, 12], p=[0.05, 0.05, 0.9])], np.float32)

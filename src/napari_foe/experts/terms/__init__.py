@@ -1,0 +1,25 @@
+"""The terms that the energy is a sum of, on flat float32 images in units of σ."""
+
+from typing import Protocol
+
+from napari_foe.experts.kernels.filters import Floats
+
+
+class Term(Protocol):
+    """One summand of the energy. Its matrix is its Gauss–Newton matrix at the last point."""
+
+    def linearise(self, y: Floats, gradient: Floats) -> float:
+        """Return the term's energy at `y`, and add its gradient. The data term comes first and sets it."""
+
+    def multiply(self, v: Floats, out: Floats) -> float:
+        """Add H v to `out` and return vᵀ H v, for its matrix H less any `DataTerm.diagonal`."""
+
+    def add_bound(self, out: Floats) -> None:
+        """Add a diagonal matrix that is, for practical purposes, no smaller than its matrix."""
+
+
+class DataTerm(Term, Protocol):
+    """The term that ties the solution to the noisy image."""
+
+    #: A diagonal part of its matrix, which the solvers apply in passes that they make anyway.
+    diagonal: Floats

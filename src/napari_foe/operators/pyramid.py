@@ -1,0 +1,141 @@
+"""One level of an image pyramid, with mirrored borders."""
+
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_foe._utils.compiling import kernel
+from napari_foe._utils.parallel import spread
+from napari_foe.operators.observation import Values
+
+Indices = NDArray[np.uintp]
+
+_PIXELS_A_BAND = 1 << 17
+
+
+class Planes(NamedTuple):
+    """Planes in a flat array: pixel (p, i, j) is at ``p * pitch + i * stride + j``."""
+
+    flat: Values
+    pitch: int
+    stride: int
+
+
+class _Sampling(NamedTuple):
+    """Coarse row i is Σ_a taps[a] · (fine row rows[step · i + a]), and likewise the columns."""
+
+    taps: NDArray[np.float32]
+    step: int
+    rows: Indices
+    columns: Indices
+    planes: int
+    fine_width: int
+    coarse_height: int
+    coarse_width: int
+
+
+class PyramidLevel:
+    """Blurs each plane, keeps every 2^`level`-th pixel, and adds a mirrored `margin`.
+
+    The blur is [1, 3, 3, 1] / 8 for each halving. Values are doubled at each halving, which keeps
+    the length of a smooth image's vector, so that a weight means the same at every level.
+    """
+
+    def __init__(self, shape: tuple[int, ...], level: int, margin: int) -> None:
+        self.step = step = 2**level
+        taps = np.ones(1)
+        for halving in range(level):
+            taps = np.convolve(taps, np.kron([1, 3, 3, 1], np.eye(1, 2**halving)[0]) / 8)
+        taps = np.trim_zeros(taps) * math.sqrt(step)
+        height, width = (-(-side // step) + margin for side in shape[-2:])
+        self.input_shape, self.output_shape = shape, (*shape[:-2], height, width)
+        before = margin // 2 * step + (len(taps) - step) // 2
+
+        def mirrored(side: int, count: int) -> Indices:
+            places = (np.arange(step * (count - 1) + len(taps)) - before) % (2 * side)
+            return np.minimum(places, 2 * side - 1 - places).astype(np.uintp)
+
+        self._sampling = _Sampling(
+            taps.astype(np.float32), step, mirrored(shape[-2], height), mirrored(shape[-1], width),
+            math.prod(shape[:-2]), shape[-1], height, width,
+        )  # fmt: skip
+        count = -(-math.prod(shape) // _PIXELS_A_BAND)
+        self._fine_bands, self._coarse_bands = (
+            list(pairwise(side * band // count for band in range(count + 1)))
+            for side in (shape[-2], height)
+        )
+
+    def apply(self, image: Values) -> Values:
+        """Return the level of `image`."""
+        coarse = np.empty(self.output_shape, image.dtype)
+        self.apply_to(_planes(np.array(image, order="C")), _planes(coarse))
+        return coarse
+
+    def adjoint(self, image: Values) -> Values:
+        """Return the transpose of `apply` on a coarse `image`."""
+        fine = np.zeros(self.input_shape, image.dtype)
+        self.add_adjoint(_planes(np.array(image, order="C")), _planes(fine))
+        return fine
+
+    def apply_to(self, fine: Planes, coarse: Planes) -> None:
+        """Write the level of `fine` to `coarse`."""
+        spread(lambda band: _reduce(*band, self._sampling, fine, coarse), self._coarse_bands)
+
+    def add_adjoint(self, coarse: Planes, fine: Planes) -> None:
+        """Add the adjoint of `coarse` to `fine`."""
+        spread(lambda band: _expand(*band, self._sampling, coarse, fine), self._fine_bands)
+
+
+def _planes(image: Values) -> Planes:
+    return Planes(image.reshape(-1), image.shape[-2] * image.shape[-1], image.shape[-1])
+
+
+@kernel
+def _reduce(start: int, stop: int, sampling: _Sampling, fine: Planes, coarse: Planes) -> None:
+    """Set the coarse rows from `start` to `stop`: blur down the columns, then along the row."""
+    taps, step, width = sampling.taps, sampling.step, sampling.fine_width
+    line = np.empty(width, fine.flat.dtype)
+    for plane in range(sampling.planes):
+        for i in range(start, stop):
+            line[:] = 0
+            for a in range(len(taps)):
+                at = plane * fine.pitch + np.intp(sampling.rows[step * i + a]) * fine.stride
+                source, tap = fine.flat[at : at + width], taps[a]
+                for j in range(width):
+                    line[j] += tap * source[j]
+            at = plane * coarse.pitch + i * coarse.stride
+            target = coarse.flat[at : at + sampling.coarse_width]
+            target[:] = 0
+            for a in range(len(taps)):
+                columns, tap = sampling.columns[a:], taps[a]
+                for j in range(len(target)):
+                    target[j] += tap * line[columns[np.uintp(step * j)]]
+
+
+@kernel
+def _expand(start: int, stop: int, sampling: _Sampling, coarse: Planes, fine: Planes) -> None:
+    """Add to the fine rows from `start` to `stop` by the transpose of `_reduce`."""
+    taps, step, width = sampling.taps, sampling.step, sampling.fine_width
+    line = np.empty(width, fine.flat.dtype)
+    for plane in range(sampling.planes):
+        for i in range(sampling.coarse_height):
+            expanded = False
+            for a in range(len(taps)):
+                row = np.intp(sampling.rows[step * i + a])
+                if not start <= row < stop:
+                    continue
+                if not expanded:
+                    expanded, at = True, plane * coarse.pitch + i * coarse.stride
+                    source = coarse.flat[at : at + sampling.coarse_width]
+                    line[:] = 0
+                    for b in range(len(taps)):
+                        columns, tap = sampling.columns[b:], taps[b]
+                        for j in range(len(source)):
+                            line[columns[np.uintp(step * j)]] += tap * source[j]
+                at = plane * fine.pitch + row * fine.stride
+                target, tap = fine.flat[at : at + width], taps[a]
+                for j in range(width):
+                    target[j] += tap * line[j]
