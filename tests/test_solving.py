@@ -1,5 +1,6 @@
 """The driver, the thread pool, and solvers in a child process."""
 
+import threading
 import time
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 import napari_foe as foe
-from napari_foe._utils.parallel import spread, thread_count
+from napari_foe._utils.parallel import Cancelled, cancellable, check_cancelled, spread, thread_count
 from napari_foe.solving import Solver, Step
 from napari_foe.solving.isolation import Child, Isolated
 
@@ -82,6 +83,22 @@ def test_spread_keeps_order_passes_errors_on_and_nests():
         with pytest.raises(ZeroDivisionError):
             spread(lambda n: 1 / n, range(-5, 5))
         assert thread_count() == 3
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_cancel_reaches_nested_work_on_every_thread(count):
+    def work(_):
+        everyone.wait(10)
+        stop.set()
+        with pytest.raises(Cancelled):
+            spread(abs, [1])
+        seen.append(threading.current_thread())
+
+    seen, stop, everyone = [], threading.Event(), threading.Barrier(count)
+    with foe.threads(count), cancellable(stop), pytest.raises(Cancelled):
+        spread(work, range(9))
+    assert len(seen) == len(set(seen)) == count
+    check_cancelled()  # outside the block, nothing is cancelled
 
 
 def test_a_child_process_gives_the_same_steps_and_errors():

@@ -22,6 +22,27 @@ Outcome = TypeVar("Outcome")
 _STRIP_VALUES = 1 << 17
 
 _limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
+_cancel: ContextVar[threading.Event | None] = ContextVar("cancel", default=None)
+
+
+class Cancelled(BaseException):
+    """The work was told to stop. Like KeyboardInterrupt, it is no error for the work to handle."""
+
+
+@contextmanager
+def cancellable(stop: threading.Event | None) -> Iterator[None]:
+    """Let `stop` end the work that this thread starts inside the block, even within a step."""
+    token = _cancel.set(stop)
+    try:
+        yield
+    finally:
+        _cancel.reset(token)
+
+
+def check_cancelled() -> None:
+    """Raise `Cancelled` if the work here is `cancellable` and has been told to stop."""
+    if (stop := _cancel.get()) and stop.is_set():
+        raise Cancelled
 
 
 @contextmanager
@@ -61,17 +82,23 @@ def spread(
     The calling thread takes part, and each call of `work` is itself held to one thread. After an
     error or Ctrl-C no further item is begun, and `stop` is set, for long work to look at.
     """
+
+    def checked(item: Item) -> Outcome:
+        check_cancelled()
+        return work(item)
+
     count = min(thread_count(), len(items)) if len(items) > 1 else 1
     if count == 1:
-        return [work(item) for item in items]
+        return [checked(item) for item in items]
     outcomes: dict[int, Outcome] = {}
     queue, failed = enumerate(items), stop or threading.Event()
+    cancel = _cancel.get()
 
     def drain() -> None:
         try:
-            with threads(1):
+            with threads(1), cancellable(cancel):
                 for index, item in queue:
-                    outcomes[index] = work(item)
+                    outcomes[index] = checked(item)
                     if failed.is_set():
                         break
         except BaseException:

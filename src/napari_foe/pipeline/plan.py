@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from napari_foe._utils.memory import require_memory
-from napari_foe._utils.parallel import spread
+from napari_foe._utils.parallel import check_cancelled, spread
 from napari_foe.image import Image, Window, shape_of
 from napari_foe.image.holes import deepest_hole
 from napari_foe.noise.model import Noise
@@ -150,8 +150,10 @@ class Plan:
             return
         if np.isnan(pixels).all():
             pixels[...] = self._levels[self._channels_of(block.outer)]
+        check_cancelled()
         standardised = standardise(pixels, self.noises_of(block.outer), self._treatment, place)
         self._counts[tuple(span.start for span in block.target)] = standardised.counts
+        check_cancelled()
         posed = [method.pose(each, n) for n, each in enumerate(standardised.observations)]
 
         def output(results: Sequence[Result]) -> np.ndarray:
