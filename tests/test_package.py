@@ -18,9 +18,9 @@ ROWS = [
     {"__version__", "_utils"},
     {"image", "operators", "solving", "samples"},
     {"experts", "pairwise"},
-    {"noise"},
+    {"noise", "training"},
     {"pipeline"},
-    {"io", "training"},
+    {"io"},
     {"widgets", "cli"},
     {"__main__", "__init__"},
 ]

@@ -58,6 +58,14 @@ def test_message_passing_is_exact_on_chains(solver, random, shape, top):
     assert result.lower_bound in (None, pytest.approx(result.energy))
 
 
+@pytest.mark.parametrize("kind", [foe.BP, foe.BPS, foe.TRWS])
+def test_running_out_of_sweeps_is_not_convergence(kind):
+    labels = np.random.default_rng(0).integers(0, 20, (12, 12))
+    problem = foe.PairwiseProblem(labels, foe.TruncatedQuadratic(4), 2)
+    assert foe.minimize(problem, kind(max_sweeps=1)).status == "step limit"
+    assert foe.minimize(problem, kind()).status == "converged"
+
+
 @split_moves
 @given(randoms)
 def test_split_moves_find_the_optimum_of_a_convex_energy(schedule, random):

@@ -61,7 +61,8 @@ class _MessagePassing(Solver):
             yield (step := Step(x[1:-1, 1:-1].copy(), energy, proven))
             gaps.append(lowest - (proven or 0.0))
             if gaps[-1] <= 1e-9 * lowest or gaps[0] - gaps[-1] <= _TOLERANCE * lowest:
-                return
+                return None
+        return "step limit"
 
     def _messages(self, problem: PairwiseProblem) -> Messages:
         (low, high), noisy = label_range(problem), framed_data(problem)
@@ -83,7 +84,7 @@ class BP(_MessagePassing):
     Parameters
     ----------
     max_sweeps
-        Stop after this many sweeps, even if the energy still falls.
+        Stop after this many sweeps, even if the energy still falls, with the status "step limit".
 
     References
     ----------
