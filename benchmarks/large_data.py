@@ -14,8 +14,9 @@ import zarr
 from distributed import Client, LocalCluster
 
 import napari_foe as foe
+from napari_foe.cli.main import main
 
-from harness import Bench, psnr, timed
+from harness import Bench, noisy, psnr, timed
 
 MODEL, SIDE = "small-2x2", 2048
 
@@ -77,6 +78,27 @@ def streaming(bench: Bench, folder: Path) -> None:
     bench.table(["", "measured"], rows)
 
 
+def deep_chunks(bench: Bench, folder: Path) -> None:
+    shape = 32 if bench.quick else 128, 256, 256
+    volume = noisy(np.broadcast_to(500 + 4 * bench.mosaic(256, 0), shape), 40).astype("u2")
+    source, target = folder / "deep.zarr", folder / "deep-denoised.zarr"
+    stored = zarr.create_array(source, data=volume, chunks=(shape[0], 64, 64))
+    words = ["denoise", str(source), str(target), "--model", "fast", "--overwrite"]
+    runs = {
+        "`denoise` of the array in memory": lambda: foe.denoise(volume, model="fast"),
+        "`denoise` of the Zarr": lambda: foe.denoise(stored, model="fast"),
+        "the command, from that Zarr to an OME-Zarr": lambda: main(words),
+    }
+    seconds = {name: timed(run, repeat=2)[1] for name, run in runs.items()}
+    held = next(iter(seconds.values()))
+    bench.text(
+        f"## Chunks across z\n\nA uint16 stack of {shape[0]} planes of 256², in Zarr chunks of "
+        f"{shape[0]} × 64 × 64, so that every plane needs every chunk. The model is `fast`."
+    )
+    rows = [(name, f"{spent:.1f}", f"{spent / held:.2f}") for name, spent in seconds.items()]
+    bench.table(["", "seconds", "relative to memory"], rows)
+
+
 def tiles(bench: Bench) -> None:
     clean, image, rows = bench.mosaic(768, 0), bench.mosaic(768, 20), []
     for method in ("foe", "split-moves"):
@@ -91,5 +113,6 @@ if __name__ == "__main__":
     bench = Bench("Large data", __doc__)
     tiles(bench)
     with tempfile.TemporaryDirectory() as scratch:
+        deep_chunks(bench, Path(scratch))
         streaming(bench, Path(scratch))
     bench.write()

@@ -75,7 +75,8 @@ def ome_zarr(path, data, axes, scale=None, zarr_format=2, levels=1, chunks="auto
     """Write an OME-Zarr image by hand."""
     kinds = {"t": "time", "c": "channel"}
     listed = [{"name": axis, "type": kinds.get(axis, "space")} for axis in axes]
-    listed = [a | {"unit": "micrometer"} if a["type"] == "space" else a for a in listed]
+    units = {"space": {"unit": "micrometer"}, "time": {"unit": "second"}, "channel": {}}
+    listed = [axis | units[axis["type"]] for axis in listed]
     group, datasets = zarr.open_group(path, mode="w", zarr_format=zarr_format), []
     names = {"dimension_names": list(axes)} if zarr_format == 3 else {}
     for level in range(levels):

@@ -111,6 +111,13 @@ def test_any_layer_comes_back_as_it_was(viewer, kind, name):
     assert_same(*reopened(name), layer)
 
 
+@every_format
+def test_an_axis_in_seconds_is_time(viewer, name):
+    viewer.add_image(STACK[:, 0], scale=[0.5, 1, 1], units=["ms", "um", "um"]).save(name)
+    [image] = images(name)
+    assert (image.axes, image.spacing[0], image.units[0]) == ("TYX", 0.5, "millisecond")
+
+
 def test_a_plain_tif_takes_what_ome_cannot_hold(viewer):
     layer = viewer.add_image(np.arange(64).reshape((2,) * 6), scale=[3] * 6)
     layer.save("out.tif")

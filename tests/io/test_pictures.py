@@ -97,11 +97,12 @@ def test_an_animation_is_refused(capsys):
 def test_a_portrait_keeps_its_orientation_profile_and_print_size(source, target):
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     exif = PIL.Image.Exif()
-    exif[274] = 6
+    exif[274], exif[272] = 6, "Camera 1"
     PIL.Image.fromarray(PHOTO).save(source, exif=exif, icc_profile=profile, dpi=(300, 300))
     assert denoise(source, target) == 0
     with PIL.Image.open(target) as picture:
         assert picture.info["icc_profile"] == profile
+        assert source == "in.tif" or picture.getexif()[272] == "Camera 1"
         assert picture.info["dpi"] == pytest.approx((300, 300), abs=0.1)
         assert (ImageOps.exif_transpose(picture).size, picture.mode) == ((40, 48), "RGB")
 

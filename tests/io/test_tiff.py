@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import struct
 import uuid
 from pathlib import Path
@@ -168,7 +169,7 @@ def test_a_set_of_files_is_one_image(companion, capsys):
     paths = ome_set("set", companion)
     assert denoise("set", "out") == denoise(paths[2], "out") == 0
     assert listing("out") == ["z0.ome.tif"]
-    assert "skipped" not in capsys.readouterr().err
+    assert "1 done, 0 kept, 0 skipped" in capsys.readouterr().err
     assert (pixels("out/z0.ome.tif") == expected(PAGES[:3])).all()
     assert valid_xml(tifffile.tiffcomment("out/z0.ome.tif")).images[0].name == "the set"
     assert [name for name, _ in images_in("set")] == ["z0.ome.tif"]
@@ -182,7 +183,7 @@ def test_a_set_with_a_file_missing_or_cut_is_refused(companion, capsys):
     assert "only 2 of its 3 planes" in capsys.readouterr().err
     paths[1].unlink()
     assert denoise("set", "out") == 1
-    assert capsys.readouterr().err.count("cannot be found: z1.ome.tif") == 1
+    assert re.search("1 failed.*cannot be found: z1.ome.tif", capsys.readouterr().err, re.DOTALL)
 
 
 def micro_manager(folder, data):
@@ -319,6 +320,15 @@ def test_a_large_file_is_mapped_and_written_in_tiles(monkeypatch):
     monkeypatch.setattr("napari_foe.io.tiff.reading._IN_MEMORY", 0)
     for name, options in {"raw.tif": {}, "packed.tif": {"compression": "zlib"}}.items():
         tifffile.imwrite(name, STACK[0], **options)
-        assert isinstance(images(name)[0].data.base, np.memmap)
+        assert isinstance(images(name)[0].data, np.memmap)
         assert denoise(name, "out", "--tile", 24) == 0
         assert (pixels(f"out/{name}") == expected(STACK[0], tile=24)).all()
+
+
+def test_a_large_set_is_read_in_place(monkeypatch):
+    monkeypatch.setattr("napari_foe.io.tiff.reading._IN_MEMORY", 0)
+    [image] = images(path := ome_set("set")[0])
+    assert not isinstance(image.data, np.ndarray)
+    assert (image.data[1:3, 5:17, 30:] == PAGES[1:3, 5:17, 30:]).all()
+    assert denoise(path, "out.tif") == 0
+    assert (pixels("out.tif") == expected(PAGES[:3])).all()

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from itertools import groupby
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tqdm import tqdm
@@ -52,7 +53,7 @@ def run(
             from distributed import Client
 
             client = stack.enter_context(Client(options.scheduler))
-        if len(batch.pairs) + len(batch.outcomes) > 1:
+        if batch.outcomes or batch.pairs[0][1] != Path(options.output):  # not one file to one
             stack.callback(lambda: print(f"napari-foe: {batch.summary()}", file=sys.stderr))
         steps = stack.enter_context(closing(batch.run(client)))
         for source, of_one_file in groupby(steps, lambda progress: progress.source):

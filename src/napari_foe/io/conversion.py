@@ -14,7 +14,7 @@ from napari_foe.io.fingerprint import fingerprint
 from napari_foe.io.formats import format_of, is_result, record_in
 from napari_foe.io.notes import notes_on
 from napari_foe.io.saving import check_nothing_added
-from napari_foe.io.streaming import Record, output_of
+from napari_foe.io.streaming import Record, forget_pixels, output_of
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import provenance
 from napari_foe.pipeline.settings import Settings
@@ -71,6 +71,8 @@ class Conversion:
                         return Outcome(source, target, "kept")
                     self._check_replaceable(target, contents, existing, record)
                 outputs[place] = output_of(plan, record, self.client)
+                if len(contents.images) > 1:
+                    forget_pixels(plan)
                 yield 0.0
             yield from writer.write(destination, contents, outputs)
             if (yield from fingerprint(files, 1.0)) != before:
@@ -80,7 +82,8 @@ class Conversion:
         return Outcome(source, target, "done", notes_on(plans), unchanged)
 
     def _plan(self, image: Image, writer: Format) -> Plan:
-        image, dtype = image.with_axes(self.channel_axis), self.settings.dtype
+        # A copy, or the image in the file's contents would share the chunks that the plan reads.
+        image, dtype = replace(image).with_axes(self.channel_axis), self.settings.dtype
         if dtype is None and image.rgb and image.data.dtype.kind in "iu":
             dtype = image.data.dtype.name  # few programs open colour in floating-point numbers
         image, chosen = writer.adapt(image, None if dtype is None else str(dtype))

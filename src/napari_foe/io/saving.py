@@ -15,6 +15,7 @@ from napari_foe.io.contents import Contents
 from napari_foe.io.destination import claim
 from napari_foe.io.formats import format_of, record_in
 from napari_foe.io.streaming import Output, Pieces, Record, output_of
+from napari_foe.io.units import TIMES
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import provenance
 
@@ -27,7 +28,8 @@ def write_result(
     The file has the place, the scale and the channels of the plan's region, and its `record`.
     """
     output = output_of(plan, record or provenance(plan))
-    yield from save(Path(path), [replace(output, image=_cropped(plan.image, plan.region))])
+    image = with_time_axis(_cropped(plan.image, plan.region))
+    yield from save(Path(path), [replace(output, image=image)])
 
 
 def save(path: Path, outputs: Sequence[Output]) -> Generator[float, None, None]:
@@ -59,6 +61,14 @@ def check_nothing_added(target: Path, contents: Contents) -> None:
             f"{target} has gained {min(added)} since it was written, so it is not replaced. "
             "Choose another name, or delete it yourself."
         )
+
+
+def with_time_axis(image: Image) -> Image:
+    """Return `image` with an unnamed axis that is measured in time called so, and not Z."""
+    timed = (at for at, axis in enumerate(image.axes) if axis == "Q" and image.units[at] in TIMES)
+    if "T" in image.axes or (at := next(timed, None)) is None:
+        return image
+    return replace(image, axes=f"{image.axes[:at]}T{image.axes[at + 1 :]}")
 
 
 def outline(shape: Sequence[int]) -> np.ndarray:

@@ -50,6 +50,11 @@ def output_of(plan: Plan, record: Record, client: "Client | None" = None) -> Out
     return Output(plan.image, plan.dtype, record, windows, compute)
 
 
+def forget_pixels(plan: Plan) -> None:
+    """Free the chunks that a plan has read ahead. A plate has too many images to keep them all."""
+    vars(plan.image).pop("reader", None)
+
+
 def fill(
     canvas: Canvas, output: Output, order: Sequence[int], done: Container[int] = ()
 ) -> Iterator[tuple[float, int | None]]:
@@ -100,6 +105,7 @@ def _on_threads(plan: Plan, numbers: Sequence[int]) -> Pieces:
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
+        forget_pixels(plan)
 
 
 def _on_cluster(plan: Plan, client: "Client", numbers: Sequence[int]) -> Pieces:

@@ -1,5 +1,6 @@
 """From the files that we wrote to image layers. Other files are left to other readers."""
 
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -52,9 +53,7 @@ def _levels(image: Image) -> list[Any]:
     import dask.array as da
 
     return [
-        da.from_array(
-            level, level.chunks, name=False, meta=np.empty((0,) * level.ndim, level.dtype)
-        )
+        da.from_zarr(level, name=f"napari-foe-{uuid.uuid4().hex}")
         for level in image.native["zarr"]["arrays"]
     ]
 

@@ -13,7 +13,7 @@ import numpy as np
 from napari_foe._utils.storage import PathLike
 from napari_foe.image import Image, Window
 from napari_foe.io.contents import named_axes
-from napari_foe.io.saving import outline, save
+from napari_foe.io.saving import outline, save, with_time_axis
 from napari_foe.io.streaming import Output, Pieces, Record
 from napari_foe.io.units import unit_named
 from napari_foe.pipeline.provenance import KEY
@@ -30,7 +30,7 @@ _PIECE = 2048
 
 def write_layers(path: PathLike, layers: Sequence[LayerData]) -> list[str]:
     """Save image layers. Those that lie on one grid become channels, and others separate images."""
-    images = [_image(data, settings) for data, settings, _ in layers]
+    images = [with_time_axis(_image(data, settings)) for data, settings, _ in layers]
     kept = [_kept(image, layer[1]) for image, layer in zip(images, layers, strict=True)]
     grids = {
         json.dumps([each.get(key) for key in ("axes", "shape", "units", *_PLACE)]) for each in kept

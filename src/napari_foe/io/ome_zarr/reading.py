@@ -34,7 +34,8 @@ def read(path: Path) -> Contents:
                 images[place] = replace(images[place], native=native)
     if "" in images and "zarr" not in images[""].native:
         return Contents(images)
-    return Contents(images, groups, dict(_extras(path, "", images)))
+    nodes = {"/".join(at.parts) for place in images for at in PurePosixPath(place).parents}
+    return Contents(images, groups, dict(_extras(path, "", images, nodes | images.keys())))
 
 
 def record_of(path: Path) -> Record | None:
@@ -106,20 +107,26 @@ def _image(folder: Path, attributes: Record, level: int) -> Image:
         raise ValueError(f"it is incomplete: the level {missing[0]} of {folder.name} is missing.")
     levels = [StoredArray(folder / path) for path in paths]
     image = metadata.described(levels[0], attributes, level)
-    image.native["zarr"] = {"attributes": attributes, "axes": image.axes, "arrays": levels}
+    image.native["zarr"] = {
+        "attributes": attributes,
+        "axes": image.axes,
+        "arrays": [each.array for each in levels],
+    }
     image.native["levels"] = [each.shape for each in levels[1:]]
     if isinstance(attributes.get(KEY), dict):
         image.native["provenance"] = attributes[KEY]
     return image
 
 
-def _extras(root: Path, place: str, images: dict[str, Image]) -> Iterator[tuple[str, Path]]:
+def _extras(
+    root: Path, place: str, images: dict[str, Image], nodes: set[str]
+) -> Iterator[tuple[str, Path]]:
     """Yield the files at and below a group that are no image's pixels and no group's header."""
     pyramids = images[place].native["zarr"]["attributes"]["multiscales"] if place in images else []
     levels = {level["path"].split("/")[0] for each in pyramids for level in each["datasets"]}
     for entry in sorted((root / place).iterdir()):
         below = f"{place}/{entry.name}".lstrip("/")
-        if below in images or any(other.startswith(f"{below}/") for other in images):
-            yield from _extras(root, below, images)
+        if below in nodes:
+            yield from _extras(root, below, images, nodes)
         elif entry.name not in (*levels, *_HEADERS, ".DS_Store", "Thumbs.db") and below != "OME":
             yield from ((file.relative_to(root).as_posix(), file) for file in files_in(entry))

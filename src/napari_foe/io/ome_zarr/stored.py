@@ -12,14 +12,14 @@ class StoredArray:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()  # a worker of a cluster has its own working directory
-        self._array = zarr.open_array(self._folder, mode="r")
-        self._header = "zarr.json" if self._array.metadata.zarr_format == 3 else ".zarray"
+        self.array = zarr.open_array(self._folder, mode="r")
+        self._header = "zarr.json" if self.array.metadata.zarr_format == 3 else ".zarray"
         self._seen = self._stamp()
-        self.shape, self.ndim = self._array.shape, self._array.ndim
-        self.dtype, self.chunks = self._array.dtype, self._array.chunks
+        self.shape, self.ndim = self.array.shape, self.array.ndim
+        self.dtype, self.chunks = self.array.dtype, self.array.chunks
 
     def __getitem__(self, key: Any, /) -> Any:
-        pixels = self._array[key]
+        pixels = self.array[key]
         if self._stamp() != self._seen:
             raise FileNotFoundError(
                 f"on {socket.gethostname()}, {self._folder} is missing or is not the same array. "

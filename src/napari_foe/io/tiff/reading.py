@@ -15,9 +15,10 @@ from napari_foe.io.contents import Calibration, Contents, image_of
 from napari_foe.io.tiff import imagej, tags
 from napari_foe.io.tiff.damage import DamageError, check_whole
 from napari_foe.io.tiff.photometry import as_shown
+from napari_foe.io.tiff.planes import ScatteredPlanes
 from napari_foe.io.tiff.sets import open_set
 
-#: Above this many bytes, an image is mapped instead of read.
+#: Above this many bytes, an image is not read into memory.
 _IN_MEMORY = 1 << 28
 #: tifffile's letters for stage positions, by the kind of file.
 _POSITIONS = {"mmstack": "R", "ndtiff": "R", "lsm": "PM"}
@@ -37,8 +38,11 @@ def read(path: Path) -> Contents:
         return Contents.of(images)
 
 
-def _pixels(series: TiffPageSeries, small: bool) -> NDArray[Any]:
+def _pixels(series: TiffPageSeries, small: bool) -> Any:
+    """Return an array in memory, a map of the file, a lazy array, or a map of an unpacked copy."""
     mapped = series.dataoffset is not None and series.keyframe.is_memmappable
+    if not (small or mapped or _position_axes(series)) and ScatteredPlanes.can_read(series):
+        return ScatteredPlanes(series)
     if not (small or mapped) and shutil.disk_usage(tempfile.gettempdir()).free < series.nbytes:
         raise OSError(
             f"unpacking it needs {series.nbytes / 1e9:.1f} GB in {tempfile.gettempdir()}. "
@@ -78,13 +82,17 @@ def _images(
         native |= ome.native(axes)
     if series.levels[1:]:
         native["levels"] = [_level_shape(level, data, shown_axes) for level in series.levels[1:]]
-    places = [at for at, axis in enumerate(shown_axes) if axis in _POSITIONS.get(series.kind, "")]
-    data = np.moveaxis(data, places, range(len(places)))
+    places = _position_axes(series)
     axes = "".join(axis for at, axis in enumerate(shown_axes) if at not in places)
-    return [
-        image_of(data[position], axes, calibration, names, "S" in axes, native)
-        for position in np.ndindex(data.shape[: len(places)])
-    ]
+    parts = [data]
+    if places:
+        data = np.moveaxis(data, places, range(len(places)))
+        parts = [data[position] for position in np.ndindex(data.shape[: len(places)])]
+    return [image_of(part, axes, calibration, names, "S" in axes, native) for part in parts]
+
+
+def _position_axes(series: TiffPageSeries) -> list[int]:
+    return [at for at, axis in enumerate(series.axes) if axis in _POSITIONS.get(series.kind, "")]
 
 
 def _level_shape(level: TiffPageSeries, data: NDArray[Any], axes: str) -> tuple[int, ...]:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import PIL.Image
 import tifffile
 from tifffile import RESUNIT, TiffPage
 
@@ -17,6 +18,8 @@ from napari_foe.io.units import converted
 Tag = tuple[int, int | str, int, Any, bool]
 
 _PROVENANCE, _ORIENTATION, _ICC = 65010, 274, 34675
+#: The tags that EXIF shares with TIFF: maker, model, date, artist and copyright.
+_TEXTS = (271, 272, 306, 315, 33432)
 #: Tags that describe how the pixels are stored, or that point to other places in the file.
 _NOT_CARRIED = {
     *tifffile.TIFF.TAG_FILTERED,
@@ -87,6 +90,9 @@ def options(image: Image, record: Record) -> dict[str, Any]:
     tags: list[Tag] = [*own.get("tags", ()), (_PROVENANCE, "s", 0, json.dumps(record), True)]
     if orientation := image.native.get("orientation"):
         tags.append((_ORIENTATION, "H", 1, int(orientation), False))
+    if block := image.native.get("exif"):
+        (exif := PIL.Image.Exif()).load(block)
+        tags += [(code, "s", 0, str(exif[code]).encode(), True) for code in _TEXTS if code in exif]
     chosen = {"extratags": tags, "iccprofile": image.native.get("icc"), "software": "napari-foe"}
     along = (image.axes.index(axis) for axis in "XY")
     sizes = [converted(abs(image.spacing[at]), image.units[at], "centimeter") for at in along]
