@@ -7,7 +7,6 @@ from pathlib import Path
 import ngff_zarr
 import numpy as np
 import ome_types
-import pytest
 import tifffile
 import yaozarrs
 import zarr
@@ -23,11 +22,6 @@ GREY = NOISY.astype("u1")
 #: Three planes of two channels, whose noise differs tenfold.
 STACK = (step((3, 2, 40, 48))[1] * [[[10]], [[100]]]).astype("u2")
 PHOTO = step((3, 40, 48))[1].transpose(1, 2, 0).astype("u1", order="C")
-
-
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def denoise(*arguments):

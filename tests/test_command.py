@@ -8,6 +8,14 @@ import imageio.v3 as imageio
 import numpy as np
 import pytest
 import tifffile
+
+import napari_foe as foe
+from napari_foe.cli.main import main
+from napari_foe.io.batch import Batch
+from napari_foe.io.inputs import images_in, request
+from napari_foe.pipeline.plan import Plan
+
+from common import both_methods, rms
 from files import (
     CLEAN,
     GREY,
@@ -19,15 +27,12 @@ from files import (
     listing,
     pixels,
     provenance,
-)  # fmt: skip
+)
 
-import napari_foe as foe
-from napari_foe.cli.main import main
-from napari_foe.io.batch import Batch
-from napari_foe.io.inputs import images_in, request
-from napari_foe.pipeline.plan import Plan
 
-from common import both_methods, rms
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 def write(*names):

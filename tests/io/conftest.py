@@ -5,11 +5,15 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from files import in_an_empty_folder  # noqa: F401
 
 
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=4, help="random kills of runs on one target")
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture(scope="session")

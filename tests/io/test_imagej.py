@@ -6,9 +6,10 @@ import imageio.v3 as imageio
 import numpy as np
 import pytest
 import tifffile
-from files import PHOTO, STACK, denoise, images, pixels, valid_store, valid_xml
 
 from napari_foe.io.layers import write_layers
+
+from files import PHOTO, STACK, denoise, images, pixels, valid_store, valid_xml
 
 
 def same_meaning(before, after, *keys):

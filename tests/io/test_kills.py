@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 import tifffile
-from files import GREY, denoise, listing
 
 from napari_foe.pipeline.plan import Plan
+
+from files import GREY, denoise, listing
 
 
 @pytest.mark.parametrize("suffix", [".zarr", ".tif"])

@@ -8,6 +8,17 @@ import numpy as np
 import pytest
 import tifffile
 import zarr
+from napari.components import ViewerModel
+from npe2 import PluginManifest
+
+import napari_foe as foe
+from napari_foe.image import Image
+from napari_foe.io.layers import get_reader, open_levels
+from napari_foe.io.plugin import prefer_our_writer
+from napari_foe.io.saving import write_result
+from napari_foe.pipeline.plan import Plan
+
+from common import ROOT
 from files import (
     GREY,
     PHOTO,
@@ -19,18 +30,7 @@ from files import (
     pixels,
     valid_store,
     valid_xml,
-)  # fmt: skip
-from napari.components import ViewerModel
-from npe2 import PluginManifest
-
-import napari_foe as foe
-from napari_foe.image import Image
-from napari_foe.io.layers import get_reader
-from napari_foe.io.plugin import prefer_our_writer
-from napari_foe.io.saving import write_result
-from napari_foe.pipeline.plan import Plan
-
-from common import ROOT
+)
 
 RECORD = {"version": "0.1.0", "method": "foe", "strength": 2}
 PLACE = {"scale": [2, 0.5, 0.25], "translate": [4, 0, -3], "units": ["um", "um", "nm"]}
@@ -188,3 +188,13 @@ def test_a_region_is_written_in_its_place_and_in_the_layers_order(name):
     [found] = images(name)
     assert (found.axes, found.origin) == ("ZYX", (6, 4, -3))
     assert (pixels(name) == expected(volume, region=region)).all()
+
+
+@pytest.mark.parametrize("name", ["out.tif", "out.zarr"])
+@pytest.mark.parametrize("axes", ["ZTYX", "QCYX", "TPYX", "YXS", "YXC"])
+def test_a_written_result_opens_with_its_images_axes(name, axes):
+    image = Image(STACK if len(axes) == 4 else PHOTO, axes, rgb="S" in axes)
+    plan = Plan(image, foe.Settings(model="fast", noise=foe.Noise(10), linked_axes=()))
+    deque(write_result(name, plan), 0)
+    [level] = open_levels(name, plan.image)
+    np.testing.assert_array_equal(level, plan.run())

@@ -8,9 +8,10 @@ import numpy as np
 import PIL.Image
 import pytest
 import tifffile
-from files import GREY, NOISY, PHOTO, denoise, expected, listing, pixels
 from PIL import ImageCms, ImageOps
 from PIL.PngImagePlugin import PngInfo
+
+from files import GREY, NOISY, PHOTO, denoise, expected, listing, pixels
 
 
 @pytest.mark.parametrize("name", ["in.png", "in.pgm"])

@@ -16,7 +16,6 @@ import pytest
 import tifffile
 import zarr
 from distributed import Client, LocalCluster
-from files import GREY, NOISY, denoise, expected, images, listing, pixels
 
 import napari_foe as foe
 from napari_foe.image import Image
@@ -26,6 +25,7 @@ from napari_foe.io.saving import write_result
 from napari_foe.pipeline.plan import Plan
 
 from common import ROOT, step
+from files import GREY, NOISY, denoise, expected, images, listing, pixels
 
 MOVIE = step((12, 24, 24))[1].astype("f4")
 OTHER = MOVIE[:, :, ::-1].copy()

@@ -5,7 +5,6 @@ import pytest
 import tifffile
 import xarray
 import zarr
-from files import denoise, ome_zarr, pixels, valid_store, valid_xml
 from npe2 import PluginManifest
 
 import napari_foe as foe
@@ -13,6 +12,7 @@ from napari_foe.cli.demo import has_display
 from napari_foe.io.layers import read_layers
 
 from common import ROOT, step
+from files import denoise, ome_zarr, pixels, valid_store, valid_xml
 
 SOURCES, TARGETS = ("in.tif", "in.ome.tif", "in.zarr"), ("out.tif", "out.ome.tif", "out.zarr")
 

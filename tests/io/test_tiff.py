@@ -12,6 +12,11 @@ import ome_types
 import PIL.Image
 import pytest
 import tifffile
+from ome_types import model
+
+from napari_foe.io.inputs import images_in
+
+from common import noisy, step
 from files import (
     CLEAN,
     GREY,
@@ -26,12 +31,7 @@ from files import (
     provenance,
     valid_store,
     valid_xml,
-)  # fmt: skip
-from ome_types import model
-
-from napari_foe.io.inputs import images_in
-
-from common import noisy, step
+)
 
 PAGES = step((20, 40, 48))[1].astype("u2")
 

@@ -9,6 +9,10 @@ import numpy as np
 import pytest
 import tifffile
 import zarr
+
+from napari_foe.io import pyramid
+
+from common import step
 from files import (
     GREY,
     PHOTO,
@@ -20,11 +24,7 @@ from files import (
     pixels,
     valid_store,
     valid_xml,
-)  # fmt: skip
-
-from napari_foe.io import pyramid
-
-from common import step
+)
 
 
 def test_ome_metadata_survives_a_trip_through_zarr():

@@ -33,8 +33,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def chosen(options: argparse.Namespace) -> Settings:
     """Return the settings of the file that `options` name, changed by the other options."""
     settings = Settings.load(options.settings) if options.settings else Settings()
-    given = {field.name: getattr(options, field.name, None) for field in fields(Settings)}
-    given = {name: value for name, value in given.items() if value is not None}
+    names = {field.name for field in fields(Settings)}
+    given = {k: value for k, value in vars(options).items() if k in names and value is not None}
     if options.sigma is not None:
         given["noise"] = Noise(positive("--sigma", options.sigma))
     if options.stripes == "none":

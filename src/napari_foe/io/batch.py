@@ -4,8 +4,9 @@ import errno
 from collections import Counter
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from napari_foe._utils.storage import PathLike
 from napari_foe.image import Image
@@ -22,13 +23,14 @@ if TYPE_CHECKING:
 _MOST_LISTED = 20
 
 
-class Progress(NamedTuple):
+@dataclass(frozen=True)
+class Progress:
     """The state of a batch."""
 
     source: Path
     #: The place of `source` among the inputs, from 0, and their number.
     number: int
-    count: int  # type: ignore[assignment]
+    count: int
     #: How much of `source` is done.
     share: float
     #: What became of `source`, the last time that it is reported. Before that, None.

@@ -14,7 +14,7 @@ from napari_foe.io.fingerprint import fingerprint
 from napari_foe.io.formats import format_of, is_result, record_in
 from napari_foe.io.notes import notes_on
 from napari_foe.io.saving import check_nothing_added
-from napari_foe.io.streaming import Record, forget_pixels, output_of
+from napari_foe.io.streaming import Output, Record, forget_pixels, output_of
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import provenance
 from napari_foe.pipeline.settings import Settings
@@ -60,7 +60,7 @@ class Conversion:
                     f"it holds {len(contents.images)} separate images, and {writer.name} only one. "
                     "Write a .tif or a .zarr instead."
                 )
-            plans, outputs = {}, {}
+            plans, outputs = dict[str, Plan](), dict[str, Output]()
             for place, image in contents.images.items():
                 plans[place] = plan = self._plan(image, writer)
                 origin = {"name": source.name, "sha256": before.sha256}

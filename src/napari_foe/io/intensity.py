@@ -5,14 +5,15 @@ either keeps the stored type and the function, or holds the measured values.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 from numpy.typing import NDArray
 
-from napari_foe.image import Image
+from napari_foe.image import Image, Window
+from napari_foe.image.arrays import Array
 
 Values = NDArray[np.float64]
 
@@ -29,18 +30,15 @@ _FUNCTIONS: dict[int, Callable[[Values, Sequence[float]], Any]] = {
 _KEYS = {"cf", "vunit", "zeroclip", *(f"c{index}" for index in range(9))}
 
 
-@dataclass(frozen=True)
 class _Measured:
     """Stored numbers, which are looked up in a table as they are read."""
 
-    stored: Any
-    table: NDArray[np.float32]
+    def __init__(self, stored: Array, table: NDArray[np.float32]) -> None:
+        self._stored, self._table = stored, table
+        self.shape, self.dtype = stored.shape, table.dtype
 
-    def __post_init__(self) -> None:
-        vars(self).update(shape=self.stored.shape, ndim=self.stored.ndim, dtype=self.table.dtype)
-
-    def __getitem__(self, window: tuple[slice, ...]) -> NDArray[np.float32]:
-        return self.table[self.stored[window]]
+    def __getitem__(self, window: Window, /) -> NDArray[np.float32]:
+        return self._table[np.asarray(self._stored[window])]
 
 
 def _is_calibrated(image: Image) -> bool:

@@ -57,10 +57,10 @@ def _reduce(fine: Canvas, coarse: Canvas, axes: str) -> Iterator[None]:
         choices.append([(at, edges[at : at + step + 1]) for at in range(0, side, step)])
     for choice in product(*choices):
         pixels = np.asarray(fine[tuple(slice(edges[0], edges[-1]) for _, edges in choice)], float)
-        for axis, (_, edges) in enumerate(choice):
-            counts = np.diff(edges).reshape(-1, *[1] * (pixels.ndim - 1 - axis))
+        for index, (_, edges) in enumerate(choice):
+            counts = np.diff(edges).reshape(-1, *[1] * (pixels.ndim - 1 - index))
             with np.errstate(invalid="ignore"):
-                pixels = np.add.reduceat(pixels, edges[:-1] - edges[0], axis) / counts
+                pixels = np.add.reduceat(pixels, edges[:-1] - edges[0], index) / counts
         pixels = pixels if coarse.dtype.kind == "f" else np.rint(pixels)
         window = tuple(slice(at, at + len(edges) - 1) for at, edges in choice)
         coarse[window] = pixels.astype(coarse.dtype)

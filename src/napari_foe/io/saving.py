@@ -6,6 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from napari_foe.io.streaming import Output, Pieces, Record, output_of
 from napari_foe.io.units import TIMES
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import provenance
+
+Item = TypeVar("Item")
 
 
 def write_result(
@@ -99,7 +102,7 @@ def _positions(output: Output) -> Iterator[Output]:
         yield output
         return
 
-    def without(values: tuple) -> tuple:  # type: ignore[type-arg]
+    def without(values: tuple[Item, ...]) -> tuple[Item, ...]:
         return values[:axis] + values[axis + 1 :]
 
     def compute(numbers: list[int], wanted: Sequence[int]) -> Pieces:
@@ -108,14 +111,15 @@ def _positions(output: Output) -> Iterator[Output]:
             for each in pieces:
                 yield (own[each[0]], each[1].squeeze(axis)) if isinstance(each, tuple) else each
 
-    single = Image(
-        outline(without(image.shape)),
-        image.axes.replace("P", ""),
-        None,
-        *map(without, (image.spacing, image.units, image.origin)),
-        image.channel_names,
-        image.rgb,
-        image.native | {"levels": list(map(without, image.native.get("levels", ())))},
+    single = replace(
+        image,
+        data=outline(without(image.shape)),
+        axes=image.axes.replace("P", ""),
+        mask=None,
+        spacing=without(image.spacing),
+        units=without(image.units),
+        origin=without(image.origin),
+        native=image.native | {"levels": list(map(without, image.native.get("levels", ())))},
     )
     for position in range(image.shape[axis]):
         numbers = [n for n, window in enumerate(output.windows) if window[axis].start == position]

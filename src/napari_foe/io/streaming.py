@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_foe._utils.parallel import thread_count, threads
+from napari_foe._utils.parallel import cancellable, check_cancelled, thread_count, threads
 from napari_foe.image import Image, Window
 from napari_foe.io.pyramid import Canvas
 from napari_foe.pipeline.plan import Plan
@@ -78,17 +78,17 @@ def fill(
 
 
 def _on_threads(plan: Plan, numbers: Sequence[int]) -> Pieces:
-    """Solve a block on each thread, or a large one on all. Closing ends them after their step."""
+    """Solve a block on each thread, or a large one on all. Closing cancels them."""
     blocks, stop, allowed = list(plan.blocks), threading.Event(), thread_count()
     workers = 1 if plan.one_at_a_time or len(numbers) < 2 else allowed
     shares: dict[int, float] = {}
 
-    def solve(number: int) -> NDArray[Any] | None:
-        with threads(allowed // workers), closing(plan.steps(blocks[number])) as steps:
-            for progress in steps:
-                shares[number] = progress.share
-                if stop.is_set():
-                    return None
+    def solve(number: int) -> NDArray[Any]:
+        with threads(allowed // workers), cancellable(stop):
+            with closing(plan.steps(blocks[number])) as steps:
+                for progress in steps:
+                    shares[number] = progress.share
+                    check_cancelled()
             return progress.pixels()
 
     waiting, running = iter(numbers), dict[Future[Any], int]()

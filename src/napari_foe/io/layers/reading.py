@@ -12,6 +12,7 @@ from napari_foe.image import Image
 from napari_foe.io.contents import named_axes
 from napari_foe.io.formats import format_of, record_in
 from napari_foe.io.layers.writing import LayerData
+from napari_foe.io.saving import with_time_axis
 from napari_foe.io.streaming import Record
 from napari_foe.pipeline.provenance import KEY
 
@@ -43,6 +44,21 @@ def read_layers(path: PathLike, split_channels: bool = True) -> list[LayerData]:
             settings["multiscale"] = len(levels) > 1
             layers.append((levels if levels[1:] else levels[0], settings, "image"))
     return layers
+
+
+def open_levels(path: PathLike, image: Image) -> list[Any]:
+    """Return the levels that `write_result` wrote for a plan of `image`, with its axes in order."""
+    import dask.array as da
+
+    positions = []
+    for found in format_of(Path(path)).read(Path(path)).images.values():
+        stored, wanted = named_axes(found.axes), named_axes(with_time_axis(image).axes)
+        wanted = wanted if "S" in stored else wanted.replace("S", "C")
+        shape = [found.shape[stored.index(axis)] if axis in stored else 1 for axis in wanted]
+        positions.append(_arranged(_levels(found), stored, wanted, shape))
+    if len(positions) == 1:
+        return positions[0]
+    return [da.concatenate(level, image.axes.index("P")) for level in zip(*positions, strict=True)]
 
 
 def _levels(image: Image) -> list[Any]:

@@ -2,7 +2,7 @@
 
 import json
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -30,6 +30,12 @@ _PIECE = 2048
 
 def write_layers(path: PathLike, layers: Sequence[LayerData]) -> list[str]:
     """Save image layers. Those that lie on one grid become channels, and others separate images."""
+    deque(saving_layers(path, layers), 0)
+    return [str(path)]
+
+
+def saving_layers(path: PathLike, layers: Sequence[LayerData]) -> Generator[float, None, None]:
+    """Do as `write_layers`, and yield the share that is done. Close it to cancel."""
     images = [with_time_axis(_image(data, settings)) for data, settings, _ in layers]
     kept = [_kept(image, layer[1]) for image, layer in zip(images, layers, strict=True)]
     grids = {
@@ -41,8 +47,7 @@ def write_layers(path: PathLike, layers: Sequence[LayerData]) -> list[str]:
         outputs = [_output([image], [each]) for image, each in zip(images, kept, strict=True)]
     if not all("provenance" in each for each in kept):  # or the command would take it for a result
         outputs = [replace(each, record={"layers": each.record["layers"]}) for each in outputs]
-    deque(save(Path(path), outputs), 0)
-    return [str(path)]
+    yield from save(Path(path), outputs)
 
 
 def _image(data: Any, settings: dict[str, Any]) -> Image:

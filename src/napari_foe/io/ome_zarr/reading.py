@@ -95,7 +95,7 @@ def _array(folder: Path, array: "zarr.Array[Any]") -> Image:
     if folder.name in paths:
         image = _image(folder.parent, above, paths.index(folder.name))
         return replace(image, native={k: v for k, v in image.native.items() if k != "zarr"})
-    attributes = array.attrs.asdict()
+    attributes: Record = array.attrs.asdict()
     names = attributes.pop("_ARRAY_DIMENSIONS", getattr(array.metadata, "dimension_names", None))
     axes = roles_of(names or ()).ljust(array.ndim, "Q")
     return Image(StoredArray(folder), axes, native={"array": attributes})

@@ -104,7 +104,7 @@ def _levels(folder: Path, output: Output, zarr_format: Literal[2, 3]) -> list[An
         # Chunks follow the blocks, so that each is written once.
         plane = [side if side <= 2048 and not level else 1024 for side in block[-2:]]
         chunks = (*[1] * (len(shape) - 2), *map(min, plane, shape[-2:]))
-        options = {"shape": shape, "dtype": output.dtype, "chunks": chunks}
+        options: dict[str, Any] = {"shape": shape, "dtype": output.dtype, "chunks": chunks}
         levels.append(group.require_array(str(level), **options, **layout))
     return levels
 

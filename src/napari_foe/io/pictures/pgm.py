@@ -46,7 +46,7 @@ def _encode(pixels: NDArray[Any], output: Output) -> bytes:
         maxval = np.iinfo(pixels.dtype).max
     size = f"{pixels.shape[1]} {pixels.shape[0]}\n{maxval}\n".encode()
     header = b"\n".join([b"P5", _STAMP + json.dumps(output.record).encode(), *comments, size])
-    return header + np.minimum(pixels, maxval).astype(f">u{pixels.itemsize}").tobytes()
+    return header + bytes(np.minimum(pixels, maxval).astype(f">u{pixels.itemsize}").data)
 
 
 def _record_of(path: Path) -> Record | None:

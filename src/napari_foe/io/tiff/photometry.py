@@ -24,7 +24,7 @@ def as_shown(
     if kind == PHOTOMETRIC.YCBCR and page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG):
         kind = PHOTOMETRIC.RGB  # the decoder has converted it
     if kind not in _READ:
-        name = {PHOTOMETRIC.SEPARATED: "CMYK"}.get(kind, getattr(kind, "name", kind))
+        name = "CMYK" if kind == PHOTOMETRIC.SEPARATED else getattr(kind, "name", kind)
         raise ValueError(f"its colours are stored as {name}. Convert it to RGB or grey first.")
     native: dict[str, Any] = {}
     if page.colormap is not None and page.colormap.ndim == 2:

@@ -52,7 +52,8 @@ def _full_xml(file: tifffile.TiffFile, path: Path) -> tuple[str | None, Path]:
             f"it is one of a set of files, whose description {holder.name} is missing."
         )
     if holder.suffix.lower() in (".tif", ".tiff"):
-        return tifffile.tiffcomment(holder), holder
+        with tifffile.TiffFile(holder) as other:
+            return other.ome_metadata, holder
     return holder.read_text(encoding="utf-8-sig"), holder
 
 

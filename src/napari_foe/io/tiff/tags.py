@@ -31,7 +31,7 @@ _NOT_CARRIED = {
 }
 #: The dots an inch that programs write when they know no size.
 _PRINT_SIZES = {1, 3, 72, 75, 96, 100, 120, 144, 150, 180, 200, 240, 254, 300, 350, 600}
-_UNITS = {RESUNIT.INCH: "inch", RESUNIT.CENTIMETER: "centimeter"}
+_UNITS: dict[int, str] = {RESUNIT.INCH: "inch", RESUNIT.CENTIMETER: "centimeter"}
 
 
 def resolution(page: TiffPage) -> tuple[float, float] | None:
@@ -67,7 +67,7 @@ def hold_calibration(image: Image) -> bool:
 
 def native(page: TiffPage) -> dict[str, Any]:
     """Return what a result takes over from the first page of its source."""
-    own = {
+    own: dict[str, Any] = {
         "byteorder": page.parent.byteorder,
         "tags": [tag.astuple() for tag in page.tags if tag.code not in _NOT_CARRIED],
         "resolution": resolution(page) and (page.resolution, page.resolutionunit),

@@ -129,8 +129,8 @@ def _write_headers(
         if level:
             options = {"subfiletype": 1, "metadata": None}
         row = np.dtype(output.dtype).itemsize * math.prod(shape[axes.index("X") :])
-        strips = {} if kind == "imagej" else {"rowsperstrip": max(2**20 // row, 1)}
-        place = writer.write(shape=shape, returnoffset=True, **layout, **strips, **options)
+        options["rowsperstrip"] = None if kind == "imagej" else max(2**20 // row, 1)
+        place = writer.write(shape=shape, returnoffset=True, **layout, **options)
         assert place is not None
         offsets.append(place[0])
     return offsets

@@ -1,4 +1,4 @@
-"""OME-XML: what it says of an image, and the XML of a result.
+"""The OME-XML of a result.
 
 A result takes over its source's document, edited in place, so that it keeps what we do not
 understand, and what a strict parser would refuse.
@@ -7,81 +7,19 @@ understand, and what a strict parser would refuse.
 import math
 import uuid
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 from xml.dom import minidom
-from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
 
-from napari_foe.io.contents import Calibration, calibration_of, named_axes
+from napari_foe.io.contents import calibration_of, named_axes
+from napari_foe.io.ome_xml.reading import AXES
 from napari_foe.io.streaming import Output
-from napari_foe.io.units import LENGTHS, TIMES, converted, unit_named
+from napari_foe.io.units import LENGTHS, TIMES
 
 _TYPES = ("int8", "int16", "int32", "uint8", "uint16", "uint32", "float32", "float64")
-#: For each axis: the attribute of its step, that of a plane's place, and their default unit.
-_AXES = {
-    "X": ("PhysicalSizeX", "PositionX", "µm"),
-    "Y": ("PhysicalSizeY", "PositionY", "µm"),
-    "Z": ("PhysicalSizeZ", "PositionZ", "µm"),
-    "T": ("TimeIncrement", "DeltaT", "s"),
-}
 _STORAGE = ("TiffData", "BinData", "MetadataOnly")
-
-
-@dataclass(frozen=True)
-class Described:
-    """What a document says of one of its images."""
-
-    xml: str
-    index: int
-    name: str | None
-    calibration: dict[str, Calibration]
-    names: list[str]
-    colours: tuple[str, ...] | None
-
-    def native(self, axes: str | None) -> dict[str, Any]:
-        """Return the keys for ``Image.native``. `axes` are the image's, as a TIFF stores them."""
-        own = {"xml": self.xml, "index": self.index, "axes": axes}
-        return {"ome": own, "name": self.name, "colours": self.colours}
-
-
-def described(xml: str | None, storage: str = "TiffData") -> list[Described]:
-    """Return the images of a document whose pixels are kept in this kind of `storage`."""
-    found = []
-    for index, image in enumerate(ElementTree.fromstring(xml or "").iterfind("{*}Image")):
-        pixels = image.find("{*}Pixels")
-        if pixels is not None and pixels.find(f"{{*}}{storage}") is not None:
-            channels = pixels.findall("{*}Channel")
-            names = [channel.get("Name", "") for channel in channels]
-            codes = [int(each.attrib["Color"]) for each in channels if "Color" in each.attrib]
-            colours = tuple(f"{code >> 8 & 0xFFFFFF:06X}" for code in codes)
-            found.append(
-                Described(
-                    xml or "",
-                    index,
-                    image.get("Name"),
-                    _calibration(pixels),
-                    names if any(names) else [],
-                    colours if colours and len(colours) == len(channels) else None,
-                )
-            )
-    return found
-
-
-def _calibration(pixels: ElementTree.Element) -> dict[str, Calibration]:
-    planes = pixels.iterfind("{*}Plane")
-    first = next((p.attrib for p in planes if not any(int(p.get(f"The{a}", 0)) for a in "ZTC")), {})
-    found = {}
-    for axis, (step_key, place_key, default) in _AXES.items():
-        step = float(pixels.get(step_key, 0))
-        unit = unit_named(pixels.get(f"{step_key}Unit", default)) if step > 0 else None
-        # A stage position with no unit is in the microscope's own, which is not known.
-        place_unit = unit_named(first.get(f"{place_key}Unit", "s" if axis == "T" else None))
-        origin = converted(float(first.get(place_key, 0)), place_unit, unit) or 0.0
-        found[axis] = Calibration(step if step > 0 else 1.0, unit, origin)
-    return found
 
 
 def holds(output: Output) -> bool:
@@ -120,7 +58,7 @@ def _document(
         _add_image(builder, output, order)
     fresh = minidom.parseString(builder.tostring())
     new_images = list(_children(fresh.documentElement, "Image"))
-    sources = [output.image.native.get("ome") for output in outputs]
+    sources = [output.image.native.get("ome", {}) for output in outputs]
     if not all(sources):
         return fresh, new_images
     document = minidom.parseString(sources[0]["xml"])
@@ -154,8 +92,8 @@ def _add_image(builder: tifffile.OmeXml, output: Output, order: Sequence[int]) -
     )
     count = math.prod(shape[:depth])
     fields: dict[str, Any] = {"Name": image.native.get("name"), "Plane": {}, "Channel": {}}
-    for axis in set(axes) & set(_AXES):
-        (step_key, place_key, _), (step, unit, origin) = _AXES[axis], along[axis]
+    for axis in set(axes) & set(AXES):
+        (step_key, place_key, _), (step, unit, origin) = AXES[axis], along[axis]
         known = (TIMES if axis == "T" else LENGTHS).get(unit or "")
         if (symbol := known.symbol if known else None if axis == "T" else "pixel") is None:
             continue
@@ -190,7 +128,7 @@ def _update(
     stale, sizes = list(_STORAGE), [f"Size{axis}" for axis in "ZCT"]
     if not same_axes and _layout(pixels) != _layout(new):
         changed, stale = changed + sizes, [*stale, "Channel", "Plane"]  # an axis has a new role
-    for key, _, _ in _AXES.values():
+    for key, _, _ in AXES.values():
         if not float(pixels.getAttribute(key) or 0) > 0:
             changed += [key, f"{key}Unit"]
     for key in changed:
