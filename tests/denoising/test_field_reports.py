@@ -78,7 +78,8 @@ def test_tiny_and_odd_sizes(method, shape):
 def test_one_extreme_pixel_does_not_spoil_the_rest(method):
     image = NOISY.copy()
     image[20, 10] = 1e12
-    error = foe.denoise(image, method=method) - CLEAN
+    assert rms(foe.denoise(image, method=method), CLEAN) < 3
+    error = foe.denoise(image, method=method, hot_pixels="keep") - CLEAN
     assert error[20, 10] == pytest.approx(1e12, rel=1e-3)
     error[20, 10] = 0
     assert rms(error) < 3

@@ -55,7 +55,7 @@ class Blur:
 @pytest.fixture
 def blur(monkeypatch):
     monkeypatch.setitem(methods.METHODS, "foe", Blur)
-    monkeypatch.setattr(module, "extra_halo", lambda *_: 0)
+    monkeypatch.setattr(module, "extra_halo", lambda *_: (0, 0))
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 3000)
     monkeypatch.setattr(module, "_LARGE_BLOCK", 1000)
 

@@ -1,13 +1,21 @@
-"""What is known about an image's noise, and the transform that makes it unit and even."""
+"""What is known about an image's noise."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, asdict, dataclass, fields
+from itertools import pairwise
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
-from napari_foe._utils.checks import finite, positive
+from napari_foe._utils.checks import finite, one_of, positive
+from napari_foe.noise.maps import Camera, Floats, Map
+from napari_foe.noise.spectrum import Bell, Shape, Spectrum
+from napari_foe.noise.stabilising import Stabiliser
+
+Stripes = Literal["rows", "columns", "both"]
+STRIPES = ("rows", "columns", "both")
 
 #: The value of the Anscombe transform at no photons.
 _DARK = 2 * math.sqrt(3 / 8)
@@ -15,9 +23,12 @@ _DARK = 2 * math.sqrt(3 / 8)
 _MOST_PHOTONS = 1e8
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Noise:
     """Noise whose variance at the intensity x is ``sigma**2 + gain * (x - level)``.
+
+    The first five parameters describe most noise. The others can only be given by name, and are
+    mostly filled in by `estimate_noise`.
 
     Parameters
     ----------
@@ -32,6 +43,37 @@ class Noise:
         The correlation between the noise of neighbouring pixels; 0 for white noise.
     colour_correlation
         With ``rgb=True``, the correlation between the noise of one pixel's colours.
+    floor
+        The standard deviation in the darkest parts, which is the read noise if no light gets there.
+    curve
+        Pairs of an intensity and the standard deviation there as a multiple of `sigma`, for noise
+        that does not follow the formula above. They take its place.
+    spectrum, hue_spectrum
+        How the noise is spread over frequencies, in place of `correlation`. With ``rgb=True`` the
+        first is that of the brightness, and the second that of the hue.
+    field, planes
+        Factors on the standard deviation, which are stretched over the image: one array for the
+        places in a plane, and one of shape (..., 1, 1) for the planes of a stack.
+    camera
+        A sensor's calibration; see `from_camera`.
+    defects
+        Whether hot or dead pixels are common. If so, doubtful ones are mended too.
+    stuck
+        Values at which defective pixels are stuck, as in salt-and-pepper noise.
+    heavy_tails
+        Whether single pixels stray far more often than in Gaussian noise, as on sCMOS sensors.
+        Smaller strays then count as outliers.
+    shared
+        The share of the variance that neighbouring planes have in common.
+    stripes
+        Which lines were seen to have offsets of their own. This alone does not remove them.
+    unsure
+        Whether the noise could not be told from fine texture, so that `sigma` is a low guess.
+
+    Examples
+    --------
+    >>> print(Noise(sigma=4, gain=0.5, level=120))
+    σ = 4 at intensity 120, photon noise of gain 0.5, white
     """
 
     sigma: float
@@ -39,23 +81,117 @@ class Noise:
     level: float = 0.0
     correlation: float = 0.0
     colour_correlation: float = 0.0
+    _: KW_ONLY
+    floor: float = 0.0
+    curve: tuple[tuple[float, float], ...] = ()
+    spectrum: Spectrum | None = None
+    hue_spectrum: Spectrum | None = None
+    field: Map | None = None
+    planes: Map | None = None
+    camera: Camera | None = None
+    defects: bool = False
+    stuck: tuple[float, ...] = ()
+    heavy_tails: bool = False
+    shared: float = 0.0
+    stripes: Stripes | None = None
+    unsure: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("sigma", "gain", "correlation", "colour_correlation"):
-            object.__setattr__(self, name, positive(name, getattr(self, name), zero=True))
-        object.__setattr__(self, "level", finite("level", self.level))
-        if (most := max(self.correlation, self.colour_correlation)) >= 1:
+        values = vars(self)
+        for name in ("sigma", "gain", "correlation", "colour_correlation", "floor", "shared"):
+            values[name] = positive(name, values[name], zero=True)
+        values["level"] = finite("level", self.level)
+        values |= {name: bool(values[name]) for name in ("defects", "heavy_tails", "unsure")}
+        if (most := max(self.correlation, self.colour_correlation, self.shared)) >= 1:
             raise ValueError(f"A correlation must be below 1, not {most}.")
         if self.gain and not self.sigma:
             raise ValueError(f"With gain {self.gain}, give sigma, the noise at a level, above 0.")
+        if self.stripes is not None:
+            one_of("stripes", self.stripes, STRIPES)
+        values["stuck"] = tuple(finite("stuck", value) for value in self.stuck)
+        values["curve"] = _checked_curve(self.curve)
+        for name in ("field", "planes"):
+            if values[name] is not None and not isinstance(values[name], Map):
+                values[name] = Map(name, values[name])
+        for name, kind in (("spectrum", Spectrum), ("hue_spectrum", Spectrum), ("camera", Camera)):
+            if isinstance(values[name], dict):
+                values[name] = kind(**values[name])
+            elif not (values[name] is None or isinstance(values[name], kind)):
+                raise TypeError(f"{name} must be a dictionary or None, not {values[name]!r}.")
+
+    @classmethod
+    def from_camera(cls, gain: ArrayLike, offset: ArrayLike, variance: ArrayLike) -> "Noise":
+        """Return the noise of a calibrated camera. Each argument is a number or a plane-sized map.
+
+        Denoising with it also evens out the differences in offset and gain between pixels.
+
+        Parameters
+        ----------
+        gain
+            The counts that one photoelectron adds.
+        offset
+            The counts in the dark.
+        variance
+            The variance of the counts in the dark.
+        """
+        camera = Camera(offset, gain, variance)  # type: ignore[arg-type]
+        step, dark = float(camera.gain.values.mean()), float(camera.offset.values.mean())
+        read = float(np.median(camera.variance.values))
+        varies = any(each.values.ndim for each in vars(camera).values())
+        sigma = math.sqrt(read + step**2)
+        return cls(
+            sigma, step, dark + step, floor=math.sqrt(read), camera=camera if varies else None
+        )
+
+    def record(self) -> dict[str, Any]:
+        """Return the arguments that make this noise again, as plain data for JSON."""
+        return {name: _plain(value) for name, value in self._arguments().items()}
+
+    def _arguments(self) -> dict[str, Any]:
+        pairs = ((each, getattr(self, each.name)) for each in fields(self))
+        return {
+            each.name: value for each, value in pairs if not each.kw_only or value != each.default
+        }
+
+    def __repr__(self) -> str:
+        return (
+            f"Noise({', '.join(f'{name}={value!r}' for name, value in self._arguments().items())})"
+        )
 
     def __str__(self) -> str:
-        if not self.sigma:
-            return "no noise"
-        text = f"σ = {_short(self.sigma)}"
-        if self.gain:
-            text += f" at intensity {_short(self.level)}, photon noise of gain {_short(self.gain)}"
-        return text + (f", correlated ({self.correlation:.2f})" if self.correlation else ", white")
+        from napari_foe.noise.wording import summary
+
+        return summary(self)
+
+    @property
+    def shape(self) -> Shape | None:
+        """The spectrum, however it was given; None for white noise."""
+        return self.spectrum or (Bell(self.correlation) if self.correlation else None)
+
+    def stabiliser(self, softening: float = 0.0) -> Stabiliser | None:
+        """Return the transform of ``(x - level) / sigma`` that evens out the noise, if it needs one.
+
+        It takes the variance to be larger by that of `softening` photons.
+        """
+        photons = self._photons()
+        if not (photons or self.curve):
+            return None
+        extra = softening / photons if photons else 0.0
+        if self.curve:
+            intensities, factors = np.transpose(self.curve)
+            knots, variances = (intensities - self.level) / self.sigma, factors**2
+            slope = max((variances[-1] - variances[0]) / (knots[-1] - knots[0]), 0)
+            return Stabiliser(knots, variances + extra, slope * (variances[-1] >= variances.max()))
+        least = max(min(self.floor / self.sigma, 1) ** 2, 1e-3 / max(photons, 1))
+        knot = (least - 1) * math.sqrt(photons)
+        return Stabiliser(np.array([knot]), np.array([least + extra]), 1 / math.sqrt(photons))
+
+    def variance(self, intensity: ArrayLike) -> Floats:
+        """Return the variance at each `intensity`, before the factors `field` and `planes`."""
+        values = np.asarray(intensity, np.float64)
+        if (stabiliser := self.stabiliser()) is None:
+            return np.full(values.shape, self.sigma * self.sigma)
+        return self.sigma * self.sigma * stabiliser.variance((values - self.level) / self.sigma)
 
     @property
     def offset(self) -> float:
@@ -70,7 +206,7 @@ class Noise:
         """
         return float(np.sum(self.correlation ** (np.arange(-12, 13) ** 2)))
 
-    def stabilise(self, image: NDArray[Any]) -> NDArray[np.float64]:
+    def stabilise(self, image: Floats) -> Floats:
         """Return `image` in units in which the noise has σ = 1 everywhere, and `level` is near 0.
 
         With a gain, this is the generalised Anscombe transform. Below the offset it goes on as a
@@ -83,7 +219,7 @@ class Noise:
         roots = 2 * np.sqrt(np.maximum(counts, 0) + 3 / 8) + np.minimum(counts, 0) * 2 / _DARK
         return np.asarray(roots - 2 * math.sqrt(photons))
 
-    def restore(self, stabilised: NDArray[Any]) -> NDArray[np.float64]:
+    def restore(self, stabilised: Floats) -> Floats:
         """Return the intensities whose noisy values have these means after `stabilise`.
 
         The plain inverse would be a quarter of a photon too dark. This is Mäkitalo and Foi's closed
@@ -104,5 +240,18 @@ class Noise:
         return max((self.sigma / self.gain) ** 2, 1e-12)
 
 
-def _short(number: float) -> str:
-    return format(number, ".0f" if 100 <= abs(number) < 1e6 else ".3g")
+def _checked_curve(curve: Sequence[Sequence[float]]) -> tuple[tuple[float, float], ...]:
+    pairs = tuple((finite("curve", x), positive("curve", factor)) for x, factor in curve)
+    if len(pairs) == 1 or any(a[0] >= b[0] for a, b in pairwise(pairs)):
+        raise ValueError(f"curve must have two or more pairs with rising intensities, not {curve}.")
+    return pairs
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Map):
+        return value.values.tolist()
+    if isinstance(value, Camera):
+        return {name: _plain(each) for name, each in vars(value).items()}
+    if isinstance(value, tuple):
+        return [_plain(each) for each in value]
+    return asdict(value) if isinstance(value, Spectrum) else value

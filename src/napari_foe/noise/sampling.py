@@ -1,92 +1,97 @@
 """One noise estimate for each channel of an image, from a small sample of it."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import replace
-from itertools import islice
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from napari_foe.image import Image, Window
-from napari_foe.noise.colour import OPPONENT
-from napari_foe.noise.estimation import estimate
+from napari_foe.image.windows import with_span
+from napari_foe.noise.finding.blocks import Patch
+from napari_foe.noise.finding.colour import estimate_colours
+from napari_foe.noise.finding.estimation import Estimate, estimate
+from napari_foe.noise.finding.evidence import gather
+from napari_foe.noise.finding.patches import patches_of, same_patches, scattered
+from napari_foe.noise.finding.stack import with_differences, with_plane_levels
+from napari_foe.noise.maps import Floats
 from napari_foe.noise.model import Noise
 
-_PLANES, _MOST_TRIES = 5, 64
-_PIXELS = 400_000
-_GOLDEN = (math.sqrt(5) - 1) / 2
+#: The sample takes this many planes, and then the neighbour of one for each axis of the stack.
+_PLANES, _MOST_TRIES = 4, 64
+_PIXELS = 270_000
+#: If the noise changes over the field, this many pixels are read to map it.
+_PIXELS_FOR_A_MAP = 4_200_000
 
 
 def find_noise(image: Image, region: Window) -> tuple[Noise, ...]:
     """Return each channel's noise, from the planes that `region` touches. Others get none."""
-    if image.rgb:
-        return _colour_noise(_sample(image, region))
-    if (axis := image.channel_axis) is None:
-        return (_grey_noise(image, region),)
+    if image.rgb or (axis := image.channel_axis) is None:
+        return tuple(_channel_noise(image, region))
     return tuple(
-        _grey_noise(image, (*region[:axis], slice(channel, channel + 1), *region[axis + 1 :]))
+        _channel_noise(image, with_span(region, axis, channel, channel + 1))[0]
         if region[axis].start <= channel < region[axis].stop
         else Noise(0.0)
         for channel in range(image.channels)
     )
 
 
-def _grey_noise(image: Image, region: Window) -> Noise:
-    return estimate([window[..., 0] for window in _sample(image, region)])
-
-
-def _colour_noise(sample: list[NDArray[Any]]) -> tuple[Noise, ...]:
-    """Estimate each colour, and then how much more noise brightness has than hue."""
-    noises = tuple(estimate([window[..., colour] for window in sample]) for colour in range(3))
-    if not all(noise.sigma for noise in noises):
+def _channel_noise(image: Image, region: Window) -> list[Noise]:
+    """Return the noise of one channel, or of the three colours."""
+    plane = (image.shape[image.plane[0]], image.shape[image.plane[1]])
+    sample = _sample(image, region, _PIXELS)
+    found = _estimate(sample, plane, image.rgb)
+    if any(each.noise.field for each in found) and math.prod(plane) * len(sample) > _PIXELS:
+        sample = _sample(image, region, _PIXELS_FOR_A_MAP)
+        found = _estimate(sample, plane, image.rgb)
+    noises = [each.noise for each in found]
+    long = [axis for axis in image.stack_axes if region[axis].stop - region[axis].start > 1]
+    if not long or not any(noise.sigma for noise in noises):
         return noises
-    even = [np.dstack([n.stabilise(w[..., c]) for c, n in enumerate(noises)]) for w in sample]
-    light, hue = (estimate([w @ OPPONENT[row] for w in even]).sigma ** 2 for row in (0, 1))
-    shared = (light - hue) / (light + 2 * hue) if light else 0.0
-    # Fine texture is mostly in the brightness too, and passes for a slight correlation.
-    shared = min(shared, 0.999) if shared > 0.25 else 0.0
-    return tuple(replace(noise, colour_correlation=shared) for noise in noises)
+    uneven = any(each.uneven_planes for each in found)
+    if not image.rgb and not uneven:
+        for axis in long:
+            better = with_differences(noises[0], _pairs(image, region, sample[0], axis), plane)
+            noises = [better] if better.shared >= noises[0].shared else noises
+    # Reading every plane is cheap only in memory. Elsewhere the sample must give cause for it.
+    if uneven or isinstance(image.data, np.ndarray):
+        return with_plane_levels(image, region, noises)
+    return noises
 
 
-def _sample(image: Image, region: Window) -> list[NDArray[Any]]:
-    """Read windows from a few planes spread through `region`, passing over blank ones."""
+Sampled = tuple[Window, list[Patch]]
+
+
+def _sample(image: Image, region: Window, pixels: int) -> list[Sampled]:
+    """Read patches from a few planes spread through `region`, passing over blank ones."""
     sides = [region[axis].stop - region[axis].start for axis in image.stack_axes]
-    count = math.prod(sides)
-    height, width = (image.shape[axis] for axis in image.plane)
-    wanted = min(count, max(_PLANES, min(20_000 // (height * width), _MOST_TRIES)))
-    order = dict.fromkeys(int((0.5 + n * _GOLDEN) % 1 * count) for n in range(4 * _MOST_TRIES))
-    sample, used = [], 0
-    for number in islice(order, _MOST_TRIES):
+    count, area = math.prod(sides), math.prod(image.shape[axis] for axis in image.plane)
+    wanted = min(count, max(_PLANES, min(16_000 // area, _MOST_TRIES)))
+    sample: list[Sampled] = []
+    for number in scattered(count, _MOST_TRIES):
         plane = image.plane_at(region, np.unravel_index(number, sides) if sides else ())
-        windows = [
-            image.read(image.within(plane, rows, columns))
-            for rows, columns in _windows(height, width, _PIXELS // wanted)
-        ]
-        if varied := [window for window in windows if _varies(window)]:
-            sample += varied
-            if (used := used + 1) == wanted:
+        if patches := patches_of(image, plane, pixels // wanted, len(sample)):
+            sample.append((plane, patches))
+            if len(sample) == wanted:
                 break
-    return sample or windows
+    return sample
 
 
-def _varies(window: NDArray[Any]) -> bool:
-    low, high = (end.reduce(window, axis=(0, 1)) for end in (np.fmin, np.fmax))
-    return bool((low < high).any())
+def _estimate(sample: list[Sampled], plane: tuple[int, int], rgb: bool) -> list[Estimate]:
+    patches = [patch for _, some in sample for patch in some]
+    if not patches:
+        return [Estimate(Noise(0.0))] * (3 if rgb else 1)
+    if rgb:
+        return estimate_colours(patches, plane)
+    return [
+        estimate(gather([patch._replace(pixels=patch.pixels[..., 0]) for patch in patches], plane))
+    ]
 
 
-def _windows(height: int, width: int, pixels: int) -> Iterator[tuple[slice, slice]]:
-    """Yield the whole plane if it has at most this many `pixels`, or else a grid of windows."""
-    if height * width <= pixels:
-        yield slice(0, height), slice(0, width)
-        return
-    side = 64 if pixels < _PIXELS else 96
-    rows, columns = min(side, height), min(side, width)
-    count = max(pixels // (rows * columns), 1)
-    down = int(np.clip(round(math.sqrt(count * height / width)), 1, min(count, height // rows)))
-    across = max(min(count // down, width // columns), 1)
-    for row, column in np.ndindex(down, across):
-        top = int((row + 0.5) * height / down - rows / 2)
-        left = int((column + 0.5) * width / across - columns / 2)
-        yield slice(top, top + rows), slice(left, left + columns)
+def _pairs(image: Image, region: Window, sampled: Sampled, axis: int) -> list[tuple[Patch, Floats]]:
+    """Return some `sampled` patches, each with its pixels in the next plane along `axis`."""
+    plane, patches = sampled
+    first = patches[0]
+    near = [p for p in patches if max(abs(p.top - first.top), abs(p.left - first.left)) < 1024]
+    index = plane[axis].start + (1 if plane[axis].stop < region[axis].stop else -1)
+    others = same_patches(image, with_span(plane, axis, index, index + 1), near)
+    pairs = zip(near, others, strict=True)
+    return [(patch._replace(pixels=patch.pixels[..., 0]), other[..., 0]) for patch, other in pairs]

@@ -1,125 +1,130 @@
-"""From a block's pixels to observations with white noise of σ = 1, and back to the image's units."""
+"""From a block's pixels to observations with white noise of σ = 1, and back to the image's units.
 
+Each colour is cleaned of outliers and stripes, and its noise is made equal at every brightness.
+Then the colours are mixed into brightness and hues, and the noise of each is whitened.
+"""
+
+import sys
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.ndimage import uniform_filter
 
-from napari_foe.image import Window
 from napari_foe.image.filling import fill_smoothly
+from napari_foe.noise import evening, outliers, stripes
+from napari_foe.noise.cleaning import Place, Treatment, clean
 from napari_foe.noise.colour import to_opponent
+from napari_foe.noise.evening import Evened
+from napari_foe.noise.maps import Floats
 from napari_foe.noise.model import Noise
+from napari_foe.noise.spectrum import Shape, Whitening
 from napari_foe.operators.observation import Observation, Values
 
-#: Values further than this many σ from the block's median are left as they are: their noise is
-#: nothing beside them, and neither float32 nor the labels could hold them.
-_REACH = 15_000.0
-_LIGHT_SPAN = 25
+__all__ = ["MENDED", "Place", "Standardised", "Treatment", "extra_halo", "standardise"]
+
+#: The name under which mended pixels are counted.
+MENDED = "mended_pixels"
 #: Colours are denoised together only if this share of the pixels that have one have all three.
 _COMPLETE_SHARE = 0.9
 
 
-class Treatment(NamedTuple):
-    """The settings that concern the noise. See `denoise` for their meaning."""
-
-    strength: float = 1.0
-    hot_pixels: str = "mend"
-    stripes: str | None = None
-
-
-class Place(NamedTuple):
-    """Where a block lies in its image."""
-
-    #: The shape of the whole image.
-    shape: tuple[int, ...]
-    #: What the block holds of the image, with its halo: a slice for each of the image's axes.
-    window: Window
-    #: The image's axes that the block's are: (*linked, rows, columns).
-    axes: tuple[int, ...]
-    #: The part of the block that is kept, which is all but the halo: a slice for each of `axes`.
-    inner: Window
-
-
-def extra_halo(noises: Sequence[Noise], treatment: Treatment) -> int:
+def extra_halo(noises: Sequence[Noise], treatment: Treatment) -> tuple[int, int]:
     """Return how many rows and columns `standardise` needs around a block, beyond the method's."""
-    return 0
+    shapes = {shape for noise in noises for shape in (noise.shape, noise.hue_spectrum) if shape}
+    halo = max((Whitening(shape).reach for shape in shapes), default=0)
+    halo += outliers.REACH * (treatment.hot_pixels == "mend")
+    halo += evening.REACH * any(noise.gain or noise.curve or noise.field for noise in noises)
+    # An offset is measured along the whole of its line.
+    across, along = halo + stripes.REACH, sys.maxsize // 4
+    by_stripes = {"rows": (across, along), "columns": (along, across), "both": (along, along)}
+    return by_stripes.get(treatment.stripes or "", (halo, halo))
 
 
 def standardise(
-    pixels: NDArray[np.float64], noises: Sequence[Noise], treatment: Treatment, place: Place
+    pixels: Floats, noises: Sequence[Noise], treatment: Treatment, place: Place
 ) -> "Standardised":
     """Return the observations in `pixels`, which it may write to.
 
     `pixels` has the shape (*linked, rows, columns, colours), and is NaN where missing. There is one
     of `noises` for each colour.
     """
-    return Standardised(pixels, noises, treatment.strength)
+    return Standardised(pixels, noises, treatment, place)
 
 
 class Standardised:
     """A block as `observations`, one for each colour component that has noise."""
 
     def __init__(
-        self, pixels: NDArray[np.float64], noises: Sequence[Noise], strength: float
+        self, pixels: Floats, noises: Sequence[Noise], treatment: Treatment, place: Place
     ) -> None:
-        #: What was done in the block's inner part, such as pixels mended. A plan sums them by name.
-        self.counts: dict[str, int] = {}
-        self._pixels, self._noises = pixels, noises
-        self._noisy = [colour for colour, noise in enumerate(noises) if noise.sigma]
-        self._scales = [strength * noise.coarseness for noise in noises]
-        self._centres: dict[int, float] = {}
-        self._beyond: dict[int, NDArray[np.bool_]] = {}
-        known = list(np.moveaxis(~np.isnan(pixels), -1, 0))
-        planes = [self._normalise(colour, known[colour]) for colour in self._noisy]
-        for colour in set(range(pixels.shape[-1])) - set(self._noisy):
-            pixels[..., colour] = fill_smoothly(pixels[..., colour], known[colour])
-        known = [known[colour] for colour in self._noisy]
-        self._mix = None
-        if len(planes) == 3:
-            complete = np.logical_and.reduce(known)
-            if complete.sum() >= _COMPLETE_SHARE * np.logical_or.reduce(known).sum():
-                self._mix = to_opponent(noises[0].colour_correlation)
-                planes, known = _mixed(self._mix, planes), [complete] * 3
-        self.observations = [Observation(*pair) for pair in zip(planes, known, strict=True)]
-
-    def _normalise(self, colour: int, known: NDArray[np.bool_]) -> Values:
-        with np.errstate(over="ignore"):
-            plane = self._noises[colour].stabilise(self._pixels[..., colour])
-            plane /= self._scales[colour]
-        np.clip(plane, -1e300, 1e300, out=plane)
-        sample = plane[known]
-        centre = float(np.median(sample[:: len(sample) // 1000 + 1])) if sample.size else 0.0
-        plane -= centre
-        self._centres[colour], self._beyond[colour] = centre, np.abs(plane) > _REACH
-        return fill_smoothly(np.clip(plane, -_REACH, _REACH, out=plane), known)
-
-    def restore(self, solutions: Sequence[Values]) -> NDArray[np.float64]:
-        """Return new pixels, in the image's units, for one solution of each observation."""
+        self._pixels, self._strength = pixels, treatment.strength
+        self._colours: dict[int, Evened] = {}
+        mended, scales = np.zeros(pixels.shape[:-1], bool), []
+        for colour, noise in enumerate(noises):
+            plane = pixels[..., colour]
+            if noise.sigma:
+                cleaned = clean(plane, noise, treatment, place)
+                self._colours[colour] = Evened(cleaned, noise)
+                mended |= cleaned.defects
+                scales.append(cleaned.factor)
+            else:
+                plane[...] = fill_smoothly(plane, ~np.isnan(plane))
+        count = int(np.count_nonzero(mended[place.inner]))
+        #: What was done in the block's inner part. A plan sums the counts by name.
+        self.counts: dict[str, int] = {MENDED: count} if count else {}
+        weights = [each.weights for each in self._colours.values()]
+        self._mix = _mix_of(pixels, noises)
+        self._before = [noises[colour].shape for colour in self._colours]
+        self._after: list[Shape | None] = [None] * len(weights)
         if self._mix is not None:
-            solutions = _mixed(np.linalg.inv(self._mix), solutions)
+            if (hue := noises[0].hue_spectrum) is not None:
+                self._before, self._after = self._after, [noises[0].shape, hue, hue]
+            # An outlier in one colour is no reason to drop the other two, so its guess stands.
+            complete = ~np.isnan(pixels).any(axis=-1) & np.logical_or.reduce(weights)
+            weights, scales = [complete] * 3, [_mean(scales)] * 3
+        planes = _whitened([each.values for each in self._colours.values()], self._before)
+        planes = _whitened(_mixed(self._mix, planes), self._after)
+        self.observations = [
+            Observation(
+                plane / self._strength, weight if scale is None else weight / scale**2, scale
+            )
+            for plane, weight, scale in zip(planes, weights, scales, strict=True)
+        ]
+
+    def restore(self, solutions: Sequence[Values]) -> Floats:
+        """Return new pixels, in the image's units, for one solution of each observation."""
+        planes = [np.multiply(each, self._strength, dtype=np.float64) for each in solutions]
+        planes = _whitened(planes, self._after, undo=True)
+        planes = _mixed(None if self._mix is None else np.linalg.inv(self._mix), planes)
+        planes = _whitened(planes, self._before, undo=True)
         picture = self._pixels.copy()
-        for colour, plane in zip(self._noisy, solutions, strict=True):
-            with np.errstate(over="ignore"):
-                even = (plane + self._centres[colour]) * self._scales[colour]
-                restored = self._noises[colour].restore(even)
-            np.copyto(picture[..., colour], restored, where=~self._beyond[colour])
-            if self._noises[colour].gain:
-                picture[..., colour] += _lost_light(self._pixels[..., colour], picture[..., colour])
+        for (colour, evened), plane in zip(self._colours.items(), planes, strict=True):
+            picture[..., colour] = evened.restore(plane)
         return picture
 
 
-def _lost_light(noisy: Values, denoised: Values) -> Values:
-    """Return each plane's local mean of what was removed, so that intensities can still be measured.
+def _mix_of(pixels: Floats, noises: Sequence[Noise]) -> Floats | None:
+    """Return the matrix to brightness and hues, or None if the colours must stay apart."""
+    if len(noises) != 3 or not all(noise.sigma for noise in noises):
+        return None
+    known = ~np.isnan(pixels)
+    if known.all(axis=-1).sum() < _COMPLETE_SHARE * known.any(axis=-1).sum():
+        return None
+    return to_opponent(noises[0].colour_correlation)
 
-    Smoothing square roots dims a picture a little, and real detectors are not exactly Poisson.
-    """
-    removed = np.nan_to_num(noisy - denoised, copy=False)
-    for _ in range(2):
-        removed = uniform_filter(removed, _LIGHT_SPAN, axes=(-2, -1))
-    return np.asarray(removed)
+
+def _mean(scales: Sequence[Floats | None]) -> Floats | None:
+    if all(scale is None for scale in scales):
+        return None
+    return np.asarray(np.sqrt(sum(1 if scale is None else scale**2 for scale in scales) / 3))
 
 
-def _mixed(matrix: Values, planes: Sequence[Values]) -> list[Values]:
+def _mixed(matrix: Floats | None, planes: list[Floats]) -> list[Floats]:
+    if matrix is None:
+        return planes
     return [a * planes[0] + b * planes[1] + c * planes[2] for a, b, c in matrix]
+
+
+def _whitened(planes: list[Floats], shapes: list[Shape | None], undo: bool = False) -> list[Floats]:
+    step = Whitening.undo if undo else Whitening.apply
+    pairs = zip(planes, shapes, strict=True)
+    return [plane if shape is None else step(Whitening(shape), plane) for plane, shape in pairs]

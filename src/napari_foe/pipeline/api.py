@@ -7,11 +7,11 @@ from typing import cast
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from napari_foe._utils.checks import positive
 from napari_foe._utils.storage import PathLike
 from napari_foe.experts.model import Model
 from napari_foe.image import Image
 from napari_foe.image.arrays import Array, is_dask
+from napari_foe.noise.given import noise_of_sigma
 from napari_foe.noise.model import Noise
 from napari_foe.noise.sampling import find_noise
 from napari_foe.pairwise.priors import Prior
@@ -51,7 +51,8 @@ def denoise(
         infinity and zero padding stay as they are, and do not affect the pixels beside them.
     sigma
         The standard deviation of white Gaussian noise, in the image's units, or one for each
-        channel. With neither this nor `noise`, the noise is estimated.
+        channel, or an array of a plane's or the image's shape, in which any side may be 1. With
+        neither this nor `noise`, the noise is estimated.
     method
         "foe" for Fields of Experts, or "split-moves" for graph cuts.
     model
@@ -112,16 +113,14 @@ def denoise(
     >>> print(f"{np.std(noisy - truth):.0f}", np.std(result - truth) < 2.5)
     10 True
     """
+    source = _checked(Image.of(image, mask, channel_axis, rgb, axes))
     if sigma is not None:
         if noise is not None:
             raise ValueError(f"Give sigma ({sigma}) or noise, not both.")
-        values = np.asarray(sigma, object)
-        noises = [Noise(positive("sigma", value)) for value in values.ravel()]
-        noise = noises if values.ndim else noises[0]
+        noise = noise_of_sigma(sigma, source)
     settings = Settings(
         method, model, strength, noise, prior, solver, tile, dtype, linked_axes, hot_pixels, stripes
     )
-    source = _checked(Image.of(image, mask, channel_axis, rgb, axes))
     plan = Plan(source, settings, region)
     if plan.noise_found and plan.unchanged and source.mask is None:
         warnings.warn(plan.unchanged, stacklevel=2)

@@ -118,6 +118,8 @@ class _Axis(NamedTuple):
 
     def sides(self, tile: int) -> list[int]:
         """Return the sides that cut the axis evenly, from the longest that is allowed down."""
+        if self.halo >= max(self.image_length, TILE):  # every piece would hold the whole axis
+            return [self.length]
         counts = {-(-self.length // side) for side in range(1, min(tile, self.length) + 1)}
         return [-(-self.length // count) for count in sorted(counts)]
 

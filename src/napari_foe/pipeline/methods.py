@@ -7,7 +7,7 @@ from napari_foe.experts.calibration import in_sigma_units, pose, solver_for
 from napari_foe.experts.linear.chebyshev import settling_steps
 from napari_foe.experts.model_files import load_model
 from napari_foe.operators.observation import Observation, Posed
-from napari_foe.pairwise.calibration import LABELS_A_SIGMA, PRIORS, labelled_problem
+from napari_foe.pairwise.calibration import PRIORS, labelled
 from napari_foe.pairwise.moves.split_moves import SplitMoves
 from napari_foe.pipeline.settings import Settings
 from napari_foe.solving import Solver
@@ -52,10 +52,7 @@ class Pairwise:
         self.alignment, self.steps = 1, 60
 
     def pose(self, observation: Observation, component: int) -> Posed:
-        noisy = observation.values
-        problem, labels = labelled_problem(noisy, observation.weights > 0, self.prior)
-        # Moving the plane by the change in its labels keeps their rounding as a dither.
-        return Posed(problem, labels, lambda image: noisy + (image - labels) / LABELS_A_SIGMA)
+        return labelled(self.prior, observation)
 
 
 #: Each is made from the settings and the number of linked axes.

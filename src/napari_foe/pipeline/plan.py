@@ -86,8 +86,8 @@ class Plan:
         methods, plane = self.methods.values(), self.image.plane
         widest = map(max, zip(*(method.halo for method in methods), strict=True))
         halos = dict(zip((*self.linked, *plane), widest, strict=True))
-        extra = hole + extra_halo(self.noises, self._treatment)
-        halos |= {axis: halos[axis] + extra for axis in plane}
+        extra = extra_halo(self.noises, self._treatment)
+        halos |= {axis: halos[axis] + hole + more for axis, more in zip(plane, extra, strict=True)}
         alignment = math.lcm(*(method.alignment for method in methods))
         return Blocks(self.image, self.region, halos, alignment, self.settings.tile or TILE)
 
@@ -142,7 +142,8 @@ class Plan:
         )
         part, linked = part or self.image.cut(block.outer), self.linked
         axes, method = (*linked, *part.plane), self.method_of(block.outer)
-        place = Place(self._image_shape, block.outer, axes, tuple(block.inner[a] for a in axes))
+        inner = tuple(block.inner[axis] for axis in axes)
+        place = Place(self._image_shape, block.outer, axes, inner, part.channel_axis)
         pixels, untouched = measured_pixels(part, linked)
         kept = part.cut(block.inner)
         if untouched[place.inner].all():

@@ -59,6 +59,8 @@ def _literal(name: str, value: object) -> str:
         return f"[{', '.join(_literal(name, each) for each in value)}]"
     if not isinstance(value, dict):
         return 'float("inf")' if value == float("inf") else repr(value)
+    if "type" not in value and name not in ("model", "noise"):
+        return repr(value)
     fields = dict(value)
     kind = fields.pop("type", name.title())
     arguments = (f"{key}={_literal(key, each)}" for key, each in fields.items())

@@ -6,6 +6,7 @@ from itertools import combinations
 from napari_foe.image import Image, Window
 from napari_foe.image.axes import UNRELATED, axis_index
 from napari_foe.image.windows import with_span
+from napari_foe.noise.given import check_fit
 from napari_foe.noise.model import Noise
 from napari_foe.noise.sampling import find_noise
 from napari_foe.pipeline import linking
@@ -66,6 +67,7 @@ def noises(image: Image, region: Window, settings: Settings) -> tuple[Noise, ...
             f"noise or sigma has {len(each)} values, but the image has {image.channels} "
             "channel(s). Give one, or one for each, with channel_axis or rgb."
         )
+    check_fit(each, image)
     return each
 
 

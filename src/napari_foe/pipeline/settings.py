@@ -106,9 +106,9 @@ class Settings:
         elif self.model not in MODEL_NAMES:
             record["model"] = str(Path(self.model).expanduser().absolute())
         if isinstance(self.noise, Sequence):
-            record["noise"] = [asdict(noise) for noise in self.noise]
+            record["noise"] = [noise.record() for noise in self.noise]
         elif self.noise is not None:
-            record["noise"] = asdict(self.noise)
+            record["noise"] = self.noise.record()
         if not isinstance(self.linked_axes, str):
             record["linked_axes"] = list(self.linked_axes)
         for name in ("prior", "solver"):

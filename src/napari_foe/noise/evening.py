@@ -1,0 +1,95 @@
+"""One colour of a block in units in which its noise is equally strong at every brightness."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from napari_foe.image.filling import fill_smoothly
+from napari_foe.noise.cleaning import Cleaned, in_sigmas
+from napari_foe.noise.maps import Floats
+from napari_foe.noise.model import Noise
+
+#: How far the steps here look, if the noise depends on the brightness.
+REACH = 16
+#: Values further than this many σ from the block's median are left as they are: their noise is
+#: nothing beside them, and neither float32 nor the labels could hold them.
+_FARTHEST = 15_000.0
+#: The photons' worth of variance that keeps the transform from being too steep in the dark.
+SOFTENING = 0.05
+#: Photons are spread fully below the first of these counts a pixel, and not at all above the second.
+SPARSE = [0.1, 1.0]
+KERNEL = np.array([1, 2, 1]) / 4
+BIAS = 9
+
+
+class Evened:
+    """The `values` with even noise, where they are `known`, and the way back."""
+
+    def __init__(self, cleaned: Cleaned, noise: Noise) -> None:
+        self._pixels, self._noise = cleaned.pixels, noise
+        present = ~np.isnan(cleaned.pixels)
+        self.known = present & ~cleaned.outliers
+        self._stabiliser = stabiliser = noise.stabiliser(SOFTENING)
+        self._linear = values = fill_smoothly(in_sigmas(cleaned.pixels, noise), present)
+        self._spread: Floats | None = None
+        #: The inverse of each value's variance, apart from the noise's maps of field and planes.
+        self.weights: Floats | NDArray[np.bool_] = self.known
+        if stabiliser is not None:
+            photon = noise.gain / noise.sigma
+            if stabiliser.variance(np.array(-np.inf).clip(-1e60)) < SPARSE[1] * photon**2:
+                counts = stabiliser.variance(_blurred(values, 5)) / photon**2 - SOFTENING
+                self._spread = np.interp(np.log(np.maximum(counts, 1e-9)), np.log(SPARSE), [1, 0])
+                self._linear = values = self._smeared(values)
+            values = stabiliser.forward(values)
+        if cleaned.read_excess is not None:
+            light = _blurred(self._linear, 3)
+            usual = 1 if stabiliser is None else stabiliser.variance(light)
+            self.weights = self.known / np.maximum(1 + cleaned.read_excess / usual, 0.5)
+        sample = values[present]
+        self._centre = float(np.median(sample[:: len(sample) // 1000 + 1])) if sample.size else 0.0
+        values = values - self._centre
+        self._beyond = present & (np.abs(values) > _FARTHEST)
+        self.values: Floats = np.clip(values, -_FARTHEST, _FARTHEST, out=values)
+
+    def _smeared(self, values: Floats) -> Floats:
+        """Spread lone photons over their neighbours, and keep the light.
+
+        No change of scale can make a count of 0 or 1 look Gaussian, and the prior would keep each
+        photon as a spot. Where they are so few, there is no fine detail to lose.
+        """
+        assert self._spread is not None
+        dark = -self._noise.sigma / self._noise.gain
+        smooth = moved = self._spread * (values - dark)
+        for axis in (-2, -1):
+            smooth = ndimage.correlate1d(smooth, KERNEL, axis)
+        return np.asarray(values - moved + smooth)
+
+    def restore(self, solution: Floats) -> Floats:
+        """Return the pixels, in the image's units, for a `solution` in the units of `values`."""
+        linear = even = solution + self._centre
+        if (stabiliser := self._stabiliser) is not None:
+            linear = stabiliser.inverse(even)
+            # The inverse of a mean is not the mean of the inverses. The difference is what its
+            # tangent misses of each pixel, which has little noise, whatever the photons' statistics.
+            slope = np.sqrt(stabiliser.variance(linear))
+            # Smoothing dims peaks by more than it fills troughs, which a smoother slope counts too.
+            most = self._noise.gain / self._noise.sigma / 2
+            slope += np.clip(_blurred(slope, BIAS) - slope, -most, most)
+            tangent = linear + slope * (self.values - solution)
+            missed = np.where(self.known & ~self._beyond, self._linear - tangent, 0)
+            linear += _blurred(missed, BIAS)
+            if self._spread is not None:
+                linear += linear - self._smeared(linear)
+        with np.errstate(over="ignore"):
+            return np.where(
+                self._beyond, self._pixels, self._noise.level + self._noise.sigma * linear
+            )
+
+
+def _blurred(planes: Floats, span: int) -> Floats:
+    """Return the mean over a tent that reaches `span` − 1 pixels.
+
+    A running sum would be quicker, but would carry the rounding of a huge value along its row.
+    """
+    tent = np.convolve(np.ones(span), np.ones(span)) / span**2
+    return np.asarray(ndimage.correlate1d(ndimage.correlate1d(planes, tent, -1), tent, -2))

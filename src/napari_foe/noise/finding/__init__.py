@@ -1,0 +1,1 @@
+"""Finding the noise of an image from a sample of it."""

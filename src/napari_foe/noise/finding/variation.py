@@ -1,0 +1,136 @@
+"""How the variance of the noise changes over the field and between planes, beyond the brightness."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from napari_foe.noise.finding.blocks import Blocks, Flags
+from napari_foe.noise.finding.brightness import Response, fit_response
+from napari_foe.noise.finding.readings import CALM, Level, Readings, level_of
+from napari_foe.noise.maps import Floats
+
+#: The least side of a cell of the map in pixels, and the most cells along an axis.
+_CELL, _MOST_CELLS = 24, 48
+#: Variances that differ by less than these factors are as good as equal.
+_UNEVEN_FIELD, _UNEVEN_PLANES = 1.8, 1.4
+
+
+class Levels(NamedTuple):
+    """The variance as a product of three factors, of which the last two may be absent."""
+
+    response: Response
+    field: Floats | None
+    planes: Floats | None  #: one for each plane of the sample
+    variance: Floats  #: the product, for each block
+
+    def at(self, blocks: Blocks, plane: tuple[int, int]) -> Floats:
+        """Return the product for other `blocks` of the same sample."""
+        by_plane = 1 if self.planes is None else self.planes[blocks.plane]
+        by_place = 1 if self.field is None else field_at(self.field, blocks, plane)
+        return self.response.at(blocks.mean) * by_plane * by_place
+
+    def times(self, factor: float) -> "Levels":
+        """Return the levels of noise with this `factor` on its variance."""
+        return self._replace(response=self.response.times(factor), variance=self.variance * factor)
+
+
+def fit_levels(
+    blocks: Blocks, readings: Readings, plane: tuple[int, int], clipped: Flags, least: float
+) -> Levels:
+    """Fit the three factors in turn, for planes of the shape `plane`.
+
+    The brightness gets the first chance to explain a change, since photon noise is by far the most
+    common cause. Where it fails, what it had explained by coincidence is given back.
+    """
+    response = fit_response(readings, clipped, least)
+    by_light = response.at(readings.light)
+    by_plane = by_place = np.ones(len(by_light))
+    planes = _fit_planes(blocks, readings.over(by_light))
+    if planes is not None:
+        by_plane = planes[blocks.plane]
+    field = _fit_field(blocks, readings.over(by_light * by_plane), plane)
+    if planes is None and field is None:
+        return Levels(response, None, None, by_light)
+    by_light = np.full(len(by_light), np.median(by_light))
+    for _ in range(3):
+        if planes is not None:
+            planes = _fit_planes(blocks, readings.over(by_light * by_place))
+            by_plane = np.ones(len(by_light)) if planes is None else planes[blocks.plane]
+        if field is not None:
+            field = _fit_field(blocks, readings.over(by_light * by_plane), plane)
+            by_place = np.ones(len(by_light)) if field is None else field_at(field, blocks, plane)
+        response = fit_response(readings.over(by_plane * by_place), clipped, 0.0)
+        by_light = response.at(readings.light)
+    return Levels(response, field, planes, by_light * by_plane * by_place)
+
+
+def plane_factors(levels: list[Level | None], relative: bool = True) -> Floats | None:
+    """Return each plane's variance, `relative` to the typical one; None if they are about equal.
+
+    A plane with no level gets that of its neighbours.
+    """
+    known = [number for number, level in enumerate(levels) if level is not None]
+    if len(known) < 2:
+        return None
+    _, variance, error, _ = np.transpose([level for level in levels if level is not None])
+    logs = np.log(variance)
+    if np.max(logs - 2 * error) - np.min(logs + np.minimum(error, 0.2)) < math.log(_UNEVEN_PLANES):
+        return None
+    middle = np.median(logs)
+    # Texture only ever adds to a reading, so an uncertain one is taken at its low end.
+    logs = (
+        np.maximum(logs - np.maximum(error - 0.1, 0), np.minimum(logs, middle)) - relative * middle
+    )
+    return np.asarray(np.exp(np.interp(np.arange(len(levels)), known, logs)))
+
+
+def _fit_planes(blocks: Blocks, readings: Readings) -> Floats | None:
+    groups = (np.flatnonzero(blocks.plane == number) for number in range(blocks.plane.max() + 1))
+    return plane_factors([level_of(readings, group) if len(group) else None for group in groups])
+
+
+def _fit_field(blocks: Blocks, readings: Readings, plane: tuple[int, int]) -> Floats | None:
+    """Return a map of the variance over its typical value, or None if it is as good as even."""
+    shape = tuple(int(np.clip(side // _CELL, 1, _MOST_CELLS)) for side in plane)
+    cell = np.ravel_multi_index((blocks.centre * shape / plane).astype(int).T, shape)
+    fine = np.minimum(readings.fine, 6 * readings.around)
+    count, total, coarse, first, second = (
+        np.bincount(cell, each, math.prod(shape)).reshape(shape)
+        for each in (np.ones(len(cell)), fine, readings.coarse, np.log(fine), np.log(fine) ** 2)
+    )
+    count = np.maximum(count, 1)
+    scatter = second / count - (first / count) ** 2
+    # Only noise is as strong at fine scales as at coarse ones, and in all blocks of a cell alike.
+    plain = (count >= 9) & (scatter <= 3.6 / readings.count)
+    sure = plain & (coarse <= CALM * total)
+    if np.count_nonzero(sure) < 10:
+        return None
+    logs = np.log(np.where(plain, total / count, 1))
+    few = int(np.clip(np.count_nonzero(sure) // 8, 1, max(4, np.count_nonzero(sure) // 25)))
+    low, middle, high = np.sort(logs[sure])[[few, np.count_nonzero(sure) // 2, -1 - few]]
+    if high - low < math.log(_UNEVEN_FIELD) * 34 / readings.count:
+        return None
+    return np.asarray(np.exp(_filled(logs, plain & (coarse <= 1.25 * CALM * total)) - middle))
+
+
+def _filled(logs: Floats, known: Flags) -> Floats:
+    """Return a whole, steady map from the cells that are `known`.
+
+    A quadratic surface carries the vignetting into cells that texture hides. The median of the rest
+    keeps the steps between the tiles of a mosaic, and drops a lone textured cell.
+    """
+    down, across = np.meshgrid(*(np.linspace(-1, 1, side) for side in logs.shape), indexing="ij")
+    terms = np.dstack([down**0, down, across, down**2, down * across, across**2])
+    normal = terms[known].T @ terms[known] + np.diag([0, 0.1, 0.1, 0.1, 0.1, 0.1])
+    surface = terms @ np.linalg.solve(normal, terms[known].T @ logs[known])
+    nearest = ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True)
+    rest = ndimage.median_filter((logs - surface)[tuple(nearest)], 3, mode="nearest")
+    return np.asarray(np.clip(surface + rest, logs[known].min(), logs[known].max() + 0.2))
+
+
+def field_at(field: Floats, blocks: Blocks, plane: tuple[int, int]) -> Floats:
+    """Return the value of a map of the `field` at each block."""
+    positions = blocks.centre * field.shape / plane - 0.5
+    return np.asarray(ndimage.map_coordinates(field, positions.T, order=1, mode="nearest"))
