@@ -7,6 +7,7 @@ from .experts.model import Model as Model
 from .experts.model_files import load_model as load_model
 from .experts.model_files import save_model as save_model
 from .experts.problem import FoEProblem as FoEProblem
+from .io.training import adapt as adapt
 from .io.training import train as train
 from .noise.model import Noise as Noise
 from .pairwise.icm import ICM as ICM

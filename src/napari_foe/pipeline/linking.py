@@ -1,13 +1,57 @@
 """The choice of the axes along which planes help one another."""
 
+import math
 from collections.abc import Sequence
 
-from napari_foe.image import Image, Window
-from napari_foe.noise.model import Noise
+import numpy as np
+
+from napari_foe.experts.tuning import Pixels, band_powers, change_powers
+from napari_foe.pipeline.sample import Sample
+
+#: Linking must promise this many dB. Below that, the prior for single planes does as well.
+_LEAST_BENEFIT = 0.15
+#: A second axis makes the work several times as long, so it must promise this share of the first.
+_LEAST_SHARE = 0.2
+#: If planes differ by less than this share of their noise power, they have much of it in common.
+_LEAST_OWN_NOISE = 0.7
+#: A band with less power than this above the noise is taken to hold this much of a still picture.
+_FAINTEST = 0.02
 
 
-def alike_axes(
-    image: Image, region: Window, noises: Sequence[Noise], candidates: Sequence[int]
-) -> tuple[int, ...]:
-    """Return those of the `candidates` along which the planes around `region` are alike."""
-    return ()
+def benefit(stacks: Sequence[Pixels]) -> float:
+    """Return how many dB a Wiener filter would gain from pairs of planes, in unit-noise `stacks`.
+
+    It would filter the sum and the difference of two planes, band by band, instead of the planes.
+    Those have the same power if the planes are unrelated, and then nothing is gained.
+    """
+    differences = change_powers(stacks, 1, 4)
+    sums = band_powers([(stack[1:] + stack[:-1]) * math.sqrt(0.5) for stack in stacks], 4)
+    if differences[0, 0] < _LEAST_OWN_NOISE * min(sums[0, 0], 1):
+        return 0.0  # the shared noise would pass for a still picture
+    excess = np.maximum(np.array([sums, differences])[..., 1:] - 1, 0)
+    excess[0] = np.maximum(excess[0], excess[1]) + 2 * _FAINTEST * 4.0 ** np.arange(4)[:, None]
+
+    def error(signal: Pixels) -> float:
+        return float(np.mean((signal / (1 + signal)).sum(axis=-1) @ 0.25 ** np.arange(4)))
+
+    return 10 * math.log10(error(excess.mean(axis=0)) / error(excess))
+
+
+def axis_benefit(sample: Sample, axis: int) -> float:
+    """Return the `benefit` of an axis for a channel: that of its first colour component."""
+    components = sample.along(axis)
+    return benefit(components[0]) if components else 0.0
+
+
+def alike_axes(samples: Sequence[Sample], candidates: Sequence[int]) -> tuple[int, ...]:
+    """Return the best one or two of the `candidates`, if any helps one of the channels' `samples`."""
+    benefits = {axis: max(axis_benefit(each, axis) for each in samples) for axis in candidates}
+    least = max(_LEAST_BENEFIT, _LEAST_SHARE * max(benefits.values()))
+    best = sorted(candidates, key=benefits.__getitem__)[-2:]
+    return tuple(sorted(axis for axis in best if benefits[axis] >= least))
+
+
+def shares(sample: Sample, linked: Sequence[int]) -> list[float]:
+    """Return the weight of the prior along each linked axis: more where planes are more alike."""
+    benefits = [axis_benefit(sample, axis) + _LEAST_BENEFIT for axis in linked]
+    return [each / sum(benefits) for each in benefits]

@@ -1,16 +1,24 @@
 """The two methods. Each turns an observation with unit noise into a problem, and has a solver."""
 
+import math
 from collections.abc import Callable
 from typing import Protocol
 
 from napari_foe.experts.calibration import in_sigma_units, pose, solver_for
-from napari_foe.experts.linear.chebyshev import settling_steps
+from napari_foe.experts.fusion_moves import FusionMoves
+from napari_foe.experts.model import Model
 from napari_foe.experts.model_files import load_model
+from napari_foe.experts.tuning import statistics
 from napari_foe.operators.observation import Observation, Posed
 from napari_foe.pairwise.calibration import PRIORS, labelled
 from napari_foe.pairwise.moves.split_moves import SplitMoves
+from napari_foe.pipeline import linking
+from napari_foe.pipeline.sample import Sample
 from napari_foe.pipeline.settings import Settings
 from napari_foe.solving import Solver
+
+#: How far a block looks: in pixels, for planes and for stacks, and in planes along a linked axis.
+_HALO_OF_PLANES, _HALO_OF_STACKS, _HALO_IN_PLANES = 32, 16, 6
 
 
 class Method(Protocol):
@@ -29,23 +37,56 @@ class Method(Protocol):
 
 
 class FieldsOfExperts:
-    """The method "foe"."""
+    """The method "foe", with the model tuned to each colour component along each linked axis."""
 
-    def __init__(self, settings: Settings, linked: int) -> None:
-        self.model = in_sigma_units(load_model(settings.model))
-        self.solver: Solver = settings.solver or solver_for(self.model)
-        self.halo: tuple[int, ...] = (6,) * linked + (max(3 * self.model.size, 24),) * 2
-        self.alignment = 1
-        self.steps = min(settling_steps(self.model.curvature), 30)
+    def __init__(self, settings: Settings, linked: tuple[int, ...], sample: Sample) -> None:
+        if isinstance(settings.solver, FusionMoves):
+            raise ValueError(
+                "solver FusionMoves rounds to whole grey levels, which would spoil a picture in units "
+                "of σ. Use it on a FoEProblem, or in Compare solvers."
+            )
+        model = in_sigma_units(load_model(settings.model))
+        if model.depth > 1:
+            raise ValueError("model must be one for planes. Pass the model whose stack this is.")
+        if linked and (obstacle := obstacle_to_linking(settings)):
+            raise ValueError(f"linked_axes cannot be {linked}: {obstacle}.")
+        #: The prior before it is tuned.
+        self.model = model = model.stack if linked and model.stack else model
+        shares = linking.shares(sample, linked) if linked[1:] else [1.0]
+        tuned = [_tuned(model, sample, *each) for each in zip(linked or [None], shares, strict=True)]
+        #: For each colour component, a prior for each linked axis, or the one for planes.
+        self.priors = list(zip(*tuned, strict=True))
+        self.solver: Solver = settings.solver or solver_for(model)
+        self.steps = min(solver_for(model).max_steps, 30)
+        self.alignment = 2 ** len(model.coarser)
+        across = _HALO_OF_STACKS if linked else max(3 * model.size, _HALO_OF_PLANES)
+        self.halo = (*(math.ceil(_HALO_IN_PLANES * share**0.5) for share in shares[: len(linked)]), across, across)
 
     def pose(self, observation: Observation, component: int) -> Posed:
-        return pose(self.model, observation)
+        return pose(self.priors[component], observation)
+
+
+def _tuned(model: Model, sample: Sample, axis: int | None, share: float) -> list[Model]:
+    """Return a `share` of the prior for each of the three colour components that there may be."""
+    components = sample.along(axis) if model.tuning else []
+    priors = [model.tuned(statistics(parts, axis is not None)) for parts in components]
+    priors += [model] * (3 - len(priors))
+    return [prior.multiplied([(1.0, share)] * len(prior.banks)) for prior in priors]
+
+
+def obstacle_to_linking(settings: Settings) -> str | None:
+    """Return why the method "foe" cannot link planes with these settings, or None if it can."""
+    if load_model(settings.model).stack is None:
+        return 'the model has no prior for stacks, as "default" and "fast" have'
+    if getattr(settings.solver, "linear_solver", None) == "cholmod":
+        return 'the linear solver "cholmod" takes single planes'
+    return None
 
 
 class Pairwise:
     """The method "split-moves", which works plane by plane."""
 
-    def __init__(self, settings: Settings, linked: int) -> None:
+    def __init__(self, settings: Settings, linked: tuple[int, ...], sample: Sample) -> None:
         self.prior = settings.prior or PRIORS["linear"]
         self.solver: Solver = settings.solver or SplitMoves()
         self.halo: tuple[int, ...] = (24, 24)
@@ -55,8 +96,8 @@ class Pairwise:
         return labelled(self.prior, observation)
 
 
-#: Each is made from the settings and the number of linked axes.
-METHODS: dict[str, Callable[[Settings, int], Method]] = {
+#: Each is made from the settings, the linked axes and a sample of the channel.
+METHODS: dict[str, Callable[[Settings, tuple[int, ...], Sample], Method]] = {
     "foe": FieldsOfExperts,
     "split-moves": Pairwise,
 }

@@ -23,6 +23,7 @@ from napari_foe.pipeline.blocks import TILE, Block, Blocks
 from napari_foe.pipeline.methods import METHODS, Method
 from napari_foe.pipeline.output import converted, default_dtype, measured_pixels, merged
 from napari_foe.pipeline.progress import Progress, side_by_side
+from napari_foe.pipeline.sample import samples_of
 from napari_foe.pipeline.settings import Settings
 from napari_foe.solving import Result, Solver
 
@@ -36,8 +37,8 @@ _LARGE_BLOCK = 1 << 19
 class Plan:
     """The denoising of a `region` of an image, as `blocks` that can be solved in any order.
 
-    Making one reads a sample of the image, to find its noise, its linked axes and, if
-    `guess_channels`, channels that it does not name.
+    Making one reads a sample of the image, to find its noise, its linked axes, the prior that suits
+    it and, if `guess_channels`, channels that it does not name.
     """
 
     def __init__(
@@ -59,17 +60,17 @@ class Plan:
         self.noise_found = settings.noise is None
         #: One for each channel or colour.
         self.noises = resolving.noises(image, self.region, settings)
+        samples = samples_of(image, self.region, self.noises, settings)
         #: The axes along which planes are solved together.
-        self.linked = resolving.linked_axes(image, self.region, settings, self.noises)
+        self.linked = resolving.linked_axes(image, settings, list(samples.values()))
         noise = self.noises if self.noises[1:] else self.noises[0]
         #: The settings that repeat this plan without looking at a sample.
         self.settings = replace(settings, noise=noise, linked_axes=self.linked)
         self._treatment = Treatment(settings.strength, settings.hot_pixels, settings.stripes)
-        span = slice(0, 1) if self._channel_axis is None else self.region[self._channel_axis]
         #: By channel, for those in the region. The colours of an RGB image are all channel 0.
         self.methods = {
-            channel: METHODS[settings.method](settings, len(self.linked))
-            for channel in range(span.start, span.stop)
+            channel: METHODS[settings.method](settings, self.linked, sample)
+            for channel, sample in samples.items()
         }
         self.blocks = self._cut(0)
         #: A typical value of each channel, for blocks in a hole that see no known pixel.

@@ -10,6 +10,8 @@ from napari_foe.noise.given import check_fit
 from napari_foe.noise.model import Noise
 from napari_foe.noise.sampling import find_noise
 from napari_foe.pipeline import linking
+from napari_foe.pipeline.methods import obstacle_to_linking
+from napari_foe.pipeline.sample import Sample
 from napari_foe.pipeline.settings import Settings
 
 _MOST_CHANNELS = 6
@@ -71,14 +73,13 @@ def noises(image: Image, region: Window, settings: Settings) -> tuple[Noise, ...
     return each
 
 
-def linked_axes(
-    image: Image, region: Window, settings: Settings, noises: Sequence[Noise]
-) -> tuple[int, ...]:
+def linked_axes(image: Image, settings: Settings, samples: Sequence[Sample]) -> tuple[int, ...]:
     """Return the axes along which planes are solved together, in order. None is one plane long."""
     allowed = [axis for axis in image.stack_axes if image.axes[axis] not in UNRELATED]
     candidates = [axis for axis in allowed if image.shape[axis] > 1]
-    if settings.linked_axes == "auto" and settings.method == "foe" and candidates:
-        return linking.alike_axes(image, region, noises, candidates)
+    if settings.linked_axes == "auto":
+        able = candidates and settings.method == "foe" and not obstacle_to_linking(settings)
+        return linking.alike_axes(samples, candidates) if able else ()
     if not (chosen := _chosen_axes(image, settings)) <= set(allowed):
         raise ValueError(
             "linked_axes cannot hold the plane's own axes, channels or positions. In this image, "

@@ -31,7 +31,7 @@ class Child:
         self.tickets = count()
 
     def ask(self, ticket: int, opening: Any = None) -> Any:
-        """Return the next step of a run, or its status at its end. A run's first call has an `opening`."""
+        """Return a run's next step, or at its end its status. Its first call has an `opening`."""
         assert self._process.stdin and self._process.stdout
         try:
             pickle.dump((ticket, opening), self._process.stdin)

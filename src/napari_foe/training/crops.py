@@ -29,13 +29,15 @@ class Crop(NamedTuple):
     target: Doubles
     statistics: Doubles  #: of the whole image that it is from
     floor: float  #: the squared error below which it no longer counts as better
+    #: If the target has noise of its own, the loss is the squared error in units of the floor.
+    noisy_target: bool = False
 
 
 class Crops(Protocol):
     """A source of crops."""
 
-    def draw(self, random: np.random.Generator) -> Crop:
-        """Return a random crop to train on."""
+    def draw(self, random: np.random.Generator, count: int) -> list[Crop]:
+        """Return an even `count` of random crops to train on."""
 
     def validation(self) -> list[Crop]:
         """Return crops that are never trained on, always the same."""
@@ -73,7 +75,10 @@ class CleanCrops:
         self._validation = [ranged[index] for index in held]
         self._training = [each for index, each in enumerate(ranged) if index not in held]
 
-    def draw(self, random: np.random.Generator) -> Crop:
+    def draw(self, random: np.random.Generator, count: int) -> list[Crop]:
+        return [self._one(random) for _ in range(count)]
+
+    def _one(self, random: np.random.Generator) -> Crop:
         image, span = self._training[random.integers(len(self._training))]
         image = np.rot90(image, int(random.integers(4)), (-2, -1))[:: random.choice([1, -1])]
         if image.ndim == 3:

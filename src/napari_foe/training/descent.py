@@ -37,7 +37,7 @@ class Descent:
     def step(self, rate: float, random: np.random.Generator) -> None:
         """Move the parameters against the gradient of one batch: four planes, or two stacks."""
         adam, model = self.adam, space.model_of(self.adam.parameters, self.curvature)
-        batch = [self.crops.draw(random) for _ in range(4 if model.depth == 1 else 2)]
+        batch = self.crops.draw(random, 4 if model.depth == 1 else 2)
         pairs = spread(lambda crop: gradients(model, crop, self.curvature)[1:], batch)
         parts = [part for loss, penalty in pairs for part in (adam.clipped(loss), penalty)]
         total = {name: sum(part[name] for part in parts) / len(batch) for name in parts[0]}
@@ -61,17 +61,15 @@ def gradients(
     return loss, *(space.pull_back(model, crop.statistics, each) for each in (by_loss, by_penalty))
 
 
-def squared_errors(model: Model, crops: list[Crop]) -> list[Doubles]:
-    """Return the squared error at each pixel of each crop, when it is denoised with `model`."""
+def denoised(model: Model, crops: list[Crop]) -> list[Doubles]:
+    """Return each crop as `denoise` would give it with `model`."""
 
-    def errors(crop: Crop) -> Doubles:
+    def solve(crop: Crop) -> Doubles:
         observation = Observation(crop.noisy, np.ones(crop.noisy.shape, bool))
         problem, start, solution = pose(model.tuned(crop.statistics), observation)
-        return np.asarray(
-            (solution(minimize(problem, solver_for(model), start).image) - crop.target) ** 2
-        )
+        return np.asarray(solution(np.asarray(minimize(problem, solver_for(model), start).image)))
 
-    return spread(errors, crops)
+    return spread(solve, crops)
 
 
 def schedule(share: float, step: int) -> float:

@@ -21,7 +21,7 @@ from napari_foe.experts.tuning import Pixels
 from napari_foe.training import parameters as space
 from napari_foe.training.adam import Adam
 from napari_foe.training.crops import SIDE, CleanCrops, Crop
-from napari_foe.training.descent import Descent, schedule, squared_errors
+from napari_foe.training.descent import Descent, denoised, schedule
 from napari_foe.training.options import LARGEST_SIZE, Training
 
 _STEPS_A_CHECKPOINT = 50
@@ -124,13 +124,14 @@ def _first_model(crops: CleanCrops, linked: bool, training: Training) -> Model:
     model = model.capped(training.curvature * (0.6 if training.pooled else 1))
     if not training.pooled:
         return model
-    statistics = np.array([crops.draw(random).statistics for _ in range(_CENTRING_CROPS)])
+    statistics = np.array([crop.statistics for crop in crops.draw(random, _CENTRING_CROPS)])
     return replace(model, tuning=space.first_tuning(model, statistics, training.curvature, random))
 
 
 def _gain(model: Model, crops: list[Crop]) -> float:
     """Return the mean gain in PSNR over the noisy `crops`."""
-    return float(np.mean([-10 * np.log10(each.mean()) for each in squared_errors(model, crops)]))
+    errors = [np.mean((x - crop.target) ** 2) for x, crop in zip(denoised(model, crops), crops, strict=True)]
+    return float(np.mean(-10 * np.log10(errors)))
 
 
 def _train(
@@ -161,7 +162,7 @@ def _train(
             if last or adam.step % math.ceil(training.steps / _VALIDATIONS) == 0:
                 if (gain := _gain(descent.model(), held_out)) > adam.best_psnr:
                     adam.best, adam.best_psnr = dict(adam.parameters), gain
-                message = f"validation PSNR {gain:+.2f} dB over the noisy images, best {adam.best_psnr:+.2f}"
+                message = f"validation PSNR {gain:+.2f} dB over the input, best {adam.best_psnr:+.2f}"
             if last:
                 break
             random = np.random.default_rng([training.seed, adam.step])

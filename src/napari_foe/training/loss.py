@@ -32,7 +32,7 @@ def loss_and_gradients(model: Model, crop: Crop, effort: int) -> tuple[float, li
     inner = (..., *(slice(margin, side - margin) for side in x.shape[-2:]))
     error = np.zeros_like(x)
     error[inner] = (x - crop.target)[inner]
-    squared = np.sum(error**2) + crop.floor * error[inner].size
+    squared = (0 if crop.noisy_target else np.sum(error**2)) + crop.floor * error[inner].size
     v = _solve_hessian(objective, y, layout.flat(-2 * error / squared), 3 * effort // 2)
     gradients = []
     for bank, _, level in objective.problem.banks():

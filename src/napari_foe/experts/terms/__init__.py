@@ -9,7 +9,7 @@ class Term(Protocol):
     """One summand of the energy. Its matrix is its Gauss–Newton matrix at the last point."""
 
     def linearise(self, y: Floats, gradient: Floats) -> float:
-        """Return the term's energy at `y`, and add its gradient. The data term comes first and sets it."""
+        """Return its energy at `y`, and add its gradient. The data term comes first, and sets it."""
 
     def multiply(self, v: Floats, out: Floats) -> float:
         """Add H v to `out` and return vᵀ H v, for its matrix H less any `DataTerm.diagonal`."""

@@ -1,0 +1,137 @@
+"""A small part of one channel, in units of its noise, by which the prior is chosen and tuned."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+import numpy as np
+from scipy.ndimage import uniform_filter
+
+from napari_foe._utils.parallel import check_cancelled
+from napari_foe.experts.tuning import Pixels
+from napari_foe.image import Image, Window, shape_of
+from napari_foe.image.windows import with_span
+from napari_foe.noise.model import Noise
+from napari_foe.noise.standardise import Place, Treatment, standardise
+from napari_foe.operators.observation import Observation
+from napari_foe.pipeline.output import measured_pixels
+from napari_foe.pipeline.settings import Settings
+
+#: The sample of planes, and that along an axis, hold about this many pixels.
+_PIXELS = 160_000
+#: They come from this many places in a stack, and span this many planes along an axis.
+_PLACES, _DEPTH = 3, 4
+_MOST_TRIES = 24
+_SIDE = 112
+#: The most windows along each side of a plane among which to choose; fewer where that is huge.
+_CANDIDATES, _CANDIDATES_IF_HUGE, _HUGE = 16, 6, 1 << 24
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+class Sample:
+    """Reads from the planes that `region`, which lies in one channel, touches, and their neighbours.
+
+    What it reads depends neither on the region's place within the plane nor on the blocks.
+    """
+
+    def __init__(
+        self, image: Image, region: Window, noises: Sequence[Noise], treatment: Treatment, pixels: int
+    ) -> None:
+        self._image, self._region, self.noises = image, region, noises
+        self._treatment, self._pixels = treatment, pixels
+        self._read: dict[int | None, list[list[Pixels]]] = {}
+
+    def along(self, axis: int | None) -> list[list[Pixels]]:
+        """Return, for each colour component, short stacks along `axis`, or planes if it is None.
+
+        Their noise is white with σ = 1, and they are NaN where nothing is known.
+        """
+        if axis not in self._read:
+            windows = self._windows(axis) if any(noise.sigma for noise in self.noises) else ()
+            parts = [part for window in windows if (part := self._standardised(window, axis))]
+            self._read[axis] = list(map(list, zip(*parts, strict=True)))
+        return self._read[axis]
+
+    def _windows(self, axis: int | None) -> Iterator[Window]:
+        image, region = self._image, self._region
+        sides = [shape_of(region)[each] for each in image.stack_axes]
+        depth = 1 if axis is None else min(_DEPTH, image.shape[axis])
+        area, count = math.prod(image.shape[each] for each in image.plane), math.prod(sides)
+        wanted = min(-(-count // depth), max(_PLACES, min(self._pixels // 3 // (area * depth), _MOST_TRIES)))
+        found: list[Window] = []
+        for number in dict.fromkeys(int((0.5 + n * _GOLDEN) % 1 * count) for n in range(_MOST_TRIES)):
+            planes = plane = image.plane_at(region, np.unravel_index(number, sides) if sides else ())
+            if axis is not None:
+                first = min(max(plane[axis].start - 1, 0), image.shape[axis] - depth)
+                planes = with_span(plane, axis, first, first + depth)
+            if planes not in found and (parts := self._parts(plane, self._pixels // (wanted * depth))):
+                found.append(planes)
+                yield from (image.within(planes, *part) for part in parts)
+                if len(found) == wanted:
+                    return
+
+    def _parts(self, plane: Window, pixels: int) -> list[tuple[slice, slice]]:
+        """Return all of a plane if it has few `pixels`, or else windows from the liveliest down."""
+        image = self._image
+        height, width = sides = [image.shape[axis] for axis in image.plane]
+        spans: list[list[slice]] = [[slice(0, side)] for side in sides]
+        if height * width > pixels:
+            most = _CANDIDATES_IF_HUGE if height * width > _HUGE else _CANDIDATES
+            spans = [_spans(side, most) for side in sides]
+        contrasts = []
+        for rows, columns in (parts := list(product(*spans))):
+            check_cancelled()
+            window = image.within(plane, rows, columns)
+            contrasts.append(_contrast(image.read(window)[::3, ::3]))
+        ranked = [parts[index] for index in np.argsort(contrasts)[::-1] if contrasts[index] > 0]
+        count = min(max(pixels // math.prod(shape_of(parts[0])), 1), len(ranked))
+        # With few windows, the lively parts decide: they are where the error would be.
+        return [ranked[int(len(ranked) * (n + 0.2 * (count == 1)) / (count + 0.5))] for n in range(count)]
+
+    def _standardised(self, window: Window, axis: int | None) -> list[Pixels]:
+        check_cancelled()
+        image, linked = self._image, () if axis is None else (axis,)
+        pixels, _ = measured_pixels(image.cut(window), linked)
+        if np.isnan(pixels).all():
+            return []
+        axes = (*linked, *image.plane)
+        inner = tuple(slice(0, side) for side in pixels.shape[:-1])
+        place = Place(image.shape, window, axes, inner, image.channel_axis)
+        observations = standardise(pixels, self.noises, self._treatment, place).observations
+        return list(map(_unit_noise, observations))
+
+
+def samples_of(
+    image: Image, region: Window, noises: Sequence[Noise], settings: Settings, pixels: int = _PIXELS
+) -> dict[int, Sample]:
+    """Return a sample, not yet read, of each channel in `region`. Colours are all channel 0."""
+    treatment = Treatment(1.0, settings.hot_pixels, settings.stripes)
+    if image.rgb or (axis := image.channel_axis) is None:
+        return {0: Sample(image, region, noises, treatment, pixels)}
+    return {
+        n: Sample(image, with_span(region, axis, n, n + 1), noises[n : n + 1], treatment, pixels)
+        for n in range(region[axis].start, region[axis].stop)
+    }
+
+
+def _spans(side: int, most: int) -> list[slice]:
+    """Return windows that cover a `side`, or the `most` that are allowed, evenly spread."""
+    length = min(side, _SIDE)
+    starts = np.linspace(0, side - length, min(-(-side // length), most)).astype(int).tolist()
+    return [slice(start, start + length) for start in starts]
+
+
+def _contrast(pixels: Pixels) -> float:
+    """Return the mean deviation of the pixels that are known."""
+    known = pixels[np.isfinite(pixels)] / pixels.size
+    return float(np.abs(known - known.mean()).sum()) if known.size else 0.0
+
+
+def _unit_noise(observation: Observation) -> Pixels:
+    """Return the values with a mean noise power of 1, and NaN in holes too wide for a guess."""
+    values, weights, scale = observation
+    if scale is not None:
+        values = values / np.sqrt(np.mean(np.square(scale)))
+    if (known := np.broadcast_to(weights > 0, values.shape)).all():
+        return values
+    return np.where(uniform_filter(known * 1.0, 5, axes=(-2, -1)) > 0.15, values, np.nan)
