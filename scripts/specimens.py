@@ -71,10 +71,37 @@ def cells(random: Random, shape: tuple[int, ...]) -> np.ndarray:
     return inside * np.exp(grain)
 
 
+def tissue(random: Random, shape: tuple[int, ...]) -> np.ndarray:
+    """Return folded layers of a few materials, which fill the field as in a tomogram."""
+    width = log_uniform(random, 2.5, 9)
+    depth = field(random, shape, width) + random.uniform(0, 0.25) * field(random, shape, width / 3)
+    image = 0.1 * random.random() * field(random, shape, log_uniform(random, 1, 8))
+    for level in random.normal(0, 0.8, random.integers(2, 6)):
+        image += random.normal() * np.tanh((depth - level) * width * log_uniform(random, 0.4, 3))
+    return image - image.min()
+
+
+def nuclei(random: Random, shape: tuple[int, ...]) -> np.ndarray:
+    """Return ellipsoids of different brightness, with rims and a grain that may run along z."""
+    radius, image = log_uniform(random, 3, 16), np.zeros(shape)
+    places = np.moveaxis(np.indices(shape, np.float32), 0, -1)
+    widths = np.full(len(shape), log_uniform(random, 0.5, 1.5))
+    widths[:-2] *= log_uniform(random, 1, 3)
+    inside = random.random() * np.exp(random.uniform(0.05, 0.5) * field(random, shape, widths))
+    rim = random.random() ** 2 * np.exp(random.uniform(0, 0.6) * field(random, shape, widths))
+    for _ in range(int(min(random.uniform(0.1, 0.4) * shape[-1] ** 2 / radius**2, 30)) + 1):
+        stretch = np.eye(len(shape)) + random.normal(0, 0.15, (len(shape),) * 2)
+        offsets = (places - random.uniform(0, shape).astype(np.float32)) @ np.float32(stretch)
+        depth = radius - np.sqrt(np.einsum("...i,...i", offsets, offsets))
+        body = inside * (1 + np.tanh(2 * depth)) / 2 + rim / (1 + depth**4)
+        image = np.maximum(image, random.lognormal(0, 0.4) * body)
+    return image
+
+
 def specimen(random: Random, shape: tuple[int, ...]) -> np.ndarray:
-    """Return one to three kinds of structure, before the microscope's blur."""
+    """Return one to three kinds of structure, before any blur. Nuclei take too long in a deep stack."""
     image = np.zeros(shape)
-    for kind in random.choice([filaments, spots, membranes, cells], random.integers(1, 4)):
+    for kind in random.choice([filaments, spots, membranes, cells, nuclei][: 7 - len(shape)], random.integers(1, 4)):
         part = kind(random, shape)
         part /= ndimage.gaussian_filter(part, 1, axes=(-2, -1)).std() + 1e-9
         image += part * log_uniform(random, 0.2, 1)
@@ -104,6 +131,18 @@ def volume(random: Random, planes: int = 12, side: int = 112) -> np.ndarray:
     """Return a z-stack whose planes are from one to four pixels apart."""
     step = random.choice([1, 1, 1, 2, 3, 4])
     return microscope(random, specimen(random, (planes * step + 4, side, side)))[2:-2:step]
+
+
+def sharp_volume(random: Random, planes: int = 12, side: int = 80) -> np.ndarray:
+    """Return a z-stack whose voxels are about as large as its finest detail."""
+    shape, image = (planes + 4, side, side), 0.0
+    kinds = [tissue, nuclei, cells, membranes, filaments, spots]
+    for count, kind in enumerate(random.choice(kinds, random.integers(1, 3), p=[0.28, 0.28, *[0.11] * 4])):
+        part = kind(random, shape)
+        image = image + part / (part.std() + 1e-9) * (log_uniform(random, 0.1, 0.7) if count else 1)
+    widths = np.full(3, log_uniform(random, 0.35, 0.9))
+    widths[0] *= log_uniform(random, 0.8, 3)
+    return ndimage.gaussian_filter(image, widths)[2:-2]
 
 
 def movie(random: Random, scene: np.ndarray, frames: int = 12, side: int = 112) -> np.ndarray:

@@ -65,14 +65,16 @@ def planes(data: Path, count: int = 1500) -> Iterator[np.ndarray]:
         yield np.asarray(scene(random, photos, stacks), np.float32)
 
 
-def stacks(data: Path, count: int = 900) -> Iterator[np.ndarray]:
+def stacks(data: Path, count: int = 800) -> Iterator[np.ndarray]:
     """Yield clean stacks: volumes and movies, some with a cut, and some of a few planes only."""
     random, photos, real = np.random.default_rng(1), photographs(data), real_stacks(data)
 
     def draw() -> np.ndarray:
-        if (chance := random.random()) < 0.3:
+        if (chance := random.random()) < 0.36:
+            return specimens.sharp_volume(random)
+        if chance < 0.5:
             return specimens.volume(random)
-        if chance < 0.45:
+        if chance < 0.6:
             stack = real[random.integers(len(real))]
             if len(stack) >= 56 and random.random() < 0.3:
                 stack = stack.swapaxes(0, 1)

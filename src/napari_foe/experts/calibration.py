@@ -38,7 +38,7 @@ def solver_for(model: Model) -> LevenbergMarquardt:
     curvature = model.curvature if model.tuning is None else model.tuning.curvature
     if curvature > ILL_CONDITIONED:
         return LevenbergMarquardt()
-    return LevenbergMarquardt("chebyshev", 0.0, settling_steps(curvature))
+    return LevenbergMarquardt("chebyshev", 0.0, settling_steps(model, curvature))
 
 
 def pose(model: Model | Sequence[Model], observation: Observation) -> Posed:

@@ -11,7 +11,7 @@ from napari_foe.experts.tuning import Pixels, band_powers, change_powers, statis
 
 SIDE = 56
 #: The shapes of a stack's crops. The deep one teaches long averages, the wide ones coarse scales.
-_STACK_SHAPES = (11, 32, 28), (6, 38, 36), (6, 38, 36), (4, 42, 44)
+_STACK_SHAPES = (11, 32, 28), (8, 32, 28), (6, 38, 36)
 #: The part of an image around a crop that stands for the whole when the prior is tuned.
 _CONTEXT = {2: (288, 288), 3: (12, 112, 112)}
 #: Noise levels are log-normal: the median, as a share of an image's range, and the deviation.
@@ -95,7 +95,9 @@ class CleanCrops:
 
 
 def _range(image: Pixels) -> float:
-    return float(np.ptp(np.percentile(image[..., ::3, ::3].astype(float), [0.1, 99.9])))
+    """Return the range of the values, lessened where few are bright, or the rest would drown."""
+    values = image[..., ::3, ::3].astype(float)
+    return math.sqrt(np.ptp(np.percentile(values, [0.1, 99.9])) * 4.5 * values.std())
 
 
 def _crop(image: Pixels, span: float, shape: Sequence[int], random: np.random.Generator) -> Crop:

@@ -41,7 +41,7 @@ class Training:
     size: int = 7
     filters: int = 24
     pooled: bool = True
-    curvature: float = 100.0
+    curvature: float = 50.0
     rate: float = 0.025
     seed: int = 0
     priors: Priors = "all"

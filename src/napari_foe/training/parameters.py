@@ -19,14 +19,21 @@ _HIDDEN = 24
 _TUNING = ("centre", "inputs", "biases", "outputs")
 
 
-def first_bank(
-    shape: tuple[int, ...], count: int, pooled: bool, random: np.random.Generator
-) -> FilterBank:
-    """Return a bank to start from: the non-constant DCT atoms, from low frequencies to high."""
+def _cosines(shape: tuple[int, ...]) -> Doubles:
+    """Return the non-constant DCT atoms, from low frequencies to high."""
     orders = sorted(np.ndindex(shape), key=lambda order: sum(n**2 for n in order))[1:]
     atoms = np.zeros((len(orders), *shape))
     atoms[range(len(orders)), *np.transpose(orders)] = 1
-    atoms = fft.idctn(atoms, axes=range(1, atoms.ndim), norm="ortho")
+    return np.asarray(fft.idctn(atoms, axes=range(1, atoms.ndim), norm="ortho"))
+
+
+def first_bank(
+    shape: tuple[int, ...], count: int, pooled: bool, random: np.random.Generator
+) -> FilterBank:
+    """Return a bank to start from, of slightly mixed DCT atoms."""
+    atoms = _cosines(shape)
+    if len(shape) == 3 and shape[1] == 5 and count >= 26:  # first a complete, more local basis
+        atoms = np.concatenate([np.pad(_cosines((3, 3, 3)), [(0, 0), (0, 0), (1, 1), (1, 1)]), atoms])
     mixes = np.eye(len(atoms))[np.arange(count) % len(atoms)]
     spread = 1 / np.sqrt(atoms[0].size)
     mixes += random.normal(0, 0.1 * spread, mixes.shape)

@@ -6,15 +6,16 @@ import numpy as np
 
 from napari_foe.experts.kernels.filters import Floats
 from napari_foe.experts.kernels.vectors import advance, combine, divide, dot, next_direction
+from napari_foe.experts.model import Model
 from napari_foe.experts.objective import Objective
 
 #: The reciprocal roots of the Chebyshev polynomial of degree 4 on [0.045, 1], shortest first.
 _LENGTHS = (1 / np.interp(np.cos(np.pi * np.arange(0.5, 4) / 4), (-1, 1), (0.045, 1))).tolist()
 
 
-def settling_steps(curvature: float) -> int:
-    """Return the number of outer steps after which a denoised image no longer improves."""
-    return max(round(0.8 * math.sqrt(curvature)), 4)
+def settling_steps(model: Model, curvature: float) -> int:
+    """Return the number of outer steps after which an image that is denoised no longer improves."""
+    return max(round((1.0 if model.coarser else 0.8) * math.sqrt(curvature)), 4)
 
 
 class Chebyshev:

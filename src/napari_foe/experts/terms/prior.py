@@ -12,6 +12,9 @@ from napari_foe.experts.problem import FoEProblem, PlacedBank
 #: Along an edge, where few filters hold all the weight, the curvature is a greater multiple of the
 #: diagonal than on a flat image: this many times greater, and in any case up to this multiple.
 _HEADROOM, _LEAST_MULTIPLE = 2.9, 5.0
+#: The banks of a pyramid share each edge among them, and need only this part of that margin. With
+#: it, the largest eigenvalue of the matrix over its bound is measured to stay below 1.
+_PYRAMID_SHARE = 0.55
 _SAMPLED_CHUNKS = 64
 
 
@@ -32,6 +35,7 @@ class BankTerm:
         squares = bank.kernels**2
         profile = np.einsum("k,k...->...", bank.flat_weights, squares) + 1e-30
         multiple = max(_HEADROOM * bank.curvatures.max() / profile.sum(), _LEAST_MULTIPLE)
+        multiple *= 1 if level is None else _PYRAMID_SHARE
         self._norms = squares.sum(axis=(1, 2, 3)) * min(multiple, profile.size)
         self._profile = single(profile.transpose(0, 2, 1) / profile.sum())
 
