@@ -101,7 +101,9 @@ def nuclei(random: Random, shape: tuple[int, ...]) -> np.ndarray:
 def specimen(random: Random, shape: tuple[int, ...]) -> np.ndarray:
     """Return one to three kinds of structure, before any blur. Nuclei take too long in a deep stack."""
     image = np.zeros(shape)
-    for kind in random.choice([filaments, spots, membranes, cells, nuclei][: 7 - len(shape)], random.integers(1, 4)):
+    for kind in random.choice(
+        [filaments, spots, membranes, cells, nuclei][: 7 - len(shape)], random.integers(1, 4)
+    ):
         part = kind(random, shape)
         part /= ndimage.gaussian_filter(part, 1, axes=(-2, -1)).std() + 1e-9
         image += part * log_uniform(random, 0.2, 1)
@@ -137,7 +139,9 @@ def sharp_volume(random: Random, planes: int = 12, side: int = 80) -> np.ndarray
     """Return a z-stack whose voxels are about as large as its finest detail."""
     shape, image = (planes + 4, side, side), 0.0
     kinds = [tissue, nuclei, cells, membranes, filaments, spots]
-    for count, kind in enumerate(random.choice(kinds, random.integers(1, 3), p=[0.28, 0.28, *[0.11] * 4])):
+    for count, kind in enumerate(
+        random.choice(kinds, random.integers(1, 3), p=[0.28, 0.28, *[0.11] * 4])
+    ):
         part = kind(random, shape)
         image = image + part / (part.std() + 1e-9) * (log_uniform(random, 0.1, 0.7) if count else 1)
     widths = np.full(3, log_uniform(random, 0.35, 0.9))

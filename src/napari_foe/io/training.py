@@ -102,7 +102,9 @@ def adapt(
     else:
         arrays = [noisy_images] if hasattr(noisy_images, "shape") else noisy_images
         shaped = [(each, np.shape(each)) for each in arrays]
-        images = [Image.of(each, rgb=shape[2:] != () and shape[-1] in (3, 4)) for each, shape in shaped]
+        images = [
+            Image.of(each, rgb=shape[2:] != () and shape[-1] in (3, 4)) for each, shape in shaped
+        ]
     return finish(adapting_steps(images, max_seconds, start, seed), progress)
 
 

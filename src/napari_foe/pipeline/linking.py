@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from napari_foe.experts.tuning import Pixels, band_powers, change_powers
+from napari_foe.noise.model import Noise
 from napari_foe.pipeline.sample import Sample
 
 #: Linking must promise this many dB. Below that, the prior for single planes does as well.
-_LEAST_BENEFIT = 0.15
+_LEAST_BENEFIT = 0.1
 #: A second axis makes the work several times as long, so it must promise this share of the first.
 _LEAST_SHARE = 0.2
 #: If planes differ by less than this share of their noise power, they have much of it in common.
@@ -18,16 +19,26 @@ _LEAST_OWN_NOISE = 0.7
 _FAINTEST = 0.02
 
 
+def _pair_powers(stacks: Sequence[Pixels]) -> tuple[Pixels, Pixels]:
+    sums = [(stack[1:] + stack[:-1]) * math.sqrt(0.5) for stack in stacks]
+    return band_powers(sums, 4), change_powers(stacks, 1, 4)
+
+
+def _shares_noise(stacks: Sequence[Pixels], noise: Noise) -> bool:
+    """Return whether neighbouring planes differ by too little to have noise of their own."""
+    if (noise.shape or noise.gain) and noise.shared < 1 - _LEAST_OWN_NOISE:
+        return False  # evened or whitened noise may be weaker than 1 in the finest band
+    sums, differences = _pair_powers([stack[:, :128, :128] for stack in stacks])
+    return bool(differences[0, 0] < _LEAST_OWN_NOISE * min(sums[0, 0], 1))
+
+
 def benefit(stacks: Sequence[Pixels]) -> float:
     """Return how many dB a Wiener filter would gain from pairs of planes, in unit-noise `stacks`.
 
     It would filter the sum and the difference of two planes, band by band, instead of the planes.
     Those have the same power if the planes are unrelated, and then nothing is gained.
     """
-    differences = change_powers(stacks, 1, 4)
-    sums = band_powers([(stack[1:] + stack[:-1]) * math.sqrt(0.5) for stack in stacks], 4)
-    if differences[0, 0] < _LEAST_OWN_NOISE * min(sums[0, 0], 1):
-        return 0.0  # the shared noise would pass for a still picture
+    sums, differences = _pair_powers(stacks)
     excess = np.maximum(np.array([sums, differences])[..., 1:] - 1, 0)
     excess[0] = np.maximum(excess[0], excess[1]) + 2 * _FAINTEST * 4.0 ** np.arange(4)[:, None]
 
@@ -38,9 +49,13 @@ def benefit(stacks: Sequence[Pixels]) -> float:
 
 
 def axis_benefit(sample: Sample, axis: int) -> float:
-    """Return the `benefit` of an axis for a channel: that of its first colour component."""
-    components = sample.along(axis)
-    return benefit(components[0]) if components else 0.0
+    """Return the `benefit` of an axis for a channel: that of its first colour component.
+
+    Noise that planes share would pass for a still picture, so then there is none.
+    """
+    if not (components := sample.along(axis)) or _shares_noise(components[0], sample.noises[0]):
+        return 0.0
+    return benefit(components[0])
 
 
 def alike_axes(samples: Sequence[Sample], candidates: Sequence[int]) -> tuple[int, ...]:

@@ -53,14 +53,20 @@ class FieldsOfExperts:
         #: The prior before it is tuned.
         self.model = model = model.stack if linked and model.stack else model
         shares = linking.shares(sample, linked) if linked[1:] else [1.0]
-        tuned = [_tuned(model, sample, *each) for each in zip(linked or [None], shares, strict=True)]
+        tuned = [
+            _tuned(model, sample, *each) for each in zip(linked or [None], shares, strict=True)
+        ]
         #: For each colour component, a prior for each linked axis, or the one for planes.
         self.priors = list(zip(*tuned, strict=True))
         self.solver: Solver = settings.solver or solver_for(model)
         self.steps = min(solver_for(model).max_steps, 30)
         self.alignment = 2 ** len(model.coarser)
         across = _HALO_OF_STACKS if linked else max(3 * model.size, _HALO_OF_PLANES)
-        self.halo = (*(math.ceil(_HALO_IN_PLANES * share**0.5) for share in shares[: len(linked)]), across, across)
+        self.halo = (
+            *(math.ceil(_HALO_IN_PLANES * share**0.5) for share in shares[: len(linked)]),
+            across,
+            across,
+        )
 
     def pose(self, observation: Observation, component: int) -> Posed:
         return pose(self.priors[component], observation)

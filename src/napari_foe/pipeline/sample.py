@@ -35,7 +35,12 @@ class Sample:
     """
 
     def __init__(
-        self, image: Image, region: Window, noises: Sequence[Noise], treatment: Treatment, pixels: int
+        self,
+        image: Image,
+        region: Window,
+        noises: Sequence[Noise],
+        treatment: Treatment,
+        pixels: int,
     ) -> None:
         self._image, self._region, self.noises = image, region, noises
         self._treatment, self._pixels = treatment, pixels
@@ -57,14 +62,22 @@ class Sample:
         sides = [shape_of(region)[each] for each in image.stack_axes]
         depth = 1 if axis is None else min(_DEPTH, image.shape[axis])
         area, count = math.prod(image.shape[each] for each in image.plane), math.prod(sides)
-        wanted = min(-(-count // depth), max(_PLACES, min(self._pixels // 3 // (area * depth), _MOST_TRIES)))
+        wanted = min(
+            -(-count // depth), max(_PLACES, min(self._pixels // 3 // (area * depth), _MOST_TRIES))
+        )
         found: list[Window] = []
-        for number in dict.fromkeys(int((0.5 + n * _GOLDEN) % 1 * count) for n in range(_MOST_TRIES)):
-            planes = plane = image.plane_at(region, np.unravel_index(number, sides) if sides else ())
+        for number in dict.fromkeys(
+            int((0.5 + n * _GOLDEN) % 1 * count) for n in range(_MOST_TRIES)
+        ):
+            planes = plane = image.plane_at(
+                region, np.unravel_index(number, sides) if sides else ()
+            )
             if axis is not None:
                 first = min(max(plane[axis].start - 1, 0), image.shape[axis] - depth)
                 planes = with_span(plane, axis, first, first + depth)
-            if planes not in found and (parts := self._parts(plane, self._pixels // (wanted * depth))):
+            if planes not in found and (
+                parts := self._parts(plane, self._pixels // (wanted * depth))
+            ):
                 found.append(planes)
                 yield from (image.within(planes, *part) for part in parts)
                 if len(found) == wanted:
@@ -86,7 +99,10 @@ class Sample:
         ranked = [parts[index] for index in np.argsort(contrasts)[::-1] if contrasts[index] > 0]
         count = min(max(pixels // math.prod(shape_of(parts[0])), 1), len(ranked))
         # With few windows, the lively parts decide: they are where the error would be.
-        return [ranked[int(len(ranked) * (n + 0.2 * (count == 1)) / (count + 0.5))] for n in range(count)]
+        return [
+            ranked[int(len(ranked) * (n + 0.2 * (count == 1)) / (count + 0.5))]
+            for n in range(count)
+        ]
 
     def _standardised(self, window: Window, axis: int | None) -> list[Pixels]:
         check_cancelled()

@@ -41,9 +41,13 @@ def adapted(
     model = descent.model()
     gain, doubt = _gain(held_out, before, denoised(model, held_out))
     if gain > max(_LEAST_GAIN, _STANDARD_ERRORS * doubt):
-        yield Progress(1.0, f"The adapted model is about {gain:.1f} dB better on held-out pixels.", model)
+        yield Progress(
+            1.0, f"The adapted model is about {gain:.1f} dB better on held-out pixels.", model
+        )
     else:
-        yield Progress(1.0, "Held-out pixels show no clear gain, so the starting model is kept.", start)
+        yield Progress(
+            1.0, "Held-out pixels show no clear gain, so the starting model is kept.", start
+        )
 
 
 def _gain(crops: list[Crop], before: list[Doubles], after: list[Doubles]) -> tuple[float, float]:
@@ -56,12 +60,16 @@ def _gain(crops: list[Crop], before: list[Doubles], after: list[Doubles]) -> tup
         (old - crop.target) ** 2 - (new - crop.target) ** 2
         for crop, old, new in zip(crops, before, after, strict=True)
     ]
-    pairs = [(first + second).ravel() / 2 for first, second in zip(falls[::2], falls[1::2], strict=True)]
+    pairs = [
+        (first + second).ravel() / 2 for first, second in zip(falls[::2], falls[1::2], strict=True)
+    ]
     fall = np.concatenate(pairs)
     added, passed = (
         np.concatenate([(a - b).ravel() for a, b in zip(images[::2], images[1::2], strict=True)])
         for images in ([crop.noisy for crop in crops], after)
     )
     error = max(float(added @ passed / (added @ added)), 0.01)
-    in_db = 10 * np.log10(1 + np.maximum([fall.mean(), fall.std() / math.sqrt(fall.size)], 0) / error)
+    in_db = 10 * np.log10(
+        1 + np.maximum([fall.mean(), fall.std() / math.sqrt(fall.size)], 0) / error
+    )
     return float(in_db[0]), float(in_db[1])

@@ -130,7 +130,10 @@ def _first_model(crops: CleanCrops, linked: bool, training: Training) -> Model:
 
 def _gain(model: Model, crops: list[Crop]) -> float:
     """Return the mean gain in PSNR over the noisy `crops`."""
-    errors = [np.mean((x - crop.target) ** 2) for x, crop in zip(denoised(model, crops), crops, strict=True)]
+    errors = [
+        np.mean((x - crop.target) ** 2)
+        for x, crop in zip(denoised(model, crops), crops, strict=True)
+    ]
     return float(np.mean(-10 * np.log10(errors)))
 
 
@@ -162,7 +165,9 @@ def _train(
             if last or adam.step % math.ceil(training.steps / _VALIDATIONS) == 0:
                 if (gain := _gain(descent.model(), held_out)) > adam.best_psnr:
                     adam.best, adam.best_psnr = dict(adam.parameters), gain
-                message = f"validation PSNR {gain:+.2f} dB over the input, best {adam.best_psnr:+.2f}"
+                message = (
+                    f"validation PSNR {gain:+.2f} dB over the input, best {adam.best_psnr:+.2f}"
+                )
             if last:
                 break
             random = np.random.default_rng([training.seed, adam.step])

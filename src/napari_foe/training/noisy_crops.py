@@ -46,7 +46,9 @@ class NoisyCrops:
         crops: list[Crop] = []
         while len(crops) < count:
             tile, measured = self._training[random.integers(len(self._training))]
-            crops += _pair(tile[window(tile.shape, crop_shape(tile.ndim, random), random)], measured, random)
+            crops += _pair(
+                tile[window(tile.shape, crop_shape(tile.ndim, random), random)], measured, random
+            )
         return crops
 
     def validation(self) -> list[Crop]:
@@ -65,6 +67,8 @@ def _tiles(image: Pixels) -> Iterator[Pixels]:
 def _pair(noisy: Pixels, measured: Doubles, random: np.random.Generator) -> list[Crop]:
     added, sigma = random.standard_normal(noisy.shape), math.hypot(1, ADDED)
     return [
-        Crop((noisy + ADDED * n) / sigma, (noisy - n / ADDED) / sigma, measured, _TYPICAL_ERROR, True)
+        Crop(
+            (noisy + ADDED * n) / sigma, (noisy - n / ADDED) / sigma, measured, _TYPICAL_ERROR, True
+        )
         for n in (added, -added)
     ]

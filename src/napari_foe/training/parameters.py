@@ -33,7 +33,9 @@ def first_bank(
     """Return a bank to start from, of slightly mixed DCT atoms."""
     atoms = _cosines(shape)
     if len(shape) == 3 and shape[1] == 5 and count >= 26:  # first a complete, more local basis
-        atoms = np.concatenate([np.pad(_cosines((3, 3, 3)), [(0, 0), (0, 0), (1, 1), (1, 1)]), atoms])
+        atoms = np.concatenate(
+            [np.pad(_cosines((3, 3, 3)), [(0, 0), (0, 0), (1, 1), (1, 1)]), atoms]
+        )
     mixes = np.eye(len(atoms))[np.arange(count) % len(atoms)]
     spread = 1 / np.sqrt(atoms[0].size)
     mixes += random.normal(0, 0.1 * spread, mixes.shape)
