@@ -82,6 +82,36 @@ def test_channels_may_come_last(count):
     tifffile.imwrite("in.tif", image)
     assert denoise("in.tif", "out.tif", "--channel-axis", -1) == 0
     assert (pixels("out.tif") == expected(image, channel_axis=-1)).all()
+    if count == 4:  # tifffile has called the fourth alpha
+        assert denoise("in.tif", "unflagged.tif") == 0
+        assert (pixels("unflagged.tif") == pixels("out.tif")).all()
+
+
+def test_a_plain_tiff_keeps_the_order_of_its_axes():
+    movie = PAGES[:5].transpose(1, 2, 0)
+    tifffile.imwrite("movie.tif", movie, photometric="minisblack", metadata={"axes": "YXT"})
+    assert denoise("movie.tif", "out") == 0
+    assert (pixels("out/movie.tif") == expected(movie, axes=(0, 1))).all()
+    options = {"photometric": "rgb", "planarconfig": "separate", "metadata": {"axes": "SYX"}}
+    tifffile.imwrite("planar.tif", PHOTO.transpose(2, 0, 1), **options)
+    right = expected(PHOTO, rgb=True, dtype="u1")
+    for name, order in {"a.tif": (2, 0, 1), "a.ome.tif": (0, 1, 2), "a.png": (0, 1, 2)}.items():
+        assert denoise("planar.tif", name) == 0
+        [image] = images(name)
+        assert image.rgb
+        assert (image.data == right.transpose(order)).all()
+
+
+def test_complex_numbers_are_refused(capsys):
+    tifffile.imwrite("in.tif", NOISY + 1j)
+    assert denoise("in.tif", "out.tif") == 1
+    assert "real numbers" in capsys.readouterr().err
+
+
+def test_a_description_left_from_another_shape_does_not_lose_planes(capsys):
+    tifffile.imwrite("in.tif", PAGES, metadata=None, description='{"shape": [48, 40, 20]}')
+    assert denoise("in.tif", "out.tif") == 1
+    assert "damaged or incomplete" in capsys.readouterr().err
 
 
 def test_a_lifetime_axis_keeps_its_role():

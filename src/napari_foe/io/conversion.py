@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from napari_foe.image import Image
+from napari_foe.image.arrays import as_array
 from napari_foe.io.contents import Contents, Format
 from napari_foe.io.destination import claim
 from napari_foe.io.fingerprint import fingerprint
@@ -82,6 +83,7 @@ class Conversion:
         return Outcome(source, target, "done", notes_on(plans), unchanged)
 
     def _plan(self, image: Image, writer: Format) -> Plan:
+        as_array("its image", image.data)  # refuses complex numbers, and text
         # A copy, or the image in the file's contents would share the chunks that the plan reads.
         image, dtype = replace(image).with_axes(self.channel_axis), self.settings.dtype
         if dtype is None and image.rgb and image.data.dtype.kind in "iu":

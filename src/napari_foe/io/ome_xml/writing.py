@@ -25,7 +25,7 @@ _STORAGE = ("TiffData", "BinData", "MetadataOnly")
 def holds(output: Output) -> bool:
     """Return whether OME's model has a place for a result's type, and for each of its axes."""
     axes = named_axes(output.image.axes)
-    fitting = len(set(axes) & set("TZCYXSAPRHEQ")) == len(axes)
+    fitting = len(set(axes) & set("TZCYXSAPRHE")) == len(axes)
     return fitting and output.dtype.name in _TYPES
 
 

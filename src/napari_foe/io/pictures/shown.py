@@ -64,6 +64,10 @@ def upright(image: Image) -> Image:
 def one_picture(name: str, image: Image, dtype: str | None, colour: bool) -> tuple[Image, str]:
     """Return what a small format stores of `image`, and in which type. Refuse what it cannot."""
     dtype = np.dtype(dtype or image.data.dtype).name
+    if image.axes == "SYX":
+        image = Image(
+            np.moveaxis(np.asarray(image.data), 0, -1), "YXS", rgb=True, native=image.native
+        )
     if dtype not in ("uint8", "uint16") or not (
         image.axes == "YX" or (colour and image.axes == "YXS")
     ):

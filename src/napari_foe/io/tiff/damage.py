@@ -72,8 +72,14 @@ def _check_counts(file: TiffFile) -> None:
         held = first.size // (first.keyframe.imagelength * first.keyframe.imagewidth)
         if held < (declared := (file.imagej_metadata or {}).get("images", 1)):
             raise DamageError(f"its header declares {declared} planes, and it holds {held}")
-    if first.kind in ("ome", "imagej") and not any(each.is_multifile for each in file.series):
-        used = sum(series.size // series.keyframe.size for series in file.series)
-        alone = all(each.keyframe.parent is file for each in file.series)
-        if alone and used < len(file.pages) and file.pages.get(used).shape == first.keyframe.shape:
-            raise DamageError(f"its header declares {used} planes, and it holds {len(file.pages)}")
+    if first.kind in ("ome", "imagej", "shaped"):
+        _check_nothing_is_left_over(file)
+
+
+def _check_nothing_is_left_over(file: TiffFile) -> None:
+    levels = [level for series in file.series for level in series.levels]
+    if any(level.is_multifile or level.keyframe.parent is not file for level in levels):
+        return
+    used = sum(each.size // each.keyframe.size for each in levels if not each.keyframe.is_subifd)
+    if used < len(file.pages) and file.pages.get(used).shape == levels[0].keyframe.shape:
+        raise DamageError(f"its header declares {used} planes, and it holds {len(file.pages)}")

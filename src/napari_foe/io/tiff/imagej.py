@@ -79,7 +79,7 @@ def holds(image: Image, dtype: np.dtype[Any]) -> bool:
     """Return whether ImageJ's format can hold a result."""
     axes = named_axes(image.axes)
     if image.rgb:
-        fits = dtype.name == "uint8" and image.shape[-1] == 3
+        fits = dtype.name == "uint8" and image.shape[axes.index("S")] == 3
     else:
         fits = dtype.name in ("uint8", "uint16", "int16", "float32")
     return fits and set(axes) <= set(ORDER) and not image.native.get("levels")

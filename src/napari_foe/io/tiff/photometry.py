@@ -18,7 +18,7 @@ _SMOOTH = 10
 def as_shown(
     series: TiffPageSeries, data: NDArray[Any], axes: str
 ) -> tuple[NDArray[Any], str, dict[str, Any]]:
-    """Return pixels, their axes, and keys for ``native``. An axis S is colours, and comes last."""
+    """Return pixels, their axes, and keys for ``native``. An axis S is then colours."""
     page = series.keyframe
     kind = page.photometric
     if kind == PHOTOMETRIC.YCBCR and page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG):
@@ -43,7 +43,7 @@ def as_shown(
     at, alpha = axes.index("S"), bool(page.extrasamples) and page.extrasamples[0] in _ALPHA
     if kind == PHOTOMETRIC.RGB and data.shape[at] == 3 + alpha and not _is_stack(series, at):
         native["alpha"] = page.extrasamples or None
-        return np.moveaxis(data, at, -1), axes.replace("S", "") + "S", native
+        return data, axes, native
     if kind != PHOTOMETRIC.RGB and alpha and data.shape[at] == 2:
         return without_empty_colours(np.moveaxis(data, at, -1)), axes.replace("S", ""), native
     return data, axes.replace("S", "Q" if "C" in axes else "C"), native
@@ -57,7 +57,11 @@ def _tints(table: NDArray[np.uint8]) -> bool:
 
 
 def _is_stack(series: TiffPageSeries, samples: int) -> bool:
-    """tifffile writes any stack of three or four planes as colour, unless it is told not to."""
+    """Return whether the colours are really three or four channels.
+
+    tifffile writes any array with such an axis as colour, unless it is told the axes.
+    """
     page = series.keyframe
-    by_tifffile = series.kind == "shaped" or page.software == "tifffile.py"
-    return bool(by_tifffile and samples < series.ndim - 1)
+    if '"axes"' in (page.shaped_description or "") or page.software != "tifffile.py":
+        return False
+    return samples < series.ndim - 1 or (series.shape[samples] == 4 and series.dtype != np.uint8)

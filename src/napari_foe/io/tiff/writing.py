@@ -6,7 +6,6 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import tifffile
 
 from napari_foe.image import Image
@@ -94,7 +93,7 @@ def _order(kind: str, image: Image) -> list[int]:
     axes = named_axes(image.axes)
     if kind == "imagej":
         return sorted(range(len(axes)), key=lambda at: imagej.ORDER.index(axes[at]))
-    if kind == "plain" and axes.endswith("YXC"):
+    if kind == "plain" and (not image.rgb or axes.endswith(("YXS", "SYX"))):
         return list(range(len(axes)))
     return sorted(range(len(axes)), key=lambda at: "YXS".find(axes[at]))
 
@@ -112,23 +111,24 @@ def _write_headers(
     axes, own = "".join(image.axes[axis] for axis in order), image.native.get("tiff", {})
     grey = "miniswhite" if "white" in image.native else "minisblack"
     layout: dict[str, Any] = {"dtype": output.dtype, "photometric": "rgb" if image.rgb else grey}
-    if axes[-1] != "X" and shapes[0][-1] > 1:
-        alpha = image.native.get("alpha") if image.rgb else None
-        layout |= {"planarconfig": "contig", "extrasamples": alpha}
+    interleaved = axes.endswith(("YXS", "YXC")) and shapes[0][-1] > 1
+    if interleaved or image.rgb:
+        layout["planarconfig"] = "contig" if interleaved else "separate"
+        layout["extrasamples"] = image.native.get("alpha") if image.rgb else None
     options = tags.options(image, output.record)
     if kind == "imagej":
         options |= imagej.options(image, output.dtype, order)
     elif kind == "ome":
         options |= {"description": xml, "metadata": None, "subifds": len(shapes) - 1 or None}
     else:
-        fields = {key: value for key, value in own.get("shaped", {}).items() if key != "truncated"}
+        fields = {k: v for k, v in own.get("shaped", {}).items() if k not in ("shape", "truncated")}
         options["metadata"] = fields | {"axes": axes}
         options["description"] = own.get("description", "").encode() or None
     offsets = []
     for level, shape in enumerate(shapes):
         if level:
             options = {"subfiletype": 1, "metadata": None}
-        row = np.dtype(output.dtype).itemsize * math.prod(shape[axes.index("X") :])
+        row = output.dtype.itemsize * math.prod(shape[-1 - interleaved :])
         options["rowsperstrip"] = None if kind == "imagej" else max(2**20 // row, 1)
         place = writer.write(shape=shape, returnoffset=True, **layout, **options)
         assert place is not None
