@@ -11,15 +11,15 @@ import numpy as np
 import napari_foe as foe
 from napari_foe.experts.objective import Objective
 
-from harness import Bench, grey_levels, one_core, peak_bytes, python, reach, timed
+from harness import Bench, grey_levels, noisy, one_core, peak_bytes, python, reach, timed
 
 LM = foe.LevenbergMarquardt
 
 
-def ceres(bench: Bench, program: Path, size: str) -> list[float]:
+def ceres(bench: Bench, program: Path, size: str, *options: str) -> list[float]:
     """Return Ceres's final energy and its seconds."""
     image = bench.test001().astype(float)
-    command = [program, bench.data / "foe" / f"{size}.foe", "20", *map(str, image.shape)]
+    command = [program, bench.data / "foe" / f"{size}.foe", "20", *map(str, image.shape), *options]
     single = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
     return list(
         map(float, subprocess.check_output(command, input=image.tobytes(), env=single).split())
@@ -33,72 +33,71 @@ def beside_ceres(bench: Bench, scratch: Path) -> None:
     bench.text(
         "## Beside Ceres\n\nThe paper's `test001`, σ = 20, Roth's filters, one core, with compiled code "
         "loaded. Our times include making the problem, and the short ones are the best of several. "
-        f"Ceres uses CHOLMOD, as does our `cholmod`, through scikit-sparse {version('scikit-sparse')}."
+        "Ceres stops as its own example does, when a step gains less than 0.1% of the energy. The last "
+        "two columns are against Ceres with CHOLMOD, and against Ceres with CGNR. Our `cholmod` uses "
+        f"CHOLMOD too, through scikit-sparse {version('scikit-sparse')}, so that row is like for like."
     )
     rows = []
     for size in ("2x2", "3x3", "5x5")[: 2 if bench.quick else 3]:
         make = partial(foe.FoEProblem, bench.test001(), bench.roth(size), 20)
-        energy, seconds = min(ceres(bench, program, size) for _ in range(3 if size == "2x2" else 1))
-        rows.append((f"{size}, Ceres", f"{energy:,.0f}", "", f"{seconds:.2f}", "", ""))
+        peers = [ceres(bench, program, size, *options) for options in ((), ("cgnr",))]
+        for label, (energy, seconds) in zip(("CHOLMOD", "CGNR"), peers, strict=True):
+            rows.append((f"{size}, Ceres with {label}", f"{energy:,.0f}", "", f"{seconds:.2f}", "", ""))
         for linear, repeat in (("cg", 15), ("cholmod", 1)):
             result, total = timed(
                 lambda s=linear, m=make: foe.minimize(m(), LM(s)), repeat=min(repeat, 3)
             )
-            soon = total * result.trace.seconds[result.trace.energy <= energy][0] / result.seconds
-            if linear == "cg":
-                soon = timed(reach, make, LM(), energy, repeat=repeat)[1]
+            ratios = []
+            for energy, seconds in peers:
+                if not (reached := result.trace.seconds[result.trace.energy <= energy]).size:
+                    ratios.append("not reached")
+                    continue
+                soon = total * reached[0] / result.seconds
+                if linear == "cg":
+                    soon = timed(reach, make, LM(), energy, repeat=repeat)[1]
+                ratios.append(f"{seconds / soon:.3g}")
             ends = (f"{make().energy(x):,.0f}" for x in (result.image, grey_levels(result.image)))
-            rows.append(
-                (
-                    f"{size}, `{linear}`",
-                    *ends,
-                    f"{total:.3g}",
-                    f"{soon:.3g}",
-                    f"{seconds / soon:.3g}",
-                )
-            )
+            rows.append((f"{size}, `{linear}`", *ends, f"{total:.3g}", *ratios))
     header = ["", "final energy", "rounded to 0..255", "seconds to its end"]
-    bench.table([*header, "seconds to Ceres's energy", "times sooner"], rows)
+    bench.table([*header, "times sooner than with CHOLMOD", "than with CGNR"], rows)
 
 
 def scaling(bench: Bench) -> None:
-    def solve(side: int, repeat: int) -> float:
-        problem = foe.FoEProblem(bench.mosaic(side), model, 20)
-        return timed(foe.minimize, problem, LM(max_steps=4), repeat=repeat)[1]
+    def image(*shape: int) -> np.ndarray:
+        scene = bench.mosaic(max(shape[-2:]), 0)[: shape[-2], : shape[-1]]
+        return noisy(np.broadcast_to(scene, shape), 20).astype(np.float32)
 
-    model, sides = (
-        foe.load_model().scaled(1 / 20),
-        (256, 1024, 2048, 4096)[: 3 if bench.quick else 4],
-    )
-    with one_core():
-        times = {side: solve(side, 1 if side > 2048 else 2 if side > 256 else 5) for side in sides}
-    turns = []
-    for count in (1, 2) * 3:
-        with foe.threads(count):
-            turns.append(solve(2048, 1))
-    setup = f"""
-model, image = foe.load_model(), np.random.default_rng(0).normal(size=({sides[-1]},) * 2)
-foe.minimize(foe.FoEProblem(image[:50, :50], model, 1), foe.LevenbergMarquardt())"""
-    memory = peak_bytes(
-        setup, "foe.minimize(foe.FoEProblem(image, model, 1), foe.LevenbergMarquardt(max_steps=2))"
-    )
-    bench.text("## Size and threads\n\nFour steps with the default model, untiled, on one core.")
-    rows = [
-        (f"{n}²", f"{1e6 * t / n**2:.2f}", f"{t / n**2 / (times[256] / 256**2):.2f}")
-        for n, t in times.items()
-    ]
-    bench.table(["pixels", "µs a pixel", "relative"], rows)
     bench.text(
-        f"Two threads are {min(turns[::2]) / min(turns[1::2]):.2f} times as fast as one on 2048², "
-        "the best of three turns each. A solve of "
-        f"{sides[-1]}² takes {memory / sides[-1] ** 2:.0f} bytes a pixel."
+        "## Size and threads\n\n`denoise` with the default model and σ given, on one core. The stacks "
+        "are still movies, and the largest is solved in blocks."
+    )
+    rows = []
+    for shape in [(512, 512), (1620, 1620), (24, 128, 128), (240, 128, 128), (24, 128, 1280)]:
+        with one_core():
+            seconds = timed(foe.denoise, pixels := image(*shape), 20, repeat=1 + (len(shape) < 3))[1]
+        setup = f"image = np.random.default_rng(0).standard_normal({shape}, 'f4')"
+        setup += "\nfoe.denoise(image[..., :16, :16], 1)"
+        memory = peak_bytes(setup, "foe.denoise(image, 1)") / pixels.size
+        rows.append((" × ".join(map(str, shape)), f"{1e6 * seconds / pixels.size:.2f}", f"{memory:.0f}"))
+    bench.table(["shape", "µs a voxel", "bytes a voxel"], rows)
+    gains = []
+    for pixels, repeat in ((image(512, 512), 7), (image(24, 256, 256), 2)):
+        turns = []
+        for count in (1, 2) * repeat:
+            with foe.threads(count):
+                turns.append(timed(foe.denoise, pixels, 20)[1])
+        gains.append(min(turns[::2]) / min(turns[1::2]))
+    bench.text(
+        f"Two threads are {gains[0]:.2f} times as fast as one on 512², and {gains[1]:.2f} times on a "
+        "stack of 24 × 256 × 256, each by the best of several turns."
     )
 
 
 def arithmetic(bench: Bench) -> None:
-    objective = Objective(foe.FoEProblem(bench.mosaic(512), model := foe.load_model(), 1))
-    objective.evaluate(objective.noisy)
-    seconds = timed(objective.multiply, objective.noisy, objective.layout.zeros(), repeat=20)[1]
+    model = foe.Model((full := foe.load_model()).filters, full.alpha, full.pooling)
+    objective = Objective(foe.FoEProblem(image := bench.mosaic(512), model, 1))
+    objective.evaluate(flat := objective.flat(image))
+    seconds = timed(objective.multiply, flat, objective.layout.zeros(), repeat=20)[1]
     ours = 4 * model.filters.size * objective.layout.positions / seconds
     square = np.ones((1536, 1536), np.float32)
     blas = 2 * len(square) ** 3 / timed(np.matmul, square, square, repeat=8)[1]

@@ -15,6 +15,7 @@ from typing import Any
 import imageio.v3 as imageio
 import numpy as np
 from matplotlib.figure import Figure
+from scipy import ndimage
 from threadpoolctl import threadpool_limits
 
 import napari_foe as foe
@@ -104,12 +105,15 @@ def one_core() -> Iterator[None]:
 
 
 def timed(work: Callable[..., Any], *arguments: Any, repeat: int = 1) -> tuple[Any, float]:
-    """Return what `work` returns, and the least of its wall times."""
-    times = []
+    """Return what `work` returns, and the least of its times.
+
+    On one core that is processor time, which other programs disturb less, and otherwise wall time.
+    """
+    times, clock = [], time.process_time if len(os.sched_getaffinity(0)) == 1 else time.perf_counter
     for _ in range(repeat):
-        began = time.perf_counter()
+        began = clock()
         outcome = work(*arguments)
-        times.append(time.perf_counter() - began)
+        times.append(clock() - began)
     return outcome, min(times)
 
 
@@ -137,6 +141,25 @@ start = kilobytes("VmRSS")
 {work}
 print(kilobytes("VmHWM") - start)
 """))  # fmt: skip
+
+
+def decibels(error: np.ndarray) -> float:
+    return float(10 * np.log10(np.mean(np.square(error, dtype=float))))
+
+
+def blurs(image: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield Gaussian blurs of many widths within the plane and, for a stack, across the planes."""
+    for width in (0.5, 0.7, 1, 1.4, 2, 3, 4.5, 7, 11):
+        within = ndimage.gaussian_filter(image.astype(float), width, axes=(-2, -1))
+        yield within
+        if image.ndim == 3:
+            yield from (ndimage.gaussian_filter1d(within, depth, 0) for depth in (0.5, 1, 2, 4))
+
+
+def spot_grid(side: int, width: float, apart: int = 16) -> tuple[np.ndarray, tuple[slice, slice]]:
+    """Return a square of Gaussian spots of peak 1, and the slices that select their centres."""
+    line = np.exp(-((np.arange(side) % apart - apart // 2) ** 2) / (2 * width**2))
+    return np.outer(line, line), (slice(apart // 2, None, apart),) * 2
 
 
 def noisy(clean: np.ndarray, sigma: float, seed: int = 0) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Picture quality and time beside BM3D, total variation and non-local means. About 20 minutes."""
+"""Picture quality and time beside BM3D, total variation and non-local means. About 15 minutes."""
 
 from collections.abc import Callable
 from functools import partial
@@ -49,50 +49,14 @@ def photographs(bench: Bench) -> None:
     slowest = scores[next(iter(PEERS))][1]
     rows = [(n, f"{p:.2f}", f"{s:.3f}", f"{slowest / s:.1f}") for n, (p, s) in scores.items()]
     bench.table(["", "PSNR at σ = 25", "seconds an image", "times BM3D's speed"], rows)
-    rows = [("BM3D, as published", 31.07, 28.57, 25.62)]
-    for name in ("default", "fast"):
-        for told in (True, False):
-            values = (score(OURS[name], cleans, sigma, told)[0] for sigma in (15, 25, 50))
+    rows = [("BM3D, as published", 31.07, 28.57, 25.62, "")]
+    for name, tellings in (("default", (True, False)), ("fast", (True,))):
+        for told in tellings:
+            values = (score(OURS[name], cleans, sigma, told)[0] for sigma in (15, 25, 50, 100))
             rows.append(
                 (f"{name}, σ {'given' if told else 'estimated'}", *map("{:.2f}".format, values))
             )
-    bench.table(["", "σ = 15", "σ = 25", "σ = 50"], rows)
-
-
-def microscopes(bench: Bench) -> None:
-    kinds = np.array(
-        [path.name.split("_")[0] for path in sorted((bench.data / "fmd/raw").iterdir())]
-    )
-    raws, cleans = bench.images("fmd/raw"), bench.images("fmd/gt")
-    before = np.array(list(map(psnr, raws, cleans)))
-    bench.text(
-        f"## Microscopes\n\nGain in PSNR, in dB, over {len(raws)} raw frames of the Fluorescence "
-        f"Microscopy Denoising set (Zhang et al. 2019), which average {before.mean():.2f} dB against "
-        "their 50-frame means. Nothing is given but the frame. On all 48 test frames, the published "
-        "gains are 5.5 dB for BM3D with variance stabilisation, and 7.7 dB for a DnCNN trained on "
-        "these microscopes."
-    )
-    rows = []
-    for name in ("default", "fast", "split moves"):
-        results = [OURS[name](raw, None) for raw in raws]
-        gains = np.array(list(map(psnr, results, cleans))) - before
-        drift = max(abs(a.mean() / b.mean() - 1) for a, b in zip(results, raws, strict=True))
-        values = [
-            *(gains[kinds == kind].mean() for kind in np.unique(kinds)),
-            gains.mean(),
-            gains.min(),
-        ]
-        rows.append((name, *map("{:.2f}".format, values), f"{drift:.2%}"))
-    header = [
-        "",
-        "confocal",
-        "two-photon",
-        "widefield",
-        "all",
-        "worst frame",
-        "largest change of mean",
-    ]
-    bench.table(header, rows)
+    bench.table(["", "σ = 15", "σ = 25", "σ = 50", "σ = 100"], rows)
 
 
 def colour(bench: Bench) -> None:
@@ -137,6 +101,6 @@ if __name__ == "__main__":
     bench = Bench("Picture quality", __doc__)
     for denoiser in (OURS | PEERS).values():
         denoiser(noisy(np.zeros((64, 64)), 1), 1)
-    for section in (photographs, microscopes, colour, crops):
+    for section in (photographs, colour, crops):
         section(bench)
     bench.write()

@@ -1,14 +1,16 @@
-"""Split moves beside a plain version on PyMaxflow, and how they scale. About 4 minutes."""
+"""Split moves beside a plain version on PyMaxflow, and how they scale. About 6 minutes."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 import napari_foe as foe
 from napari_foe.pairwise.moves.mover import ENGINES, Mover
 from napari_foe.pairwise.moves.split_moves import poster_moves
 
-from harness import Bench, grey_levels, one_core, peak_bytes, timed
+from harness import Bench, grey_levels, noisy, one_core, peak_bytes, timed
 from peers.plain_split_moves import split_moves
 
 #: Lower bounds from long runs of TRW-S. That of house is Szeliski et al.'s.
@@ -41,6 +43,23 @@ def beside_plain(bench: Bench) -> None:
         "times sooner",
     ]
     bench.table(header, rows)
+
+
+def twenty(bench: Bench) -> None:
+    cleans, gaps, times = bench.images("bsd68")[:: 17 if bench.quick else 3][:20], [], []
+    for seed, clean in enumerate(cleans):
+        labels = grey_levels(noisy(clean[:160, :160], 20, seed))
+        problem = foe.PairwiseProblem(labels, foe.TruncatedQuadratic(30))
+        result, seconds = timed(foe.minimize, problem, foe.SplitMoves())
+        gaps.append(result.energy / foe.minimize(problem, foe.TRWS(max_sweeps=30)).lower_bound - 1)
+        times.append(seconds)
+    bench.text(
+        f"## On many images\n\nThe energy of test001 on the top left 160² pixels of {len(cleans)} "
+        "images of BSD68, with σ = 20. Each gap is to the lower bound of at most 30 sweeps of TRW-S, "
+        "so the true gap is no larger."
+    )
+    rows = [(n, f"{f(gaps):.2%}", f"{f(times):.2f}") for n, f in (("median", np.median), ("worst", max))]
+    bench.table(["", "gap", "seconds"], rows)
 
 
 class Cold(Mover):
@@ -117,6 +136,7 @@ if __name__ == "__main__":
     bench = Bench("The speed of split moves", __doc__)
     with one_core():
         beside_plain(bench)
+        twenty(bench)
         engines(bench)
     scaling(bench)
     bench.write()

@@ -1,0 +1,150 @@
+"""Real dim frames beside BM3D and the best blur, what is kept of spots, and adapting. About 15 minutes."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import bm3d
+import imageio.v3 as imageio
+import numpy as np
+from matplotlib.figure import Figure
+from scipy import ndimage
+from skimage import data
+
+import napari_foe as foe
+
+from harness import Bench, blurs, decibels, noisy, one_core, spot_grid, timed
+
+SETS = {"W2S": ("pairs", "w2s*"), "Hagen": ("pairs", "hagen*"), "FMD": ("fmd", "*")}
+
+
+def pairs(bench: Bench, name: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    folder, pattern = SETS[name]
+    for path in sorted((bench.data / folder / "raw").glob(pattern))[:: 8 if bench.quick else 1]:
+        yield imageio.imread(path), imageio.imread(path.parents[1] / "gt" / path.name).astype(float)
+
+
+def misfit(image: np.ndarray, truth: np.ndarray) -> float:
+    """Return the error in dB after the best gain and offset, since pairs were scaled separately."""
+    unexplained = 1 - np.corrcoef(np.ravel(image), truth.ravel())[0, 1] ** 2
+    return float(10 * np.log10(truth.var() * unexplained))
+
+
+def stabilised_bm3d(frame: np.ndarray) -> np.ndarray:
+    """Return BM3D's result after the Anscombe transform, with our estimate of the noise.
+
+    Correlated noise is given as white noise of its strength at coarse scales.
+    """
+    noise = foe.estimate_noise(frame)
+    return noise.restore(bm3d.bm3d(noise.stabilise(frame.astype(float)), noise.coarseness))
+
+
+def microscopes(bench: Bench) -> None:
+    bench.text(
+        "## Real frames\n\nGain in dB over the raw frame, against the mean of many frames, after the "
+        "best gain and offset. Nothing is given but the frame. The best blur is the Gaussian whose "
+        "width is chosen for each frame with the truth in hand. BM3D (PyPI's `bm3d`) works on the "
+        "Anscombe transform, with our estimate of the noise. Times are for one core, and include "
+        "that estimate."
+    )
+    denoisers = {
+        "default": foe.denoise,
+        "fast": partial(foe.denoise, model="fast"),
+        "BM3D": stabilised_bm3d,
+    }
+    frames = {name: list(pairs(bench, name)) for name in SETS}
+    raws = {n: np.array([misfit(*pair) for pair in each]) for n, each in frames.items()}
+    best = {
+        n: np.array([min(misfit(blurred, truth) for blurred in blurs(raw)) for raw, truth in each])
+        for n, each in frames.items()
+    }
+    rows = [("best blur", *(f"{np.mean(raws[n] - best[n]):.2f}" for n in SETS), "", "")]
+    for label, denoiser in denoisers.items():
+        errors, seconds = {}, []
+        for name, each in frames.items():
+            with one_core():
+                runs = [(*timed(denoiser, raw), truth) for raw, truth in each]
+            errors[name] = np.array([misfit(result, truth) for result, _, truth in runs])
+            seconds += [spent for _, spent, _ in runs]
+        worst = min((best[n] - errors[n]).min() for n in SETS)
+        gains = (f"{np.mean(raws[n] - errors[n]):.2f}" for n in SETS)
+        rows.append((label, *gains, f"{worst:+.2f}", f"{np.mean(seconds):.2f}"))
+    header = [f"{name} ({len(each)} frames)" for name, each in frames.items()]
+    bench.table(["", *header, "worst frame, over the best blur", "seconds a frame"], rows)
+
+
+def spots(bench: Bench) -> None:
+    bench.text(
+        "## What is kept of a spot\n\nGaussian spots of width 1.3 pixels, 32 pixels apart, on an even "
+        "background in one plane, with σ given. Their light is summed within 5 pixels of the centre. "
+        "What is missing there has spread into the surroundings."
+    )
+    shape, centres = spot_grid(384, 1.3, 32)
+    near = ndimage.distance_transform_edt(shape < 1) <= 5
+    background, rows = noisy(0 * shape, 1), []
+    for peak in (1, 2, 3, 5, 10, 30):
+        added = (foe.denoise(background + peak * shape, 1) - foe.denoise(background, 1)) / peak
+        rows.append((f"{peak} σ", f"{added[centres].mean():.0%}", f"{added[near].sum() / shape[near].sum():.0%}"))
+    bench.table(["peak", "peak kept", "light kept"], rows)
+
+
+def lattice(side: int = 320) -> np.ndarray:
+    """Return a hexagonal crystal with a spacing of about 6 pixels, slightly bent."""
+    rows, columns = np.mgrid[:side, :side] + 2 * np.sin(np.mgrid[:side, :side][::-1] / 40)
+    angles = 0.2 + np.arange(3) * np.pi / 3
+    return sum(np.cos(1.2 * (np.cos(a) * rows + np.sin(a) * columns)) for a in angles)
+
+
+def adapting(bench: Bench) -> None:
+    seconds = 10 if bench.quick else 60
+    bench.text(
+        f"## Adapting\n\nGain in dB of `adapt` over `default`, after {seconds} s on one frame with all "
+        "cores. A gain of 0.00 means that the held-out pixels kept the starting model."
+    )
+    cases = {"simulated crystal lattice": (noisy(crystal := lattice(), 1.5), crystal)}
+    cases |= {f"first frame of {name}": next(pairs(bench, name)) for name in SETS}
+    rows = []
+    for name, (raw, truth) in cases.items():
+        before, after = (foe.denoise(raw, model=m) for m in ("default", foe.adapt(raw, seconds)))
+        rows.append((name, f"{misfit(before, truth) - misfit(after, truth):.2f}"))
+    bench.table(["", "gain"], rows)
+
+
+def gallery(bench: Bench) -> None:
+    scenes = {
+        "cell": (data.cell()[240:496, 280:536], 1),
+        "colon": (255 - data.immunohistochemistry()[:256, :256].mean(axis=2), 2),
+        "retina": (255 - ndimage.zoom(data.retina()[400:912, 150:662, 1], 0.5), 20),
+        "galaxies": (data.hubble_deep_field()[300:556, 300:556].mean(axis=2), 1),
+    }
+    figure = Figure((9, 9.6), layout="constrained")
+    for row, (name, (scene, photons)) in zip(figure.subplots(4, 4), scenes.items(), strict=True):
+        light = scene - 0.8 * scene.min()
+        light = light / light.mean() * photons
+        raw = np.random.default_rng(0).poisson(light)
+        pictures = {
+            f"{name}, {photons} a pixel": raw,
+            "best blur": min(blurs(raw), key=lambda image, truth=light: decibels(image - truth)),
+            "BM3D": stabilised_bm3d(raw),
+            "ours": foe.denoise(raw),
+        }
+        low, high = np.percentile(light, [0.1, 99.7])
+        for axes, (title, picture) in zip(row, pictures.items(), strict=True):
+            gain = decibels(raw - light) - decibels(picture - light)
+            axes.imshow(picture, "gray", vmin=low, vmax=high)
+            axes.set_title(f"{title}: +{gain:.1f} dB" if gain else title, fontsize=10)
+            axes.set_axis_off()
+    bench.text(
+        "## Gallery\n\nPictures that come with scikit-image, as simulated counts of a few photons a "
+        "pixel, with nothing given: a cell by Paul Müller and others (CC0), a colon section from the "
+        "Center for Microscopy and Molecular Imaging (no known restrictions), a retina by Mikael "
+        "Häggström (CC0), and galaxies by NASA (public domain). None was trained on."
+    )
+    bench.figure(figure, "gallery.jpg", "Four dim pictures: raw, best blur, BM3D and ours")
+
+
+if __name__ == "__main__":
+    bench = Bench("Dim light", __doc__)
+    foe.denoise(noisy(np.zeros((64, 64)), 1))
+    for section in (microscopes, spots, adapting, gallery):
+        section(bench)
+    bench.write()
