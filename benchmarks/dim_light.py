@@ -83,7 +83,13 @@ def spots(bench: Bench) -> None:
     background, rows = noisy(0 * shape, 1), []
     for peak in (1, 2, 3, 5, 10, 30):
         added = (foe.denoise(background + peak * shape, 1) - foe.denoise(background, 1)) / peak
-        rows.append((f"{peak} σ", f"{added[centres].mean():.0%}", f"{added[near].sum() / shape[near].sum():.0%}"))
+        rows.append(
+            (
+                f"{peak} σ",
+                f"{added[centres].mean():.0%}",
+                f"{added[near].sum() / shape[near].sum():.0%}",
+            )
+        )
     bench.table(["peak", "peak kept", "light kept"], rows)
 
 

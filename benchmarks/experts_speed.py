@@ -42,7 +42,9 @@ def beside_ceres(bench: Bench, scratch: Path) -> None:
         make = partial(foe.FoEProblem, bench.test001(), bench.roth(size), 20)
         peers = [ceres(bench, program, size, *options) for options in ((), ("cgnr",))]
         for label, (energy, seconds) in zip(("CHOLMOD", "CGNR"), peers, strict=True):
-            rows.append((f"{size}, Ceres with {label}", f"{energy:,.0f}", "", f"{seconds:.2f}", "", ""))
+            rows.append(
+                (f"{size}, Ceres with {label}", f"{energy:,.0f}", "", f"{seconds:.2f}", "", "")
+            )
         for linear, repeat in (("cg", 15), ("cholmod", 1)):
             result, total = timed(
                 lambda s=linear, m=make: foe.minimize(m(), LM(s)), repeat=min(repeat, 3)
@@ -74,11 +76,15 @@ def scaling(bench: Bench) -> None:
     rows = []
     for shape in [(512, 512), (1620, 1620), (24, 128, 128), (240, 128, 128), (24, 128, 1280)]:
         with one_core():
-            seconds = timed(foe.denoise, pixels := image(*shape), 20, repeat=1 + (len(shape) < 3))[1]
+            seconds = timed(foe.denoise, pixels := image(*shape), 20, repeat=1 + (len(shape) < 3))[
+                1
+            ]
         setup = f"image = np.random.default_rng(0).standard_normal({shape}, 'f4')"
         setup += "\nfoe.denoise(image[..., :16, :16], 1)"
         memory = peak_bytes(setup, "foe.denoise(image, 1)") / pixels.size
-        rows.append((" × ".join(map(str, shape)), f"{1e6 * seconds / pixels.size:.2f}", f"{memory:.0f}"))
+        rows.append(
+            (" × ".join(map(str, shape)), f"{1e6 * seconds / pixels.size:.2f}", f"{memory:.0f}")
+        )
     bench.table(["shape", "µs a voxel", "bytes a voxel"], rows)
     gains = []
     for pixels, repeat in ((image(512, 512), 7), (image(24, 256, 256), 2)):

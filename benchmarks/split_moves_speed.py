@@ -58,7 +58,9 @@ def twenty(bench: Bench) -> None:
         "images of BSD68, with σ = 20. Each gap is to the lower bound of at most 30 sweeps of TRW-S, "
         "so the true gap is no larger."
     )
-    rows = [(n, f"{f(gaps):.2%}", f"{f(times):.2f}") for n, f in (("median", np.median), ("worst", max))]
+    rows = [
+        (n, f"{f(gaps):.2%}", f"{f(times):.2f}") for n, f in (("median", np.median), ("worst", max))
+    ]
     bench.table(["", "gap", "seconds"], rows)
 
 

@@ -38,10 +38,17 @@ def volumes(bench: Bench) -> None:
             times[name] = 1e6 * sum(run[1] for run in runs) / sum(clean.size for clean in cleans)
     peer = list(times.values())[-1]
     rows = [
-        (name, *map("{:.2f}".format, [*each, np.mean(each)]), f"{times[name]:.1f}", f"{peer / times[name]:.0f}")
+        (
+            name,
+            *map("{:.2f}".format, [*each, np.mean(each)]),
+            f"{times[name]:.1f}",
+            f"{peer / times[name]:.0f}",
+        )
         for name, each in scores.items()
     ]
-    bench.table(["", *(path.stem for path in paths), "mean", "µs a voxel", "times BM4D's speed"], rows)
+    bench.table(
+        ["", *(path.stem for path in paths), "mean", "µs a voxel", "times BM4D's speed"], rows
+    )
 
 
 def real_movies(bench: Bench) -> None:
@@ -78,14 +85,22 @@ def contrast(bench: Bench) -> None:
         peaks = np.argwhere(long == ndimage.maximum_filter(long, int(4 * width + 1)))
         at = np.s_[:, *peaks[np.argsort(-long[*peaks.T])][chosen].T]
         unit = _heights(raw, width)[at].mean()
-        for label, frames in (("raw", raw), ("plane by plane", by_planes(raw)), ("default", foe.denoise(raw))):
+        for label, frames in (
+            ("raw", raw),
+            ("plane by plane", by_planes(raw)),
+            ("default", foe.denoise(raw)),
+        ):
             heights = _heights(frames, width)[at] / unit
-            rows.append((f"{name}, {label}", f"{heights.mean():.0%}", f"{heights.std(axis=0).mean():.0%}"))
+            rows.append(
+                (f"{name}, {label}", f"{heights.mean():.0%}", f"{heights.std(axis=0).mean():.0%}")
+            )
     bench.table(["", "contrast", "flicker"], rows)
 
 
 def _heights(frames: np.ndarray, width: float) -> np.ndarray:
-    near, far = (ndimage.gaussian_filter(1.0 * frames, w, axes=(-2, -1)) for w in (width / 2, 2.5 * width))
+    near, far = (
+        ndimage.gaussian_filter(1.0 * frames, w, axes=(-2, -1)) for w in (width / 2, 2.5 * width)
+    )
     return near - far
 
 
@@ -93,7 +108,10 @@ def made_movies(bench: Bench) -> Iterator[tuple[str, np.ndarray]]:
     photographs = [image[:128, :160] for image in bench.images("bsd68")[20:36]]
     first, second = (np.stack([each[:, :128]] * 16) for each in photographs[:2])
     yield "still", first
-    yield "panning by a pixel a frame", np.stack([photographs[0][:, t : t + 128] for t in range(16)])
+    yield (
+        "panning by a pixel a frame",
+        np.stack([photographs[0][:, t : t + 128] for t in range(16)]),
+    )
     yield "still, with a cut halfway", np.concatenate([first[:8], second[:8]])
     yield "still, two frames only", first[:2]
     yield "unrelated pictures", np.stack(photographs)[..., :128]

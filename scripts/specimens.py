@@ -125,6 +125,14 @@ def microscope(random: Random, image: np.ndarray) -> np.ndarray:
     return image
 
 
+def grainy(random: Random, image: np.ndarray) -> np.ndarray:
+    """Return `image` with a faint, fine grain where it is bright, since nothing real is smooth."""
+    widths = np.full(image.ndim, log_uniform(random, 0.4, 1.2))
+    widths[:-2] *= log_uniform(random, 0.7, 4)
+    light = np.sqrt((image - image.min()) * image.std())
+    return image + light * log_uniform(random, 0.02, 0.2) * field(random, image.shape, widths)
+
+
 def micrograph(random: Random, side: int = 288) -> np.ndarray:
     return microscope(random, specimen(random, (side, side)))
 

@@ -30,7 +30,9 @@ def for_release(model: foe.Model) -> foe.Model:
         described = {**prior["origin"]["data"], "names": [training_set.DESCRIPTION]}
         prior["origin"] |= {"data": described}
     text = json.dumps(fields)
-    return model_from_fields(json.loads(text, parse_float=lambda n: round(float(f"{float(n):.5g}"), 9)))
+    return model_from_fields(
+        json.loads(text, parse_float=lambda n: round(float(f"{float(n):.5g}"), 9))
+    )
 
 
 def train(name: str, data: Path) -> foe.Model:

@@ -28,7 +28,7 @@ def real_stacks(data: Path) -> list[np.ndarray]:
     for path in sorted((data / "stacks" / "train").glob("xyz*")):
         pixels = tifffile.imread(path).astype(np.float32)
         for stack in pixels.swapaxes(0, 1) if pixels.ndim == 4 else [pixels]:
-            stacks.append(ndimage.gaussian_filter(stack, (0.5, 1.1, 1.1))[:, ::2, ::2])
+            stacks.append(ndimage.gaussian_filter(stack, (0.3, 0.8, 0.8))[:, ::2, ::2])
     return stacks
 
 
@@ -40,22 +40,22 @@ def part(random: Random, image: np.ndarray, side: int) -> np.ndarray:
 def scene(random: Random, photos: list[np.ndarray], stacks: list[np.ndarray]) -> np.ndarray:
     """Return a photograph as it is, one as a microscope would show it, or a micrograph."""
     photo, chance = photos[random.integers(len(photos))], random.random()
-    if chance < 0.4:
+    if chance < 0.33:
         return photo
-    if chance < 0.52:  # smaller, and so richer in detail
-        return ndimage.zoom(ndimage.gaussian_filter(photo, 0.4), random.uniform(0.55, 0.8))
-    if chance < 0.66:  # mostly dark, and oversampled
+    if chance < 0.56:  # smaller, and so richer in detail
+        return ndimage.zoom(ndimage.gaussian_filter(photo, 0.4), random.uniform(0.5, 0.8))
+    if chance < 0.68:  # mostly dark, and oversampled
         dark = np.abs(part(random, photo, 288) / 255 - random.integers(2)) ** random.uniform(1, 4)
         zoom = log_uniform(random, 1, 3)
         enlarged = ndimage.zoom(part(random, dark, int(288 / zoom)), zoom)
         return ndimage.gaussian_filter(enlarged, random.uniform(0.3, 1.2))
-    if chance < 0.72:
+    if chance < 0.73:
         stack = stacks[random.integers(len(stacks))]
         plane = stack[int(random.uniform(0.25, 0.75) * len(stack))]
         return part(
             random, ndimage.zoom(plane, max(random.uniform(1, 3), 150 / min(plane.shape))), 288
         )
-    return specimens.micrograph(random)
+    return specimens.grainy(random, specimens.micrograph(random))
 
 
 def planes(data: Path, count: int = 1500) -> Iterator[np.ndarray]:
@@ -70,11 +70,11 @@ def stacks(data: Path, count: int = 800) -> Iterator[np.ndarray]:
     random, photos, real = np.random.default_rng(1), photographs(data), real_stacks(data)
 
     def draw() -> np.ndarray:
-        if (chance := random.random()) < 0.36:
-            return specimens.sharp_volume(random)
-        if chance < 0.5:
-            return specimens.volume(random)
-        if chance < 0.6:
+        if (chance := random.random()) < 0.38:
+            return specimens.grainy(random, specimens.sharp_volume(random))
+        if chance < 0.48:
+            return specimens.grainy(random, specimens.volume(random))
+        if chance < 0.62:
             stack = real[random.integers(len(real))]
             if len(stack) >= 56 and random.random() < 0.3:
                 stack = stack.swapaxes(0, 1)

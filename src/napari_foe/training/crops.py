@@ -108,7 +108,7 @@ def _crop(image: Pixels, span: float, shape: Sequence[int], random: np.random.Ge
     noisy = context + random.standard_normal(context.shape, np.float32)
     measured = statistics([noisy * math.exp(random.normal(0, _SIGMA_ERROR))], linked)
     part = window(context.shape, shape, random)
-    floor = _wiener_error(context) / 2
+    floor = _wiener_error(context)
     return Crop(noisy[part].astype(float), context[part].astype(float), measured, floor)
 
 

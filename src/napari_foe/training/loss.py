@@ -15,6 +15,8 @@ from napari_foe.training.crops import Crop
 from napari_foe.training.parameters import Parameters
 
 _PATCHES_AT_ONCE = 2048
+#: Added to the Hessian. A descent of a few steps does not follow a nearly flat valley to its end.
+_DAMPING = 0.3
 
 
 def loss_and_gradients(model: Model, crop: Crop, effort: int) -> tuple[float, list[Parameters]]:
@@ -56,9 +58,9 @@ def _solve_hessian(objective: Objective, y: Floats, right: Floats, steps: int) -
         length = float(direction @ direction)
         nudge = 1e-3 * math.sqrt(len(y) / length)
         objective.evaluate(y + nudge * direction)
-        product = (objective.gradient - gradient) / nudge
+        product = (objective.gradient - gradient) / nudge + _DAMPING * direction
         curvature = float(direction @ product)
-        if curvature < 0.1 * length:  # nearly a saddle, where the minimum jumps instead of moving
+        if curvature < 0.3 * length:  # nearly a saddle, where the minimum jumps instead of moving
             break
         v += norm / curvature * direction
         residual -= norm / curvature * product
