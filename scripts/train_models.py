@@ -9,7 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import napari_foe as foe
-from napari_foe.experts.model_files import model_fields, model_from_fields
+from napari_foe.experts.model import model_from_fields
+from napari_foe.experts.model_files import model_fields
 
 import training_set
 

@@ -12,6 +12,9 @@ from hypothesis import strategies as st
 import napari_foe as foe
 from napari_foe._utils.storage import replacing
 from napari_foe.experts.model_files import model_fields
+from napari_foe.image import Image
+from napari_foe.pipeline.plan import Plan
+from napari_foe.pipeline.provenance import as_python, provenance
 from napari_foe.training.adam import Adam
 
 from common import ROOT
@@ -20,6 +23,7 @@ STORED = ROOT / "tests" / "stored"
 READERS = {
     "model.foe": lambda path: model_fields(foe.load_model(path)),
     "model-1.json": lambda path: model_fields(foe.load_model(path)),
+    "model-2.json": lambda path: model_fields(foe.load_model(path)),
     "settings-1.json": lambda path: foe.Settings.load(path).record(),
     "settings-2.json": lambda path: foe.Settings.load(path).record(),
 }
@@ -39,6 +43,24 @@ def test_version_1_opens_whole():
     )  # fmt: skip
     adam = Adam.load(STORED / "checkpoint-1.json", {"seed": 0})
     assert (adam.step, adam.best_psnr, adam.parameters["log_alpha"].tolist()) == (50, 27.5, [-1])
+
+
+def test_models_and_checkpoints_of_version_2_open_whole():
+    stored = json.loads((STORED / "model-2.json").read_text())
+    assert (stored.pop("version"), stored.pop("format")) == (2, "napari-foe model")
+    assert READERS["model-2.json"](STORED / "model-2.json") == stored
+    model = foe.load_model(STORED / "model-2.json")
+    assert (len(model.banks), model.stack.depth, model.tuning.curvature) == (2, 3, 20)
+    exec(
+        as_python(
+            provenance(Plan(Image.of(np.eye(9)), foe.Settings(model=model, noise=foe.Noise(1)))),
+            "eye",
+        ),
+        names := {"eye": np.eye(9)},
+    )
+    assert (names["result"] == foe.denoise(np.eye(9), 1, model=model)).all()
+    adam = Adam.load(STORED / "checkpoint-2.json", {"seed": 0, "first": None})
+    assert (adam.step, adam.best_psnr, adam.parameters["log_alpha/1"].tolist()) == (50, 7.5, [-1])
 
 
 def test_settings_of_version_2_open_whole():

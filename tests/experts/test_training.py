@@ -1,10 +1,13 @@
 """The gradients of training against finite differences, and whole short runs."""
 
+import json
+import shutil
 from dataclasses import replace
 
 import imageio.v3 as imageio
 import numpy as np
 import pytest
+import tifffile
 from skimage import data
 
 import napari_foe as foe
@@ -13,7 +16,7 @@ from napari_foe.training import descent
 from napari_foe.training import parameters as space
 from napari_foe.training.crops import Crop
 
-from common import noisy, photograph, psnr
+from common import ROOT, noisy, photograph, psnr
 
 IMAGES = [data.coins()[top : top + 90, 100:200] for top in (0, 100, 200)]
 SMALL = foe.Training(steps=60, size=3, filters=6, curvature=30)
@@ -25,6 +28,7 @@ SMALL = foe.Training(steps=60, size=3, filters=6, curvature=30)
 )
 def test_gradients_match_finite_differences(name, shape, monkeypatch):
     monkeypatch.setattr(descent, "settling_steps", lambda *_: 40)
+    monkeypatch.setattr("napari_foe.training.loss._DAMPING", 0)
     random, clean = np.random.default_rng(0), photograph(40) / 40
     clean = clean if len(shape) == 2 else np.stack([clean[t : t + 24, :24] for t in range(3)])
     model = space.first_model(shape, 4, True, 3, random).capped(2)
@@ -77,6 +81,40 @@ def test_the_command_fine_tunes_and_keeps_an_existing_file(tmp_path, capsys):
     assert "validation PSNR" in capsys.readouterr().err
     assert foe.load_model(output).filters.shape == foe.load_model("fast").filters.shape
     assert main(command) == 2
+
+
+def test_a_checkpoint_of_version_1_resumes(tmp_path):
+    shutil.copy(
+        ROOT / "tests" / "stored" / "checkpoint-1-resumable.json", path := tmp_path / "state"
+    )
+    stored = json.loads(path.read_text())["parameters"]
+    model = foe.train(IMAGES, foe.Training(52, 2, 2), checkpoint=path, progress=False)
+    assert not model.coarser
+    assert np.vdot(space.parameters_of(model)["shapes"], stored["shapes"]) / 2 > 0.95
+
+
+def test_images_of_mixed_depth_train_as_either_does():
+    training = replace(SMALL, steps=5)
+    mixed = [
+        image.astype("u2") * factor for image, factor in zip(IMAGES, (1, 256, 16), strict=True)
+    ]
+    first, second = (foe.train(each, training, progress=False) for each in (IMAGES, mixed))
+    np.testing.assert_allclose(first.filters, second.filters, atol=1e-3)
+
+
+def test_the_command_takes_stacks_records_their_names_and_names_a_bad_file(tmp_path, capsys):
+    for index, image in enumerate(IMAGES):
+        stack = np.stack([image[t : t + 60, :60] for t in range(5)])
+        tifffile.imwrite(tmp_path / f"{index}.tif", stack, imagej=True, metadata={"axes": "ZYX"})
+    command = ["train", str(tmp_path), "-o", str(tmp_path / "mine.json"), "--steps", "2"]
+    assert main([*command, "--size", "3", "--filters", "4"]) == 0
+    model = foe.load_model(tmp_path / "mine.json")
+    assert model.stack.filters.shape == (5, 3, 3, 3)
+    assert model.stack.origin["data"]["names"] == ["0.tif", "1.tif", "2.tif"]
+    assert (model.origin["options"]["steps"], model.origin["start"]) == (2, None)
+    imageio.imwrite(tmp_path / "tiny.png", IMAGES[0][:9])
+    assert main([*command, "--overwrite"]) == 2
+    assert "tiny.png" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Literal, get_args
+from typing import Literal, TypeVar, get_args
 
 import numpy as np
 
@@ -11,7 +11,26 @@ from napari_foe.experts.bank import Doubles, FilterBank
 from napari_foe.experts.tuning import PLANE_STATISTICS, STACK_STATISTICS, Tuning
 
 Units = Literal["sigma", "8-bit", "image"]
+Part = TypeVar("Part", FilterBank, Tuning, "Model")
 MAX_SCALES = 3
+
+
+def _part(name: str, value: object, kind: type[Part]) -> Part:
+    """Return a part of a model, which may be given as the dictionary that a file holds."""
+    if isinstance(value, kind):
+        return value
+    if not isinstance(value, dict):
+        raise TypeError(f"{name} must be a {kind.__name__}, or a dictionary of its fields.")
+    if unknown := value.keys() - (keys := kind.__dataclass_fields__.keys()):
+        raise ValueError(
+            f"{name} has the unknown key {min(unknown)!r}. It takes {', '.join(keys)}."
+        )
+    return kind(**value)
+
+
+def model_from_fields(fields: object) -> "Model":
+    """Return the model whose `model_fields` these are."""
+    return _part("the model", fields, Model)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,7 +71,12 @@ class Model(FilterBank):
     def __post_init__(self) -> None:
         one_of("units", self.units, get_args(Units))
         super().__post_init__()
-        object.__setattr__(self, "coarser", tuple(self.coarser))
+        vars(self).update(
+            coarser=tuple(_part("coarser", bank, FilterBank) for bank in self.coarser),
+            tuning=None if self.tuning is None else _part("tuning", self.tuning, Tuning),
+            stack=None if self.stack is None else _part("stack", self.stack, Model),
+            origin=None if self.origin is None else dict(self.origin),
+        )
         if len(self.banks) > MAX_SCALES or any(bank.depth != self.depth for bank in self.coarser):
             raise ValueError(
                 f"coarser may hold {MAX_SCALES - 1} banks, which span as many planes as the first."

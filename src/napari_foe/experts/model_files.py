@@ -9,8 +9,7 @@ import numpy as np
 
 from napari_foe._utils.storage import PathLike, read_record, write_record
 from napari_foe.experts.bank import Doubles, FilterBank, check_limits
-from napari_foe.experts.model import Model
-from napari_foe.experts.tuning import Tuning
+from napari_foe.experts.model import Model, model_from_fields
 
 SHIPPED = ("default", "fast", "small-3x3", "small-2x2")
 ROTH_ADDRESS = "https://raw.githubusercontent.com/ceres-solver/ceres-solver/2.2.0/data/"
@@ -88,23 +87,6 @@ def _bank_fields(bank: FilterBank) -> dict[str, object]:
         "filters": bank.filters.tolist(),
         "pooling": None if bank.pooling is None else bank.pooling.tolist(),
     }
-
-
-def model_from_fields(fields: dict[str, Any]) -> Model:
-    """Return the model whose `model_fields` these are."""
-    arguments = dict(fields)
-    if unknown := arguments.keys() - (keys := Model.__dataclass_fields__.keys()):
-        raise ValueError(
-            f"it has the unknown key {min(unknown)!r}. The keys are {', '.join(keys)}."
-        )
-    arguments["coarser"] = tuple(FilterBank(**bank) for bank in arguments.get("coarser", ()))
-    if arguments.get("tuning") is not None:
-        arguments["tuning"] = Tuning(**arguments["tuning"])
-    if arguments.get("stack") is not None:
-        arguments["stack"] = model_from_fields(arguments["stack"])
-    if arguments.get("origin") is not None:
-        arguments["origin"] = dict(arguments["origin"])
-    return Model(**arguments)
 
 
 @cache

@@ -13,8 +13,8 @@ from numpy.typing import DTypeLike
 
 from napari_foe._utils.checks import one_of, positive, whole_number
 from napari_foe._utils.storage import PathLike, read_record, write_record
-from napari_foe.experts.model import Model
-from napari_foe.experts.model_files import MODEL_NAMES, model_fields, model_from_fields
+from napari_foe.experts.model import Model, model_from_fields
+from napari_foe.experts.model_files import MODEL_NAMES, model_fields
 from napari_foe.experts.problem import FoEProblem
 from napari_foe.noise.model import Noise
 from napari_foe.pairwise.calibration import PRIORS

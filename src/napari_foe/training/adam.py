@@ -56,7 +56,8 @@ class Adam:
         """Read a checkpoint, which must be of the same training `run`."""
         fields = read_record(path, "checkpoint", _VERSION)
         stored = dict(fields.pop("run", None) or {})
-        stored.pop("start", None)  # version 1 had this checksum in place of "first"
+        if stored.pop("start", None):  # version 1 had this checksum, and another default curvature
+            stored.pop("curvature", None)
         if not stored or not stored.items() <= run.items():
             raise ValueError(
                 f"The checkpoint {path} is of a run with other settings or images. Repeat those to "
