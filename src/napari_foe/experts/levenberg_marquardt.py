@@ -70,7 +70,7 @@ class LevenbergMarquardt(Solver):
         linear = _LINEAR_SOLVERS[self.linear_solver](objective)
         y = objective.flat(start)
         yield Step(start, energy := objective.evaluate(y))
-        for factor in _softenings(objective.curvature):
+        for factor in _softenings(objective.curvature) if problem.operator is None else ():
             objective.soften(factor)
             points = descend(objective, linear, y, objective.evaluate(y), 0.0)
             y = last_point(points, _STAGE_STEPS, y)

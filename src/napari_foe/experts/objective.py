@@ -12,6 +12,7 @@ from napari_foe.experts.kernels.layout import Layout
 from napari_foe.experts.problem import FoEProblem
 from napari_foe.experts.terms import DataTerm, Term
 from napari_foe.experts.terms.data import DirectData, OperatorData
+from napari_foe.experts.terms.floor import FloorTerm
 from napari_foe.experts.terms.prior import BankTerm, PriorTerm
 
 
@@ -48,6 +49,9 @@ class Objective:
         self._terms: list[Term] = [self.data]
         for axis in range(len(problem.models)):
             self._terms.append(PriorTerm([b for b in self.banks if b.axis == axis], typical))
+        if problem.floor is not None:
+            floor, weights = self.flat(problem.floor), self.layout.flat(problem.floor_weight)
+            self._terms.append(FloorTerm(self.layout, floor, weights * typical, self.data.diagonal))
         self.soften(1.0)
 
     def _data_term(self, typical: Floats | float) -> DataTerm:

@@ -52,6 +52,9 @@ class FoEProblem:
         For each pixel of x, how many times σ the noise is around it. It divides the responses b · x.
     operator
         The linear map A from x to the image's shape, such as a blur.
+    floor, floor_weight
+        With an operator, these add floor_weight · Σ_i min(x_i − floor_i, 0)² / (2σ² noise_scale_i²),
+        which holds x above the floor. Where `floor` is −inf there is none.
 
     References
     ----------
@@ -65,6 +68,8 @@ class FoEProblem:
     data_weights: NDArray[np.floating] | NDArray[np.bool_]
     noise_scale: NDArray[np.float32] | None
     operator: Operator | None
+    floor: Doubles | None
+    floor_weight: float
 
     def __init__(
         self,
@@ -77,6 +82,8 @@ class FoEProblem:
         data_weights: ArrayLike | None = None,
         noise_scale: ArrayLike | None = None,
         operator: Operator | None = None,
+        floor: ArrayLike | None = None,
+        floor_weight: float = 1.0,
     ) -> None:
         models = tuple(model) if isinstance(model, list | tuple) else (model,)
         if not models or not all(isinstance(each, Model) for each in models):
@@ -87,6 +94,11 @@ class FoEProblem:
             raise ValueError(f"noisy must have {2 + spanned} axes, but has shape {image.shape}.")
         if operator is not None and operator.output_shape != image.shape:
             raise ValueError(f"operator gives shape {operator.output_shape}, not {image.shape}.")
+        if floor is not None:
+            floor = real_array("floor", floor).astype(np.float64)
+            if operator is None or not (floor < np.inf).all():
+                raise ValueError("floor needs an operator, and must not be NaN or +inf.")
+            floor = np.broadcast_to(floor, operator.input_shape)
         weights = known = known_pixels(image, mask)
         image[~known] = 0
         if data_weights is not None:
@@ -98,6 +110,8 @@ class FoEProblem:
             weight=positive("weight", weight, zero=True),
             data_weights=frozen(weights),
             operator=operator,
+            floor=floor,
+            floor_weight=positive("floor_weight", floor_weight, zero=True),
         )
         vars(self)["noise_scale"] = (
             None if noise_scale is None else _factors("noise_scale", noise_scale, self.shape)
@@ -158,6 +172,9 @@ class FoEProblem:
         seen = x if self.operator is None else self.operator.apply(x)
         squares = ((seen - self.noisy) / self.sigma) ** 2
         data = np.sum(self.data_weights * squares, where=self.known) / 2
+        if self.floor is not None:
+            scale = self.sigma * (1.0 if self.noise_scale is None else self.noise_scale)
+            data += self.floor_weight * np.sum((np.minimum(x - self.floor, 0) / scale) ** 2) / 2
         return float(data + self.weight * sum(self._penalty(x, each) for each in self.banks()))
 
     def _image(self, name: str, value: ArrayLike) -> Doubles:

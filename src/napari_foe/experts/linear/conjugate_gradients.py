@@ -2,11 +2,14 @@
 
 from napari_foe.experts.kernels.filters import Floats
 from napari_foe.experts.kernels.vectors import advance, combine, dot, next_direction
+from napari_foe.experts.linear.blur_preconditioner import BlurPreconditioner
 from napari_foe.experts.linear.preconditioner import FourierPreconditioner, Preconditioner
 from napari_foe.experts.objective import Objective
+from napari_foe.operators.convolution import Convolution
 
 #: Above this curvature of the prior, preconditioning and continuation pay for themselves.
 ILL_CONDITIONED = 300.0
+BLUR = (4, 0.8, 2.0)
 
 
 class ConjugateGradients:
@@ -24,7 +27,10 @@ class ConjugateGradients:
         self._residual, self._direction, self._product = zeros(), zeros(), zeros()
         self._preconditioner: Preconditioner | None = None
         self._iterations, self.momentum, self.warm_up = 3, 0.7, 2.0
-        if objective.curvature > ILL_CONDITIONED:
+        if isinstance(blur := objective.problem.operator, Convolution):
+            self._preconditioner = BlurPreconditioner(objective, blur)
+            self._iterations, self.momentum, self.warm_up = BLUR
+        elif objective.curvature > ILL_CONDITIONED:
             if objective.problem.is_single_bank:
                 self._preconditioner = FourierPreconditioner(objective)
             self._iterations, self.momentum, self.warm_up = 5, 0.9, 1.0
