@@ -16,7 +16,7 @@ SOURCE = ROOT / "src" / "napari_foe"
 #: From the bottom up. A module may import from lower rows, and within a row in one direction.
 ROWS = [
     {"__version__", "_utils"},
-    {"image", "operators", "solving", "samples"},
+    {"image", "operators", "psf", "solving", "samples"},
     {"experts", "pairwise"},
     {"noise", "training"},
     {"pipeline"},

@@ -7,6 +7,7 @@ from .experts.model import Model as Model
 from .experts.model_files import load_model as load_model
 from .experts.model_files import save_model as save_model
 from .experts.problem import FoEProblem as FoEProblem
+from .io.psf import load_psf as load_psf
 from .io.training import adapt as adapt
 from .io.training import train as train
 from .noise.model import Noise as Noise
@@ -22,7 +23,11 @@ from .pairwise.priors import TruncatedQuadratic as TruncatedQuadratic
 from .pairwise.problem import PairwiseProblem as PairwiseProblem
 from .pipeline.api import denoise as denoise
 from .pipeline.api import estimate_noise as estimate_noise
+from .pipeline.deconvolution.api import deconvolve as deconvolve
 from .pipeline.settings import Settings as Settings
+from .psf.beads import psf_from_beads as psf_from_beads
+from .psf.model import PSF as PSF
+from .psf.optics import Optics as Optics
 from .solving import Result as Result
 from .solving import iterate as iterate
 from .solving import minimize as minimize

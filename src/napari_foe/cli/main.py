@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from napari_foe import __version__
-from napari_foe.cli import denoise, train
+from napari_foe.cli import deconvolve, denoise, train
 
 
 class _Terminated(KeyboardInterrupt):
@@ -23,6 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True)
     for name, configure, purpose in (
         ("denoise", denoise.configure, "denoise files, folders or globs"),
+        ("deconvolve", deconvolve.configure, "remove blur and noise, given a PSF or the optics"),
         ("train", train.configure, "fit a model to a folder of images"),
         ("demo", _configure_demo, "denoise a sample: in napari, or to a picture"),
     ):

@@ -24,7 +24,9 @@ class Convolution:
         self.kernel, self.output_shape = kernel, shape
         reach = [side // 2 for side in kernel.shape]
         leading = len(shape) - kernel.ndim
-        self.margins = (0,) * leading + tuple(map(min, reach, margins or reach))
+        self.margins = (0,) * leading + tuple(
+            map(min, reach, reach if margins is None else margins)
+        )
         self.input_shape = tuple(n + 2 * m for n, m in zip(shape, self.margins, strict=True))
         #: The part of the scene that the image shows.
         self.inside = tuple(slice(m, m + n) for n, m in zip(shape, self.margins, strict=True))

@@ -40,8 +40,15 @@ def filtered(
     image: Values, gains: Spectrum | Values, sizes: Sequence[int], kept: Sequence[slice]
 ) -> Values:
     """Return the `kept` part of the image whose `transform` is that of `image` times `gains`."""
-    waves: np.ndarray = transform(image, sizes)
+    waves = transform(image, sizes)
     waves *= gains
+    return inverse(waves, sizes, kept)
+
+
+def inverse(spectrum: Spectrum, sizes: Sequence[int], kept: Sequence[slice] = ()) -> Values:
+    """Return the image, or the `kept` part of it, whose `transform` is given. That is overwritten."""
+    waves: np.ndarray = spectrum
+    kept = kept or [slice(None)] * len(sizes)
 
     def back(axis: int, lines: np.ndarray) -> np.ndarray:
         if axis == -1:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 
@@ -15,9 +16,11 @@ from napari_foe._utils.memory import require_memory
 from napari_foe._utils.parallel import check_cancelled, spread
 from napari_foe.image import Image, Window, shape_of
 from napari_foe.image.holes import deepest_hole
+from napari_foe.noise.maps import Floats
 from napari_foe.noise.model import Noise
 from napari_foe.noise.sampling import find_noise
 from napari_foe.noise.standardise import Place, Treatment, extra_halo, standardise
+from napari_foe.operators.observation import Observation, Values
 from napari_foe.pipeline import resolving
 from napari_foe.pipeline.blocks import TILE, Block, Blocks
 from napari_foe.pipeline.methods import METHODS, Method
@@ -32,6 +35,18 @@ _BYTES_A_VALUE = 220
 _DEEPEST_HOLE = 256
 #: Blocks that span planes and hold more values than this run one at a time, on all threads.
 _LARGE_BLOCK = 1 << 19
+
+Resolved = tuple[tuple[Noise, ...], tuple[int, ...], dict[int, Method]]
+
+
+class Observed(Protocol):
+    """A block as a method takes it, and the way back. See `Standardised`."""
+
+    observations: list[Observation]
+    counts: dict[str, int]
+
+    def restore(self, solutions: Sequence[Values]) -> Floats:
+        """Return new pixels, in the image's units, for one solution of each observation."""
 
 
 class Plan:
@@ -58,20 +73,13 @@ class Plan:
         self._image_shape = image.shape
         self._channel_axis = None if image.rgb else image.channel_axis
         self.noise_found = settings.noise is None
-        #: One for each channel or colour.
-        self.noises = resolving.noises(image, self.region, settings)
-        samples = samples_of(image, self.region, self.noises, settings)
-        #: The axes along which planes are solved together.
-        self.linked = resolving.linked_axes(image, settings, list(samples.values()))
+        self._treatment = Treatment(settings.strength, settings.hot_pixels, settings.stripes)
+        #: The noise of each channel or colour; the axes along which planes are solved together; and
+        #: the method of each channel in the region, where the colours of RGB are all channel 0.
+        self.noises, self.linked, self.methods = self._resolved(settings)
         noise = self.noises if self.noises[1:] else self.noises[0]
         #: The settings that repeat this plan without looking at a sample.
         self.settings = replace(settings, noise=noise, linked_axes=self.linked)
-        self._treatment = Treatment(settings.strength, settings.hot_pixels, settings.stripes)
-        #: By channel, for those in the region. The colours of an RGB image are all channel 0.
-        self.methods = {
-            channel: METHODS[settings.method](settings, self.linked, sample)
-            for channel, sample in samples.items()
-        }
         self.blocks = self._cut(0)
         #: A typical value of each channel, for blocks in a hole that see no known pixel.
         self._levels = [noise.level for noise in self.noises]
@@ -81,6 +89,26 @@ class Plan:
             if depth == _DEEPEST_HOLE and not self.noise_found:
                 self._levels = [noise.level for noise in find_noise(image, self.region)]
         self._counts: dict[tuple[int, ...], dict[str, int]] = {}
+
+    def _resolved(self, settings: Settings) -> Resolved:
+        noises = resolving.noises(self.image, self.region, settings)
+        samples = samples_of(self.image, self.region, noises, settings)
+        linked = resolving.linked_axes(self.image, settings, list(samples.values()))
+        make = METHODS[settings.method]
+        return noises, linked, {n: make(settings, linked, each) for n, each in samples.items()}
+
+    def _standardised(self, pixels: Floats, place: Place) -> Observed:
+        return standardise(pixels, self.noises_of(place.window), self._treatment, place)
+
+    @property
+    def details(self) -> dict[str, object]:
+        """What else decides the result, besides the image and the settings, as plain data."""
+        return {}
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The `details` in sentences, with any doubts about them."""
+        return ()
 
     def _cut(self, hole: int) -> Blocks:
         """Return blocks whose halo reaches the known pixels around a masked `hole` of this depth."""
@@ -153,7 +181,7 @@ class Plan:
         if np.isnan(pixels).all():
             pixels[...] = self._levels[self._channels_of(block.outer)]
         check_cancelled()
-        standardised = standardise(pixels, self.noises_of(block.outer), self._treatment, place)
+        standardised = self._standardised(pixels, place)
         self._counts[tuple(span.start for span in block.target)] = standardised.counts
         check_cancelled()
         posed = [method.pose(each, n) for n, each in enumerate(standardised.observations)]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from napari_foe import __version__
@@ -26,6 +27,7 @@ def provenance(plan: Plan) -> dict[str, Any]:
         numbers = json.dumps(model_fields(load_model(plan.settings.model)))
         record["model_sha256"] = hashlib.sha256(numbers.encode()).hexdigest()
     return record | {
+        **plan.details,
         "noise_source": "found" if plan.noise_found else "given",
         "solvers": [typed_record(method.solver) for method in plan.methods.values()],
         "axes": list(image.plane),
@@ -36,8 +38,14 @@ def provenance(plan: Plan) -> dict[str, Any]:
     }
 
 
-def as_python(record: dict[str, Any], image: str, mask: str | None = None) -> str:
-    """Return a script that repeats `record` on the Python expressions `image` and `mask`."""
+def as_python(
+    record: dict[str, Any], image: str, mask: str | None = None, psf: str | Sequence[str] = "psf"
+) -> str:
+    """Return a script that repeats `record` on the Python expressions `image` and `mask`.
+
+    A deconvolution's PSF is computed or read again. One that was an array, or that was averaged from
+    one, needs the expression `psf` for that array, or one for each channel.
+    """
     defaults = Settings().record()
     record = _BEFORE_LINKING | record
     arguments = {
@@ -51,7 +59,35 @@ def as_python(record: dict[str, Any], image: str, mask: str | None = None) -> st
     if mask is not None:
         arguments["mask"] = mask
     lines = "".join(f"    {name}={value},\n" for name, value in arguments.items())
-    return f"import napari_foe as foe\n\nresult = foe.denoise(\n    {image},\n{lines})\n"
+    call = f"denoise(\n    {image},\n"
+    if "psf" in record:
+        arrays = [psf] * len(record["psf"]) if isinstance(psf, str) else psf
+        made = [
+            _psf(each["origin"], name) for each, name in zip(record["psf"], arrays, strict=True)
+        ]
+        given = f"[{', '.join(made)}]" if len(set(made)) > 1 else made[0]
+        call = f"deconvolve(\n    {image},\n    {given},\n"
+    return f"import napari_foe as foe\n\nresult = foe.{call}{lines})\n"
+
+
+def _psf(origin: dict[str, Any], array: str) -> str:
+    """Return the expression that makes the PSF of this `origin` again."""
+    match origin.get("source"):
+        case "optics":
+            fields = ", ".join(f"{name}={value!r}" for name, value in origin["optics"].items())
+            return f"foe.Optics({fields}).psf({origin['spacing']!r})"
+        case "beads":
+            beads = _psf(origin["of"], array)
+            return f"foe.psf_from_beads({beads}, {origin['spacing']!r}, {origin['diameter']!r})"
+        case "resampled":
+            source = _psf(origin["of"], array)
+            return f"foe.PSF({source}, {origin['from']!r}).resampled({origin['to']!r})"
+        case "file":
+            channel = f"[{origin['channel']!r}]" if "channel" in origin else ""
+            return f"foe.load_psf({origin['path']!r}){channel}"
+    if "channel_axis" in origin:
+        return f"{array}.take({origin['channel']!r}, axis={origin['channel_axis']!r})"
+    return array
 
 
 def _literal(name: str, value: object) -> str:

@@ -60,7 +60,10 @@ class BlurPreconditioner:
         planes, rows, columns = (
             _waves(along, count, each)
             for along, count, each in zip(
-                (depth, grid[-2].ravel(), grid[-1].ravel()), lags.shape, (1, step, step), strict=True
+                (depth, grid[-2].ravel(), grid[-1].ravel()),
+                lags.shape,
+                (1, step, step),
+                strict=True,
             )
         )
         partial = rows @ np.einsum("zk,kij->zij", planes, lags)

@@ -1,0 +1,57 @@
+"""What an image's OME metadata says of the microscope."""
+
+from typing import Any
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+from napari_foe.image import Image
+from napari_foe.io.units import converted, unit_named
+
+#: The usual refractive index of each of OME's immersions.
+_INDICES = {"Oil": 1.515, "Water": 1.333, "WaterDipping": 1.333, "Air": 1.0, "Glycerol": 1.47}
+_KINDS = {
+    "WideField": "widefield",
+    "LaserScanningConfocalMicroscopy": "confocal",
+    "SpinningDiskConfocal": "confocal",
+    "SweptFieldConfocal": "confocal",
+}
+
+
+def optics_in(image: Image) -> list[dict[str, Any]]:
+    """Return, for each channel, those fields of `Optics` that the metadata gives.
+
+    The pinhole is never among them: files give its size at a place that differs between makers.
+    """
+    if "ome" not in image.native:
+        return [{} for _ in range(image.channels)]
+    root = ElementTree.fromstring(image.native["ome"]["xml"])
+    own = root.findall("{*}Image")[image.native["ome"]["index"]]
+    channels = own.findall("{*}Pixels/{*}Channel")
+    if len(channels) != image.channels:
+        channels = [Element("Channel")] * image.channels
+    found = (_objective(root, own) | _channel(channel) for channel in channels)
+    return [{name: value for name, value in each.items() if value} for each in found]
+
+
+def _objective(root: Element, image: Element) -> dict[str, Any]:
+    settings = next((each.attrib for each in image.iterfind("{*}ObjectiveSettings")), {})
+    objectives = [each.attrib for each in root.iterfind("{*}Instrument/{*}Objective")]
+    if settings or objectives[1:]:
+        objectives = [each for each in objectives if each.get("ID") == settings.get("ID")]
+    objective = next(iter(objectives), {})
+    index = float(settings.get("RefractiveIndex", 0)) or _INDICES.get(
+        objective.get("Immersion", "")
+    )
+    return {"numerical_aperture": float(objective.get("LensNA", 0)), "refractive_index": index}
+
+
+def _channel(channel: Element) -> dict[str, Any]:
+    def nanometres(key: str) -> float | None:
+        unit = unit_named(channel.get(f"{key}Unit", "nm"))
+        return converted(float(channel.get(key, 0)), unit, "nanometer")
+
+    return {
+        "kind": _KINDS.get(channel.get("AcquisitionMode", "")),
+        "wavelength": nanometres("EmissionWavelength"),
+        "excitation": nanometres("ExcitationWavelength"),
+    }

@@ -1,0 +1,1 @@
+"""Deconvolution: a plan whose data term holds a blur."""

@@ -1,0 +1,1 @@
+"""Point spread functions: measured, computed from the optics, or averaged from beads."""

@@ -1,0 +1,84 @@
+"""Measuring, trimming and resampling kernels: arrays of light with their centre at ``shape // 2``."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+Kernel = NDArray[np.float64]
+
+#: Along each axis, trimming drops at most this share of the light.
+_TRIMMED = 3e-4
+#: A kernel is far off centre if its light lies this many pixels away, and more than its own width.
+_FAR = 2.0
+
+
+def profile(kernel: Kernel, axis: int) -> Kernel:
+    """Return the share of the light at each place along `axis`."""
+    return np.asarray(
+        np.moveaxis(kernel, axis, 0).reshape(kernel.shape[axis], -1).sum(1) / kernel.sum()
+    )
+
+
+def reach(kernel: Kernel, share: float) -> tuple[int, ...]:
+    """Return, for each axis, the distance from the centre beyond which this `share` of light lies."""
+    distances = (np.abs(np.arange(side) - side // 2) for side in kernel.shape)
+    within = (np.cumsum(np.bincount(each, profile(kernel, a))) for a, each in enumerate(distances))
+    return tuple(int(np.searchsorted(each[:-1], 1 - share)) for each in within)
+
+
+def cropped(kernel: Kernel, distances: Sequence[int]) -> Kernel:
+    """Return what lies within these `distances` of the centre, with odd sides and a sum of 1."""
+    odd = np.pad(kernel, [(0, 1 - side % 2) for side in kernel.shape])
+    spans = zip(odd.shape, distances, strict=True)
+    part = odd[tuple(slice(max(side // 2 - far, 0), side // 2 + far + 1) for side, far in spans)]
+    return np.asarray(part / part.sum())
+
+
+def trimmed(kernel: Kernel) -> Kernel:
+    """Return `kernel` without the empty space around it."""
+    return cropped(kernel, reach(kernel, _TRIMMED))
+
+
+def resampled(kernel: Kernel, ratios: Sequence[float]) -> Kernel:
+    """Return the light in voxels that are `ratios` times as large, about the same centre."""
+    from scipy.interpolate import PchipInterpolator
+
+    for axis, ratio in enumerate(ratios):
+        side = kernel.shape[axis]
+        old = np.arange(side + 1) - side // 2 - 0.5
+        half = int(np.ceil(-old[0] / ratio - 0.5))
+        new = np.clip((np.arange(-half, half + 2) - 0.5) * ratio, old[0], old[-1])
+        # The running sum never falls, and nor does this interpolation of it.
+        total = np.insert(np.cumsum(kernel, axis), 0, 0, axis)
+        with np.errstate(over="ignore"):  # of the reciprocal of a slope that is next to 0
+            total = PchipInterpolator(old, total, axis)(new)
+        kernel = np.maximum(np.diff(total, axis=axis), 0)
+    return kernel
+
+
+def off_centre(kernel: Kernel) -> str | None:
+    """Return a sentence if the light of `kernel` lies far from its centre, or else None."""
+    peak = np.unravel_index(kernel.argmax(), kernel.shape)
+    centre = tuple(side // 2 for side in kernel.shape)
+    in_corner = all(
+        at in (0, side - 1, side - 2) for at, side in zip(peak, kernel.shape, strict=True)
+    )
+    if in_corner and min(kernel.shape[-2:]) > 6 and kernel[centre] < 0.01 * kernel.max():
+        return (
+            "The PSF is brightest in a corner, far off centre, as if it were laid out for a Fourier "
+            "transform. Centre it, for instance with numpy.fft.fftshift."
+        )
+    # The haze of a widefield PSF would hide where its focus is, so the brighter parts count more.
+    shifts, far = [], False
+    for axis, side in enumerate(kernel.shape):
+        places, shares = np.arange(side) - side // 2, profile(kernel**2, axis)
+        shifts.append(shift := float(places @ shares))
+        far |= abs(shift) > max(_FAR, 2 * np.sqrt((places - shift) ** 2 @ shares))
+    if not far:
+        return None
+    return (
+        f"The PSF is far off centre: its light lies ({', '.join(f'{s:+z.1f}' for s in shifts)}) "
+        "pixels from the middle of its array, so the result is shifted the other way. Crop it evenly "
+        "around its peak if that is not meant."
+    )
