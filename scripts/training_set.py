@@ -5,6 +5,8 @@ from pathlib import Path
 
 import imageio.v3 as imageio
 import numpy as np
+from napari_foe.training.crops import stillness
+
 import specimens
 import tifffile
 from scipy import ndimage
@@ -65,9 +67,18 @@ def planes(data: Path, count: int = 1500) -> Iterator[np.ndarray]:
         yield np.asarray(scene(random, photos, stacks), np.float32)
 
 
+def with_texture(random: Random, stack: np.ndarray) -> np.ndarray:
+    """Return some still scenes with a fine texture that only many frames together can show."""
+    if stillness(stack) < 0.7 or random.random() > 0.35:
+        return stack
+    grain = specimens.field(random, stack.shape[1:], log_uniform(random, 0.2, 1.5))
+    return stack + grain * stack.std() * log_uniform(random, 0.1, 0.6)
+
+
 def stacks(data: Path, count: int = 800) -> Iterator[np.ndarray]:
     """Yield clean stacks: volumes and movies, some with a cut, and some of a few planes only."""
     random, photos, real = np.random.default_rng(1), photographs(data), real_stacks(data)
+    texture = np.random.default_rng(2)
 
     def draw() -> np.ndarray:
         if (chance := random.random()) < 0.38:
@@ -88,4 +99,5 @@ def stacks(data: Path, count: int = 800) -> Iterator[np.ndarray]:
         if random.random() < 0.08 and (other := draw()).shape == stack.shape:
             cut = random.integers(1, len(stack))
             stack = np.concatenate([stack[:cut], other[cut:] * stack.std() / other.std()])
-        yield np.asarray(stack[: random.choice([2, 4, 12], p=[0.05, 0.05, 0.9])], np.float32)
+        stack = stack[: random.choice([2, 4, 12], p=[0.05, 0.05, 0.9])]
+        yield np.asarray(with_texture(texture, stack), np.float32)

@@ -32,7 +32,7 @@ def test_gradients_match_finite_differences(name, shape, monkeypatch):
     random, clean = np.random.default_rng(0), photograph(40) / 40
     clean = clean if len(shape) == 2 else np.stack([clean[t : t + 24, :24] for t in range(3)])
     model = space.first_model(shape, 4, True, 3, random).capped(2)
-    measured = random.normal(size=(2, 15 if len(shape) == 2 else 33))
+    measured = random.normal(size=(2, 15 if len(shape) == 2 else 39))
     parameters = space.parameters_of(
         replace(model, tuning=space.first_tuning(model, measured, 99, random))
     )

@@ -21,9 +21,11 @@ _PLANE_LEVELS, _CHANGE_LEVELS = 5, 3
 _LAGS = 1, 3
 #: An excess of power below this cannot be told from a slightly wrong σ.
 _LEAST_EXCESS = 0.1
+#: The power that lasts from plane to plane does not depend on σ, so far less of it can be told.
+_LEAST_LASTING = 0.01
 #: The numbers of `statistics` for planes, and for stacks.
 PLANE_STATISTICS = 3 * _PLANE_LEVELS
-STACK_STATISTICS = PLANE_STATISTICS + 3 * _CHANGE_LEVELS * len(_LAGS)
+STACK_STATISTICS = PLANE_STATISTICS + (3 * len(_LAGS) + 2) * _CHANGE_LEVELS
 
 
 def band_powers(samples: Sequence[Pixels], levels: int = _PLANE_LEVELS) -> Doubles:
@@ -65,8 +67,13 @@ def change_powers(stacks: Sequence[Pixels], lag: int, levels: int = _CHANGE_LEVE
 
 def statistics(samples: Sequence[Pixels], linked: bool) -> Doubles:
     """Return what a `Tuning` reads of an image. If `linked`, samples are (planes, rows, columns)."""
-    powers = [band_powers(samples), *(change_powers(samples, lag) for lag in _LAGS if linked)]
-    return np.asarray(np.log(np.maximum(np.concatenate(powers).ravel() - 1, 0) + _LEAST_EXCESS))
+    planes, changes = band_powers(samples), [change_powers(samples, n) for n in _LAGS if linked]
+    excess = np.maximum(np.concatenate([planes, *changes]).ravel() - 1, 0) + _LEAST_EXCESS
+    if linked:
+        lasting = (planes[:_CHANGE_LEVELS] - np.mean(changes, axis=0))[:, :2]
+        least = _LEAST_LASTING * 2.0 ** np.arange(_CHANGE_LEVELS)[:, None]
+        excess = np.r_[excess, (np.maximum(lasting, 0) + least).ravel()]
+    return np.asarray(np.log(excess))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -95,9 +95,19 @@ class CleanCrops:
 
 
 def _range(image: Pixels) -> float:
-    """Return the range of the values, lessened where few are bright, or the rest would drown."""
+    """Return the span of values that noise levels are a share of.
+
+    It is the range, lessened where few pixels are bright, or the rest would drown. It is up to
+    twice that for a stack that hardly changes, since such movies are taken in dimmer light.
+    """
     values = image[..., ::3, ::3].astype(float)
-    return math.sqrt(np.ptp(np.percentile(values, [0.1, 99.9])) * 4.5 * values.std())
+    span = math.sqrt(np.ptp(np.percentile(values, [0.1, 99.9])) * 4.5 * values.std())
+    return span * (1 + stillness(values) ** 4 if span and values.ndim == 3 else 1)
+
+
+def stillness(stack: Pixels) -> float:
+    """Return about the correlation of the first plane and the last, or 0 if that is negative."""
+    return max(1 - float(np.var(stack[0] - stack[-1]) / np.var(stack)) / 2, 0.0)
 
 
 def _crop(image: Pixels, span: float, shape: Sequence[int], random: np.random.Generator) -> Crop:
