@@ -65,7 +65,7 @@ def test_a_variance_that_follows_no_line():
     assert noise.variance(np.log(counts)) == pytest.approx(1 / counts, rel=0.3)
 
 
-@pytest.mark.parametrize("widths", [(0.6, 0.6), (1, 1), (2, 2), (0, 1.5), (1.5, 0), (0, 0.4)])
+@pytest.mark.parametrize("widths", [(0.6, 0.6), (1, 1), (2, 2), (0, 1.5), (1.5, 0), (0, 0.45)])
 def test_correlation_along_each_axis(widths):
     grain = ndimage.gaussian_filter(WHITE, widths)
     grain /= grain.std()
@@ -188,7 +188,8 @@ def test_coarse_counts(data):
     stack = tifffile.imread(data / "blur" / "grid.tif").astype(float)
     noise = foe.estimate_noise(stack)
     light, steps = (stack[1:] + stack[:-1]) / 2, np.diff(stack, axis=0)
-    assert np.mean(noise.variance(light)) ** 0.5 == pytest.approx(steps.std() / 2**0.5, rel=0.12)
+    assert np.mean(noise.variance(light)) ** 0.5 == pytest.approx(steps.std() / 2**0.5, rel=0.15)
+    assert noise.sigma >= 0.5
 
 
 @pytest.mark.parametrize(

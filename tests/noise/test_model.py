@@ -8,16 +8,19 @@ import pytest
 from scipy import integrate, ndimage, stats
 
 import napari_foe as foe
+from napari_foe.image import Image
 from napari_foe.noise.maps import Extent, Map
 from napari_foe.noise.spectrum import Bell, Spectrum, Whitening, correlations
 from napari_foe.noise.wording import describe_noise
+from napari_foe.pipeline.plan import Plan
+from napari_foe.pipeline.provenance import as_python, provenance
 
 from common import noisy
 
 FULL = foe.Noise(
     2, 0.5, 10, 0.3, 0.4, floor=1, curve=[(0, 1), (5, 2)], spectrum=Spectrum(0.3, 2),
     hue_spectrum=Spectrum(0.1, 0.1, 1.6, 0.2), field=[[1, 2], [3, 4]], planes=[[[1]], [[2]]],
-    stuck=[0, 255], shared=0.2, stripes="rows", unsure=True,
+    stuck=[0, 255], clipped=[0, None], shared=0.2, stripes="rows", unsure=True,
 )  # fmt: skip
 CAMERA = foe.Noise.from_camera([[2, 2.2]], [[100, 103]], 9)
 
@@ -29,6 +32,21 @@ def test_a_noise_survives_json_and_pickling(noise, tmp_path):
     assert hash(again) == hash(noise)
     foe.Settings(noise=noise).save(tmp_path / "settings.json")
     assert foe.Settings.load(tmp_path / "settings.json").noise == noise
+
+
+def test_provenance_repeats_what_was_found_and_names_a_large_map():
+    image = noisy(np.zeros((8, 80, 80)), np.linspace(1, 5, 8)[:, None, None])
+    plan = Plan(Image.of(image), foe.Settings(model="fast", linked_axes=()))
+    script = {"image": image}
+    exec(as_python(json.loads(json.dumps(provenance(plan))), "image"), script)
+    assert plan.noises[0].planes is not None
+    np.testing.assert_array_equal(script["result"], plan.run())
+
+    camera = foe.Noise.from_camera(2, image[0], 9)
+    record = provenance(Plan(Image.of(image[1]), foe.Settings(noise=camera)))
+    assert record["noise"]["camera"]["offset"]["shape"] == [80, 80]
+    with pytest.raises(ValueError, match="map for offset was too large"):
+        foe.Noise(**record["noise"])
 
 
 def test_a_plain_noise_is_stored_as_five_numbers():
@@ -74,8 +92,9 @@ def test_the_stabiliser_is_the_integral_of_one_over_sigma(seed):
     curve = np.column_stack([np.sort(random.normal(0, 5, 4)), random.uniform(0.2, 3, 4)])
     noise, values = foe.Noise(1, curve=curve), random.normal(0, 8, 6)
     stabiliser = noise.stabiliser()
-    expected = [integrate.quad(lambda x: noise.variance(x) ** -0.5, 0, v)[0] for v in values]
-    assert stabiliser.forward(values) == pytest.approx(expected, rel=1e-5)
+    paths = np.linspace(0, values, 20_000)
+    expected = integrate.trapezoid(noise.variance(paths) ** -0.5, paths, axis=0)
+    assert stabiliser.forward(values) == pytest.approx(expected, rel=1e-4)
     assert stabiliser.inverse(stabiliser.forward(values)) == pytest.approx(values)
     assert noise.variance(curve[:, 0]) == pytest.approx(curve[:, 1] ** 2)
 

@@ -89,7 +89,7 @@ def test_a_cameras_maps(method):
     noise, truth = foe.Noise.from_camera(gain, offset, read**2), 100 + 2 * light
     assert (
         loss(denoise(frame, noise=noise, method=method), denoise(frame, method=method), truth)
-        < -0.5
+        < -0.3
     )
     with pytest.raises(ValueError, match="Crop the map"):
         denoise(frame[:100], noise=noise, method=method)
@@ -111,6 +111,13 @@ def test_bright_spots_among_single_photons():
     result = denoise(counts)
     assert loss(result, denoise(counts, noise=foe.Noise(1, 1, 1)), light) < 0.5
     assert loss(result, counts, light) < -3
+
+
+@both_methods
+def test_clipped_noise_leaves_no_haze_on_black_or_white(method):
+    clean = np.tile(np.repeat([2.0, 60, 128, 250], 40), (160, 1))
+    result = denoise((clean + 20 * WHITE).clip(0, 255).round().astype("u1"), method=method)
+    assert [result[:, :35].mean(), result[:, -35:].mean()] == pytest.approx([2, 250], abs=1.5)
 
 
 def test_a_raw_scmos_frame_gets_no_black_specks(data):

@@ -85,13 +85,13 @@ def clean(pixels: Floats, noise: Noise, treatment: Treatment, place: Place) -> C
         pixels = noise.camera.correct(pixels, in_plane)
         excess = (noise.camera.read_variance(in_plane) - noise.floor**2) / noise.sigma**2
     outliers, defects = np.zeros((2, *pixels.shape), bool)
-    factors = np.broadcast_to(1.0 if factor is None else factor, pixels.shape)
     of_planes = np.ones((*pixels.shape[:-2], 1, 1))
     if noise.planes is not None:
         of_planes *= place.fitted(noise.planes.at(place.extent)).mean((-2, -1), keepdims=True)
     for index in np.ndindex(pixels.shape[:-2]):
         if treatment.hot_pixels == "mend":
-            rows, columns, _, sizes, _ = _mend(pixels[index], noise, factors[index])
+            scale = 1.0 if factor is None else np.broadcast_to(factor, pixels.shape)[index]
+            rows, columns, _, sizes, _ = _mend(pixels[index], noise, scale)
             outliers[index][rows, columns] = True
             defects[index][rows, columns] = sizes > THRESHOLD
         for lines, turn in (("rows", np.asarray), ("columns", np.transpose)):
@@ -105,7 +105,9 @@ def clean(pixels: Floats, noise: Noise, treatment: Treatment, place: Place) -> C
 def in_sigmas(pixels: Floats, noise: Noise) -> Floats:
     """Return ``(pixels - level) / sigma``, cut off at `HUGE`."""
     with np.errstate(over="ignore"):
-        return np.asarray(np.clip((pixels - noise.level) / noise.sigma, -HUGE, HUGE))
+        scaled = np.subtract(pixels, noise.level)
+        scaled /= noise.sigma
+    return np.clip(scaled, -HUGE, HUGE, out=scaled)
 
 
 def evenly(pixels: Floats, noise: Noise) -> Floats:
@@ -124,7 +126,7 @@ def unevenly(even: Floats, noise: Noise) -> Floats:
         )
 
 
-def _mend(plane: Floats, noise: Noise, factor: Floats) -> Outliers:
+def _mend(plane: Floats, noise: Noise, factor: Floats | float) -> Outliers:
     """Replace the outliers of `plane`, and return them."""
     stuck = evenly(np.array(noise.stuck), noise).tolist()
     threshold = STRAY if noise.heavy_tails else THRESHOLD

@@ -6,20 +6,21 @@ from scipy import ndimage
 
 from napari_foe.image.filling import fill_smoothly
 from napari_foe.noise.cleaning import Cleaned, in_sigmas
+from napari_foe.noise.clipping import unclipped
 from napari_foe.noise.maps import Floats
 from napari_foe.noise.model import Noise
 
-#: How far the steps here look, if the noise depends on the brightness.
-REACH = 16
 #: Values further than this many σ from the block's median are left as they are: their noise is
 #: nothing beside them, and neither float32 nor the labels could hold them.
 _FARTHEST = 15_000.0
 #: The photons' worth of variance that keeps the transform from being too steep in the dark.
-SOFTENING = 0.05
+_SOFTENING = 0.05
 #: Photons are spread fully below the first of these counts a pixel, and not at all above the second.
 SPARSE = [0.1, 1.0]
 KERNEL = np.array([1, 2, 1]) / 4
 BIAS = 9
+#: The weight of the guess that stands for an outlier. With none, split moves would have ties there.
+_GUESS = 0.3
 
 
 class Evened:
@@ -29,24 +30,28 @@ class Evened:
         self._pixels, self._noise = cleaned.pixels, noise
         present = ~np.isnan(cleaned.pixels)
         self.known = present & ~cleaned.outliers
-        self._stabiliser = stabiliser = noise.stabiliser(SOFTENING)
+        self._stabiliser = stabiliser = noise.stabiliser(_SOFTENING)
         self._linear = values = fill_smoothly(in_sigmas(cleaned.pixels, noise), present)
         self._spread: Floats | None = None
         #: The inverse of each value's variance, apart from the noise's maps of field and planes.
         self.weights: Floats | NDArray[np.bool_] = self.known
+        if cleaned.outliers.any():
+            self.weights = self.known + _GUESS * cleaned.outliers
         if stabiliser is not None:
             photon = noise.gain / noise.sigma
             if stabiliser.variance(np.array(-np.inf).clip(-1e60)) < SPARSE[1] * photon**2:
-                counts = stabiliser.variance(_blurred(values, 5)) / photon**2 - SOFTENING
+                counts = stabiliser.variance(_blurred(values, 5)) / photon**2 - _SOFTENING
                 self._spread = np.interp(np.log(np.maximum(counts, 1e-9)), np.log(SPARSE), [1, 0])
                 self._linear = values = self._smeared(values)
             values = stabiliser.forward(values)
         if cleaned.read_excess is not None:
             light = _blurred(self._linear, 3)
             usual = 1 if stabiliser is None else stabiliser.variance(light)
-            self.weights = self.known / np.maximum(1 + cleaned.read_excess / usual, 0.5)
+            self.weights = self.weights / np.maximum(1 + cleaned.read_excess / usual, 0.5)
         sample = values[present]
-        self._centre = float(np.median(sample[:: len(sample) // 1000 + 1])) if sample.size else 0.0
+        # A whole number, so that split moves round a pixel to the same label in any block.
+        some = sample[:: len(sample) // 1000 + 1]
+        self._centre = float(np.rint(np.median(some))) if some.size else 0.0
         values = values - self._centre
         self._beyond = present & (np.abs(values) > _FARTHEST)
         self.values: Floats = np.clip(values, -_FARTHEST, _FARTHEST, out=values)
@@ -80,10 +85,10 @@ class Evened:
             linear += _blurred(missed, BIAS)
             if self._spread is not None:
                 linear += linear - self._smeared(linear)
+        noise = self._noise
         with np.errstate(over="ignore"):
-            return np.where(
-                self._beyond, self._pixels, self._noise.level + self._noise.sigma * linear
-            )
+            pixels = unclipped(noise.level + noise.sigma * linear, noise.clipped, noise.sigma)
+        return np.where(self._beyond, self._pixels, pixels)
 
 
 def _blurred(planes: Floats, span: int) -> Floats:

@@ -11,6 +11,9 @@ from napari_foe._utils.checks import frozen, real_array
 
 Floats = NDArray[np.float64]
 
+#: A brief record holds maps up to this size, which includes any that `estimate_noise` makes.
+_MOST_RECORDED = 4096
+
 
 class Extent(NamedTuple):
     """Where a block lies in an image. Axes are ordered (..., rows, columns), without channels."""
@@ -32,6 +35,11 @@ class Map:
     """
 
     def __init__(self, name: str, values: "ArrayLike | Map", *, positive: bool = True) -> None:
+        if isinstance(values, dict):
+            raise ValueError(
+                f"The map for {name} was too large to be recorded with the result. Pass the array "
+                "again, or a settings file that holds it."
+            )
         array = real_array(name, np.asarray(values)).astype(np.float64, order="C")
         if not np.isfinite(array).all() or (positive and array.min() <= 0):
             rule = "finite and greater than 0" if positive else "finite"
@@ -50,6 +58,12 @@ class Map:
 
     def __repr__(self) -> str:
         return f"<map of shape {self.values.shape}, {self.values.min():.3g} to {self.values.max():.3g}>"
+
+    def record(self, brief: bool) -> object:
+        """Return the values as lists or, if `brief` and they are many, what identifies them."""
+        if brief and self.values.size > _MOST_RECORDED:
+            return {"shape": list(self.values.shape), "sha256": self.digest}
+        return self.values.tolist()
 
     def at(self, extent: Extent) -> Floats:
         """Return the values at `extent`, in an array that broadcasts to the block."""

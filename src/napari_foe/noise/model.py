@@ -56,6 +56,9 @@ class Noise:
         places in a plane, and one of shape (..., 1, 1) for the planes of a stack.
     camera
         A sensor's calibration; see `from_camera`.
+    clipped
+        The lowest and the highest intensity, if the noise was cut off there. Either may be None.
+        The result is then corrected for the part that was cut off.
     defects
         Whether hot or dead pixels are common. If so, doubtful ones are mended too.
     stuck
@@ -89,6 +92,7 @@ class Noise:
     field: Map | None = None
     planes: Map | None = None
     camera: Camera | None = None
+    clipped: tuple[float | None, float | None] = (None, None)
     defects: bool = False
     stuck: tuple[float, ...] = ()
     heavy_tails: bool = False
@@ -109,6 +113,7 @@ class Noise:
         if self.stripes is not None:
             one_of("stripes", self.stripes, STRIPES)
         values["stuck"] = tuple(finite("stuck", value) for value in self.stuck)
+        values["clipped"] = _checked_ends(self.clipped)
         values["curve"] = _checked_curve(self.curve)
         for name in ("field", "planes"):
             if values[name] is not None and not isinstance(values[name], Map):
@@ -143,9 +148,12 @@ class Noise:
             sigma, step, dark + step, floor=math.sqrt(read), camera=camera if varies else None
         )
 
-    def record(self) -> dict[str, Any]:
-        """Return the arguments that make this noise again, as plain data for JSON."""
-        return {name: _plain(value) for name, value in self._arguments().items()}
+    def record(self, brief: bool = False) -> dict[str, Any]:
+        """Return the arguments that make this noise again, as plain data for JSON.
+
+        In a `brief` record, a large map is only named by its shape and its checksum.
+        """
+        return {name: _plain(value, brief) for name, value in self._arguments().items()}
 
     def _arguments(self) -> dict[str, Any]:
         pairs = ((each, getattr(self, each.name)) for each in fields(self))
@@ -240,6 +248,13 @@ class Noise:
         return max((self.sigma / self.gain) ** 2, 1e-12)
 
 
+def _checked_ends(ends: Sequence[float | None]) -> tuple[float | None, ...]:
+    pair = tuple(None if end is None else finite("clipped", end) for end in ends)
+    if len(pair) != 2 or (pair[0] is not None and pair[1] is not None and pair[0] >= pair[1]):
+        raise ValueError(f"clipped must be the lowest and then the highest intensity, not {ends}.")
+    return pair
+
+
 def _checked_curve(curve: Sequence[Sequence[float]]) -> tuple[tuple[float, float], ...]:
     pairs = tuple((finite("curve", x), positive("curve", factor)) for x, factor in curve)
     if len(pairs) == 1 or any(a[0] >= b[0] for a, b in pairwise(pairs)):
@@ -247,11 +262,11 @@ def _checked_curve(curve: Sequence[Sequence[float]]) -> tuple[tuple[float, float
     return pairs
 
 
-def _plain(value: object) -> object:
+def _plain(value: object, brief: bool) -> object:
     if isinstance(value, Map):
-        return value.values.tolist()
+        return value.record(brief)
     if isinstance(value, Camera):
-        return {name: _plain(each) for name, each in vars(value).items()}
+        return {name: _plain(each, brief) for name, each in vars(value).items()}
     if isinstance(value, tuple):
-        return [_plain(each) for each in value]
+        return [_plain(each, brief) for each in value]
     return asdict(value) if isinstance(value, Spectrum) else value

@@ -9,12 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from napari_foe.noise.maps import Floats
 
-#: How far the test looks: two pixels, and one more for the test of a neighbour.
-REACH = 3
 #: Gaussian noise passes this many σ in less than one pixel of a million.
 THRESHOLD = 5.4
 #: In noise with heavy tails, a pixel this many σ out is more likely a stray than the picture.
@@ -31,7 +28,6 @@ _STUCK_THRESHOLD = 1.0
 _DOWN, _ACROSS = np.mgrid[-2:3, -2:3].reshape(2, -1)
 _DISTANCE = np.maximum(np.abs(_DOWN), np.abs(_ACROSS))
 _NEAR, _RING, _SIDES = _DISTANCE == 1, _DISTANCE == 2, np.abs(_DOWN) + np.abs(_ACROSS) == 1
-_LAPLACIAN = np.array([[0, -1, 0], [-1, 4, -1], [0, -1, 0]]) / 4
 
 Indices = NDArray[np.intp]
 
@@ -64,10 +60,13 @@ def find_outliers(
     if stuck:
         parts.append(_stuck(padded, sigmas, stuck))
         padded[parts[0].rows + 2, parts[0].columns + 2] = np.nan
-    # A quick filter picks the suspects. Beside a missing pixel it gives NaN, which makes one too.
-    excess = ndimage.correlate(plane, _LAPLACIAN, mode="mirror")
-    suspect = ~(np.abs(excess) < threshold * 0.7 * sigmas) & ~np.isnan(padded[2:-2, 2:-2])
-    rows, columns = np.nonzero(suspect)
+    # A quick test picks the suspects. Beside a missing pixel it gives NaN, which makes one too.
+    excess = padded[1:-3, 2:-2] + padded[3:-1, 2:-2]
+    excess += padded[2:-2, 1:-3]
+    excess += padded[2:-2, 3:-1]
+    excess -= 4 * plane
+    calm = np.abs(excess, out=excess) < 4 * 0.7 * threshold * sigma
+    rows, columns = np.divmod(np.flatnonzero(~calm & ~np.isnan(padded[2:-2, 2:-2])), plane.shape[1])
     parts += [_peaks(padded, rows, columns, sigmas, sign, threshold) for sign in (1, -1)]
     return Outliers(*map(np.concatenate, zip(*parts, strict=True)))
 

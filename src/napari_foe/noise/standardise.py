@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from napari_foe.image.filling import fill_smoothly
-from napari_foe.noise import evening, outliers, stripes
+from napari_foe.noise import stripes
 from napari_foe.noise.cleaning import Place, Treatment, clean
 from napari_foe.noise.colour import to_opponent
 from napari_foe.noise.evening import Evened
@@ -28,11 +28,12 @@ _COMPLETE_SHARE = 0.9
 
 
 def extra_halo(noises: Sequence[Noise], treatment: Treatment) -> tuple[int, int]:
-    """Return how many rows and columns `standardise` needs around a block, beyond the method's."""
+    """Return how many rows and columns `standardise` needs around a block, beyond the method's.
+
+    Mending and evening look only a few pixels far, which any method's halo covers.
+    """
     shapes = {shape for noise in noises for shape in (noise.shape, noise.hue_spectrum) if shape}
     halo = max((Whitening(shape).reach for shape in shapes), default=0)
-    halo += outliers.REACH * (treatment.hot_pixels == "mend")
-    halo += evening.REACH * any(noise.gain or noise.curve or noise.field for noise in noises)
     # An offset is measured along the whole of its line.
     across, along = halo + stripes.REACH, sys.maxsize // 4
     by_stripes = {"rows": (across, along), "columns": (along, across), "both": (along, along)}

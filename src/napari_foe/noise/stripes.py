@@ -6,13 +6,15 @@ from scipy import linalg, ndimage
 from napari_foe.noise.maps import Floats
 
 #: How many lines away the solution still depends on the data.
-REACH = 96
+REACH = 160
 #: The stripes' strength is measured over this many lines.
-_SPAN = 49
+_SPAN = 97
 #: Changes that are slower than about this many lines always count as the picture.
-_SLOWEST = 8.0
+_SLOWEST = 20.0
 #: The least that a picture is taken to change between two lines, in σ.
-PICTURE = 0.08
+_PICTURE = 0.03
+#: A mean over this many pixels of a line shows the picture through the noise.
+_RUN = 25
 
 
 def row_offsets(plane: Floats) -> Floats:
@@ -43,11 +45,12 @@ def _steps(differences: Floats) -> tuple[Floats, Floats]:
     ranked, count = np.sort(differences, axis=1), known.sum(axis=1)
     steps = np.where(count > 0, ranked[np.arange(len(ranked)), count // 2], 0)
     for _ in range(2):
-        misses = np.where(known, differences - steps[:, None], 0)
-        # Columns count for less where the picture changes, which a short mean shows through the noise.
-        picture = ndimage.uniform_filter1d(misses, 9, axis=1) ** 2
-        activity = ndimage.uniform_filter(picture, (7, 9))
-        weights = known / (2 + 9 * np.maximum(activity - 2 / 9, 0) + picture + (misses / 3) ** 4)
+        misses = np.where(known, differences - steps[:, None], 0).clip(-20, 20)
+        # Columns count for less where the picture changes. Noise alone gives a difference the power 2.
+        picture = ndimage.uniform_filter1d(misses, _RUN, axis=1) ** 2 - 2 / _RUN
+        weights = known / (2 + 30 * np.maximum(ndimage.uniform_filter(picture, (7, 9)), 0))
         total = weights.sum(axis=1) + 1e-9
         steps = steps + (weights * misses).sum(axis=1) / total
-    return steps, PICTURE**2 + 2 / total
+    # Most of the noise in one step is taken back by the next, so it counts for less than its variance.
+    busy = np.maximum((weights * picture).sum(axis=1) / total, 0)
+    return steps, _PICTURE**2 + 0.7 / total + 0.03 * busy

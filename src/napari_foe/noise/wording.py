@@ -26,6 +26,8 @@ def summary(noise: "Noise") -> str:
     for factors, where in ((noise.field, "over the field"), (noise.planes, "between planes")):
         if factors is not None:
             parts.append(f"{_span(noise, factors)} {where}")
+    if ends := [_short(end) for end in noise.clipped if end is not None]:
+        parts.append(f"clipped at {' and '.join(ends)}")
     if noise.camera is not None:
         parts.append("with the camera's maps")
     if noise.unsure:

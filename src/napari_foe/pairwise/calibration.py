@@ -29,7 +29,7 @@ def labelled_problem(
 ) -> tuple[PairwiseProblem, NDArray[Any]]:
     """Return the problem for a `prior` whose threshold is in σ, and `noisy` as labels."""
     # The odd shift keeps whole-numbered images off the halfway points, where rounding is fickle.
-    labels = np.rint((noisy - noisy.min()) * LABELS_A_SIGMA + 0.0137).astype(np.int32)
+    labels = np.rint((noisy - np.floor(noisy.min())) * LABELS_A_SIGMA + 0.0137).astype(np.int32)
     prior, weight = prior_in_labels(prior, LABELS_A_SIGMA)
     return PairwiseProblem(labels, prior, weight, known, max_label=int(labels.max())), labels
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from napari_foe import __version__
@@ -22,7 +23,9 @@ def provenance(plan: Plan) -> dict[str, Any]:
     The record is the same before and after the work, so that it can identify a result.
     """
     image = plan.image
-    record = {"version": __version__, **plan.settings.record()}
+    record = {"version": __version__, **replace(plan.settings, noise=None).record()}
+    noises = [noise.record(brief=True) for noise in plan.noises]
+    record["noise"] = noises if noises[1:] else noises[0]
     if plan.settings.method == "foe":
         numbers = json.dumps(model_fields(load_model(plan.settings.model)))
         record["model_sha256"] = hashlib.sha256(numbers.encode()).hexdigest()

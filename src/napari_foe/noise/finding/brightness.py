@@ -28,6 +28,11 @@ class Response(NamedTuple):
         knots = None if self.knots is None else self.knots * [1, factor]
         return Response(self.line * factor, self.floor * factor, knots)
 
+    def at_least(self, variance: float) -> "Response":
+        """Return the response with no less than this `variance` anywhere."""
+        knots = None if self.knots is None else np.maximum(self.knots, [-np.inf, variance])
+        return Response(self.line, max(self.floor, variance), knots)
+
     def at(self, light: Floats) -> Floats:
         """Return the variance at each brightness."""
         if self.knots is not None:

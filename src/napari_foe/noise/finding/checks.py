@@ -12,7 +12,9 @@ from napari_foe.noise.maps import Floats
 from napari_foe.noise.spectrum import Shape
 
 #: Correlated power whose `unevenness` is above this may be texture.
-UNEVEN = 0.5
+UNEVEN = 0.3
+#: The same where JPEG or a camera's own smoothing has made the noise uneven.
+UNEVEN_IF_PROCESSED = 0.5
 #: It still counts as noise if its σ is under this, which is about 1% of the range of `Evidence`.
 FAINT = 0.024
 
@@ -20,7 +22,7 @@ FAINT = 0.024
 def unevenness(calm: Calm, fit: Fit) -> float:
     """Return how much the logarithm of the calm blocks' power scatters beyond what chance explains.
 
-    Gaussian noise gives about 0, and JPEG's 0.3. Grass and gravel give over 0.5.
+    Gaussian noise gives about 0, and even a texture as uniform as gravel gives 0.5.
     """
     expected = in_blocks(fit.spectrum)
     band = expected >= min(0.1 * expected.max(), np.sort(expected)[-6])

@@ -14,6 +14,8 @@ from napari_foe.noise.outliers import CLEAR, THRESHOLD, Outliers, find_outliers
 
 #: More bright outliers than this share of the pixels are single photons, and no defect.
 _MOST_HOT = 0.008
+#: Clipping matters if it cuts into the noise of this share of the pixels.
+_CLIPPED = 0.01
 #: Gaussian noise leaves far less than this share of the pixels so many σ below their neighbours.
 _HEAVY, _TAIL = 8e-5, 4.4
 
@@ -107,6 +109,24 @@ def with_outliers(patches: Sequence[Patch], noise: Noise) -> Noise:
     return replace(
         noise, defects=bool(defects or noise.stuck), heavy_tails=bool(tails and not noise.stuck)
     )
+
+
+def clipped_ends(patches: Sequence[Patch], sigma: float) -> tuple[float | None, float | None]:
+    """Return the lowest and the highest value, each only if noise of this `sigma` is cut off there.
+
+    Then many pixels at that value lie beside one that is only a little off it, which is not so at
+    the edge of padding or of a saturated spot.
+    """
+
+    def end(reduce: np.ufunc) -> float | None:
+        value = float(reduce.reduce([reduce.reduce(patch.pixels, None) for patch in patches]))
+        count = 0
+        for pixels in (patch.pixels for patch in patches):
+            beside = np.abs(pixels[:, 1:][pixels[:, :-1] == value] / 2 - value / 2)
+            count += int(np.count_nonzero((beside > 0) & (beside < sigma)))
+        return value if count > 10 + _CLIPPED * sum(p.pixels.size for p in patches) else None
+
+    return end(np.fmin), end(np.fmax)
 
 
 def rough_sigma(patches: Sequence[Patch]) -> float:

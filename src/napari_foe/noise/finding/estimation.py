@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_foe.noise.finding import checks, colouring
-from napari_foe.noise.finding.blocks import SIDE, WIDE, Blocks, Flags
+from napari_foe.noise.finding.blocks import RADIUS, SIDE, WIDE, Blocks, Flags
 from napari_foe.noise.finding.brightness import constant
 from napari_foe.noise.finding.colouring import FEWEST, Calm
 from napari_foe.noise.finding.compression import variance_before_jpeg
-from napari_foe.noise.finding.defects import rough_sigma, stripes_in, with_outliers
+from napari_foe.noise.finding.defects import clipped_ends, rough_sigma, stripes_in, with_outliers
 from napari_foe.noise.finding.evidence import Evidence
 from napari_foe.noise.finding.readings import readings_of
 from napari_foe.noise.finding.variation import Levels, fit_levels
@@ -65,12 +65,16 @@ def estimate(evidence: Evidence | None) -> Estimate:
         claimed = found.levels.variance[blocks.plane == evidence.patches[number].plane]
         if claimed.size and shaped < 0.5 * np.percentile(claimed, 2):
             found = _Finding(_even(white, blocks))
+    if evidence.sparse and evidence.tones <= _FEW_TONES and not found.levels.response.line[0]:
+        return Estimate(Noise(0.0))  # dots that were drawn: counts scatter more where more arrive
     noise, uneven_planes = _in_image_units(evidence, blocks, found), found.levels.planes is not None
     if noise.sigma and not settled and evidence.raw[0].light is None:
         noise = with_outliers(evidence.raw, noise)
     # Planes or places that differ in their noise look like heavy tails.
     if uneven_planes or noise.field:
         noise = replace(noise, heavy_tails=False)
+    elif not (settled or noise.gain or noise.curve or noise.stuck or evidence.tones <= _FEW_TONES):
+        noise = replace(noise, clipped=clipped_ends(evidence.raw, noise.sigma))
     return Estimate(noise, uneven_planes)
 
 
@@ -91,10 +95,16 @@ def _even(variance: float, blocks: Blocks) -> Levels:
     return Levels(constant(variance), None, None, np.full(len(blocks.mean), variance))
 
 
+def _least(evidence: Evidence) -> float:
+    """Return the least variance of coarse counts, which is theirs half way between two steps.
+
+    Where the light lies on a step they hardly vary, and yet they tell it no better.
+    """
+    return evidence.step**2 / 4 if 4 < evidence.tones <= _FEW_TONES and not evidence.sparse else 0.0
+
+
 def _levels(evidence: Evidence, blocks: Blocks, spectrum: Spectrum | None) -> Levels:
-    # Where the light lies on a step of coarse counts they hardly vary, and yet say little of it.
-    least = evidence.step**2 / 4 if evidence.tones <= _FEW_TONES and not evidence.sparse else 0.0
-    clipped = blocks.black & (not evidence.sparse)
+    clipped, least = blocks.black & (not evidence.sparse), _least(evidence)
     return fit_levels(blocks, readings_of(blocks, spectrum), evidence.plane, clipped, least)
 
 
@@ -116,32 +126,40 @@ def _with_spectrum(evidence: Evidence, blocks: Blocks, levels: Levels) -> _Findi
     """Return what the calmest blocks make of `levels`, which were fitted as if to white noise."""
     calm = _calm(evidence, blocks, levels, SIDE)
     unit = float(np.median(_sure(levels, calm.blocks)))
+
+    def anchored(some: Levels, fit: colouring.Fit) -> _Finding:
+        """Lower levels that texture has raised to those of a `fit`, which takes the picture out."""
+        read = float(np.median(some.at(calm.blocks, evidence.plane)))
+        return _Finding(some.times(min(1.08 * unit * fit.variance / read, 1)), fit.spectrum)
+
     fit = white = colouring.fit_white(calm)
+    limit = checks.UNEVEN
     if white.misfit > 1.5:
-        if _FEW_TONES < evidence.tones <= 256:
-            before = variance_before_jpeg(evidence.patches, evidence.step)
-            if before is not None:
+        eight_bit = _FEW_TONES < evidence.tones <= 256
+        if eight_bit and (before := variance_before_jpeg(evidence.patches, evidence.step)):
+            # That is read at fine scales, and holds for all only if the middle ones agree.
+            if unit * np.mean(calm.power[(RADIUS > 3) & (RADIUS < 5)]) < 2.5 * before:
                 return _Finding(_even(before, blocks), compressed=True)
+            limit = checks.UNEVEN_IF_PROCESSED
         calms, wide = [calm], evidence.blocks(WIDE)
         if wide is not None and len(wide.mean) >= FEWEST:
             calms.append(_calm(evidence, wide, levels, WIDE))
         fit = colouring.fit_coloured(calms)
-    even = checks.unevenness(calm, fit) < checks.UNEVEN
+    even = checks.unevenness(calm, fit) < limit
     if white.misfit > max(2.5, min(2 * fit.misfit, 6)):
         if even:
-            # Correlated noise is read at coarser scales, where the picture adds to it. The fit has
-            # taken the picture out, and so it sets the level.
-            levels = _levels(evidence, blocks, fit.spectrum)
-            read = float(np.median(levels.at(calm.blocks, evidence.plane)))
-            return _Finding(levels.times(min(1.1 * unit * fit.variance / read, 1)), fit.spectrum)
+            return anchored(_levels(evidence, blocks, fit.spectrum), fit)
         if unit * fit.variance < checks.FAINT**2:
             return _Finding(_even(unit * fit.variance, blocks), fit.spectrum)
     share = white.variance / checks.finest(calm)
     if not evidence.sparse and share < (0.6 if even else 0.75):
         certain = 0.5 * max(share, 0.1) * checks.finest(calm) * unit
         return _Finding(_even(certain, blocks), unsure=True)
-    spectrum = colouring.fit_scan_lines(blocks.over(levels.variance))
-    return _Finding(levels if spectrum is None else _levels(evidence, blocks, spectrum), spectrum)
+    if (spectrum := colouring.fit_scan_lines(blocks.over(levels.variance))) is not None:
+        return _Finding(_levels(evidence, blocks, spectrum), spectrum)
+    # In photon noise the calmest blocks are those that few photons reached, which read too low.
+    counted = evidence.sparse or (share > 0.9 and levels.response.line[0] > 0)
+    return _Finding(levels) if counted or levels.field is not None else anchored(levels, white)
 
 
 def mean_correlation(spectrum: Spectrum | None) -> float:
@@ -155,6 +173,8 @@ def mean_correlation(spectrum: Spectrum | None) -> float:
 
 def _in_image_units(evidence: Evidence, blocks: Blocks, found: _Finding) -> Noise:
     scale, response = evidence.scale, found.levels.response
+    if not found.unsure and np.median(found.levels.variance) > _least(evidence) / 3:
+        response = response.at_least(_least(evidence))
     centre = float(np.mean(np.clip(blocks.mean, *np.percentile(blocks.mean, [1, 99]))))
     variance = float(response.at(np.array(centre)))
     if variance < 1e-24:

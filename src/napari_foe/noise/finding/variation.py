@@ -50,7 +50,7 @@ def fit_levels(
     planes = _fit_planes(blocks, readings.over(by_light))
     if planes is not None:
         by_plane = planes[blocks.plane]
-    field = _fit_field(blocks, readings.over(by_light * by_plane), plane)
+    field = _fit_field(blocks, readings.over(by_light * by_plane), plane, clipped)
     if planes is None and field is None:
         return Levels(response, None, None, by_light)
     by_light = np.full(len(by_light), np.median(by_light))
@@ -59,7 +59,7 @@ def fit_levels(
             planes = _fit_planes(blocks, readings.over(by_light * by_place))
             by_plane = np.ones(len(by_light)) if planes is None else planes[blocks.plane]
         if field is not None:
-            field = _fit_field(blocks, readings.over(by_light * by_plane), plane)
+            field = _fit_field(blocks, readings.over(by_light * by_plane), plane, clipped)
             by_place = np.ones(len(by_light)) if field is None else field_at(field, blocks, plane)
         response = fit_response(readings.over(by_plane * by_place), clipped, 0.0)
         by_light = response.at(readings.light)
@@ -91,7 +91,9 @@ def _fit_planes(blocks: Blocks, readings: Readings) -> Floats | None:
     return plane_factors([level_of(readings, group) if len(group) else None for group in groups])
 
 
-def _fit_field(blocks: Blocks, readings: Readings, plane: tuple[int, int]) -> Floats | None:
+def _fit_field(
+    blocks: Blocks, readings: Readings, plane: tuple[int, int], clipped: Flags
+) -> Floats | None:
     """Return a map of the variance over its typical value, or None if it is as good as even."""
     shape = tuple(int(np.clip(side // _CELL, 1, _MOST_CELLS)) for side in plane)
     cell = np.ravel_multi_index((blocks.centre * shape / plane).astype(int).T, shape)
@@ -103,9 +105,10 @@ def _fit_field(blocks: Blocks, readings: Readings, plane: tuple[int, int]) -> Fl
     count = np.maximum(count, 1)
     scatter = second / count - (first / count) ** 2
     # Only noise is as strong at fine scales as at coarse ones, and in all blocks of a cell alike.
-    plain = (count >= 9) & (scatter <= 3.6 / readings.count)
+    cut = np.bincount(cell, clipped, count.size).reshape(shape) > count / 3
+    plain = ~cut & (count >= 9) & (scatter <= 3.6 / readings.count)
     sure = plain & (coarse <= CALM * total)
-    if np.count_nonzero(sure) < 10:
+    if np.count_nonzero(sure) < 10 or readings.count < 20:
         return None
     logs = np.log(np.where(plain, total / count, 1))
     few = int(np.clip(np.count_nonzero(sure) // 8, 1, max(4, np.count_nonzero(sure) // 25)))
