@@ -47,7 +47,8 @@ def test_a_panning_scene_and_two_planes_gain():
 
 def test_unrelated_pictures_are_denoised_one_by_one():
     assert linked(noisy(UNRELATED, 25), 25) == ()
-    assert linked(noisy(UNRELATED, 25)) == ()
+    assert linked(image := noisy(UNRELATED, 25)) == ()
+    assert (foe.denoise(image, 25) == [foe.denoise(plane, 25) for plane in image]).all()
 
 
 def test_nothing_crosses_a_cut():

@@ -48,6 +48,9 @@ class Blur:
     def __init__(self, settings, linked, sample):
         self.halo = (2,) * (len(linked) + 2)
 
+    def tuned_to(self, sample):
+        return self
+
     def pose(self, observation, component):
         return Posed(Anything(), observation.values, np.asarray)
 

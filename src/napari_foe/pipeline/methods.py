@@ -1,5 +1,6 @@
 """The two methods. Each turns an observation with unit noise into a problem, and has a solver."""
 
+import copy
 import math
 from collections.abc import Callable
 from typing import Protocol
@@ -36,6 +37,13 @@ class Method(Protocol):
         """Return the problem of a block's colour `component`, which is 0 for a grey image."""
 
 
+class Denoiser(Method, Protocol):
+    """A method that must see a sample of the image before it poses a problem."""
+
+    def tuned_to(self, sample: Sample) -> Method:
+        """Return the method with the weights that suit `sample`."""
+
+
 class FieldsOfExperts:
     """The method "foe", with the model tuned to each colour component along each linked axis."""
 
@@ -53,23 +61,24 @@ class FieldsOfExperts:
         #: The prior before it is tuned.
         self.model = model = model.stack if linked and model.stack else model
         shares = linking.shares(sample, linked) if linked[1:] else [1.0]
-        tuned = [
-            _tuned(model, sample, *each) for each in zip(linked or [None], shares, strict=True)
-        ]
+        self._shares = dict(zip(linked or [None], shares, strict=True))
         #: For each colour component, a prior for each linked axis, or the one for planes.
-        self.priors = list(zip(*tuned, strict=True))
+        self._priors: list[tuple[Model, ...]] = []
         self.solver: Solver = settings.solver or solver_for(model)
         self.steps = min(solver_for(model).max_steps, 30)
         self.alignment = 2 ** len(model.coarser)
         across = _HALO_OF_STACKS if linked else max(3 * model.size, _HALO_OF_PLANES)
-        self.halo = (
-            *(math.ceil(_HALO_IN_PLANES * share**0.5) for share in shares[: len(linked)]),
-            across,
-            across,
-        )
+        along = [math.ceil(_HALO_IN_PLANES * math.sqrt(self._shares[axis])) for axis in linked]
+        self.halo = (*along, across, across)
+
+    def tuned_to(self, sample: Sample) -> "FieldsOfExperts":
+        method = copy.copy(self)
+        by_axis = [_tuned(self.model, sample, *each) for each in self._shares.items()]
+        method._priors = list(zip(*by_axis, strict=True))
+        return method
 
     def pose(self, observation: Observation, component: int) -> Posed:
-        return pose(self.priors[component], observation)
+        return pose(self._priors[component], observation)
 
 
 def _tuned(model: Model, sample: Sample, axis: int | None, share: float) -> list[Model]:
@@ -77,7 +86,9 @@ def _tuned(model: Model, sample: Sample, axis: int | None, share: float) -> list
     components = sample.along(axis) if model.tuning else []
     priors = [model.tuned(statistics(parts, axis is not None)) for parts in components]
     priors += [model] * (3 - len(priors))
-    return [prior.multiplied([(1.0, share)] * len(prior.banks)) for prior in priors]
+    return [
+        each if share == 1 else each.multiplied([(1.0, share)] * len(each.banks)) for each in priors
+    ]
 
 
 def obstacle_to_linking(settings: Settings) -> str | None:
@@ -98,12 +109,15 @@ class Pairwise:
         self.halo: tuple[int, ...] = (24, 24)
         self.alignment, self.steps = 1, 60
 
+    def tuned_to(self, sample: Sample) -> "Pairwise":
+        return self
+
     def pose(self, observation: Observation, component: int) -> Posed:
         return labelled(self.prior, observation)
 
 
 #: Each is made from the settings, the linked axes and a sample of the channel.
-METHODS: dict[str, Callable[[Settings, tuple[int, ...], Sample], Method]] = {
+METHODS: dict[str, Callable[[Settings, tuple[int, ...], Sample], Denoiser]] = {
     "foe": FieldsOfExperts,
     "split-moves": Pairwise,
 }

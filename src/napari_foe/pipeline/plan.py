@@ -23,10 +23,10 @@ from napari_foe.noise.standardise import Place, Treatment, extra_halo, standardi
 from napari_foe.operators.observation import Observation, Values
 from napari_foe.pipeline import resolving
 from napari_foe.pipeline.blocks import TILE, Block, Blocks
-from napari_foe.pipeline.methods import METHODS, Method
+from napari_foe.pipeline.methods import METHODS, Denoiser, Method
 from napari_foe.pipeline.output import converted, default_dtype, measured_pixels, merged
 from napari_foe.pipeline.progress import Progress, side_by_side
-from napari_foe.pipeline.sample import samples_of
+from napari_foe.pipeline.sample import Sample, samples_of
 from napari_foe.pipeline.settings import Settings
 from napari_foe.solving import Result, Solver
 
@@ -74,6 +74,7 @@ class Plan:
         self._channel_axis = None if image.rgb else image.channel_axis
         self.noise_found = settings.noise is None
         self._treatment = Treatment(settings.strength, settings.hot_pixels, settings.stripes)
+        self._untuned: dict[int, Denoiser] = {}
         #: The noise of each channel or colour; the axes along which planes are solved together; and
         #: the method of each channel in the region, where the colours of RGB are all channel 0.
         self.noises, self.linked, self.methods = self._resolved(settings)
@@ -95,7 +96,21 @@ class Plan:
         samples = samples_of(self.image, self.region, noises, settings)
         linked = resolving.linked_axes(self.image, settings, list(samples.values()))
         make = METHODS[settings.method]
-        return noises, linked, {n: make(settings, linked, each) for n, each in samples.items()}
+        methods = {n: make(settings, linked, each) for n, each in samples.items()}
+        sides = [(self.shape[axis], self.image.shape[axis]) for axis in self.image.plane]
+        if not linked and all(kept == side <= (settings.tile or TILE) for kept, side in sides):
+            self._untuned = methods
+            return noises, linked, dict(methods)
+        return noises, linked, {n: each.tuned_to(samples[n]) for n, each in methods.items()}
+
+    def _method_for(self, part: Image, place: Place) -> Method:
+        """Return the method of a block. One that is a whole, unlinked plane gets a prior of its own."""
+        if not self._untuned:
+            return self.method_of(place.window)
+        sample = Sample(
+            part, part.region(), self.noises_of(place.window), self._treatment, place=place
+        )
+        return self._untuned[self._channels_of(place.window).start or 0].tuned_to(sample)
 
     def _standardised(self, pixels: Floats, place: Place) -> Observed:
         return standardise(pixels, self.noises_of(place.window), self._treatment, place)
@@ -170,7 +185,7 @@ class Plan:
             _BYTES_A_VALUE * values, f"A tile of {values:,} values", "Choose a smaller tile."
         )
         part, linked = part or self.image.cut(block.outer), self.linked
-        axes, method = (*linked, *part.plane), self.method_of(block.outer)
+        axes = (*linked, *part.plane)
         inner = tuple(block.inner[axis] for axis in axes)
         place = Place(self._image_shape, block.outer, axes, inner, part.channel_axis)
         pixels, untouched = measured_pixels(part, linked)
@@ -184,6 +199,7 @@ class Plan:
         standardised = self._standardised(pixels, place)
         self._counts[tuple(span.start for span in block.target)] = standardised.counts
         check_cancelled()
+        method = self._method_for(part, place)
         posed = [method.pose(each, n) for n, each in enumerate(standardised.observations)]
 
         def output(results: Sequence[Result]) -> np.ndarray:

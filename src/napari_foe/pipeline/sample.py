@@ -31,7 +31,8 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 class Sample:
     """Reads from the planes that `region`, which lies in one channel, touches, and their neighbours.
 
-    What it reads depends neither on the region's place within the plane nor on the blocks.
+    What it reads depends neither on the region's place within the plane nor on the blocks. If
+    `image` is one plane that was cut from a larger image, `place` says where it lay.
     """
 
     def __init__(
@@ -40,10 +41,11 @@ class Sample:
         region: Window,
         noises: Sequence[Noise],
         treatment: Treatment,
-        pixels: int,
+        pixels: int = _PIXELS,
+        place: Place | None = None,
     ) -> None:
         self._image, self._region, self.noises = image, region, noises
-        self._treatment, self._pixels = treatment, pixels
+        self._treatment, self._pixels, self._place = treatment._replace(strength=1.0), pixels, place
         self._read: dict[int | None, list[list[Pixels]]] = {}
 
     def along(self, axis: int | None) -> list[list[Pixels]]:
@@ -62,22 +64,18 @@ class Sample:
         sides = [shape_of(region)[each] for each in image.stack_axes]
         depth = 1 if axis is None else min(_DEPTH, image.shape[axis])
         area, count = math.prod(image.shape[each] for each in image.plane), math.prod(sides)
-        wanted = min(
-            -(-count // depth), max(_PLACES, min(self._pixels // 3 // (area * depth), _MOST_TRIES))
-        )
+        wanted = max(_PLACES, min(self._pixels // 3 // (area * depth), _MOST_TRIES))
+        wanted = min(wanted, -(-count // depth))
+        numbers = dict.fromkeys(int((0.5 + n * _GOLDEN) % 1 * count) for n in range(_MOST_TRIES))
+        pixels = self._pixels // (wanted * depth)
         found: list[Window] = []
-        for number in dict.fromkeys(
-            int((0.5 + n * _GOLDEN) % 1 * count) for n in range(_MOST_TRIES)
-        ):
-            planes = plane = image.plane_at(
-                region, np.unravel_index(number, sides) if sides else ()
-            )
+        for number in numbers:
+            index = np.unravel_index(number, sides) if sides else ()
+            planes = plane = image.plane_at(region, index)
             if axis is not None:
                 first = min(max(plane[axis].start - 1, 0), image.shape[axis] - depth)
                 planes = with_span(plane, axis, first, first + depth)
-            if planes not in found and (
-                parts := self._parts(plane, self._pixels // (wanted * depth))
-            ):
+            if planes not in found and (parts := self._parts(plane, pixels)):
                 found.append(planes)
                 yield from (image.within(planes, *part) for part in parts)
                 if len(found) == wanted:
@@ -98,11 +96,7 @@ class Sample:
             contrasts.append(_contrast(image.read(window)[::3, ::3]))
         ranked = [parts[index] for index in np.argsort(contrasts)[::-1] if contrasts[index] > 0]
         count = min(max(pixels // math.prod(shape_of(parts[0])), 1), len(ranked))
-        # With few windows, the lively parts decide: they are where the error would be.
-        return [
-            ranked[int(len(ranked) * (n + 0.2 * (count == 1)) / (count + 0.5))]
-            for n in range(count)
-        ]
+        return [ranked[int(len(ranked) * n / (count + 0.5))] for n in range(count)]
 
     def _standardised(self, window: Window, axis: int | None) -> list[Pixels]:
         check_cancelled()
@@ -113,6 +107,9 @@ class Sample:
         axes = (*linked, *image.plane)
         inner = tuple(slice(0, side) for side in pixels.shape[:-1])
         place = Place(image.shape, window, axes, inner, image.channel_axis)
+        if self._place is not None:
+            window = image.within(self._place.window, *(window[each] for each in image.plane))
+            place = self._place._replace(window=window, inner=inner)
         observations = standardise(pixels, self.noises, self._treatment, place).observations
         return list(map(_unit_noise, observations))
 
@@ -121,7 +118,7 @@ def samples_of(
     image: Image, region: Window, noises: Sequence[Noise], settings: Settings, pixels: int = _PIXELS
 ) -> dict[int, Sample]:
     """Return a sample, not yet read, of each channel in `region`. Colours are all channel 0."""
-    treatment = Treatment(1.0, settings.hot_pixels, settings.stripes)
+    treatment = Treatment(settings.strength, settings.hot_pixels, settings.stripes)
     if image.rgb or (axis := image.channel_axis) is None:
         return {0: Sample(image, region, noises, treatment, pixels)}
     return {

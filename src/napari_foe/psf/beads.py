@@ -111,7 +111,8 @@ def _single(values: Kernel, smooth: Kernel, peaks: np.ndarray, widths: Kernel) -
     near = [values[tuple(slice(max(at - 1, 0), at + 2) for at in peak)] for peak in peaks]
     top, level = values.max(), np.median(values)
     saturated = [
-        (np.count_nonzero(each == top) > 2 and np.ptp(each) > 0) or each.min() == top for each in near
+        (np.count_nonzero(each == top) > 2 and np.ptp(each) > 0) or each.min() == top
+        for each in near
     ]
     second = np.array([np.sort(each, None)[-2] - level for each in near])
     good = ~np.array(saturated) & (second > 0.1 * (np.array([each.max() for each in near]) - level))
