@@ -1,6 +1,8 @@
 """A linear solver whose step at a pixel depends on that pixel's surroundings alone."""
 
 import math
+from itertools import chain, repeat
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,13 +11,40 @@ from napari_foe.experts.kernels.vectors import advance, combine, divide, dot, ne
 from napari_foe.experts.model import Model
 from napari_foe.experts.objective import Objective
 
-#: The reciprocal roots of the Chebyshev polynomial of degree 4 on [0.045, 1], shortest first.
-_LENGTHS = (1 / np.interp(np.cos(np.pi * np.arange(0.5, 4) / 4), (-1, 1), (0.045, 1))).tolist()
+
+class Stage(NamedTuple):
+    """One outer step: the Chebyshev polynomial of a `degree` on [low, high], and its momentum."""
+
+    degree: int
+    low: float
+    high: float
+    momentum: float
+
+    @property
+    def lengths(self) -> list[float]:
+        """The reciprocal roots of the polynomial, shortest first."""
+        nodes = np.cos(np.pi * np.arange(0.5, self.degree) / self.degree)
+        return [float(1 / root) for root in np.interp(nodes, (-1, 1), (self.low, self.high))]
+
+
+_STEADY = Stage(4, 0.045, 1.0, 0.6)
+#: The first steps for a model of several scales, which `benchmarks/fit_steps.py` fitted to the
+#: training images. With one steady step to settle the edges, they do the work of seven, at this
+#: curvature.
+OPENING = (
+    Stage(5, 0.012, 0.87, 0.66),
+    Stage(5, 0.012, 0.82, 0.4),
+    Stage(5, 0.0085, 0.82, 0.28),
+    Stage(5, 0.012, 0.82, 0.4),
+)
+_OPENING_CURVATURE = 50.0
 
 
 def settling_steps(model: Model, curvature: float) -> int:
     """Return the number of outer steps after which an image that is denoised no longer improves."""
-    return max(round((1.0 if model.coarser else 0.8) * math.sqrt(curvature)), 4)
+    if model.coarser:
+        return max(round((len(OPENING) + 1) * math.sqrt(curvature / _OPENING_CURVATURE)), 3)
+    return max(round(0.8 * math.sqrt(curvature)), 4)
 
 
 class Chebyshev:
@@ -26,10 +55,13 @@ class Chebyshev:
     whole image would, long before either has converged.
     """
 
-    momentum, warm_up, tolerance = 0.6, 2.0, 3e-5
+    tolerance = 3e-5
 
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
+        opening = OPENING if objective.problem.model.coarser else ()
+        self._stages = chain(opening, repeat(_STEADY))
+        self.momentum, self.warm_up = 0.0, 0.0 if opening else 2.0
         zeros = objective.layout.zeros
         self._residual, self._direction, self._product, self._bound = (zeros() for _ in range(4))
 
@@ -37,14 +69,16 @@ class Chebyshev:
         """Write δ to `step`, and return about the fall in energy that the damped model predicts."""
         objective, run = self._objective, self._objective.layout.vector_pass
         residual, direction, product = self._residual, self._direction, self._product
+        stage = next(self._stages)
+        self.momentum, (*lengths, last) = stage.momentum, stage.lengths
         self._bound.fill(damping)
         objective.add_bound(self._bound)
         run(combine, residual, -1.0, objective.gradient, 0.0, objective.gradient)
-        for done, length in enumerate(_LENGTHS[:-1]):
+        for done, length in enumerate(lengths):
             run(divide, product, residual, self._bound)
             run(next_direction, direction, 0.0, product, objective.data.diagonal, damping, product)
             objective.multiply(direction, product)
             run(advance, length, float(done > 0), step, direction, residual, product)
         run(divide, direction, residual, self._bound)
-        run(combine, step, 1.0, step, _LENGTHS[-1], direction)
+        run(combine, step, 1.0, step, last, direction)
         return abs(run(dot, objective.gradient, step)) / 2

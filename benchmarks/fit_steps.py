@@ -1,0 +1,52 @@
+"""Fit the step lengths and momentum of the solver's opening to training images. About 5 minutes.
+
+python benchmarks/fit_steps.py DIR
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import napari_foe as foe
+from napari_foe.experts.linear import chebyshev
+from napari_foe.experts.linear.chebyshev import Stage
+from napari_foe.training.crops import CleanCrops, Crop
+from napari_foe.training.descent import denoised
+
+sys.path.append(str(Path(__file__).parent.parent / "scripts"))
+
+import training_set
+
+
+def score(opening: list[Stage], cases: list[tuple[foe.Model, Crop]]) -> float:
+    """Return the mean gain in dB with this `opening`."""
+    chebyshev.OPENING = tuple(opening)
+    errors = [np.mean((denoised(m, [c])[0] - c.target) ** 2) + c.floor / 4 for m, c in cases]
+    return float(np.mean(-10 * np.log10(errors)))
+
+
+def fit(cases: list[tuple[foe.Model, Crop]], rounds: int = 2) -> list[Stage]:
+    """Improve one number after another, in ever smaller changes. `high` stays safely near 1."""
+    opening = list(chebyshev.OPENING)
+    best = score(opening, cases)
+    for change in 0.5 * 0.7 ** np.arange(rounds):
+        for index, name in (
+            (i, n) for i in range(len(opening)) for n in ("low", "high", "momentum")
+        ):
+            for factor in np.exp([-change, change]):
+                value = getattr(opening[index], name) * (factor**0.4 if name == "high" else factor)
+                trial = opening.copy()
+                trial[index] = opening[index]._replace(**{name: round(float(value), 4)})
+                if trial[index].high > 0.8 and (found := score(trial, cases)) > best:
+                    opening, best = trial, found
+                    break
+        print(f"{best:.3f} dB: {opening}", flush=True)
+    return opening
+
+
+if __name__ == "__main__":
+    data, model, random = Path(sys.argv[1]), foe.load_model(), np.random.default_rng(3)
+    planes = CleanCrops(list(training_set.planes(data, 150))).draw(random, 16)
+    stacks = CleanCrops(list(training_set.stacks(data, 150))).draw(random, 3)
+    fit([(model, crop) for crop in planes] + [(model.stack, crop) for crop in stacks])
