@@ -1,14 +1,33 @@
-"""Sample data: openly licensed pictures that come with scikit-image, with simulated noise."""
+"""Sample data: open pictures from scikit-image with simulated noise, and simulated specimens."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-LayerData = list[tuple[NDArray[Any], dict[str, Any]]]
+LayerData = list[tuple[np.ndarray, dict[str, Any]]]
+
+#: The camera of the simulated specimens: counts a photon, counts in the dark, and their spread.
+_GAIN, _OFFSET, _READ_NOISE = 10, 100, 5
+#: The z-stack's channels with their colours, its shape, and its voxel in µm.
+_CHANNELS = {"nuclei": "cyan", "filaments": "magenta", "spots": "yellow"}
+_STACK, _VOXEL = (24, 160, 160), (0.3, 0.1, 0.1)
+#: The counts that are shown as black and as full brightness.
+STACK_CONTRAST = (_OFFSET, 190)
+#: The movie's shape, and its seconds a frame and µm a pixel.
+_MOVIE, _MOVIE_STEP = (80, 128, 128), (0.1, 1.0, 1.0)
 
 
-def photograph() -> tuple[NDArray[Any], NDArray[Any]]:
+class Stack(NamedTuple):
+    """A simulated z-stack. Its images have the axes channel, z, y and x, and are in camera counts."""
+
+    #: The specimen itself; as the microscope blurs it; and as the camera records that.
+    sharp: np.ndarray
+    blurred: np.ndarray
+    noisy: np.ndarray
+    psf: np.ndarray
+
+
+def photograph() -> tuple[np.ndarray, np.ndarray]:
     """Return Lav Varshney's "camera" (CC0), and a copy with Gaussian noise of σ = 25."""
     from skimage import data
 
@@ -17,7 +36,7 @@ def photograph() -> tuple[NDArray[Any], NDArray[Any]]:
     return clean, (clean + noise).astype(np.float32)
 
 
-def micrograph() -> tuple[NDArray[Any], NDArray[Any]]:
+def micrograph() -> tuple[np.ndarray, np.ndarray]:
     """Return the density of a stained colon section, and a 16-bit frame of it in dim light.
 
     The section is from the Center for Microscopy and Molecular Imaging, with no known copyright
@@ -29,6 +48,96 @@ def micrograph() -> tuple[NDArray[Any], NDArray[Any]]:
     random = np.random.default_rng(0)
     frame = 500 + 40 * random.poisson(photons) + random.normal(0, 15, photons.shape)
     return 500 + 40 * photons, np.rint(frame).astype(np.uint16)
+
+
+def camera_frame() -> tuple[np.ndarray, np.ndarray]:
+    """Return the `micrograph` with simulated faults of a camera: 60 hot pixels, and striped rows."""
+    density, frame = micrograph()
+    random = np.random.default_rng(1)
+    faulty = frame + random.normal(0, 60, (len(frame), 1))
+    faulty.flat[random.choice(frame.size, 60, replace=False)] += random.uniform(2000, 20_000, 60)
+    return density, np.rint(faulty).astype(np.uint16)
+
+
+def dim_stack() -> Stack:
+    """Return a simulated confocal stack of nine nuclei, filaments between them, and spots in them.
+
+    The nuclei give about four photons a voxel. The PSF is a Gaussian.
+    """
+    from scipy.ndimage import gaussian_filter
+
+    random = np.random.default_rng(0)
+    photons, grid = np.zeros((len(_CHANNELS), *_STACK)), np.indices(_STACK)
+    chromatin = gaussian_filter(random.normal(size=_STACK), (1, 2.5, 2.5))
+    for place in np.ndindex(3, 3):
+        centre = np.array([12, *(28 + 52 * np.array(place))]) + random.uniform(-1, 1, 3) * (2, 5, 5)
+        radii = np.array([6, 17, 17]) * random.uniform(0.85, 1.1, 3)
+        inside = np.sum(((grid.T - centre) / radii) ** 2, axis=-1).T < 1
+        photons[0, inside] = np.maximum(4 + chromatin[inside] / chromatin.std(), 0)
+        spots = centre + radii * random.uniform(-0.5, 0.5, (8, 3))
+        photons[2][tuple(spots.astype(int).T)] += random.uniform(250, 600, len(spots))
+    along = np.linspace(0, 1, 1500)[:, None]
+    for start, bend, end in random.uniform((8, -30, -30), (16, 190, 190), (40, 3, 3)):
+        curve = (1 - along) ** 2 * start + 2 * along * (1 - along) * bend + along**2 * end
+        light = 45 * np.linalg.norm(np.gradient(curve, axis=0), axis=1)
+        photons[1] += np.histogramdd(curve, [np.arange(n + 1) for n in _STACK], weights=light)[0]
+    photons[1] *= photons[0] == 0
+    photons += 0.5
+    widths, point = (1.3, 1.5, 1.5), np.pad([[[1.0]]], ((5, 5), (6, 6), (6, 6)))
+    blurred = gaussian_filter(photons, (0, *widths))
+    psf = gaussian_filter(point, widths).astype(np.float32)
+    return Stack(_counts(photons), _counts(blurred), _recorded(blurred, random), psf)
+
+
+def dim_movie() -> tuple[np.ndarray, np.ndarray]:
+    """Return a simulated calcium movie of sixteen cells, and a 16-bit recording of it in dim light.
+
+    A resting cell gives about three photons a pixel. Each flashes now and then, and fades in a second.
+    """
+    from scipy.signal import lfilter
+
+    random = np.random.default_rng(1)
+    photons, grid = np.ones(_MOVIE), np.indices(_MOVIE[1:])
+    for place in np.ndindex(4, 4):
+        centre = 16 + 32 * np.array(place) + random.uniform(-7, 7, 2)
+        distance = np.linalg.norm((grid.T - centre) / random.uniform(5, 8, 2), axis=-1).T
+        cell = 1 / (1 + np.exp(8 * np.minimum(distance - 1, 5))) - 0.4 * np.exp(-6 * distance**2)
+        spikes = (random.random(len(photons)) < 0.03) * random.uniform(3, 7, len(photons))
+        photons += (2 + lfilter([1], [1, -0.85], spikes))[:, None, None] * cell
+    return _counts(photons), _recorded(photons, random)
+
+
+def _counts(photons: np.ndarray) -> np.ndarray:
+    return (_OFFSET + _GAIN * photons).astype(np.float32)
+
+
+def _recorded(photons: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    counts = _counts(random.poisson(photons)) + random.normal(0, _READ_NOISE, photons.shape)
+    return np.asarray(np.rint(counts), np.uint16)
+
+
+def dim_stack_layers() -> LayerData:
+    """Return the z-stack's PSF, hidden, and its three channels, as napari's sample data."""
+    stack = dim_stack()
+    shared = {"scale": _VOXEL, "units": ("µm",) * 3, "axis_labels": ("z", "y", "x")}
+    layers = [(stack.psf, {"name": "PSF (simulated)", "visible": False, **shared})]
+    for noisy, (name, colour) in zip(stack.noisy, _CHANNELS.items(), strict=True):
+        look = {"colormap": colour, "blending": "additive", "contrast_limits": STACK_CONTRAST}
+        layers.append((noisy, {"name": f"{name} (simulated)", **look, **shared}))
+    return layers
+
+
+def dim_movie_layers() -> LayerData:
+    """Return the calcium movie as napari's sample data."""
+    axes = {"scale": _MOVIE_STEP, "units": ("s", "µm", "µm"), "axis_labels": ("t", "y", "x")}
+    look = {"name": "calcium (simulated)", "contrast_limits": (_OFFSET, 200)}
+    return [(dim_movie()[1], look | axes)]
+
+
+def camera_frame_layers() -> LayerData:
+    """Return the faulty camera frame as napari's sample data."""
+    look = {"name": "camera frame (simulated)", "contrast_limits": (500, 1500)}
+    return [(camera_frame()[1], look)]
 
 
 def noisy_photograph() -> LayerData:

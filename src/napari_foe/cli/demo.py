@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import deque
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,7 @@ from napari_foe.noise.quality import psnr
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.settings import Settings
 
-_CAPTION, _MARGIN = 36, 70
+_CAPTION, _MARGIN, _ZOOM = 36, 70, 3
 
 
 def has_display() -> bool:
@@ -25,37 +26,50 @@ def has_display() -> bool:
 
 
 def show() -> None:
-    """Open napari with the noisy photograph, and run the widget on it."""
+    """Open napari with the simulated z-stack, and run the widget on its three channels."""
     import napari
 
     from napari_foe.widgets.denoise.scripting import denoise_layer
 
     viewer = napari.Viewer()
-    [layer] = viewer.open_sample("napari-foe", "photograph")
-    denoise_layer(viewer, layer)
+    _psf, *channels = viewer.open_sample("napari-foe", "z-stack")
+    viewer.layers.selection = channels
+    viewer.dims.set_current_step(0, len(channels[0].data) // 2)
+    denoise_layer(viewer)
     napari.run()
 
 
 def draw(path: Path | None) -> Path:
-    """Write the photograph before and after, and the energy's curve, side by side."""
-    clean, noisy = samples.photograph()
-    plan = Plan(Image.of(noisy), Settings())
-    [block] = plan.blocks
-    *_, last = plan.steps(block)
-    denoised = last.pixels()
-    side = len(clean)
-    sheet = Pillow.new("L", (3 * side, side + _CAPTION), 255)
+    """Write the z-stack's middle plane before and after, and the energy's curve, side by side."""
+    stack = samples.dim_stack()
+    middle = stack.noisy.shape[1] // 2
+    plan = Plan(Image.of(stack.noisy, channel_axis=0), Settings(), np.s_[:, middle : middle + 1])
+    ends = [deque(plan.steps(block), maxlen=1)[0] for block in plan.blocks]
+    clean, noisy = stack.blurred[:, middle], stack.noisy[:, middle]
+    denoised = np.concatenate([end.pixels() for end in ends])[:, 0]
+    side = _ZOOM * clean.shape[-1]
+    sheet = Pillow.new("RGB", (3 * side, side + _CAPTION), "white")
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(18)
-    for index, (name, image) in enumerate((("Before", noisy), ("After", denoised))):
-        shown = np.clip(np.rint(image), 0, 255).astype(np.uint8)
-        sheet.paste(Pillow.fromarray(shown), (index * side, _CAPTION))
-        pen.text((index * side + 8, 8), f"{name}: {psnr(image, clean, 255):.1f} dB", 0, font)
-    pen.text((2 * side + 8, 8), "Energy, step by step", 0, font)
-    sheet.paste(_curve(last.results[0].trace.energy, side), (2 * side, _CAPTION))
+    for index, (name, image) in enumerate(
+        (("Simulated dim z-stack", noisy), ("Denoised", denoised))
+    ):
+        shown = Pillow.fromarray(composite(image)).resize((side, side), Pillow.Resampling.NEAREST)
+        sheet.paste(shown, (index * side, _CAPTION))
+        score = psnr(image, clean, float(np.ptp(clean)))
+        pen.text((index * side + 8, 8), f"{name}: {score:.1f} dB", "black", font)
+    pen.text((2 * side + 8, 8), "Energy of the first channel, step by step", "black", font)
+    sheet.paste(_curve(ends[0].results[0].trace.energy, side), (2 * side, _CAPTION))
     path = path or Path("napari-foe-demo.png")
     with replacing(path) as partial:
         sheet.save(partial, "PNG")
     return path
+
+
+def composite(channels: np.ndarray) -> NDArray[np.uint8]:
+    """Return one plane of the z-stack's three `channels` in cyan, magenta and yellow."""
+    shares = np.interp(channels, samples.STACK_CONTRAST, (0, 1))
+    colours = np.moveaxis(shares, 0, -1) @ (1 - np.eye(3))
+    return np.asarray(np.rint(255 * np.minimum(colours, 1)), np.uint8)
 
 
 def _curve(energies: NDArray[np.float64], side: int) -> Pillow.Image:
