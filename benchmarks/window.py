@@ -1,15 +1,21 @@
-"""How the window answers during a run. It needs a display, or xvfb-run. About 2 minutes."""
+"""How the window answers during a run. It needs a display, or xvfb-run. About 4 minutes."""
 
+import gc
 import time
+import tracemalloc
+from collections import Counter
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import napari
-from qtpy.QtCore import QEventLoop, QTimer
+import numpy as np
+from qtpy.QtCore import QEvent, QEventLoop, QTimer
 from qtpy.QtWidgets import QApplication
 
 import napari_foe as foe
 from napari_foe.widgets.common import runner
+from napari_foe.widgets.common.lifetime import make_canvas_current
 
 from harness import Bench
 
@@ -19,6 +25,7 @@ CASES = {
     "split moves": {"method": "split-moves"},
     "with PyMaxflow": {"method": "split-moves", "solver": foe.SplitMoves(maxflow="pymaxflow")},
 }
+OWNERS = ("napari_foe", "napari", "vispy", "magicgui", "psygnal", "pyqtgraph")
 
 
 def spin(done: Callable[[float], object]) -> tuple[float, float]:
@@ -48,6 +55,20 @@ def own_drawing(viewer: Any, image: Any) -> float:
     return max(stalls)
 
 
+def longest_stop(widget: Any, delays: tuple[float, ...]) -> float:
+    """Return the longest time from Stop, after each of the `delays`, to the end of the worker."""
+    stops = []
+    for delay in delays:
+        if delay:
+            widget.run()
+            spin(lambda seconds, d=delay: seconds > d)
+        began = time.perf_counter()
+        widget.stop()
+        spin(lambda _: not runner._RUNS)
+        stops.append(time.perf_counter() - began)
+    return max(stops)
+
+
 def stalls(bench: Bench, viewer: Any) -> None:
     image, rows = bench.mosaic(2048).astype("f4"), []
     for name, settings in CASES.items():
@@ -61,16 +82,8 @@ def stalls(bench: Bench, viewer: Any) -> None:
         spin(lambda seconds: seconds > 0.5)
         QTimer.singleShot(0, widget.run)
         stall = spin(lambda seconds: seconds > 7)[1]
-        stops = []
-        for delay in (0, 1.3, 1.9, 2.6):
-            if delay:
-                widget.run()
-                spin(lambda seconds, d=delay: seconds > d)
-            began = time.perf_counter()
-            widget.stop()
-            spin(lambda _: not runner._RUNS)
-            stops.append(time.perf_counter() - began)
-        rows.append((name, *(f"{1e3 * t:.0f}" for t in (alone, stall, max(stops)))))
+        stop = longest_stop(widget, (0, 1.3, 1.9, 2.6))
+        rows.append((name, *(f"{1e3 * t:.0f}" for t in (alone, stall, stop))))
         viewer.window.remove_dock_widget(widget.native.parent())
     bench.text(
         "Milliseconds on a 2048² image, with OpenGL in software. A stall is the longest wait of a timer "
@@ -78,6 +91,66 @@ def stalls(bench: Bench, viewer: Any) -> None:
         "counts until the worker's thread has ended, the worst of four."
     )
     bench.table(["", "napari's own stall", "stall during a run", "Stop"], rows)
+
+
+def volume(bench: Bench, viewer: Any) -> None:
+    viewer.layers.clear()
+    stack = np.tile(foe.samples.dim_stack().noisy[0], (2, 2, 2))[:, :288, :288]
+    widget = foe.denoise_layer(viewer, viewer.add_image(stack), linked_axes=(0,))
+    spin(lambda _: widget.progress.value > 0)
+    stop = longest_stop(widget, (0, 0.3, 0.6, 0.9, 1.2, 1.6, 2, 3, 5))
+    bench.text(
+        f"In one linked block of {stack.size / 1e6:.1f} million voxels, Stop takes at most "
+        f"{1e3 * stop:.0f} ms (the worst of nine)."
+    )
+
+
+def kept_bytes(sequence: Callable[[], None], times: int = 10) -> Counter[str]:
+    """Return the bytes that each `sequence` leaves behind, by the package that allocated them."""
+    snapshots = []
+    tracemalloc.start()
+    for count in (4, times):
+        for _ in range(count):
+            sequence()
+        spin(lambda seconds: seconds > 0.3 and not runner._RUNS)
+        QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+        gc.collect()
+        snapshots.append(tracemalloc.take_snapshot())
+    tracemalloc.stop()
+    kept = Counter[str]()
+    for change in snapshots[1].compare_to(snapshots[0], "filename"):
+        parts = Path(change.traceback[0].filename).parts
+        owner = next((name for name in OWNERS if name in parts), "others")
+        kept[owner] += change.size_diff // times
+    return kept
+
+
+def memory(bench: Bench, viewer: Any) -> None:
+    image = bench.mosaic(96)
+
+    def alone() -> None:
+        for _ in range(2):
+            viewer.add_image(image.copy())
+        spin(lambda seconds: seconds > 0.05)
+        viewer.layers.clear()
+
+    def with_a_run() -> None:
+        widget = foe.denoise_layer(viewer, viewer.add_image(image.copy()), sigma=20, model="fast")
+        spin(lambda _: not widget.running)
+        viewer.window.remove_dock_widget(widget.native.parent())
+        viewer.layers.clear()
+
+    viewer.layers.clear()
+    cases = {"napari alone: add two layers, remove them": alone}
+    cases["open the widget, run it, close it, remove both layers"] = with_a_run
+    columns, kept = [*OWNERS, "others"], {name: kept_bytes(each) for name, each in cases.items()}
+    bench.text(
+        "The kB that stay allocated after each sequence, by package, as tracemalloc counts them."
+    )
+    rows = [
+        (name, *(f"{each[owner] / 1e3:.1f}" for owner in columns)) for name, each in kept.items()
+    ]
+    bench.table(["", *columns], rows)
 
 
 def preview(bench: Bench, viewer: Any) -> None:
@@ -109,11 +182,10 @@ def preview(bench: Bench, viewer: Any) -> None:
 if __name__ == "__main__":
     bench, viewer = Bench("The window", __doc__), napari.Viewer()
     viewer.window.resize(1200, 800)
-    # napari 0.10 can crash if a layer is removed while another OpenGL context is current.
-    viewer.layers.events.removing.connect(
-        lambda: viewer.window._qt_viewer.canvas.native.makeCurrent()
-    )
+    viewer.layers.events.removing.connect(lambda: make_canvas_current(viewer))
     stalls(bench, viewer)
+    volume(bench, viewer)
     preview(bench, viewer)
+    memory(bench, viewer)
     viewer.close()
     bench.write()

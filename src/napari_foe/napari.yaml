@@ -10,6 +10,9 @@ contributions:
     - id: napari-foe.split_moves
       title: Split-move denoising
       python_name: napari_foe.widgets.denoise.widget:SplitMovesWidget
+    - id: napari-foe.deconvolution
+      title: Fields of Experts deconvolution
+      python_name: napari_foe.widgets.deconvolve.widget:DeconvolutionWidget
     - id: napari-foe.compare
       title: Compare solvers
       python_name: napari_foe.widgets.compare.widget:CompareWidget
@@ -19,6 +22,15 @@ contributions:
     - id: napari-foe.micrograph
       title: Open a noisy micrograph
       python_name: napari_foe.samples:noisy_micrograph
+    - id: napari-foe.z_stack
+      title: Open a simulated dim z-stack
+      python_name: napari_foe.samples:dim_stack_layers
+    - id: napari-foe.movie
+      title: Open a simulated dim movie
+      python_name: napari_foe.samples:dim_movie_layers
+    - id: napari-foe.camera_frame
+      title: Open a simulated raw camera frame
+      python_name: napari_foe.samples:camera_frame_layers
     - id: napari-foe.read
       title: Open a file that napari-foe wrote
       python_name: napari_foe.io.layers:get_reader
@@ -46,9 +58,20 @@ contributions:
       display_name: Fields of Experts denoising
     - command: napari-foe.split_moves
       display_name: Split-move denoising
+    - command: napari-foe.deconvolution
+      display_name: Fields of Experts deconvolution
     - command: napari-foe.compare
       display_name: Compare solvers
   sample_data:
+    - command: napari-foe.z_stack
+      key: z-stack
+      display_name: Dim z-stack with its PSF (simulated)
+    - command: napari-foe.movie
+      key: movie
+      display_name: Dim calcium movie (simulated)
+    - command: napari-foe.camera_frame
+      key: camera-frame
+      display_name: Raw camera frame (simulated)
     - command: napari-foe.photograph
       key: photograph
       display_name: Noisy photograph
@@ -59,3 +82,4 @@ contributions:
     napari/layers/filter:
       - command: napari-foe.experts
       - command: napari-foe.split_moves
+      - command: napari-foe.deconvolution

@@ -1,15 +1,32 @@
+import gc
+
 import pytest
 from napari.utils.notifications import notification_manager
 from npe2 import PluginManifest
+from qtpy.QtWidgets import QAbstractButton
 
+import napari_foe as foe
 from napari_foe.cli.demo import has_display
-from napari_foe.widgets.common.runner import cancel_all
+from napari_foe.widgets.common import controls
+from napari_foe.widgets.common.runner import Runner, cancel_all
+
+from common import step
 
 
 @pytest.fixture(autouse=True, scope="session")
 def _display():
     if not has_display():
         pytest.skip("there is no display: scripts/test.py makes one")
+
+
+@pytest.fixture(autouse=True, scope="package")
+def _quick_collections():
+    """napari collects garbage at each removal of a layer. Spare it the libraries' own objects."""
+    foe.denoise(step((3, 32, 32))[1])
+    gc.collect()
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture
@@ -55,11 +72,9 @@ def finish(qtbot):
     """Wait until a widget has nothing left to do, and return its output."""
 
     def wait(widget):
-        checks = getattr(widget, "checks", None)
-        qtbot.waitUntil(
-            lambda: not (widget.running or (checks and checks.runner.running)), timeout=90_000
-        )
-        return checks and widget.output
+        runners = widget.native.findChildren(Runner)
+        qtbot.waitUntil(lambda: not any(each.running for each in runners), timeout=120_000)
+        return getattr(widget, "output", None)
 
     return wait
 
@@ -73,3 +88,32 @@ def run(finish):
         return finish(widget)
 
     return click
+
+
+@pytest.fixture
+def press(monkeypatch):
+    """Click the button with this text, and answer its file dialogs with these paths."""
+
+    def click(widget, text, *paths):
+        answers = iter(paths)
+        for dialog in ("ask_path", "ask_folder"):
+            monkeypatch.setattr(controls, dialog, lambda *_: str(next(answers)))
+        [button] = [b for b in widget.native.findChildren(QAbstractButton) if b.text() == text]
+        assert button.isEnabled()
+        button.click()
+
+    return click
+
+
+@pytest.fixture
+def warnings():
+    """The messages of napari's warning notifications."""
+    messages = []
+
+    def note(notification):
+        if str(notification.severity) == "warning":
+            messages.append(notification.message)
+
+    notification_manager.notification_ready.connect(note)
+    yield messages
+    notification_manager.notification_ready.disconnect(note)

@@ -6,6 +6,7 @@ import imageio.v3 as imageio
 import pytest
 
 import napari_foe as foe
+from napari_foe.widgets.common.names import solver_name
 
 from common import noisy, photograph, psnr
 
@@ -32,7 +33,7 @@ def test_the_table_the_layers_and_the_exports_agree(viewer, compare, run, tmp_pa
     problem = foe.PairwiseProblem(NOISY, foe.TruncatedQuadratic(20), 2)
     bound = foe.minimize(problem, foe.TRWS()).lower_bound
     for row in rows:
-        image = viewer.layers[f"noisy {row['solver']}"].data
+        image = viewer.layers[f"noisy {solver_name(row['solver'])}"].data
         assert float(row["energy"]) == problem.energy(image)
         assert float(row["gap_percent"]) == pytest.approx(100 * (problem.energy(image) / bound - 1))
         assert float(row["psnr_db"]) == pytest.approx(psnr(image, CLEAN))
@@ -55,3 +56,37 @@ def test_stop_and_no_solver(compare, run, errors):
         tick.value = False
     run(compare)
     assert "Tick at least one" in errors.pop()
+
+
+def test_it_says_which_weight_and_threshold_it_chose(viewer, compare, run):
+    compare.ticks["TRWS"].value = compare.ticks["SplitMoves"].value = False
+    run(compare)
+    result = viewer.layers["noisy Iterated conditional modes"]
+    weight, threshold = (result.metadata["napari_foe"][name] for name in ("weight", "threshold"))
+    assert f"weight = {weight:.4g}, threshold = {threshold:.4g}" in compare.chosen.value
+    problem = foe.PairwiseProblem(NOISY, foe.TruncatedQuadratic(threshold), weight)
+    assert compare.table.rows["ICM"].energy == problem.energy(result.data)
+
+
+def test_a_model_from_a_file(compare, run, press, tmp_path):
+    compare.energy.value, compare.model.value = "foe", "small-3x3"
+    compare.ticks["FusionMoves"].value = False
+    run(compare)
+    named = compare.table.rows["LevenbergMarquardt"].energy
+    foe.save_model(foe.load_model("small-3x3"), path := tmp_path / "mine.json")
+    press(compare, "Open a model…", path)
+    run(compare)
+    assert compare.model.value == str(path)
+    assert compare.table.rows["LevenbergMarquardt"].energy == pytest.approx(named)
+
+
+def test_no_column_is_cut_off_and_the_legend_hides_no_curve(viewer, compare, run, qtbot):
+    viewer.window.resize(1280, 800)
+    viewer.show()
+    run(compare)
+    qtbot.wait(50)
+    table, graph = compare.table, compare.plot.graph
+    assert table.horizontalHeader().length() <= table.viewport().width()
+    assert all(table.columnWidth(n) >= table.sizeHintForColumn(n) for n in range(1, 5))
+    assert len(graph.legend.items) == 4
+    assert not graph.legend.sceneBoundingRect().intersects(graph.getViewBox().sceneBoundingRect())

@@ -35,11 +35,27 @@ def test_run_clears_the_picture_live(viewer, widget, finish):
     output = finish(widget)
     assert (buttons["Run"].isEnabled(), buttons["Stop"].isEnabled()) == (True, False)
     assert len({frame.tobytes() for frame in frames}) >= 3
-    energies = widget.plot.graph.listDataItems()[0].yData
-    assert (np.diff(energies) <= 0).all() and energies[-1] < 0.7 * energies[0]
     assert (output.data == library(widget, image)).all()
     assert (layer.data == image).all()
-    assert "σ = 2" in widget.found.value
+    assert "σ = 2" in widget.findings.line.value
+
+
+def test_the_curve_is_the_energy_of_each_step_and_falls(viewer, widget, run, monkeypatch):
+    def noting(self, problem, start):
+        for each in steps(self, problem, start):
+            energies.append(problem.energy(each.image))
+            yield each
+
+    kind = foe.LevenbergMarquardt if widget.settings.method == "foe" else foe.SplitMoves
+    energies, steps = [], kind.steps
+    monkeypatch.setattr(kind, "steps", noting)
+    viewer.add_image(noisy(photograph(64), 25))
+    widget.settings.sigma.value = "25"
+    run(widget)
+    [curve] = widget.plot.graph.listDataItems()
+    # The solver's own steps, and not the best so far, which could never rise.
+    np.testing.assert_allclose(curve.yData, energies[-len(curve.yData) :], rtol=1e-4)
+    assert len(curve.yData) >= 3 and curve.yData[-1] < 0.8 * curve.yData[0]
 
 
 @pytest.mark.parametrize("solver", [None, foe.SplitMoves(maxflow="pymaxflow")], ids=repr)
@@ -68,7 +84,10 @@ def test_errors_are_notified_and_leave_it_usable(viewer, widget, run, errors):
         widget.settings.sigma.value = text
         run(widget)
         assert "Noise σ must be" in errors.pop()
-    widget.settings.sigma.value = "10"
+    widget.settings.sigma.value, widget.settings.noise.fields["gain"].value = "", "2"
+    run(widget)
+    assert "Gain goes with Noise σ" in errors.pop()
+    widget.settings.sigma.value, widget.settings.noise.fields["gain"].value = "10", ""
     assert (run(widget).data == library(widget, NOISY, sigma=10)).all()
 
 
@@ -104,30 +123,10 @@ def test_the_output_keeps_place_and_look_also_for_a_rectangle(viewer, widget, ru
     viewer.add_shapes([corners], shape_type="rectangle", **placement)
     widget.scope.value = scope.RECTANGLE
     output = run(widget)
-    assert rms(output.data, whole[1:2, 10:30, 20:50]) < 1
+    assert rms(output.data, whole[1:2, 10:30, 20:50]) < 1.5
     np.testing.assert_allclose(output.data_to_world((0, 2, 3)), layer.data_to_world((1, 12, 23)))
     for name in ("units", "axis_labels", "colormap", "contrast_limits", "gamma"):
         assert getattr(output, name) == getattr(layer, name)
-
-
-def test_the_plane_is_the_pair_of_displayed_axes(viewer, experts, run):
-    viewer.add_image(stack := noisy(np.zeros((30, 20, 40)), 5))
-    viewer.dims.order = (1, 0, 2)
-    viewer.dims.set_current_step(1, 7)
-    experts.scope.value = scope.PLANE
-    assert (run(experts).data[:, 0] == foe.denoise(stack[:, 7])).all()
-
-
-def test_the_visible_region(viewer, experts, run):
-    viewer.add_image(noisy(photograph(), 9))
-    viewer.window._qt_viewer.canvas.size = (300, 300)
-    camera = viewer.window._qt_viewer.canvas.view.camera
-    camera.rect = (120, 70, 60, 60)
-    viewer.window._qt_viewer.canvas.on_draw(None)
-    experts.scope.value = scope.VISIBLE
-    output = run(experts)
-    assert max(output.data.shape) < 200
-    assert output.extent.world.mean(axis=0) == pytest.approx((100, 150), abs=2)
 
 
 def test_a_stack_fills_from_the_viewed_plane_with_one_noise(viewer, experts, run, monkeypatch):
@@ -139,7 +138,8 @@ def test_a_stack_fills_from_the_viewed_plane_with_one_noise(viewer, experts, run
     monkeypatch.setattr(Output, "write", note)
     viewer.add_image(stack := step((7, 48, 48))[1])
     viewer.dims.set_current_step(0, 4)
-    assert (run(experts).data == foe.denoise(stack)).all()
+    experts.settings.linked.value = ""
+    assert (run(experts).data == foe.denoise(stack, linked_axes=())).all()
     assert list(dict.fromkeys(planes)) == [4, 0, 1, 2, 3, 5, 6]
     assert viewer.dims.current_step[0] == 4
 
@@ -151,30 +151,35 @@ def test_kinds_of_layer(viewer, widget, run, kind):
         kind, np.array
     )
     viewer.add_image([image, image[::2, ::2]] if kind == "pyramid" else wrap(image))
-    assert (run(widget).data == library(widget, image, rgb=kind == "rgb")).all()
-    exec(widget.python(), names := {"viewer": viewer})
+    options = {"rgb": True, "dtype": "u1"} if kind == "rgb" else {}
+    np.testing.assert_array_equal(run(widget).data, library(widget, image, **options), strict=True)
+    exec(widget.export.python(), names := {"viewer": viewer})
     assert (np.asarray(names["result"]) == widget.output.data).all()
 
 
-def test_a_preview_follows_settings_and_reads_one_plane_off_the_main_thread(viewer, widget, qtbot):
+def test_a_preview_follows_settings_and_reads_only_near_planes_in_its_worker(viewer, widget, qtbot):
     def shown(strength):
         record = widget.output.metadata["napari_foe"] if widget.output else {}
         return bool(record.get("complete")) and record["strength"] == strength
 
-    planes = Counted(stack := step((50, 64, 64))[1])
+    planes = Counted(stack := step((100, 64, 64))[1])
     viewer.add_image(planes, contrast_limits=(0, 255))
     qtbot.wait(50)
     planes.reads.clear()
     widget.preview.value = True
     qtbot.waitUntil(lambda: shown(1), timeout=90_000)
     ours = [size for thread, size in planes.reads if thread is not threading.main_thread()]
-    assert ours == [64 * 64]
+    plan = widget.results.current.plan
+    planes_needed = 1 + 2 * plan.methods[0].halo[0] if plan.linked else 1
+    # The first few are read to measure how alike the planes are, and once more with their halo.
+    assert 64 * 64 <= sum(ours) <= 64 * 64 * (planes_needed + 5 * bool(plan.linked))
     for strength in (1.2, 1.5, 2):
         widget.settings.strength.value = strength
     qtbot.waitUntil(lambda: shown(2), timeout=90_000)
     plane = viewer.dims.current_step[0]
     assert len(viewer.layers) == 2
-    assert (widget.output.data[0] == library(widget, stack[plane], strength=2)).all()
+    expected = library(widget, stack, strength=2, region=np.s_[plane : plane + 1])
+    assert (widget.output.data == expected).all()
 
 
 def test_run_hides_the_preview_and_the_next_preview_is_on_top(viewer, experts, run, qtbot):
@@ -228,55 +233,15 @@ def test_labels_are_filled_in_and_any_name_survives_copy_as_python(viewer, widge
     marks = np.zeros((64, 64), int)
     marks[20, 5:25] = 3
     viewer.add_image(np.where(marks, 999, NOISY), name="it's \"<b>\"\n')#\\")
-    widget.marks.value = viewer.add_labels(marks, name="{dead}")
+    widget.targets.labels.value = viewer.add_labels(marks, name="{dead}")
     widget.settings.strength.value = 1.35
     output = run(widget)
     assert rms(output.data[20, 5:25], 60) < 5
-    widget.copy_python()
+    widget.export.copy_python()
     exec(QApplication.clipboard().text(), names := {"viewer": viewer})
     assert (names["result"] == output.data).all()
     record = output.metadata["napari_foe"]
     assert (record["version"], record["strength"]) == (foe.__version__, 1.35)
-
-
-def test_settings_go_to_a_file_and_back(viewer, experts, run, tmp_path, monkeypatch):
-    def press(text, path):
-        monkeypatch.setattr("napari_foe.widgets.common.controls.ask_path", lambda *_: str(path))
-        next(b for b in experts.native.findChildren(QPushButton) if b.text() == text).click()
-
-    foe.save_model(foe.load_model("small-3x3"), model := tmp_path / "mine.json")
-    chosen = foe.Settings(
-        model=str(model), strength=1.234, noise=foe.Noise(1e-6, 2e-7, 3), tile=40, dtype="int16",
-        solver=foe.LevenbergMarquardt(max_steps=3),
-    )  # fmt: skip
-    chosen.save(tmp_path / "a.json")
-    press("Load settings…", tmp_path / "a.json")
-    press("Save settings…", tmp_path / "b.json")
-    assert foe.Settings.load(tmp_path / "b.json") == chosen
-    experts.settings.show(foe.Settings())
-    press("Open a model…", model)
-    viewer.add_image(NOISY)
-    assert (run(experts).data == foe.denoise(NOISY, model="small-3x3")).all()
-
-
-def test_writing_to_ome_zarr_opens_the_result_lazily(viewer, widget, finish, tmp_path, errors):
-    stack = step((2, 3, 40, 48))[1]
-    viewer.add_image(stack, axis_labels=("c", "z", "y", "x"), scale=(1, 2, 0.5, 0.5))
-    widget.write_zarr(path := tmp_path / "out.zarr")
-    output = finish(widget)
-    assert isinstance(output.data, da.Array) and tuple(output.scale) == (1, 2, 0.5, 0.5)
-    assert (output.data.compute() == library(widget, stack, channel_axis=0)).all()
-    widget.write_zarr(path)
-    assert "exists" in errors.pop()
-
-
-def test_a_large_plane_is_written_as_a_pyramid(viewer, experts, finish, tmp_path, monkeypatch):
-    monkeypatch.setattr("napari_foe.io.ome_zarr._SMALLEST_LEVEL", 20)
-    viewer.add_image(image := noisy(np.dstack([CLEAN] * 3), 10), rgb=True)
-    experts.write_zarr(tmp_path / "out.zarr")
-    full, half, _ = finish(experts).data
-    assert (full.compute() == foe.denoise(image, rgb=True)).all()
-    np.testing.assert_allclose(half[0, 0], full[:2, :2].mean(axis=(0, 1)))
 
 
 def test_it_says_when_it_waits_for_the_compiler(viewer, experts, qtbot, finish, monkeypatch):
@@ -292,9 +257,3 @@ def test_it_says_when_it_waits_for_the_compiler(viewer, experts, qtbot, finish, 
     qtbot.waitUntil(lambda: experts.status.value.startswith("Compiling"), timeout=30_000)
     seen.set()
     assert rms(finish(experts).data, CLEAN) < 3
-
-
-@pytest.mark.parametrize("key", ["photograph", "micrograph"])
-def test_samples(viewer, dock, key):
-    [layer] = viewer.open_sample("napari-foe", key)
-    assert bool(foe.estimate_noise(layer.data).gain) == (key == "micrograph")

@@ -5,15 +5,20 @@ import random
 import threading
 import weakref
 
+import numpy as np
 import psutil
 import pytest
+import tifffile
 from qtpy.QtCore import QCoreApplication, QEvent
+from qtpy.QtWidgets import QAbstractButton, QComboBox
 
-from napari_foe.widgets.common import runner
+from napari_foe.widgets.common import controls, runner
+from napari_foe.widgets.common.base import SolverWidget
 
 from common import python, step
 
 NAMES = ("Fields of Experts denoising", "Split-move denoising", "Compare solvers")
+DECONVOLUTION = "Fields of Experts deconvolution"
 
 
 @pytest.mark.parametrize("what", ["input", "output", "dock", "close button"])
@@ -44,24 +49,76 @@ def test_two_widgets_at_once(viewer, dock, finish):
         assert (finish(widget).data == expected).all()
 
 
-def test_random_sequences_leave_nothing_behind(viewer, dock, qtbot, errors, pytestconfig):
+def answer_folder(folder):
+    return lambda _, caption: str(folder / ("out" if "results" in caption else "raw"))
+
+
+def answer_path(folder, choose):
+    """Write under a new name, and cancel the dialogs that open a file."""
+    return lambda *asked: str(folder / f"{choose.random()}{asked[3][-9:]}") if asked[3:] else ""
+
+
+def click_anything(_viewer, widget, choose):
+    buttons = widget.native.findChildren(QAbstractButton)
+    choose.choice([button for button in buttons if button.text()]).click()
+
+
+def choose_anything(_viewer, widget, choose):
+    box = choose.choice([box for box in widget.native.findChildren(QComboBox) if box.count()])
+    if not box.itemText(index := choose.randrange(box.count())).startswith("roth"):  # a download
+        box.setCurrentIndex(index)
+
+
+def add_anything(viewer, _widget, choose):
+    choose.choice([
+        lambda: viewer.add_points([[20, 20]]),
+        lambda: viewer.add_shapes([[[2, 2], [30, 40]]], shape_type="rectangle"),
+        lambda: viewer.add_labels(np.eye(48, dtype=int)),
+    ])()  # fmt: skip
+
+
+ACTIONS = {
+    "run": lambda _, widget, __: widget.run_button.native.click(),
+    "stop": lambda _, widget, __: widget.stop_button.native.click(),
+    "delete": lambda viewer, _, c: viewer.layers and viewer.layers.remove(c.choice(viewer.layers)),
+    "close": lambda viewer, widget, _: viewer.window.remove_dock_widget(widget.native.parent()),
+    "scroll": lambda viewer, _, choose: viewer.dims.set_current_step(0, choose.randrange(2)),
+    "add": add_anything,
+    "click": click_anything,
+    "choose": choose_anything,
+}
+
+
+def test_random_sequences_leave_nothing_behind(
+    viewer, dock, qtbot, errors, pytestconfig, tmp_path, monkeypatch
+):
     choose, images, widgets, sizes = random.Random(0), [], [], []
+    (tmp_path / "raw").mkdir()
+    tifffile.imwrite(tmp_path / "raw" / "a.tif", step((128, 128))[1].astype("f4"))
+    monkeypatch.setattr(controls, "ask_folder", answer_folder(tmp_path))
+    monkeypatch.setattr(controls, "ask_path", answer_path(tmp_path, choose))
+
+    failures, report = [], SolverWidget.report
+    monkeypatch.setattr(
+        SolverWidget, "report", lambda self, e: (failures.append(type(e)(*e.args)), report(self, e))
+    )
 
     def sequence():
-        viewer.add_image(image := step((2, 96, 96))[1])
-        images.append(weakref.ref(image))
-        widget = dock(choose.choice(NAMES))
+        images.append(weakref.ref(image := step((2, 2, 48, 48))[1]))
+        viewer.layers.selection = viewer.add_image(image, channel_axis=0)[: choose.choice([1, 2])]
+        if (name := choose.choice([*NAMES, DECONVOLUTION])) == DECONVOLUTION:
+            selected = list(viewer.layers.selection)
+            viewer.add_image(np.outer([1, 3, 1], [1, 3, 1]), name="PSF")
+            viewer.layers.selection = selected
+        widget = dock(name)
         widgets.append(weakref.ref(widget))
         widget.run()
-        for action in choose.choices(["run", "stop", "delete", "close", "wait"], k=3):
+        for action in choose.choices(list(ACTIONS), [1, 1, 1, 1, 1, 1, 6, 3], k=8):
             qtbot.wait(choose.choice([1, 5, 40]))
+            ACTIONS[action](viewer, widget, choose)
             if action == "close":
-                viewer.window.remove_dock_widget(widget.native.parent())
                 break
-            if action == "delete" and viewer.layers:
-                viewer.layers.remove(choose.choice(viewer.layers))
-            elif action in ("run", "stop"):
-                getattr(widget, f"{action}_button").native.click()
+        widget.stop()
         viewer.layers.clear()
 
     before = set(threading.enumerate())
@@ -75,11 +132,11 @@ def test_random_sequences_leave_nothing_behind(viewer, dock, qtbot, errors, pyte
         QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
         gc.collect()
         sizes.append(psutil.Process().memory_info().rss)
-    assert all("No image layer" in message for message in errors)
+    assert not [error for error in failures if not isinstance(error, ValueError | OSError)]
     errors.clear()
     started = [t for t in set(threading.enumerate()) - before if not t.name.startswith("Dummy")]
     assert all(thread.name.startswith("napari-foe") for thread in started)  # the shared, idle pool
-    assert sum(image() is not None for image in images) <= 3
+    assert sum(image() is not None for image in images) <= 4
     assert sum(widget() is not None for widget in widgets) <= 4
     assert sizes[1] - sizes[0] < 40e6
 
@@ -102,3 +159,48 @@ print([widget.running for widget in widgets])
 {ending}
 """)
     assert "[True, True]" in output
+
+
+@pytest.mark.parametrize("ending", ["viewer.close()", ""])
+def test_quitting_during_a_write_ends_it_and_leaves_no_result(ending, tmp_path):
+    output = python(f"""
+import atexit, dask.array, napari, napari_foe as foe
+from qtpy.QtWidgets import QApplication
+from napari_foe.pipeline.plan import Plan
+
+def counted(*arguments, steps=Plan.steps):
+    begun.append(1)
+    return steps(*arguments)
+
+begun, Plan.steps = [], counted
+viewer = napari.Viewer()
+viewer.add_image(dask.array.random.random((5000, 64, 64), chunks=(1, 64, 64)))
+widget = foe.denoise_layer(viewer, linked_axes=())
+widget.write_zarr({str(tmp_path / "out.zarr")!r})
+while len(begun) < 8:
+    QApplication.processEvents()
+atexit.register(lambda: print("blocks", len(begun)))
+{ending}
+""")
+    assert int(output.split("blocks")[1]) < 1000 and not (tmp_path / "out.zarr").exists()
+
+
+def test_removing_layers_beside_a_preview_does_not_crash():
+    output = python("""
+import napari, numpy
+from qtpy.QtTest import QTest
+viewer = napari.Viewer()
+widget = viewer.window.add_plugin_dock_widget("napari-foe", "Fields of Experts denoising")[1]
+widget.preview.value = True
+for round in range(4):
+    source = viewer.add_image(numpy.random.default_rng(round).random((64, 64)))
+    while widget.output is None:
+        QTest.qWait(5)
+    QTest.qWait(20 * round)
+    widget.native.repaint()
+    viewer.layers.remove(source)
+    viewer.layers.clear()
+print(len(viewer.layers), "layers")
+viewer.close()
+""")
+    assert "0 layers" in output

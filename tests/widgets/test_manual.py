@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from argparse import ArgumentParser
 
 import pytest
 
@@ -10,13 +11,15 @@ from napari_foe.cli import main as cli
 from common import ROOT
 
 PAGES = {
-    path.name: path.read_text(encoding="utf-8")
+    path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8")
     for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 }
 COMMANDS = [
     line
     for text in PAGES.values()
-    for line in re.findall(r"^napari-foe ((?:denoise|train) .*)", text, re.M)
+    for line in re.findall(
+        r"^napari-foe ((?:denoise|deconvolve|train) .*)", text.replace("\\\n", ""), re.M
+    )
 ]
 
 
@@ -33,6 +36,11 @@ def test_examples_run(page, viewer, dock, finish, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_commands_are_understood(command, monkeypatch):
-    for name in ("_denoise", "_train"):
-        monkeypatch.setattr(cli, name, lambda options: 0 if options.output else 1)
+    def parsed(*arguments):
+        options = parse(*arguments)
+        options.run = lambda options: 0 if options.output else 1
+        return options
+
+    parse = ArgumentParser.parse_args
+    monkeypatch.setattr(ArgumentParser, "parse_args", parsed)
     assert cli.main(shlex.split(command, comments=True)) == 0

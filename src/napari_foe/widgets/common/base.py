@@ -1,172 +1,200 @@
-"""What the three widgets share: a layer choice, Run and Stop, progress, and an orderly end."""
+"""What the widgets share: a layer choice, Run and Stop, progress, and an orderly end."""
 
-from collections.abc import Callable, Iterator
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import ClassVar, NamedTuple
 
-from magicgui.widgets import ComboBox, Container, ProgressBar
-from napari.layers import Image, Layer
+from magicgui.widgets import Container, ProgressBar, Widget
+from napari import Viewer
+from napari.layers import Image as ImageLayer
+from napari.layers import Layer
+from napari.utils.events import Event
 from napari.utils.notifications import show_error
-from qtpy.QtCore import QEvent, QObject
-from qtpy.QtWidgets import QDockWidget
 
 from napari_foe.widgets.common import controls
-from napari_foe.widgets.common.outputs import Output, is_output
+from napari_foe.widgets.common.lifetime import CloseWatcher, make_canvas_current
+from napari_foe.widgets.common.outputs import Output, Outputs, is_output
 from napari_foe.widgets.common.runner import COMPILING, Run, Runner, Work
 
-
-class _CloseWatcher(QObject):
-    """Calls back when a widget is closed, or its dock is closed or removed. napari tells neither."""
-
-    def __init__(self, widget: Any, closed: Callable[[], None]) -> None:
-        super().__init__(widget)
-        self._closed = closed
-        widget.installEventFilter(self)
-
-    def eventFilter(self, watched: Any, event: Any) -> bool:
-        if event.type() == QEvent.Type.Close:
-            self._closed()
-        elif event.type() == QEvent.Type.ParentChange:
-            if isinstance(watched.parent(), QDockWidget):
-                watched.parent().installEventFilter(self)
-            elif watched.parent() is None:
-                self._closed()
-        return False
+#: The entry of the Image list that stands for all the layers that are selected.
+SELECTED = "selected layers"
 
 
-class SolverWidget(Container[Any]):
-    """A form that runs work on an image layer. Subclasses lay it out, and say what `_begin` does."""
+class Task(NamedTuple):
+    """Something for a widget's worker to do."""
 
-    def __init__(self, viewer: Any) -> None:
+    work: Callable[[Run], Work]
+    #: What the user is left with after Stop.
+    stopped: str
+    #: The task ends if one of these is deleted.
+    layers: Sequence[Layer] = ()
+    #: Called when it has ended, in whatever way.
+    ended: Callable[[], None] = lambda: None
+
+
+class SolverWidget(Container[Widget]):
+    """A form that runs one task at a time. Subclasses lay it out, and say what `_task` Run starts."""
+
+    #: Whether Run takes all selected layers, and not just one.
+    _takes_several: ClassVar[bool] = False
+
+    def __init__(self, viewer: Viewer) -> None:
         super().__init__(labels=False)
         # napari hands over a proxy, whose layers are not the layers themselves.
-        self.viewer = getattr(viewer, "__wrapped__", viewer)
-        self._layer_choices: list[ComboBox] = []
-        self.layer = self._layer_choice(
-            "Image", "The layer to denoise. It is never changed.", Image
+        self.viewer: Viewer = getattr(viewer, "__wrapped__", viewer)
+        self.outputs = Outputs(self.viewer)
+        #: The layers that were last selected in napari's list, other than results.
+        self._selected = weakref.WeakSet[ImageLayer]()
+        self.layer = controls.Choice(
+            "Image", "The layer to work on. It is never changed.", self._image_choices
         )
+        self._layer_choices = [self.layer]
         self.run_button = controls.button("Run", "Start", self.run)
-        self.stop_button = controls.button("Stop", "Stop, and keep the best image", self.stop)
+        self.stop_button = controls.button("Stop", "Stop, and keep what is done", self.stop)
         self.stop_button.enabled = False
         self.progress = ProgressBar(max=1000)
         self.status = controls.text_label()
-        #: The layer of the current or last run, and the outputs that it writes to.
-        self._source: Any = None
+        #: The outputs that the task is writing to. They are partial if it ends now.
+        self.writing: list[Output] = []
+        self._running: Task | None = None
         self._quiet = False
-        self._writing: list[Output] = []
         self._runner = Runner(self.native, self._ended, self._say_compiling)
-        self._watcher = _CloseWatcher(self.native, self._closed)
+        self._watcher = CloseWatcher(self.native, self._closed)
         self.native.destroyed.connect(self._runner.cancel)
-        layers = self.viewer.layers
-        layers.events.inserted.connect(self._layers_changed)
-        layers.events.renamed.connect(self._layers_changed)
-        layers.events.removed.connect(self._layer_removed)
-        layers.selection.events.active.connect(self._follow_selection)
+        events = self.viewer.layers.events
+        events.inserted.connect(self._layers_changed)
+        events.renamed.connect(self._layers_changed)
+        events.removing.connect(self._layer_removing)
+        events.removed.connect(self._layer_removed)
+        self.viewer.layers.selection.events.changed.connect(self._follow_selection)
         self._follow_selection()
 
     @property
     def running(self) -> bool:
-        """Whether a run goes on."""
+        """Whether a task goes on."""
         return self._runner.running
 
     def run(self) -> None:
         """Do what the Run button does."""
-        self._attempt(self._begin)
+        self.start(self._task)
 
     def stop(self) -> None:
         """Do what the Stop button does."""
-        if self.running:
-            with self._reporting():
-                self._runner.flush()
-            self._halt("Stopped. The output holds the best image so far.")
+        with self.reporting():
+            self._runner.flush()
+        if self._running is not None:
+            self._halt(f"Stopped. {self._running.stopped}")
 
-    def _begin(self, layer: Any) -> Callable[[Run], Work]:
-        """Check the form, and return the work for `layer`."""
+    def _task(self) -> Task:
+        """Check the form, and return what Run is to do."""
         raise NotImplementedError
 
-    def _finished(self) -> None:
-        """Follow up on work that has come to its end."""
+    def chosen_layers(self) -> list[ImageLayer]:
+        """Return the layers that the Image list stands for, from the bottom up."""
+        if (chosen := self.layer.value) is None:
+            raise ValueError("No image layer is chosen. Open an image, and choose it as Image.")
+        return self._selected_layers() if chosen == SELECTED else [chosen]
 
-    def _attempt(self, begin: Callable[[Any], Callable[[Run], Work]], quiet: bool = False) -> None:
-        """Start work. If `quiet`, as while a number is half typed, errors raise no notification."""
+    def start(self, prepare: Callable[[], Task], quiet: bool = False) -> None:
+        """End any task, and start the one that `prepare` returns.
+
+        If `quiet`, as while a number is half typed, errors raise no notification.
+        """
         self._quiet = quiet
-        with self._reporting():
+        with self.reporting():
             self._halt("")
-            if (layer := self.layer.value) is None:
-                raise ValueError("No image layer is chosen. Open an image, and choose it as Image.")
-            self._source = layer
-            self._runner.start(begin(layer))
-            self._advance(0.0, "Starting…")
+            self._running = prepare()
+            self._runner.start(self._running.work)
+            self.advance(0.0, "Starting…")
             self.run_button.enabled, self.stop_button.enabled = False, True
 
-    @contextmanager
-    def _reporting(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self._report(error)
-
-    def _report(self, error: Exception) -> None:
-        self.status.value = message = str(error) or type(error).__name__
-        if not self._quiet:
-            show_error(message)
-        self._quiet = False
-
-    def _halt(self, message: str | None = None) -> None:
-        self._runner.cancel()
-        for output in self._writing:
-            output.seal()
-        self._writing = []
-        self.run_button.enabled, self.stop_button.enabled = True, False
-        if message is not None:
-            self.status.value = message
-
-    def _ended(self, error: Exception | None) -> None:
-        self._halt()
-        if error:
-            self._report(error)
-        else:
-            self._quiet = False
-            with self._reporting():
-                self._finished()
-
-    def _advance(self, share: float, message: str) -> None:
+    def advance(self, share: float, message: str) -> None:
+        """Show how far the task has come."""
         # A progress bar would repaint the window at once, and then again for all else that changed.
         self.progress.native.setUpdatesEnabled(False)
         self.progress.value, self.status.value = round(share * self.progress.max), message
         self.progress.native.setUpdatesEnabled(True)
 
-    def _say_compiling(self) -> None:
-        self.status.value = COMPILING
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """Turn an error into a message."""
+        try:
+            yield
+        except Exception as error:
+            self.report(error)
 
-    def _layer_choice(
-        self, label: str, tooltip: str, kind: type[Layer], optional: bool = False
-    ) -> ComboBox:
-        def layers(_: object) -> list[tuple[str, Any]]:
+    def report(self, error: Exception) -> None:
+        """Show `error` in the widget and as a notification."""
+        self.status.value = message = str(error) or type(error).__name__
+        if not self._quiet:
+            show_error(message)
+        self._quiet = False
+
+    def layer_choice(
+        self, label: str, tooltip: str, kind: type | tuple[type, ...], optional: bool = False
+    ) -> controls.Choice:
+        """Return a list of the viewer's layers of one `kind`, which keeps itself up to date."""
+
+        def layers(_: object) -> list[tuple[str, Layer | None]]:
             found = [(layer.name, layer) for layer in self.viewer.layers if isinstance(layer, kind)]
-            return [("", None), *found] if optional else found
+            return [("none", None), *found] if optional else [*found]
 
         self._layer_choices.append(box := controls.Choice(label, tooltip, layers))
         return box
+
+    def _halt(self, message: str | None = None) -> None:
+        self._runner.cancel()
+        task, self._running = self._running, None
+        while self.writing:
+            self.writing.pop().seal(partial=True)
+        self.run_button.enabled, self.stop_button.enabled = True, False
+        if message is not None:
+            self.status.value = message
+        if task is not None:
+            task.ended()
+
+    def _ended(self, error: Exception | None) -> None:
+        self._halt()
+        if error:
+            self.report(error)
+        self._quiet = False
+
+    def _say_compiling(self) -> None:
+        self.status.value = COMPILING
+
+    def _selected_layers(self) -> list[ImageLayer]:
+        return [layer for layer in self.viewer.layers if layer in self._selected]
+
+    def _image_choices(self, _: object) -> list[tuple[str, Layer | str]]:
+        images = [(each.name, each) for each in self.viewer.layers if isinstance(each, ImageLayer)]
+        count = len(self._selected_layers()) if self._takes_several else 0
+        return [*images, (f"the {count} selected layers", SELECTED)] if count > 1 else [*images]
 
     def _layers_changed(self) -> None:
         for box in self._layer_choices:
             box.reset_choices()
 
-    def _layer_removed(self, event: Any) -> None:
-        used = [self._source, *(output.layer for output in self._writing)]
-        if self.running and any(event.value is layer for layer in used):
-            self._halt("Stopped, because a layer that it used was deleted.")
-        if event.value is self._source:
-            self._source = None
+    def _layer_removing(self) -> None:
+        make_canvas_current(self.viewer)
+
+    def _layer_removed(self, event: Event) -> None:
+        if self._running is not None:
+            used = [*self._running.layers, *(output.layer for output in self.writing)]
+            if any(event.value is layer for layer in used):
+                self._halt("Stopped, because a layer that it used was deleted.")
         self._layers_changed()
 
     def _follow_selection(self) -> None:
-        active = self.viewer.layers.selection.active
-        if isinstance(active, Image) and not is_output(active):
+        selection = self.viewer.layers.selection
+        sources = {
+            each for each in selection if isinstance(each, ImageLayer) and not is_output(each)
+        }
+        if sources and sources != set(self._selected):
+            self._selected = weakref.WeakSet(sources)
             self._layers_changed()
-            if active in self.layer.choices:
-                self.layer.value = active
+            if layers := self._selected_layers():
+                self.layer.value = SELECTED if SELECTED in self.layer.choices else layers[-1]
 
     def _closed(self) -> None:
         if self.running:

@@ -1,11 +1,12 @@
 """Small form controls that the widgets share."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from magicgui.widgets import ComboBox, Container, Label, LineEdit, PushButton
+from magicgui.widgets import ComboBox, Container, Label, LineEdit, PushButton, Widget
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
+    QApplication,
     QComboBox,
     QFileDialog,
     QLabel,
@@ -14,6 +15,9 @@ from qtpy.QtWidgets import (
     QTabWidget,
     QWidget,
 )
+
+#: The entries of a list, each a text and the value that it stands for.
+Entries = Sequence[tuple[str, object]]
 
 
 def text_label() -> Label:
@@ -28,17 +32,28 @@ def text_label() -> Label:
 class Choice(ComboBox):
     """A drop-down list whose longest entry does not widen the dock."""
 
-    def __init__(self, label: str, tooltip: str, choices: Any, **options: Any) -> None:
-        self._added: dict[str, Any] = {}
+    def __init__(
+        self,
+        label: str,
+        tooltip: str,
+        choices: Entries | Callable[[object], Entries],
+        **options: Any,
+    ) -> None:
+        self._added: dict[str, object] = {}
+
         # napari asks for the choices again whenever its layers change.
-        listed = choices if callable(choices) else lambda _: [*choices, *self._added.items()]
+        def listed(box: object) -> Entries:
+            entries = choices(box) if callable(choices) else choices
+            values = [value for _, value in entries]
+            return [*entries, *(each for each in self._added.items() if each[1] not in values)]
+
         super().__init__(label=label, tooltip=tooltip, choices=listed, **options)
         self.native.setSizeAdjustPolicy(
             QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
         )
         self.native.setMinimumContentsLength(6)
 
-    def select(self, value: Any, label: str) -> None:
+    def select(self, value: object, label: str) -> None:
         """Choose `value`, adding it under `label` if it is not there."""
         if value not in self.choices:
             self._added[label] = value
@@ -58,9 +73,9 @@ def button(text: str, tooltip: str, action: Callable[[], object]) -> PushButton:
     return pushed
 
 
-def form(widgets: Iterable[Any], **options: Any) -> Container[Any]:
+def form(widgets: Iterable[Widget], **options: Any) -> Container[Widget]:
     """Return a form with no margin."""
-    container: Container[Any] = Container(**options)
+    container: Container[Widget] = Container(**options)
     container.extend(widgets)
     container.margins = (0, 0, 0, 0)
     # magicgui lines captions up by their width in the default font, and napari's is larger.
@@ -69,14 +84,15 @@ def form(widgets: Iterable[Any], **options: Any) -> Container[Any]:
     return container
 
 
-def row(*widgets: Any) -> Container[Any]:
+def row(*widgets: Widget) -> Container[Widget]:
     """Return `widgets` side by side."""
     return form(widgets, layout="horizontal", labels=False)
 
 
-def tabs(pages: dict[str, Any]) -> QTabWidget:
+def tabs(pages: dict[str, QWidget | Container[Widget]]) -> QTabWidget:
     """Return `pages`, which are Qt widgets or forms, as tabs. A long form scrolls."""
     book = QTabWidget()
+    book.setStyleSheet("QTabBar::tab { padding: 3px 5px; min-width: 0; }")
     for title, page in pages.items():
         if isinstance(page, Container):
             page.margins = (4, 6, 4, 4)
@@ -84,8 +100,9 @@ def tabs(pages: dict[str, Any]) -> QTabWidget:
             scroller = QScrollArea()
             scroller.setWidgetResizable(True)
             scroller.setWidget(page.native)
-            page = scroller
-        book.addTab(page, title)
+            book.addTab(scroller, title)
+        else:
+            book.addTab(page, title)
     return book
 
 
@@ -96,12 +113,26 @@ def ask_path(parent: QWidget, caption: str, pattern: str, suggestion: str | None
     return str(QFileDialog.getSaveFileName(parent, caption, suggestion, pattern)[0])
 
 
+def ask_folder(parent: QWidget, caption: str) -> str:
+    """Ask for a folder. Return "" if cancelled."""
+    return str(QFileDialog.getExistingDirectory(parent, caption))
+
+
+def copy(text: str) -> None:
+    """Put `text` on the clipboard."""
+    QApplication.clipboard().setText(text)  # type: ignore[union-attr]
+
+
 class Numbers(LineEdit):
     """A field for numbers of any size, where a spin box would round. Empty means automatic."""
 
     def __init__(self, label: str, tooltip: str, empty: str = "automatic") -> None:
         super().__init__(label=label, tooltip=tooltip)
-        self.native.setPlaceholderText(empty)
+        self.hint(empty)
+
+    def hint(self, text: str) -> None:
+        """Show `text` in grey while the field is empty."""
+        self.native.setPlaceholderText(text)
 
     def numbers(self) -> list[float]:
         """Return the numbers, which spaces separate."""

@@ -2,17 +2,26 @@
 
 import weakref
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from napari import Viewer
+from napari.layers import Image as ImageLayer
+from napari.layers import Layer
+from napari.utils.events import Event
 from napari.utils.transforms import CompositeAffine
-from numpy.typing import NDArray
 
 from napari_foe.image import Window
+from napari_foe.image.arrays import Array
+from napari_foe.io.plugin import prefer_our_writer
 from napari_foe.pipeline.provenance import KEY
+from napari_foe.widgets.common import world
+from napari_foe.widgets.common.stacking import Stacking
+
+#: What was done to a layer, as JSON would hold it.
+Record = dict[str, Any]
 
 _PLACEMENT = ("scale", "rotate", "shear", "units", "axis_labels")
 _APPEARANCE = (
@@ -23,146 +32,139 @@ _APPEARANCE = (
 _QUICK_CHECKSUM = 1 << 25
 
 
-def is_output(layer: Any) -> bool:
+def is_output(layer: Layer) -> bool:
     """Return whether one of our widgets made `layer`."""
     return KEY in layer.metadata
 
 
-def _checksum(data: Any) -> int:
-    return zlib.crc32(data.reshape(-1).data) if isinstance(data, np.ndarray) else 0
+def checksum(data: object, start: int = 0) -> int:
+    """Return a checksum of an array in memory, which goes on from `start`; else `start` itself."""
+    if not isinstance(data, np.ndarray):
+        return start
+    return zlib.crc32(np.ascontiguousarray(data).reshape(-1).view(np.uint8).data, start)
 
 
-def _place(layer: Any) -> list[Any]:
+def _place(layer: Layer) -> list[object]:
     arrays = layer.scale, layer.translate, layer.rotate, layer.shear, layer.affine.affine_matrix
     return [np.asarray(array).tolist() for array in arrays]
-
-
-@contextmanager
-def _view_kept(viewer: Any) -> Iterator[None]:
-    """Leave the selection and the viewed plane as they are."""
-    selected, point = list(viewer.layers.selection), viewer.dims.point
-    yield
-    viewer.layers.selection, viewer.dims.point = selected, point
 
 
 class Output:
     """The layer in which one kind of result for one source is shown."""
 
-    def __init__(self, viewer: Any, source: Any, suffix: str) -> None:
+    def __init__(self, viewer: Viewer, source: ImageLayer, suffix: str) -> None:
         self._viewer, self._source, self._suffix = viewer, weakref.ref(source), suffix
-        self.layer: Any = None
-        self._data: Any = None
-        self._name, self._place = "", [None]
+        self.layer: ImageLayer | None = None
+        #: The array that we gave the layer.
+        self.data: Any = None
+        self._name = self._whole_name = ""
+        self._place: list[object] = []
         self._sealed: Callable[[], int | None] = lambda: None
 
     def is_intact(self) -> bool:
         """Return whether the pixels are as we left them. This reads them all: call it in a worker."""
-        return self._sealed() == _checksum(self._data)
+        return self._sealed() == checksum(self.data)
 
-    def is_ours(self) -> bool:
-        """Return whether the layer is still there, with the name, data and place that we gave it."""
-        layer = self.layer
-        return (
-            layer in self._viewer.layers
-            and (layer.name, _place(layer)) == (self._name, self._place)
-            and layer.data is self._data
-        )
+    def own_layer(self) -> ImageLayer | None:
+        """Return the layer if it is still there, with the name, data and place that we gave it."""
+        if (layer := self.layer) is None or layer not in self._viewer.layers:
+            return None
+        unchanged = (layer.name, _place(layer)) == (self._name, self._place)
+        return layer if unchanged and layer.data is self.data else None
 
     def open(
-        self, data: Any, region: Window, record: dict[str, Any], reuse: bool, **appearance: Any
-    ) -> None:
+        self, data: Array | list[Array], region: Window, record: Record, reuse: bool,
+        on_top: bool = False, **appearance: object,
+    ) -> ImageLayer:  # fmt: skip
         """Show `data` at `region` of the source: in our old layer if `reuse`, or else a new one."""
-        source: Any = self._source()
+        source = self._source()
+        assert source is not None, "the work on a layer ends when the layer is deleted"
         settings = {name: getattr(source, name) for name in _PLACEMENT}
         inner = CompositeAffine(
             source.scale, source.translate, rotate=source.rotate, shear=source.shear
         )
         settings["translate"] = inner([span.start for span in region[: source.ndim]])
         settings["affine"] = source.affine.affine_matrix.copy()
-        if reuse and self.is_ours() and self.layer.ndim == source.ndim:
-            if not self.layer.visible:
-                with _view_kept(self._viewer):
-                    self._viewer.layers.move(
-                        self._viewer.layers.index(self.layer), len(self._viewer.layers)
-                    )
-                self.layer.visible = True
-            self.layer.data = data
+        layer = self.own_layer() if reuse else None
+        if layer is not None and layer.ndim == source.ndim:
+            self._rename(self._whole_name)
+            layer.data = data
             for name, value in settings.items():
-                if not np.array_equal(getattr(self.layer, name), value):
-                    setattr(self.layer, name, value)
-            self.layer.metadata[KEY] = record
+                if not np.array_equal(getattr(layer, name), value):
+                    setattr(layer, name, value)
+            layer.metadata[KEY] = record
         else:
             settings |= {name: getattr(source, name) for name in _APPEARANCE} | appearance
-            self._add(
-                data,
-                source,
-                name=f"{source.name} {self._suffix}",
-                **settings,
-                metadata={KEY: record},
-            )
-        self._data, self._name, self._place = self.layer.data, self.layer.name, _place(self.layer)
+            settings |= {"rgb": source.rgb, "multiscale": isinstance(data, list)}
+            name = f"{source.name} {self._suffix}"
+            layer = ImageLayer(data, name=name, metadata={KEY: record}, **settings)
+            if layer.contrast_limits == source.contrast_limits:
+                layer.contrast_limits_range = source.contrast_limits_range
+            prefer_our_writer()
+        Stacking.of(self._viewer).show(layer, source, on_top)
+        self.layer, self.data, self._place = layer, layer.data, _place(layer)
+        self._name = self._whole_name = layer.name
         self._sealed = lambda: None
+        return layer
 
-    def _add(self, data: Any, source: Any, **settings: Any) -> None:
-        with _view_kept(self._viewer):
-            self.layer = self._viewer.add_image(
-                data, rgb=source.rgb, multiscale=isinstance(data, list), **settings
-            )
-        if self.layer.contrast_limits == source.contrast_limits:
-            self.layer.contrast_limits_range = source.contrast_limits_range
-
-    def write(self, target: Window, pixels: NDArray[Any]) -> None:
+    def write(self, target: Window, pixels: np.ndarray) -> None:
         """Put `pixels`, which nobody else holds, at `target`."""
-        if self.layer.data is not self._data:
+        if self.layer is None or self.layer.data is not self.data:
             raise ValueError("Stopped, because the output layer was given other data.")
-        if pixels.shape == self._data.shape:
-            self._data = pixels
+        if pixels.shape == self.data.shape:
+            self.data = pixels
         else:
-            self._data[target] = pixels
-            if not self._in_view(target):
+            self.data[target] = pixels
+            if not world.is_in_view(self._viewer, self.layer, target):
                 return
-        self.layer.data = self._data
+        self.layer.data = self.data
 
-    def _in_view(self, target: Window) -> bool:
-        dims, layer = self._viewer.dims, self.layer
-        if dims.ndisplay == 3 or any(dims.thickness):
-            return True
-        point, hidden = np.rint(layer.world_to_data(dims.point)), dims.ndim - layer.ndim
-        sliced = (axis - hidden for axis in dims.not_displayed if axis >= hidden)
-        return all(target[axis].start <= point[axis] < target[axis].stop for axis in sliced)
-
-    def seal(self) -> None:
-        """Remember the pixels as they are now, so that an edit can be told."""
-        if getattr(self._data, "nbytes", 0) <= _QUICK_CHECKSUM:
-            checksum = _checksum(self._data)
-            self._sealed = lambda: checksum
+    def seal(self, partial: bool = False) -> None:
+        """Remember the pixels as they are now, so that an edit can be told. Name a `partial` result."""
+        if partial:
+            self._rename(f"{self._whole_name} (partial)")
+        if getattr(self.data, "nbytes", 0) <= _QUICK_CHECKSUM:
+            now = checksum(self.data)
+            self._sealed = lambda: now
         else:
             pool = ThreadPoolExecutor(1)
-            self._sealed = pool.submit(_checksum, self._data).result
+            self._sealed = pool.submit(checksum, self.data).result
             pool.shutdown(wait=False)
+
+    def _rename(self, name: str) -> None:
+        if self.layer is not None and self.layer.name == self._name != name:
+            self.layer.name = name
+            self._name = self.layer.name
 
     def hide(self) -> None:
         """Hide the layer until it is opened again, unless the user has made it their own.
 
-        Removing it would stall the window, and can crash napari if it has yet to be drawn.
+        Removing it would stall the window.
         """
-        if self.is_ours():
-            self.layer.visible = False
+        if (layer := self.own_layer()) is not None:
+            Stacking.of(self._viewer).hide(layer)
 
 
 class Outputs:
     """A widget's outputs, by source and suffix. One whose layer or source is deleted is forgotten."""
 
-    def __init__(self, viewer: Any) -> None:
+    def __init__(self, viewer: Viewer) -> None:
         self._viewer = viewer
-        self._outputs: dict[tuple[Any, str], Output] = {}
+        self._outputs: dict[tuple[Layer, str, Hashable], Output] = {}
         viewer.layers.events.removed.connect(self._forget)
 
-    def of(self, source: Any, suffix: str) -> Output:
-        """Return the output of `source` whose name ends in `suffix`."""
-        return self._outputs.setdefault((source, suffix), Output(self._viewer, source, suffix))
+    def of(self, source: ImageLayer, suffix: str, part: Hashable = None) -> Output:
+        """Return the output for a `part` of `source`, whose name ends in `suffix`."""
+        output = Output(self._viewer, source, suffix)
+        return self._outputs.setdefault((source, suffix, part), output)
 
-    def _forget(self, event: Any) -> None:
+    def hide(self, suffix: str) -> None:
+        """Hide the outputs with this `suffix`, of all sources."""
+        for key, output in self._outputs.items():
+            if key[1] == suffix:
+                output.hide()
+
+    def _forget(self, event: Event) -> None:
         self._outputs = {
             key: output
             for key, output in self._outputs.items()

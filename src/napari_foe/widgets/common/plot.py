@@ -1,44 +1,92 @@
-"""The live plot of energies."""
+"""Plots that follow napari's theme, and the live plot of energies."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import qtpy  # noqa: F401  (first, so that pyqtgraph takes the Qt binding that napari uses)
-from pyqtgraph import PlotWidget, mkPen
+from napari import Viewer
+from napari.utils.theme import get_theme
+from pyqtgraph import LegendItem, PlotDataItem, PlotWidget, mkPen
 from qtpy.QtCore import QSize, Qt, QTimer
 from qtpy.QtWidgets import QCheckBox, QComboBox, QHBoxLayout, QVBoxLayout, QWidget
 
 from napari_foe._utils.storage import PathLike, replacing
 
 STEP, TIME, LOG_TIME = "against step", "against time", "against log time"
+#: These can be told apart, and seen on a light and on a dark background.
+COLOURS = (
+    "#3b97e8", "#ee7f1b", "#37a937", "#e5484d", "#a273e6", "#c2a800", "#e86ab4", "#17b0a5", "#a97c55",
+)  # fmt: skip
+GREY = "#8c8c8c"
 
 _MOST_CURVES = 12
-_COLOURS = (
-    "#5ab4ff", "#ff9a3c", "#5fd35f", "#ff5c5c", "#c39bff", "#f2e34c", "#ff8fd0", "#3fe0d0", "#b08968",
-    "#b0b0b0",
-)  # fmt: skip
+
+
+class Graph(PlotWidget):
+    """Axes with a legend beneath them, where it hides no curve."""
+
+    def __init__(self, viewer: Viewer) -> None:
+        super().__init__()
+        self._viewer = viewer
+        self.setMinimumHeight(110)
+        self.setMenuEnabled(False)
+        self.showGrid(True, True, 0.15)
+        self.legend = LegendItem(colCount=2, verSpacing=-6, frame=False)
+        self.getPlotItem().layout.addItem(self.legend, 4, 0, 1, 2)
+        self.remove_curves()
+        for side in ("left", "bottom"):
+            self.getAxis(side).enableAutoSIPrefix(False)
+        viewer.events.theme.connect(self._follow_theme)
+        self._follow_theme()
+
+    def sizeHint(self) -> QSize:
+        """Ask for a narrow dock: pyqtgraph would take half of the window."""
+        return QSize(340, 150)
+
+    def add_curve(self, colour: str, name: str | None, **pen: object) -> PlotDataItem:
+        """Return a new, empty curve. One with a `name` is in the legend."""
+        curve = self.plot(pen=mkPen(colour, **pen), name=name)
+        if name:
+            self.legend.addItem(curve, name)
+            self._fit_legend()
+        return curve
+
+    def remove_curves(self) -> None:
+        """Start afresh."""
+        self.clear()
+        self.legend.clear()
+        self._fit_legend()
+        self.enableAutoRange()
+
+    def _fit_legend(self) -> None:
+        self.legend.setFixedHeight(18 * ((len(self.legend.items) + 1) // 2))
+
+    def _follow_theme(self) -> None:
+        theme = get_theme(self._viewer.theme)
+        self.setBackground(theme.background.as_hex())
+        text = theme.text.as_hex()
+        self.legend.setLabelTextColor(text)
+        self.legend.setLabelTextSize("8pt")
+        for _, label in self.legend.items:
+            label.setText(label.text)
+        for side in ("left", "bottom"):
+            self.getAxis(side).setPen(text)
+            self.getAxis(side).setTextPen(text)
 
 
 @dataclass
 class _Curve:
-    item: Any
+    item: PlotDataItem
     points: list[tuple[float, float]] = field(default_factory=list)
 
 
 class EnergyPlot(QWidget):
     """Curves of energy against step or time, on linear or logarithmic axes."""
 
-    def __init__(self, against: str = STEP) -> None:
+    def __init__(self, viewer: Viewer, against: str = STEP) -> None:
         super().__init__()
-        self.graph = PlotWidget(background="#1e2127")
-        self.graph.setMinimumHeight(150)
-        self.graph.setMenuEnabled(False)
-        self.graph.showGrid(True, True, 0.2)
-        self.graph.addLegend(offset=(2, -2), verSpacing=-9, labelTextSize="8pt", labelTextColor="w")
-        for side in ("left", "bottom"):
-            self.graph.getAxis(side).enableAutoSIPrefix(False)
+        self.graph = Graph(viewer)
         self.against, self.logarithmic = QComboBox(), QCheckBox("log energy")
         self.against.addItems([STEP, TIME, LOG_TIME])
         self.against.setCurrentText(against)
@@ -47,23 +95,21 @@ class EnergyPlot(QWidget):
         self._timer.setSingleShot(True)
         for signal in (self._timer.timeout, self.against.activated, self.logarithmic.toggled):
             signal.connect(self.redraw)
-        choices, layout = QHBoxLayout(), QVBoxLayout(self)
-        choices.addWidget(self.against)
-        choices.addWidget(self.logarithmic)
-        layout.setContentsMargins(0, 4, 0, 0)
+        #: The controls of the axes. They lie beneath the plot unless a widget puts them elsewhere.
+        self.choices = QWidget()
+        row, layout = QHBoxLayout(self.choices), QVBoxLayout(self)
+        row.addWidget(self.against)
+        row.addWidget(self.logarithmic)
+        for each in (row, layout):
+            each.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self.graph, 1)
-        layout.addLayout(choices)
+        layout.addWidget(self.choices)
         self.redraw()
-
-    def sizeHint(self) -> QSize:
-        """Ask for a narrow dock: pyqtgraph would take half of the window."""
-        return QSize(340, 260)
 
     def clear(self) -> None:
         """Remove every curve."""
         self._curves.clear()
-        self.graph.clear()
-        self.graph.enableAutoRange()
+        self.graph.remove_curves()
 
     def add(
         self,
@@ -77,9 +123,12 @@ class EnergyPlot(QWidget):
         if key not in self._curves:
             if len(self._curves) == _MOST_CURVES:
                 self.graph.removeItem(self._curves.pop(next(iter(self._curves))).item)
-            colour = _COLOURS[len(self._curves) % len(_COLOURS) if name else 0]
-            pen = mkPen("w", style=Qt.PenStyle.DashLine) if bound else mkPen(colour, width=2)
-            self._curves[key] = _Curve(self.graph.plot(pen=pen, name=name))
+            if bound:
+                item = self.graph.add_curve(GREY, name, style=Qt.PenStyle.DashLine)
+            else:
+                colour = COLOURS[len(self._curves) % len(COLOURS) if name else 0]
+                item = self.graph.add_curve(colour, name, width=2)
+            self._curves[key] = _Curve(item)
         self._curves[key].points.append((seconds, energy))
         if not self._timer.isActive():
             self._timer.start(0)

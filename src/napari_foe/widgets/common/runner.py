@@ -1,17 +1,17 @@
 """All threading of the widgets: work in a thread worker, and its calls back on the main thread."""
 
-import atexit
 import threading
 import time
 from collections.abc import Callable, Generator, Hashable
 from contextlib import closing
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from napari.qt.threading import FunctionWorker
 from numba.core import event
 from qtpy.QtCore import QObject, QThreadPool, QTimer
 
+from napari_foe._utils.parallel import Cancelled, cancellable
 from napari_foe.solving import Solver
 from napari_foe.solving.isolation import Child, Isolated
 
@@ -45,7 +45,7 @@ class Run(event.Listener):
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._calls: dict[Hashable, Call] = {}
-        self._taken = self._cancelled = False
+        self._taken, self._cancelled = False, threading.Event()
         self._child: Child | None = None
         self.compiling = 0
         self.ended = False
@@ -56,14 +56,15 @@ class Run(event.Listener):
         if not solver.holds_gil:
             return solver
         child = self._child = self._child or Child()
-        if self._cancelled:
+        if self._cancelled.is_set():
             child.kill()
         return Isolated(solver, child)
 
     def cancel(self) -> None:
-        """End the work after its current step."""
+        """End the work as soon as it can be, also inside a step."""
         with self._changed:
-            self._cancelled, self._calls = True, {}
+            self._cancelled.set()
+            self._calls = {}
             self._changed.notify_all()
         if self._child:
             self._child.kill()
@@ -89,10 +90,16 @@ class Run(event.Listener):
     def drive(self, begin: Callable[["Run"], Work]) -> None:
         """Do the work. No error gets out, since napari's workers lose some of them."""
         try:
-            with event.install_listener("numba:compile", self), closing(begin(self)) as work:
+            with (
+                event.install_listener("numba:compile", self),
+                cancellable(self._cancelled),
+                closing(begin(self)) as work,
+            ):
                 for call in work:
                     if not self._post(call):
                         break
+        except Cancelled:
+            pass
         except Exception as error:
             self.error = error
         finally:
@@ -103,19 +110,19 @@ class Run(event.Listener):
 
     def _post(self, call: Call | None) -> bool:
         with self._changed:
-            if call and not self._cancelled:
+            if call and not self._cancelled.is_set():
                 key = object() if call.key is None else call.key
                 self._calls.pop(key, None)
                 self._calls[key], self._taken = call, False
                 if call.wait:
-                    self._changed.wait_for(lambda: self._taken or self._cancelled)
-            return not self._cancelled
+                    self._changed.wait_for(lambda: self._taken or self._cancelled.is_set())
+            return not self._cancelled.is_set()
 
-    def on_start(self, _event: Any) -> None:
+    def on_start(self, _event: event.Event) -> None:
         """Note that numba starts to compile."""
         self.compiling += 1
 
-    def on_end(self, _event: Any) -> None:
+    def on_end(self, _event: event.Event) -> None:
         """Note that numba has compiled."""
         self.compiling = max(self.compiling - 1, 0)
 
@@ -129,7 +136,8 @@ def _pool() -> QThreadPool:
     pool = QThreadPool()
     pool.setMaxThreadCount(64)
     pool.setExpiryTimeout(0)
-    atexit.register(cancel_all)
+    # A function given to `atexit` would run only after Python has waited for every thread pool.
+    threading._register_atexit(cancel_all)  # type: ignore[attr-defined]
     return pool
 
 
@@ -176,11 +184,19 @@ class Runner(QObject):
         self._timer.start(_TICK_MS)
 
     def flush(self) -> None:
-        """Make the calls that are waiting."""
-        run = self._run
-        for call in run.take() if run else ():
-            if self._run is run:
-                call.action()
+        """Make the calls that are waiting, and say so if the work has ended by itself."""
+        if (run := self._run) is None:
+            return
+        ended = run.ended
+        try:
+            for call in run.take():
+                if self._run is run:
+                    call.action()
+        except Exception as error:
+            run.error, ended = error, True
+        if self._run is run and ended:
+            self.cancel()
+            self._ended(run.error)
 
     def cancel(self) -> None:
         """Let go of the work at once: none of its calls is made from now on."""
@@ -192,18 +208,11 @@ class Runner(QObject):
         if (run := self._run) is None:
             self._timer.stop()
             return
-        ended = run.ended
-        if not (ended or run.is_waiting or time.perf_counter() > self._due):
+        if not (run.ended or run.is_waiting or time.perf_counter() > self._due):
             return
         self._due = time.perf_counter() + self._rest
         self._rest = min(1.1 * self._rest, _REST_SECONDS[1])
-        try:
-            self.flush()
-        except Exception as error:
-            run.error, ended = error, True
+        self.flush()
         run.resume()
-        if self._run is run and ended:
-            self.cancel()
-            self._ended(run.error)
-        elif self._run is run and run.compiling:
+        if self._run is run and run.compiling:
             self._compiling()

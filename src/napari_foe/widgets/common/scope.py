@@ -1,13 +1,18 @@
 """Which pixels of a layer the user means, read from the viewer without touching any pixel."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
+from napari import Viewer
+from napari.layers import Image as ImageLayer
+from napari.layers import Labels, Shapes
 
 from napari_foe.image import Image, Window
-from napari_foe.image.arrays import as_array, is_dask
+from napari_foe.image.arrays import Array
+from napari_foe.image.axes import roles_of
 from napari_foe.io.units import unit_named
+from napari_foe.widgets.common import world
+from napari_foe.widgets.common.marks import Marks, full_data
 
 WHOLE, PLANE, VISIBLE, RECTANGLE = "Whole layer", "Current plane", "Visible region", "Rectangle"
 #: A channel axis that is to be found from the layer's labels, or else from its noise.
@@ -19,90 +24,104 @@ class Selection:
     """A part of a layer's full-resolution data."""
 
     #: The layer's own array, and the image in it.
-    data: Any
+    data: Array
     image: Image
     guess_channels: bool
     region: Window
-    #: The index of the viewed plane, on every axis of the layer.
-    point: tuple[int, ...]
-    #: Labels data that is not 0 at the pixels to fill in, or None.
-    marks: Any = None
+    #: The axes that span the screen, and the index at which the sliders stand on every axis.
+    displayed: tuple[int, int]
+    index: tuple[int, ...]
+    marks: Marks | None = None
 
     def masked(self) -> Image:
         """Return the image with its mask. This may read `marks`, so it belongs in a worker."""
-        marks = None if self.marks is None else as_array("mask", self.marks)
-        mask = None if marks is None else (marks if is_dask(marks) else np.asarray(marks)) == 0
-        return self.image.with_mask(mask)
+        if self.marks is None:
+            return self.image
+        return self.image.with_mask(self.marks.known())
 
     def matches(self, other: "Selection") -> bool:
         """Return whether `other` selects from the same arrays in the same way."""
-        same = self.data is other.data and self.marks is other.marks
-        ways = [(s.image.axes, s.guess_channels, s.region, s.point) for s in (self, other)]
-        return same and ways[0] == ways[1]
-
-    def viewed(self) -> Window:
-        """Return the region's part of the viewed plane."""
-        image, region = self.image, self.image.region(self.region)
-        place = [self.point[axis] - region[axis].start for axis in image.stack_axes]
-        return image.plane_at(region, place)
+        labels = [None if each.marks is None else each.marks.labels for each in (self, other)]
+        ways = [(each.image.axes, each.guess_channels, each.region) for each in (self, other)]
+        return self.data is other.data and labels[0] is labels[1] and ways[0] == ways[1]
 
 
-def full_data(layer: Any) -> Any:
-    """Return a layer's finest level. A pyramid taken as an array would give its coarsest."""
-    return layer.data[0] if layer.multiscale else layer.data
-
-
-def select(
-    viewer: Any,
-    layer: Any,
-    scope: str,
-    shapes: Any = None,
-    marks: Any = None,
+def image_of(
+    layer: ImageLayer,
     channel_axis: int | str | None = AUTOMATIC,
-) -> Selection:
-    """Return the part of `layer` that `scope` names. The plane is the pair of displayed axes."""
-    data, hidden = full_data(layer), viewer.dims.ndim - layer.ndim
-    shape = np.array(data.shape[: layer.ndim])
-    first, second = sorted([axis - hidden for axis in viewer.dims.order if axis >= hidden][-2:])
-    plane = [first, second]
-    point = np.clip(np.rint(layer.world_to_data(viewer.dims.point)), 0, shape - 1).astype(int)
-    start, stop = np.zeros_like(shape), shape.copy()
-    if scope != WHOLE:
-        start, stop = point.copy(), point + 1
-        corners = _corners(viewer, layer, scope, shapes)
-        start[plane], stop[plane] = np.clip(corners, 0, shape)[:, plane]
-        if (start >= stop).any():
-            raise ValueError(f"The {scope.lower()} holds no pixel of the image.")
+    plane: tuple[int, int] | None = None,
+) -> Image:
+    """Return the image in `layer`. Its `plane` follows the axis labels, and not the view."""
+    data = full_data(layer)
+    if plane is None and not set(roles_of(getattr(data, "dims", layer.axis_labels))) - {"Q"}:
+        plane = layer.ndim - 2, layer.ndim - 1  # napari has already said whether it is colour
     given = None if isinstance(channel_axis, str) or layer.rgb else channel_axis
     image = Image.of(data, None, given, layer.rgb, plane, layer.axis_labels)
-    if channel_axis is None:
-        image = replace(image, axes=image.axes.replace("C", "Q"))
-    units = tuple(unit_named(str(unit)) for unit in layer.units)
-    return Selection(
-        data,
-        replace(image, spacing=tuple(map(float, layer.scale)), units=units),
-        channel_axis == AUTOMATIC,
-        tuple(map(slice, start.tolist(), stop.tolist())),
-        tuple(point.tolist()),
-        None if marks is None else full_data(marks),
+    return replace(
+        image,
+        axes=image.axes.replace("C", "Q") if channel_axis is None else image.axes,
+        spacing=tuple(map(float, layer.scale)),
+        units=tuple(unit_named(str(unit)) for unit in layer.units),
+        origin=tuple(map(float, layer.translate)),
     )
 
 
-def _corners(viewer: Any, layer: Any, scope: str, shapes: Any) -> Any:
+def select(
+    viewer: Viewer,
+    layer: ImageLayer,
+    scope: str,
+    shapes: Shapes | None = None,
+    labels: Labels | None = None,
+    channel_axis: int | str | None = AUTOMATIC,
+    as_displayed: bool = False,
+) -> Selection:
+    """Return the part of `layer` that `scope` names.
+
+    If `as_displayed`, the image's planes are those of the view, whatever its axes are called.
+    """
+    displayed = world.displayed_axes(viewer, layer)
+    image = image_of(layer, channel_axis, displayed if as_displayed else None)
+    shape = np.array(image.shape[: layer.ndim])
+    index = np.clip(world.viewed_index(viewer, layer), 0, shape - 1)
+    start, stop = np.zeros_like(shape), shape.copy()
+    if scope != WHOLE:
+        start, stop, across = index.copy(), index + 1, list(displayed)
+        corners = np.clip(_bounds(viewer, layer, scope, shapes), 0, shape)
+        start[across], stop[across] = corners[:, across]
+        if (start >= stop).any():
+            raise ValueError(f"The {scope.lower()} holds no pixel of {layer.name}.")
+    return Selection(
+        full_data(layer),
+        image,
+        channel_axis == AUTOMATIC,
+        image.region(tuple(map(slice, start.tolist(), stop.tolist()))),
+        displayed,
+        tuple(index.tolist()),
+        None if labels is None else Marks.of(viewer, layer, labels),
+    )
+
+
+def _bounds(viewer: Viewer, layer: ImageLayer, scope: str, shapes: Shapes | None) -> np.ndarray:
     """Return the first pixel of `scope`, and the one after its last, on every axis."""
     if scope == RECTANGLE:
         kinds = enumerate(shapes.shape_type if shapes is not None else ())
-        if not (rectangles := [index for index, kind in kinds if kind == "rectangle"]):
+        rectangles = [index for index, kind in kinds if kind == "rectangle"]
+        if shapes is None or not rectangles:
             raise ValueError("Draw a rectangle on a Shapes layer, and choose that layer as Shapes.")
         chosen = [index for index in rectangles if index in shapes.selected_data] or rectangles
-        here = viewer.dims.point[: viewer.dims.ndim - shapes.ndim]
-        world = [(*here, *shapes.data_to_world(corner)) for corner in shapes.data[chosen[-1]]]
-        points = np.round([layer.world_to_data(corner) for corner in world], 4)
-        return np.ceil([points.min(axis=0), points.max(axis=0)]).astype(int)
+        corners = (world.to_world(viewer, shapes, corner) for corner in shapes.data[chosen[-1]])
+        points = np.round([world.to_data(viewer, layer, corner) for corner in corners], 4)
+        return np.asarray(np.ceil([points.min(axis=0), points.max(axis=0)]), int)
     if scope == VISIBLE and viewer.dims.ndisplay == 2:
-        factors = layer.downsample_factors[layer.data_level]
-        return np.rint((layer.corner_pixels + np.array([[0], [1]])) * factors).astype(int)
+        points = world.visible_corners(viewer, layer) + 0.5
+        return np.array([np.floor(points.min(axis=0)), np.ceil(points.max(axis=0))], int)
     return np.array([[0] * layer.ndim, full_data(layer).shape[: layer.ndim]])
+
+
+def plane_near(image: Image, region: Window, index: tuple[int, ...]) -> Window:
+    """Return the plane of `region` that lies nearest to `index`."""
+    spans = ((index[axis], region[axis]) for axis in image.stack_axes)
+    return image.plane_at(region, [min(max(at, s.start), s.stop - 1) - s.start for at, s in spans])
 
 
 def middle(window: Window, axes: tuple[int, int], side: int) -> Window:
@@ -112,3 +131,8 @@ def middle(window: Window, axes: tuple[int, int], side: int) -> Window:
         first = spans[axis].start + max((spans[axis].stop - spans[axis].start - side) // 2, 0)
         spans[axis] = slice(first, min(first + side, spans[axis].stop))
     return tuple(spans)
+
+
+def axis_name(image: Image, axis: int) -> str:
+    """Return what a user would call an `axis`."""
+    return {"T": "time", "Z": "z", "Y": "y", "X": "x"}.get(image.axes[axis], f"axis {axis}")

@@ -1,11 +1,11 @@
 """One exact problem for a plane, on which solvers can be compared."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_foe._utils.storage import PathLike
 from napari_foe.experts.calibration import in_sigma_units
 from napari_foe.experts.model_files import load_model
 from napari_foe.experts.problem import FoEProblem
@@ -23,13 +23,13 @@ class Contest:
     """An energy on grey levels 0..255, as in the papers. What is None follows from the noise."""
 
     energy: str = "quadratic"
-    model: str = "small-2x2"
+    model: PathLike = "small-2x2"
     sigma: float | None = None
     weight: float | None = None
     threshold: float | None = None
 
-    def pose(self, plane: NDArray[Any]) -> Posed:
-        """Return the problem of a `plane` that is NaN where missing.
+    def pose(self, plane: NDArray[np.float64]) -> tuple[Posed, "Contest"]:
+        """Return the problem of a `plane` that is NaN where missing, and all that was chosen.
 
         A plane that is not already in whole grey levels is stretched to them.
         """
@@ -43,9 +43,15 @@ class Contest:
         levels = (plane - low) / step
         sigma = self.sigma / step if self.sigma is not None else max(estimate([levels]).sigma, 0.5)
         problem = self._problem(levels, sigma)
-        return Posed(problem, problem.starting_image(None), lambda image: low + step * image)
+        threshold = problem.prior.threshold if isinstance(problem, PairwiseProblem) else None
+        chosen = replace(self, sigma=sigma * step, weight=problem.weight, threshold=threshold)
+        return Posed(problem, problem.starting_image(None), lambda x: low + step * x), chosen
 
-    def _problem(self, levels: NDArray[Any], sigma: float) -> FoEProblem | PairwiseProblem:
+    def __str__(self) -> str:
+        numbers = {"Noise σ": self.sigma, "weight": self.weight, "threshold": self.threshold}
+        return ", ".join(f"{k} = {value:.4g}" for k, value in numbers.items() if value is not None)
+
+    def _problem(self, levels: NDArray[np.float64], sigma: float) -> FoEProblem | PairwiseProblem:
         if self.energy == EXPERTS:
             model = load_model(self.model)
             if model.units == "sigma" or self.weight is None:

@@ -4,9 +4,14 @@ import csv
 import math
 from typing import NamedTuple
 
-from qtpy.QtWidgets import QAbstractItemView, QTableWidget, QTableWidgetItem
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableWidgetItem
 
 from napari_foe._utils.storage import PathLike, replacing
+from napari_foe.widgets.common.names import solver_name
+
+_COLUMNS = ("solver", "energy", "seconds", "gap %", "PSNR")
+_FORMATS = (",.0f", ".2f", ".2f", ".2f")
 
 
 class Row(NamedTuple):
@@ -20,13 +25,23 @@ class Row(NamedTuple):
 
 
 class ResultsTable(QTableWidget):
-    """Each solver's energy, time, gap to the best lower bound, and PSNR."""
+    """Each solver's energy, time, gap to the best lower bound, and PSNR.
+
+    The names take the width that the numbers leave, and wrap, so that no column is cut off.
+    """
 
     def __init__(self) -> None:
-        super().__init__(0, 6)
-        self.setHorizontalHeaderLabels(["solver", "energy", "seconds", "gap %", "PSNR", "status"])
+        super().__init__(0, len(_COLUMNS))
+        self.setHorizontalHeaderLabels(_COLUMNS)
         self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
-        self.verticalHeader().hide()  # type: ignore[union-attr]
+        self.setTextElideMode(Qt.TextElideMode.ElideNone)
+        self.setStyleSheet("QHeaderView::section { padding: 1px; } * { font-size: 8pt; }")
+        across, down = self.horizontalHeader(), self.verticalHeader()
+        assert across is not None and down is not None
+        down.hide()
+        across.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        across.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        across.sectionResized.connect(self.resizeRowsToContents)
         self.setMinimumHeight(110)
         self.rows: dict[str, Row] = {}
         self.bound = math.nan
@@ -50,21 +65,27 @@ class ResultsTable(QTableWidget):
                 self.put(row._replace(status="stopped"))
 
     def save(self, path: PathLike) -> None:
-        """Write the table as CSV, with every digit."""
+        """Write the table as CSV, with every digit, and the solvers by their names in Python."""
         with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file)
             writer.writerow(["solver", "energy", "seconds", "gap_percent", "psnr_db", "status"])
-            writer.writerows(self._cells(row, [""] * 4) for row in self.rows.values())
+            for row in self.rows.values():
+                writer.writerow([row.solver, *self._numbers(row, ("",) * 4), row.status])
 
-    def _cells(self, row: Row, formats: list[str]) -> list[str]:
+    def _numbers(self, row: Row, formats: tuple[str, ...]) -> list[str]:
         gap = 100 * (row.energy / self.bound - 1) if self.bound > 0 else math.nan
         numbers = zip((row.energy, row.seconds, gap, row.psnr), formats, strict=True)
-        texts = ("" if math.isnan(number) else format(number, style) for number, style in numbers)
-        return [row.solver, *texts, row.status]
+        return ["" if math.isnan(number) else format(number, style) for number, style in numbers]
 
     def _draw(self) -> None:
+        used = {0, 1, 2}
         for index, row in enumerate(self.rows.values()):
-            for column, text in enumerate(self._cells(row, [",.0f", ".2f", ".2f", ".2f"])):
+            name = solver_name(row.solver) + (
+                "" if row.status == "converged" else f": {row.status}"
+            )
+            for column, text in enumerate([name, *self._numbers(row, _FORMATS)]):
                 self.setItem(index, column, QTableWidgetItem(text))
-        self.resizeColumnsToContents()
+                used |= {column} if text else set()
+        for column in range(len(_COLUMNS)):
+            self.setColumnHidden(column, column not in used)
         self.resizeRowsToContents()

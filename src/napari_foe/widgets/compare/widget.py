@@ -6,36 +6,38 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import Any
 
 import napari
 import numpy as np
 from magicgui.widgets import CheckBox, FloatSpinBox
-from napari.layers import Image, Labels
-from qtpy.QtWidgets import QGridLayout
+from napari.layers import Image as ImageLayer
+from napari.layers import Labels
 
 from napari_foe import __version__
-from napari_foe import image as images
 from napari_foe._utils.checks import positive
 from napari_foe._utils.storage import PathLike
-from napari_foe.experts.model_files import MODEL_NAMES
 from napari_foe.experts.problem import FoEProblem
-from napari_foe.image import shape_of
+from napari_foe.image import Image, Window, shape_of
+from napari_foe.image.arrays import Array
 from napari_foe.noise import quality
 from napari_foe.operators.observation import Posed
 from napari_foe.pairwise.calibration import PRIORS
 from napari_foe.solving import Result, Solver, iterate, minimize
-from napari_foe.solving.catalogue import SOLVERS, variants
+from napari_foe.solving.catalogue import variants
 from napari_foe.widgets.common import controls, scope
-from napari_foe.widgets.common.base import SolverWidget
+from napari_foe.widgets.common.base import SolverWidget, Task
 from napari_foe.widgets.common.controls import Numbers
-from napari_foe.widgets.common.outputs import Output, Outputs
+from napari_foe.widgets.common.marks import full_data
+from napari_foe.widgets.common.model_choice import ModelChoice
+from napari_foe.widgets.common.names import solver_name
+from napari_foe.widgets.common.outputs import Output, Record
 from napari_foe.widgets.common.plot import LOG_TIME, EnergyPlot
 from napari_foe.widgets.common.runner import Call, Run, Work
 from napari_foe.widgets.compare.contest import EXPERTS, Contest
 from napari_foe.widgets.compare.results_table import ResultsTable, Row
 
 _FRAME_SECONDS = 0.25
+_USUAL = ("LevenbergMarquardt", "FusionMoves", "SplitMoves", "ICM", "TRWS")
 
 
 @dataclass
@@ -46,7 +48,7 @@ class _Race:
     #: A tiny problem of the same kind, on which code is loaded before the clock starts.
     rehearsal: Posed
     shape: tuple[int, ...]
-    score: Callable[[Any], float]
+    score: Callable[[np.ndarray], float]
     limit: float
 
 
@@ -58,9 +60,8 @@ class CompareWidget(SolverWidget):
         energies = [(f"truncated {name}", name) for name in PRIORS]
         energies.append(("Fields of Experts", EXPERTS))
         self.energy = controls.Choice("Energy", "What is minimised", energies, value=Contest.energy)
-        self.model = controls.Choice(
-            "Model", "Its filters", controls.named(MODEL_NAMES), value=Contest.model
-        )
+        self.model = ModelChoice(str(Contest.model), "The filters of the prior")
+        self._open_model = self.model.opening_button()
         self.scope = controls.Choice(
             "Scope", "The part to solve", controls.named([scope.PLANE, scope.VISIBLE])
         )
@@ -70,37 +71,35 @@ class CompareWidget(SolverWidget):
         self.sigma = Numbers("Noise σ", "In the image's units")
         self.weight = Numbers("Weight", "Of the prior, on grey levels 0 to 255")
         self.threshold = Numbers("Threshold", "Of a truncated prior, in grey levels; may be inf")
-        self.marks = self._layer_choice("Fill in", "Labelled pixels are missing", Labels, True)
-        self.clean = self._layer_choice("Clean image", "To measure PSNR against", Image, True)
+        self.labels_layer = self.layer_choice(
+            "Pixels to replace", "Painted pixels count as missing", Labels, True
+        )
+        self.clean = self.layer_choice("Clean image", "To measure PSNR against", ImageLayer, True)
+        self.chosen = controls.text_label()
         self._solvers = dict(variants())
         self.ticks = {
-            label: CheckBox(text=label, value=label in ("SplitMoves", "ICM", "TRWS") or
-                            (label in SOLVERS and solver.solves is FoEProblem))
-            for label, solver in self._solvers.items()
-        }  # fmt: skip
-        self.plot, self.table = EnergyPlot(LOG_TIME), ResultsTable()
-        self._outputs = Outputs(self.viewer)
+            label: CheckBox(text=solver_name(label), value=label in _USUAL)
+            for label in self._solvers
+        }
+        self.plot, self.table = EnergyPlot(self.viewer, LOG_TIME), ResultsTable()
         self._lay_out()
 
     def _lay_out(self) -> None:
-        ticks = controls.form([], labels=False)
-        ticks.native.layout().addLayout(grid := QGridLayout())
-        for experts in (False, True):
-            for index, label in enumerate(self._suited(experts)):
-                grid.addWidget(self.ticks[label].native, *divmod(index, 2))
+        ticks = controls.form([*self.ticks.values(), self._open_model], labels=False)
+        ticks.native.layout().setSpacing(0)
         exports = controls.row(
             controls.button("Export CSV…", "The table", partial(self._ask, "csv", self.save_csv)),
             controls.button("Export PNG…", "The plot", partial(self._ask, "png", self.save_png)),
         )
         plain = controls.form([self.layer, self.energy, self.model, self.limit])
         buttons = controls.row(self.run_button, self.stop_button)
-        self.extend([plain, ticks, buttons, self.progress, self.status])
-        folded = [self.scope, self.sigma, self.weight, self.threshold, self.marks, self.clean]
-        self._folded = controls.form([*folded, exports])
-        self.native.layout().addWidget(
-            controls.tabs({"Energy": self.plot, "More": self._folded}), 3
-        )
-        self.native.layout().addWidget(self.table, 1)
+        self.extend([plain, buttons, self.progress, self.status, self.chosen])
+        numbers = [self.sigma, self.weight, self.threshold]
+        self._folded = controls.form([self.scope, *numbers, self.labels_layer, self.clean, exports])
+        self._ticks = ticks
+        self.tabs = controls.tabs({"Solvers": ticks, "Table": self.table, "More": self._folded})
+        self.native.layout().addWidget(self.plot, 1)
+        self.native.layout().addWidget(self.tabs, 1)
         self.energy.changed.connect(self._energy_changed, max_args=0)
         self._energy_changed()
 
@@ -108,11 +107,12 @@ class CompareWidget(SolverWidget):
         return [k for k, each in self._solvers.items() if (each.solves is FoEProblem) == experts]
 
     def _energy_changed(self) -> None:
-        self.model.visible = experts = self.energy.value == EXPERTS
+        self.model.visible = self._open_model.visible = experts = self.energy.value == EXPERTS
         for label, tick in self.ticks.items():
             tick.visible = label in self._suited(experts)
 
-    def _begin(self, layer: Any) -> Callable[[Run], Work]:
+    def _task(self) -> Task:
+        [layer] = self.chosen_layers()
         suited = self._suited(self.energy.value == EXPERTS)
         if not (labels := [label for label in suited if self.ticks[label].value]):
             raise ValueError("Tick at least one solver.")
@@ -122,38 +122,43 @@ class CompareWidget(SolverWidget):
             positive(self.sigma.label, sigma)
         numbers = sigma, self.weight.number(), self.threshold.number()
         contest = Contest(self.energy.value, self.model.value, *numbers)
-        selection = scope.select(self.viewer, layer, self.scope.value, None, self.marks.value, None)
-        clean = None if self.clean.value is None else scope.full_data(self.clean.value)
-        outputs = {label: self._outputs.of(layer, label) for label in labels}
+        marked = self.labels_layer.value
+        selection = scope.select(self.viewer, layer, self.scope.value, None, marked, None, True)
+        clean = None if self.clean.value is None else full_data(self.clean.value)
+        outputs = {label: self.outputs.of(layer, solver_name(label)) for label in labels}
         self.plot.clear()
         self.table.begin(labels)
-        return partial(self._work, contest, selection, clean, outputs, self.limit.value)
+        self.tabs.setCurrentWidget(self.table)
+        work = partial(self._work, contest, selection, clean, outputs, self.limit.value)
+        return Task(work, "Each layer holds its best image.", [layer], self.table.close_open_rows)
 
     def _work(
-        self, contest: Contest, selection: scope.Selection, clean: Any,
+        self, contest: Contest, selection: scope.Selection, clean: Array | None,
         outputs: dict[str, Output], limit: float, run: Run,
     ) -> Work:  # fmt: skip
         source, region = selection.masked(), selection.region
         plane = source.read(region)[..., 0]
         shape = shape_of(region)
-        rehearsal = contest.pose(np.arange(36.0).reshape(6, 6) ** 2 % 17)
-        race = _Race(contest.pose(plane), rehearsal, shape, _scorer(clean, source, region), limit)
+        rehearsal, _ = contest.pose(np.arange(36.0).reshape(6, 6) ** 2 % 17)
+        posed, chosen = contest.pose(plane)
+        race = _Race(posed, rehearsal, shape, _scorer(clean, source, region), limit)
+        yield Call(partial(setattr, self.chosen, "value", f"{chosen}."))
         for index, (label, output) in enumerate(outputs.items()):
             record = {
                 "version": __version__,
-                **asdict(contest),
+                **asdict(chosen),
                 "solver": repr(self._solvers[label]),
             }
             data = np.nan_to_num(plane).astype(np.float32).reshape(shape)
             opening = partial(self._open, output, data, region, record, output.is_intact())
-            yield Call(partial(self._advance, index / len(outputs), f"Running {label}"))
+            yield Call(partial(self.advance, index / len(outputs), solver_name(label)))
             try:
                 solver = run.host(self._solvers[label])
                 minimize(race.rehearsal.problem, solver)
                 yield from self._solve(race, label, solver, output, opening)
             except (ValueError, ImportError) as refusal:
                 yield Call(partial(self.table.put, Row(label, status=str(refusal))))
-        yield Call(partial(self._advance, 1.0, "Done."))
+        yield Call(partial(self.advance, 1.0, "Done."))
 
     def _solve(
         self, race: _Race, label: str, solver: Solver, output: Output, opening: Callable[[], None]
@@ -174,19 +179,18 @@ class CompareWidget(SolverWidget):
                     # Drawing takes a core from the solver, so it happens while its clock is still.
                     yield Call(partial(output.write, (), pixels), wait=True)
                     due = time.perf_counter() + _FRAME_SECONDS
+        yield Call(lambda: self.writing.pop().seal())
 
-    def _open(self, output: Output, *arguments: Any) -> None:
-        output.open(*arguments)
-        self._writing.append(output)
+    def _open(
+        self, output: Output, data: np.ndarray, region: Window, record: Record, reuse: bool
+    ) -> None:
+        output.open(data, region, record, reuse, on_top=True, blending="translucent")
+        self.writing.append(output)
 
     def _plot(self, label: str, result: Result) -> None:
-        self.plot.add(label, result.seconds, result.energy, label)
+        self.plot.add(label, result.seconds, result.energy, solver_name(label))
         if result.lower_bound is not None:
             self.plot.add("bound", result.seconds, result.lower_bound, "lower bound", bound=True)
-
-    def _halt(self, message: str | None = None) -> None:
-        super()._halt(message)
-        self.table.close_open_rows()
 
     def save_csv(self, path: PathLike) -> None:
         """Write the table."""
@@ -197,16 +201,16 @@ class CompareWidget(SolverWidget):
         self.plot.save(path)
 
     def _ask(self, suffix: str, save: Callable[[str], None]) -> None:
-        with self._reporting():
+        with self.reporting():
             if path := controls.ask_path(self.native, "Export", f"*.{suffix}", f"solvers.{suffix}"):
                 save(path)
 
 
-def _scorer(clean: Any, source: images.Image, region: Any) -> Callable[[Any], float]:
+def _scorer(clean: Array | None, source: Image, region: Window) -> Callable[[np.ndarray], float]:
     """Return the function from an image to its PSNR."""
     if clean is None:
         return lambda _: math.nan
     if tuple(clean.shape) != source.shape:
         raise ValueError(f"The clean layer must have the shape {source.shape}, not {clean.shape}.")
-    truth = images.Image.of(clean, plane=source.plane).read(region)[..., 0]
+    truth = Image.of(clean, plane=source.plane).read(region)[..., 0]
     return partial(quality.psnr, clean=truth, peak=quality.peak_of(truth, clean.dtype))

@@ -1,22 +1,30 @@
-"""The work behind the denoising widgets. It runs in a worker, and only calls back to the window."""
+"""The work behind Run and Preview. It is done in a worker, and only calls back to the window."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from napari_foe.image import Image
+from napari_foe.image.arrays import Array
+from napari_foe.io.layers import open_levels
+from napari_foe.io.saving import write_result
 from napari_foe.pipeline.blocks import Block
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import provenance
 from napari_foe.pipeline.settings import Settings
-from napari_foe.widgets.common.outputs import Output
+from napari_foe.widgets.common.clock import Clock
+from napari_foe.widgets.common.outputs import Output, Record, checksum
 from napari_foe.widgets.common.runner import Call, Run, Work
-from napari_foe.widgets.common.scope import Selection
+from napari_foe.widgets.common.scope import Selection, plane_near
+
+#: Takes the arguments of `Plan`.
+PlanMaker = Callable[..., Plan]
 
 #: The first few pictures wait for the screen, so that even a quick run is seen to clear.
 _SHOWN_FRAMES = 4
@@ -24,88 +32,166 @@ _SHOWN_FRAMES = 4
 _FRAME_SECONDS, _FRAME_SPACING = 0.05, 4
 
 
-@dataclass
-class LiveJob:
-    """What to denoise, and the main thread's functions that show it."""
+class Solved(NamedTuple):
+    """A block whose result is in the output."""
 
+    #: Of the pixels and the mask that it read.
+    checksum: int
+    steps: int
+
+
+@dataclass
+class Checkpoint:
+    """What an output holds, so that a run that was stopped can go on."""
+
+    record: Record = field(default_factory=dict)
+    #: By the place at which each block's result begins.
+    solved: dict[tuple[int, ...], Solved] = field(default_factory=dict)
+
+
+@dataclass
+class Job:
+    """The work on one layer, and the main thread's functions that show it."""
+
+    name: str
     selection: Selection
     settings: Settings
+    make_plan: PlanMaker
     output: Output
+    checkpoint: Checkpoint
     #: Takes the plan, its first data, its provenance, and whether the old layer may be reused.
-    opened: Callable[[Plan, Any, dict[str, Any], bool], None]
-    plotted: Callable[[int, float, float], None]
-    advanced: Callable[[float, str], None]
-    #: Whether to show the pictures on the way, and not only the last of each tile.
-    animate: bool = True
+    opened: Callable[[Plan, Array | list[Array], Record, bool], None]
+    #: Takes what only the finished work can add to the provenance.
+    completed: Callable[[Record], None]
 
-    def _plan(self) -> Plan:
-        selection = self.selection
-        return Plan(selection.masked(), self.settings, selection.region, selection.guess_channels)
+    def plan(self) -> Plan:
+        """Return the plan. This reads a sample of the layer."""
+        chosen = self.selection
+        return self.make_plan(chosen.masked(), self.settings, chosen.region, chosen.guess_channels)
+
+    def input_checksum(self) -> int:
+        """Return a checksum of the selected pixels, if they are in memory."""
+        image, total = self.selection.image, 0
+        if isinstance(image.data, np.ndarray) and not isinstance(image.data, np.memmap):
+            for plane in image.planes(self.selection.region):
+                total = checksum(image.data[plane], total)
+        return total
+
+
+@dataclass
+class Live:
+    """Runs `jobs` one after another."""
+
+    jobs: Sequence[Job]
+    #: Takes a curve's key, seconds and an energy.
+    plotted: Callable[[Hashable, float, float], None]
+    advanced: Callable[[float, str], None]
+    #: Whether to show the pictures on the way, and not only the last of each block.
+    animate: bool = True
+    _clock: Clock = field(default_factory=Clock)
 
     def in_memory(self, run: Run) -> Work:
-        """Denoise block by block, the viewed plane first."""
-        plan = self._plan()
-        data = plan.blank()
-        if isinstance(plan.image.data, np.ndarray):
-            with np.errstate(all="ignore"):
-                np.copyto(data, plan.image.data[plan.region], "unsafe")
-        opening = partial(self.opened, plan, data, provenance(plan), self.output.is_intact())
-        yield Call(opening, wait=self.animate)
-        clock = _Clock(len(plan.blocks))
-        for block in plan.blocks.beginning_with(self.selection.viewed()):
-            yield from self._block(plan, block, run, clock)
-        yield Call(partial(self.advanced, 1.0, clock.summary()), "progress")
+        """Solve each job block by block, the viewed plane first."""
+        for number in range(len(self.jobs)):
+            yield from self._job(number, run)
+        yield Call(partial(self.advanced, 1.0, self._clock.summary()), "progress")
 
-    def _block(self, plan: Plan, block: Block, run: Run, clock: "_Clock") -> Work:
-        due = 0.0
-        with closing(plan.steps(block, host=run.host)) as steps:
+    def _job(self, number: int, run: Run) -> Work:
+        job = self.jobs[number]
+        before, plan = job.input_checksum(), job.plan()
+        yield from self._open(job, plan)
+        solved, count = job.checkpoint.solved, len(plan.blocks)
+        viewed = plane_near(plan.image, plan.region, job.selection.index)
+        sums = []
+        for index, block in enumerate(plan.blocks.beginning_with(viewed)):
+            part = plan.image.cut(block.outer)
+            part = replace(part, data=np.array(part.data))  # which no edit of the layer can reach
+            sums.append((block.outer, total := _checksum(part)))
+            if (earlier := solved.get(_key(block))) and earlier.checksum == total:
+                self._clock.skip(1 / count / len(self.jobs))
+                yield None
+            else:
+                yield from self._block(number, plan, block, part, index, total, run)
+        unchanged, unread = job.input_checksum() == before, replace(plan.image)
+        for window, total in sums if count > 1 else ():
+            unchanged = unchanged and _checksum(unread.cut(window)) == total
+            yield None
+        if not unchanged:
+            raise ValueError(
+                f"{job.name} was edited during the run, so its result is partial. "
+                "Click Run to bring it up to date."
+            )
+        yield Call(partial(_complete, job, plan))
+
+    def _open(self, job: Job, plan: Plan) -> Work:
+        """Open the output: with what an earlier run left in it, or else with the input."""
+        record, intact, checkpoint = provenance(plan), job.output.is_intact(), job.checkpoint
+        if checkpoint.solved and checkpoint.record == record and intact:
+            data = job.output.data
+        else:
+            checkpoint.record, checkpoint.solved, data = record, {}, plan.blank()
+            if isinstance(plan.image.data, np.ndarray):
+                with np.errstate(all="ignore"):
+                    np.copyto(data, plan.image.data[plan.region], "unsafe")
+        yield Call(partial(job.opened, plan, data, record, intact), wait=self.animate)
+
+    def _block(
+        self, number: int, plan: Plan, block: Block, part: Image, index: int, total: int, run: Run
+    ) -> Work:
+        job, curve, count, due = self.jobs[number], (number, index), len(plan.blocks), 0.0
+        names = [job.name] * (len(self.jobs) > 1) + [f"part {index + 1} of {count}"] * (count > 1)
+        text = f"Working on {', '.join(names)}" if names else "Working"
+        job.checkpoint.solved.pop(_key(block), None)
+        with closing(plan.steps(block, part, run.host)) as steps:
             for step, progress in enumerate(steps):
-                if not (last := progress.share == 1):
-                    yield Call(partial(self.plotted, clock.done, progress.seconds, progress.energy))
-                yield Call(partial(self.advanced, *clock.progress(progress.share)), "progress")
-                early = self.animate and not clock.done and step < _SHOWN_FRAMES
+                if not (last := progress.share == 1):  # the last repeats the one before it
+                    yield Call(partial(self.plotted, curve, progress.seconds, progress.energy))
+                yield self._progress(text, (number + (index + progress.share) / count))
+                early = self.animate and not index and step < _SHOWN_FRAMES
                 if last or early or (self.animate and time.perf_counter() > due):
                     began = time.perf_counter()
                     pixels = progress.pixels()
                     due = began + _FRAME_SECONDS + _FRAME_SPACING * (time.perf_counter() - began)
-                    yield Call(partial(self.output.write, block.target, pixels), clock.done, early)
-        clock.done += 1
+                    taken = max((len(each.trace) - 1 for each in progress.results), default=0)
+                    solved = Solved(total, taken) if last else None
+                    yield Call(partial(_write, job, block, pixels, solved), curve, early)
+
+    def _progress(self, text: str, jobs_done: float) -> Call:
+        share = jobs_done / len(self.jobs)
+        message = self._clock.with_time_left(text, share)
+        return Call(partial(self.advanced, share, message), "progress")
 
     def to_zarr(self, path: Path, _run: Run) -> Work:
-        """Write the result to an OME-Zarr store, and then open that lazily."""
-        from napari_foe.io.ome_zarr import open_levels
-        from napari_foe.io.streaming import write_zarr
-        from napari_foe.pipeline.lazy import lazy_result
-
-        plan, clock = self._plan(), _Clock(1)
-        picture, record = plan.image, provenance(plan)
-        # Nothing proves that a layer still has the pixels that an earlier attempt read.
-        for share in write_zarr(path, [("", picture, lazy_result(plan), record)], {}, resume=False):
-            yield Call(partial(self.advanced, *clock.progress(share)), "progress")
-        levels = open_levels(path, picture.axes)
-        yield Call(partial(self.opened, plan, levels if levels[1:] else levels[0], record, False))
-        yield Call(partial(self.advanced, 1.0, f"Wrote {path}. {clock.summary()}"), "progress")
-
-
-class _Clock:
-    """Progress through a number of equal parts, and the time left."""
-
-    def __init__(self, parts: int) -> None:
-        self.parts, self.done, self._began = parts, 0, time.perf_counter()
-
-    def progress(self, share_of_part: float) -> tuple[float, str]:
-        share, spent = (self.done + share_of_part) / self.parts, time.perf_counter() - self._began
-        text = f"Part {self.done + 1} of {self.parts}" if self.parts > 1 else "Denoising"
-        left = (
-            f", about {_duration(spent * (1 - share) / share)} left" if share and spent > 1 else ""
-        )
-        return share, text + left
-
-    def summary(self) -> str:
-        return f"Done in {_duration(time.perf_counter() - self._began)}."
+        """Write the only job's result to an OME-Zarr store, and then open that lazily."""
+        [job] = self.jobs
+        before, plan = job.input_checksum(), job.plan()
+        with closing(write_result(path, plan)) as shares:
+            for share in shares:
+                if share == 1 and job.input_checksum() != before:
+                    raise ValueError(f"{job.name} was edited meanwhile, so nothing was written.")
+                yield self._progress("Writing", share)
+        levels = open_levels(path, plan.image)
+        data = levels if levels[1:] else levels[0]
+        yield Call(partial(job.opened, plan, data, provenance(plan), False))
+        yield Call(partial(_complete, job, plan))
+        done = f"Wrote {path}. {self._clock.summary()}"
+        yield Call(partial(self.advanced, 1.0, done), "progress")
 
 
-def _duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{seconds:.{1 if seconds < 10 else 0}f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+def _key(block: Block) -> tuple[int, ...]:
+    return tuple(span.start for span in block.target)
+
+
+def _checksum(part: Image) -> int:
+    return checksum(part.mask, checksum(part.data))
+
+
+def _write(job: Job, block: Block, pixels: np.ndarray, solved: Solved | None) -> None:
+    job.output.write(block.target, pixels)
+    if solved is not None:
+        job.checkpoint.solved[_key(block)] = solved
+
+
+def _complete(job: Job, plan: Plan) -> None:
+    steps = [each.steps for each in job.checkpoint.solved.values()]
+    job.completed({"complete": True, **plan.counts} | ({"steps": max(steps)} if steps else {}))

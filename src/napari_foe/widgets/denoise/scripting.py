@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from napari import Viewer
+from napari.layers import Image as ImageLayer
+
 from napari_foe._utils.checks import positive
 from napari_foe.noise.model import Noise
 from napari_foe.pipeline.settings import Settings
@@ -11,7 +14,10 @@ _WIDGETS = {"foe": "Fields of Experts denoising", "split-moves": "Split-move den
 
 
 def denoise_layer(
-    viewer: Any, layer: Any = None, sigma: float | None = None, **settings: Any
+    viewer: Viewer,
+    layer: ImageLayer | str | None = None,
+    sigma: float | None = None,
+    **settings: Any,
 ) -> DenoisingWidget:
     """Open the widget, set it up and click Run. Return at once, with the widget.
 
@@ -22,19 +28,20 @@ def denoise_layer(
     viewer
         A napari viewer.
     layer
-        An image layer or its name. The default is the active one.
+        An image layer or its name. The default is those that are selected.
     sigma, **settings
-        As for `denoise`: method, model, strength, noise, prior, solver, tile and dtype.
+        As for `denoise`: method, model, strength, noise, prior, solver, tile, dtype, linked_axes,
+        hot_pixels and stripes.
     """
     noise = {} if sigma is None else {"noise": Noise(positive("sigma", sigma))}
     chosen = Settings(**settings, **noise)  # type: ignore[arg-type]
-    layer = viewer.layers[layer] if isinstance(layer, str) else layer
+    source = viewer.layers[layer] if isinstance(layer, str) else layer
     name = _WIDGETS[chosen.method]
     widget: DenoisingWidget = viewer.window.add_plugin_dock_widget("napari-foe", name)[1]
-    if layer is not None:
-        if layer not in widget.layer.choices:
+    if source is not None:
+        if source not in widget.layer.choices:
             raise ValueError(f"layer must be one of the viewer's image layers, not {layer!r}.")
-        widget.layer.value = getattr(layer, "__wrapped__", layer)
+        widget.layer.value = getattr(source, "__wrapped__", source)
     widget.settings.show(chosen)
     widget.run()
     return widget

@@ -1,59 +1,72 @@
 """The controls of `Settings`, for each method."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, ClassVar
+from itertools import combinations
+from typing import ClassVar
 
-from magicgui.widgets import FloatSpinBox
+from magicgui.widgets import FloatSpinBox, Widget
 
-from napari_foe._utils.checks import positive
-from napari_foe.experts.model import Model
-from napari_foe.experts.model_files import MODEL_NAMES
-from napari_foe.noise.model import Noise
+from napari_foe.experts.fusion_moves import FusionMoves
+from napari_foe.image import Image
+from napari_foe.image.axes import UNRELATED
 from napari_foe.pairwise.calibration import PRIORS
 from napari_foe.pipeline.blocks import TILE
-from napari_foe.pipeline.settings import PROBLEMS, Settings
+from napari_foe.pipeline.settings import HOT_PIXELS, PROBLEMS, STRIPES, Settings
 from napari_foe.solving.catalogue import variants
 from napari_foe.widgets.common import controls
-from napari_foe.widgets.common.controls import Choice, Numbers
-
-_NOISE_TIPS = {
-    "gain": "The intensity of one photon",
-    "level": "The intensity at which the noise is Noise σ",
-    "correlation": "Of the noise of neighbouring pixels, from 0 to below 1",
-    "colour_correlation": "Of the noise of one pixel's colours, from 0 to below 1",
-}
+from napari_foe.widgets.common.controls import Choice, Entries, Numbers
+from napari_foe.widgets.common.model_choice import ModelChoice
+from napari_foe.widgets.common.names import solver_name
+from napari_foe.widgets.common.scope import axis_name
+from napari_foe.widgets.denoise.noise_form import NoiseForm
 
 
 class SettingsForm:
-    """The `plain` controls that everyone sees, and the `folded` rest."""
+    """The `plain` controls that everyone sees, those of the noise, and the `folded` rest.
+
+    `image` returns the image that is chosen, if there is one.
+    """
 
     method: ClassVar[str]
 
-    def __init__(self) -> None:
+    def __init__(self, image: Callable[[], Image | None]) -> None:
+        self._image = image
         self.strength = FloatSpinBox(
             value=Settings.strength, label="Strength", min=0.05, max=20, step=0.05,
             tooltip="Above 1 smooths more. Below 1 keeps more detail, and more noise.",
         )  # fmt: skip
-        self.sigma = Numbers(
-            "Noise σ",
-            "The noise's standard deviation, in the image's units; one for each channel, if they "
-            "differ. Leave it empty to have the noise found.",
+        self.noise = NoiseForm()
+        self.sigma = self.noise.sigma
+        self.hot_pixels = Choice(
+            "Hot pixels",
+            "Single pixels that are far too bright or dark",
+            controls.named(HOT_PIXELS),
         )
-        self.noise = {
-            name: Numbers(name.replace("_", " ").capitalize(), f"{tip}. Goes with Noise σ.", "0")
-            for name, tip in _NOISE_TIPS.items()
-        }
-        suited = [each for each in variants() if each[1].solves is PROBLEMS[self.method]]
+        self.stripes = Choice(
+            "Stripes",
+            "Offsets of whole rows or columns. Keep them if the lines are real, as in a kymograph.",
+            [("keep", None), *((f"remove from {lines}", lines) for lines in STRIPES)],
+        )
+        suited = [
+            (solver_name(label), solver)
+            for label, solver in variants()
+            # Fusion moves work in whole numbers, which here would be whole multiples of σ.
+            if solver.solves is PROBLEMS[self.method] and not isinstance(solver, FusionMoves)
+        ]
         self.solver = Choice(
             "Solver", "How the energy is minimised", [("automatic", None), *suited]
         )
         self.tile = Numbers("Tile", "The longest side of a tile, in pixels", str(TILE))
-        types = [("automatic", None), *controls.named(["uint8", "uint16", "float64"])]
-        self.dtype = Choice("Output type", "Integers are rounded and clipped", types)
-        self.plain: list[Any] = [self.strength, self.sigma]
-        self.folded: list[Any] = [*self.noise.values(), self.solver, self.tile, self.dtype]
+        types = [("automatic", None), *controls.named(["uint8", "uint16", "float32", "float64"])]
+        self.dtype = Choice(
+            "Output type",
+            "Automatic is floating point, but an RGB picture keeps its integer type. Integers are "
+            "rounded and clipped.",
+            types,
+        )
+        self.plain: list[Widget] = [self.strength, self.sigma]
+        self.folded: list[Widget] = [self.solver, self.tile, self.dtype]
         #: The last settings that were shown, for what the controls round or do not have.
         self._shown = Settings(self.method)
 
@@ -63,7 +76,9 @@ class SettingsForm:
         return replace(
             self._shown,
             strength=self._shown.strength if strength == self._rounded() else strength,
-            noise=self._read_noise(),
+            noise=self.noise.read(),
+            hot_pixels=self.hot_pixels.value,
+            stripes=self.stripes.value,
             solver=self.solver.value,
             tile=int(tile) if tile is not None and tile.is_integer() else tile,  # type: ignore[arg-type]
             dtype=self.dtype.value,
@@ -75,37 +90,14 @@ class SettingsForm:
             raise ValueError(f"These settings are for {settings.method!r}. Use the other widget.")
         self._shown = settings
         self.strength.value = self._rounded()
-        self.show_noise(settings.noise)
+        self.noise.show(settings.noise)
+        self.hot_pixels.value, self.stripes.value = settings.hot_pixels, settings.stripes
         self.tile.show_numbers([] if settings.tile is None else [settings.tile])
         self.solver.select(settings.solver, "as loaded")
         self.dtype.select(settings.dtype, str(settings.dtype))
 
-    def show_noise(self, noise: Noise | Sequence[Noise] | None) -> None:
-        """Put `noise` in the fields that override the estimate."""
-        noises = [noise] if isinstance(noise, Noise) else noise or []
-        self.sigma.show_numbers(each.sigma for each in noises)
-        for name, field in self.noise.items():
-            values = [getattr(each, name) for each in noises]
-            field.show_numbers(values if any(values) else [])
-
     def _rounded(self) -> float:
         return float(min(max(round(self._shown.strength, 2), self.strength.min), self.strength.max))
-
-    def _read_noise(self) -> Noise | list[Noise] | None:
-        sigmas = self.sigma.numbers()
-        if len(sigmas) == 1:
-            positive(self.sigma.label, sigmas[0])
-        columns = {}
-        for name, field in self.noise.items():
-            values = field.numbers() or [0.0]
-            if sigmas and len(values) not in (1, len(sigmas)):
-                raise ValueError(f"{field.label} must have one number, or as many as Noise σ.")
-            columns[name] = values * len(sigmas)
-        noises = [
-            Noise(sigma, **{name: values[index] for name, values in columns.items()})
-            for index, sigma in enumerate(sigmas)
-        ]
-        return noises if noises[1:] else noises[0] if noises else None
 
 
 class ExpertsForm(SettingsForm):
@@ -113,35 +105,43 @@ class ExpertsForm(SettingsForm):
 
     method = "foe"
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.model = Choice(
-            "Model",
-            '"default" gives the best picture, and "fast" nearly that in a third of the time. '
+    def __init__(self, image: Callable[[], Image | None]) -> None:
+        super().__init__(image)
+        self.model = ModelChoice(
+            "default",
+            '"default" gives the best picture, and "fast" nearly that in less time. '
             "Roth's models are downloaded on first use.",
-            controls.named(MODEL_NAMES),
-            value=Settings.model,
+        )
+        self.linked = Choice(
+            "Linked planes",
+            "Along these axes, planes help one another. Automatic measures how alike they are.",
+            self._linkable,
         )
         self.plain.insert(0, self.model)
-        self.folded.append(controls.button("Open a model…", "A .json or .foe file", self._ask))
+        self.folded.insert(0, self.linked)
 
-    def _ask(self) -> None:
-        if path := controls.ask_path(self.model.native, "Open a model", "Models (*.json *.foe)"):
-            self.choose_model(path)
-
-    def choose_model(self, model: Any) -> None:
-        """Choose a model by its name, its path or itself."""
-        if isinstance(model, Model):
-            self.model.select(model, "as loaded")
-        else:
-            self.model.select(str(model), f"file: {Path(model).name}")
+    def _linkable(self, _: object) -> Entries:
+        """Return the choices of linked axes. Their values are texts, such as "0 1"."""
+        entries = [("automatic", "auto"), ("none", "")]
+        if (image := self._image()) is not None:
+            axes = [a for a in image.stack_axes if image.axes[a] not in UNRELATED]
+            axes = [axis for axis in axes if image.shape[axis] > 1]
+            for chosen in (*combinations(axes, 1), *combinations(axes, 2)):
+                names = " and ".join(axis_name(image, axis) for axis in chosen)
+                entries.append((f"along {names}", " ".join(map(str, chosen))))
+        return entries
 
     def read(self) -> Settings:
-        return replace(super().read(), model=self.model.value)
+        linked = self.linked.value
+        axes = linked if linked == "auto" else tuple(map(int, linked.split()))
+        return replace(super().read(), model=self.model.value, linked_axes=axes)
 
     def show(self, settings: Settings) -> None:
         super().show(settings)
-        self.choose_model(settings.model)
+        self.model.choose(settings.model)
+        axes = settings.linked_axes
+        linked = axes if isinstance(axes, str) else " ".join(map(str, axes))
+        self.linked.select(linked, f"as loaded: {linked}")
 
 
 class SplitMovesForm(SettingsForm):
@@ -149,8 +149,8 @@ class SplitMovesForm(SettingsForm):
 
     method = "split-moves"
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, image: Callable[[], Image | None]) -> None:
+        super().__init__(image)
         self.prior = Choice(
             "Prior",
             "Linear gives flat regions with sharp edges, and quadratic smooth shading.",

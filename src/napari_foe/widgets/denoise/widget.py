@@ -1,232 +1,246 @@
-"""The two denoising widgets."""
+"""The two denoising widgets, and what the deconvolution widget shares with them."""
 
-from collections.abc import Callable
+import weakref
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar
 
 import napari
-from magicgui.widgets import CheckBox
-from napari.layers import Image, Labels, Shapes
-from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QApplication
+from magicgui.widgets import Container, Widget
+from napari.layers import Image as ImageLayer
+from napari.utils.notifications import show_warning
 
 from napari_foe._utils.storage import PathLike
+from napari_foe.image import Image, Window
+from napari_foe.image.arrays import Array
 from napari_foe.pipeline.blocks import TILE
 from napari_foe.pipeline.plan import Plan
-from napari_foe.pipeline.provenance import KEY, as_python
 from napari_foe.pipeline.settings import Settings
 from napari_foe.widgets.common import controls, scope
-from napari_foe.widgets.common.base import SolverWidget
-from napari_foe.widgets.common.outputs import Outputs
+from napari_foe.widgets.common.base import SolverWidget, Task
+from napari_foe.widgets.common.marks import full_data
+from napari_foe.widgets.common.outputs import Output, Record
 from napari_foe.widgets.common.plot import EnergyPlot
-from napari_foe.widgets.common.runner import Run, Work
-from napari_foe.widgets.denoise.checking import CheckPanel, Outcome, shows_through
-from napari_foe.widgets.denoise.live import LiveJob
+from napari_foe.widgets.common.scope import Selection
+from napari_foe.widgets.denoise.checking import CheckPanel
+from napari_foe.widgets.denoise.exporting import ExportPanel
+from napari_foe.widgets.denoise.findings import Findings
+from napari_foe.widgets.denoise.learning import LearningPanel
+from napari_foe.widgets.denoise.live import Checkpoint, Job, Live, PlanMaker
+from napari_foe.widgets.denoise.preview import Preview
+from napari_foe.widgets.denoise.results import Outcome, Results
 from napari_foe.widgets.denoise.settings_form import ExpertsForm, SettingsForm, SplitMovesForm
+from napari_foe.widgets.denoise.targets import TargetForm, part_name, settings_of_each
+from napari_foe.widgets.denoise.trace import TracePanel
+from napari_foe.widgets.denoise.verdict import Verdict, judge_denoising
 
-_PREVIEW_DELAY_MS = 0  # enough to make one run of the changes that come together
-_SETTINGS_FILES = "Settings (*.json)"
-
-
-class _Previewed(NamedTuple):
-    """The noise that the last preview found, which the next need not look for again."""
-
-    selection: scope.Selection | None = None
-    noise: Any = None
-
-    def noise_of(self, selection: scope.Selection) -> Any:
-        return self.noise if self.selection and self.selection.matches(selection) else None
+_PREVIEW = "preview"
 
 
 class DenoisingWidget(SolverWidget):
-    """Denoises a layer, or part of one, live into a layer of its own."""
+    """Works on layers, or on a part of them, live into layers of their own."""
 
+    _takes_several = True
     _form_type: ClassVar[type[SettingsForm]]
     _suffix: ClassVar[str]
 
     def __init__(self, napari_viewer: "napari.Viewer") -> None:
         super().__init__(napari_viewer)
-        self.settings, self.plot = self._form_type(), EnergyPlot()
-        self._outputs = Outputs(self.viewer)
-        scopes = controls.named([scope.WHOLE, scope.PLANE, scope.VISIBLE, scope.RECTANGLE])
-        self.scope = controls.Choice("Scope", "A plane is the pair of displayed axes", scopes)
-        self.shapes = self._layer_choice("Shapes", "Its selected rectangle, or its last", Shapes)
-        self.marks = self._layer_choice("Fill in", "Labelled pixels are missing", Labels, True)
-        self.channel_axis = controls.Choice("Channel axis", "Each has its own noise", self._axes)
-        self.preview = CheckBox(
-            text="Preview", tooltip="Denoise what is in view as settings change"
+        self.targets = TargetForm(self)
+        self.settings = self._form_type(self.targets.image)
+        self.results, self.plot = Results(self.viewer), EnergyPlot(self.viewer)
+        self.findings = Findings(self, self.results, self.settings)
+        self.checks = CheckPanel(self, self.results, self._judge)
+        self.trace = TracePanel(self, self.results)
+        self.export = ExportPanel(
+            self, self.results, self.settings, self._batch_plan_maker, self.write_zarr
         )
-        self.found = controls.text_label()
-        clean = self._layer_choice("Clean image", "To measure PSNR and SSIM against", Image, True)
-        self.checks = CheckPanel(clean, self._outputs, self._report)
-        self._timer = QTimer(self.native)
-        self._timer.setSingleShot(True)
-        self._timer.timeout.connect(self._start_preview)
-        self._previewing, self._previewed = False, _Previewed()
+        self._previews = Preview(self.viewer, self._start_preview)
+        self.preview, self.scope = self._previews.box, self.targets.scope
+        self._previewing = False
+        self._checkpoints = weakref.WeakKeyDictionary[Output, Checkpoint]()
         self._lay_out()
 
-    def _lay_out(self) -> None:
-        plain = controls.form([self.layer, self.scope, self.shapes, *self.settings.plain])
-        folded = controls.form([self.marks, self.channel_axis, *self.settings.folded])
-        keeping = [
-            controls.button(
-                "Copy as Python", "A script that repeats the last run", self.copy_python
-            ),
-            controls.button(
-                "Save settings…", "The command line takes this file too", self._ask_save
-            ),
-            controls.button("Load settings…", "From a saved file", self._ask_load),
-            controls.button("Write to OME-Zarr…", "The whole layer, of any size", self._ask_zarr),
-        ]
-        buttons = controls.row(self.preview, self.run_button, self.stop_button)
-        self.extend([plain, self.found, buttons, self.progress, self.status])
-        pages = {
-            "Check": self.checks.form,
-            "More": folded,
-            "Keep": controls.form(keeping, labels=False),
-        }
-        self.tabs = controls.tabs({"Energy": self.plot, **pages})
-        self.native.layout().addWidget(self.tabs, 1)
-        self.shapes.visible = False
-        self.layer.changed.connect(self.channel_axis.reset_choices, max_args=0)
-        for changing in (plain, folded, self.preview):
-            changing.changed.connect(self._changed, max_args=0)
-        self.viewer.dims.events.point.connect(self._changed)
-        self.viewer.dims.events.order.connect(self._changed)
-
     @property
-    def output(self) -> Any:
-        """The layer that the current or last run writes to, or None."""
-        return self.checks.outcome and self.checks.outcome.layer
+    def output(self) -> ImageLayer | None:
+        """The layer that the current or last run writes to; of several, the current one."""
+        return None if self.results.current is None else self.results.current.layer
 
-    def _axes(self, _: object) -> list[tuple[str, Any]]:
-        shape = () if (layer := self.layer.value) is None else layer.level_shapes[0][: layer.ndim]
-        axes = [(f"axis {axis} ({side} long)", axis) for axis, side in enumerate(shape)]
-        return [("automatic", scope.AUTOMATIC), ("none", None), *(axes if axes[2:] else [])]
+    def _plan_makers(self, layers: list[ImageLayer]) -> list[PlanMaker]:
+        """Return what makes the plan of each of `layers`."""
+        return [Plan] * len(layers)
 
-    def _live(self, layer: Any, extent: str, suffix: str) -> LiveJob:
-        settings, marks = self.settings.read(), self.marks.value
-        selection = scope.select(
-            self.viewer, layer, extent, self.shapes.value, marks, self.channel_axis.value
+    def _batch_plan_maker(self) -> PlanMaker:
+        """Return what makes the plan of each image in a folder."""
+        return Plan
+
+    def _judge(self, plan: Plan, result: Image, viewed: Window) -> Verdict:
+        return judge_denoising(plan, result, viewed)
+
+    def _notes(self) -> Record:
+        """Return what only this kind of widget adds to the provenance."""
+        return {}
+
+    def _own_controls(self) -> tuple[list[Widget], dict[str, Container[Widget]]]:
+        """Return the plain controls, and the tabs, that only this kind of widget has."""
+        return [], {}
+
+    def show_tab(self, title: str) -> None:
+        """Bring the tab with this `title` to the front."""
+        titles = [self.tabs.tabText(index) for index in range(self.tabs.count())]
+        self.tabs.setCurrentIndex(titles.index(title))
+
+    def _lay_out(self) -> None:
+        own, own_pages = self._own_controls()
+        plain = controls.form([self.layer, *own, *self.targets.plain, *self.settings.plain])
+        folded = controls.form([*self.settings.folded, *self.targets.folded])
+        buttons = self.preview, self.run_button, self.stop_button, self.export.save_button
+        notes = self.status, self.findings.line, self.findings.offer, self.checks.verdict
+        self.extend([plain, controls.row(*buttons), self.progress, *notes])
+        self.checks.form.native.layout().addWidget(self.plot.choices)
+        pages = {"Check": self.checks.form, "Noise": self.findings.form, "More": folded}
+        pages |= own_pages | {"Trace": self.trace.form, "Export": self.export.form}
+        self.tabs = controls.tabs(pages)
+        self.native.layout().addWidget(self.plot, 2)
+        self.native.layout().addWidget(self.tabs, 3)
+        self.targets.show_shapes()
+        self.findings.update()
+        for control in (self.layer, self.targets.channel_axis, self.targets.as_displayed):
+            control.changed.connect(folded.reset_choices, max_args=0)
+        noise = (
+            self.settings.hot_pixels,
+            self.settings.stripes,
+            *self.settings.noise.fields.values(),
         )
-        estimating = self._previewing and settings.noise is None
-        if self._previewing:
-            region = scope.middle(selection.region, selection.image.plane, TILE)
-            selection = replace(selection, region=region)
-            settings = replace(
-                settings, noise=settings.noise or self._previewed.noise_of(selection)
-            )
-        output = self._outputs.of(layer, suffix)
+        for control in (plain, folded, *noise):
+            control.changed.connect(self._previews.changed, max_args=0)
 
-        def opened(plan: Plan, data: Any, record: dict[str, Any], reuse: bool) -> None:
-            names = {"layer": layer.name, "mask_layer": None if marks is None else marks.name}
-            output.open(data, plan.region, record | names | {"complete": False}, reuse)
-            self._writing = [output]
-            if estimating:
-                self._previewed = _Previewed(selection, plan.settings.noise)
-            outcome = Outcome(layer, output.layer, plan, selection.viewed(), marks)
-            self.checks.outcome = outcome
-            if shows_through(outcome) and not self._previewing:
-                layer.visible = False
-            self.found.value = "\n".join(map(str, dict.fromkeys(plan.noises_of(outcome.viewed))))
+    def _task(self) -> Task:
+        self._previews.cancel()
+        live = self._live(self.scope.value, self._suffix)
+        self.outputs.hide(_PREVIEW)
+        stopped = "The result is partial, and Run continues it."
+        return Task(live.in_memory, stopped, self.chosen_layers(), self._run_ended)
 
-        self.checks.forget()
-        self.plot.clear()
-        animate = not self._previewing
-        return LiveJob(selection, settings, output, opened, self.plot.add, self._advance, animate)
+    def _run_ended(self) -> None:
+        if self.results.is_complete:
+            self._checkpoints.clear()
 
-    def _begin(self, layer: Any) -> Callable[[Run], Work]:
-        self._timer.stop()
-        self._previewing = False
-        self._outputs.of(layer, "preview").hide()
-        return self._live(layer, self.scope.value, self._suffix).in_memory
+    def _start_preview(self, only_camera: bool) -> None:
+        extent = scope.VISIBLE if self.scope.value == scope.WHOLE else self.scope.value
 
-    def _finished(self) -> None:
-        if self.output is not None:
-            self.output.metadata[KEY]["complete"] = True
-        self.plot.redraw()
-        self.checks.check()
-
-    def _changed(self) -> None:
-        self.shapes.visible = self.scope.value == scope.RECTANGLE
-        if self.preview.value and (self._previewing or not self.running):
-            self._timer.start(_PREVIEW_DELAY_MS)
-
-    def _start_preview(self) -> None:
-        def begin(layer: Any) -> Callable[[Run], Work]:
+        def task() -> Task:
+            work = self._live(extent, _PREVIEW).in_memory
             self._previewing = True
-            extent = scope.VISIBLE if self.scope.value == scope.WHOLE else self.scope.value
-            return self._live(layer, extent, "preview").in_memory
+            return Task(work, "The preview is not finished.", self.chosen_layers(), ended)
 
-        if self.preview.value and self.layer.value is not None:
-            self._attempt(begin, quiet=True)
+        def ended() -> None:
+            self._previewing = False
+
+        if self.layer.value is None or (self.running and not self._previewing):
+            return
+        if only_camera and (self.output is None or not self._view_has_changed(extent)):
+            return
+        self.start(task, quiet=True)
+
+    def _view_has_changed(self, extent: str) -> bool:
+        """Return whether the last run was a preview, and of other pixels than are now in view."""
+        try:
+            layer = self.chosen_layers()[0]
+            shown = self._previews.is_shown(layer, self._select(layer, extent, _PREVIEW))
+        except ValueError:
+            return False
+        return not shown and self.results.outcomes[0].record.get("preview", False)
 
     def write_zarr(self, path: PathLike) -> None:
-        """Denoise the whole layer into a new OME-Zarr store, and open that lazily."""
+        """Write the result for the whole layer to a new OME-Zarr store, and open that lazily."""
 
-        def begin(layer: Any) -> Callable[[Run], Work]:
+        def task() -> Task:
             target = Path(path) if str(path).endswith(".zarr") else Path(f"{path}.ome.zarr")
             if target.exists():
                 raise ValueError(f"{target} exists. Choose a new name.")
-            self._previewing = False
-            live = self._live(layer, scope.WHOLE, f"{self._suffix} (OME-Zarr)")
-            return partial(live.to_zarr, target)
+            if len(layers := self.chosen_layers()) > 1:
+                raise ValueError("Choose one layer as Image, or process the folder of its file.")
+            live = self._live(scope.WHOLE, f"{self._suffix} (OME-Zarr)")
+            return Task(partial(live.to_zarr, target), "Nothing was written.", layers)
 
-        self._attempt(begin)
+        self.start(task)
 
-    def python(self) -> str:
-        """Return a script for napari's console that repeats the last run exactly."""
-        if (outcome := self.checks.outcome) is None:
-            raise ValueError("There is no result to repeat yet. Click Run first.")
+    def _select(self, layer: ImageLayer, extent: str, suffix: str) -> Selection:
+        selection = self.targets.select(layer, extent)
+        if suffix != _PREVIEW:
+            return selection
+        return replace(selection, region=scope.middle(selection.region, selection.displayed, TILE))
 
-        def data(layer: Any) -> str:
-            return f"viewer.layers[{layer.name!r}].data{'[0]' if layer.multiscale else ''}"
+    def _live(self, extent: str, suffix: str) -> Live:
+        layers = self.chosen_layers()
+        selections = [self._select(layer, extent, suffix) for layer in layers]
+        settings = settings_of_each(self.settings.read(), [each.image for each in selections])
+        job = partial(self._job, extent, suffix)
+        jobs = list(map(job, layers, selections, settings, self._plan_makers(layers)))
+        self.results.clear(len(jobs))
+        self.plot.clear()
+        return Live(jobs, self.plot.add, self.advance, animate=suffix != _PREVIEW)
 
-        mask = None if outcome.marks is None else f"{data(outcome.marks)}[...] == 0"
-        return as_python(outcome.layer.metadata[KEY], data(outcome.source), mask)
+    def _job(
+        self, extent: str, suffix: str, layer: ImageLayer, selection: Selection,
+        settings: Settings, make_plan: PlanMaker,
+    ) -> Job:  # fmt: skip
+        preview, labels = suffix == _PREVIEW, self.targets.labels.value
+        if preview:
+            output, checkpoint = self.outputs.of(layer, suffix), Checkpoint()
+        else:
+            name, part = suffix + part_name(selection, extent), repr(selection.region)
+            output = self.outputs.of(layer, name, part)
+            checkpoint = self._checkpoints.setdefault(output, Checkpoint())
+        notes: Record = {
+            "layer": layer.name,
+            "mask_layer": None if labels is None else labels.name,
+            "noise_source": "found" if settings.noise is None else "given",
+            "preview": preview,
+            "complete": False,
+            **self._notes(),
+        }
 
-    def copy_python(self) -> None:
-        """Put `python` on the clipboard."""
-        with self._reporting():
-            QApplication.clipboard().setText(self.python())  # type: ignore[union-attr]
-            self.status.value = "Copied. Paste it into napari's console."
+        def opened(plan: Plan, data: Array | list[Array], record: Record, reuse: bool) -> None:
+            along = {"linked_along": [scope.axis_name(plan.image, axis) for axis in plan.linked]}
+            result = output.open(data, plan.region, record | notes | along, reuse)
+            if preview:
+                self._previews.remember(layer, selection, settings, plan)
+            else:
+                self.writing.append(output)
+                if plan.unchanged:
+                    show_warning(f"{layer.name}: {plan.unchanged}")
+            self.results.add(Outcome(layer, result, plan, labels))
 
-    def _ask_save(self) -> None:
-        with self._reporting():
-            settings = self.settings.read()
-            if path := controls.ask_path(self.native, "Save", _SETTINGS_FILES, "settings.json"):
-                settings.save(path)
+        def completed(record: Record) -> None:
+            if full_data(layer) is not selection.data:
+                raise ValueError(f"{layer.name} was given other data during the run. Click Run.")
+            self.writing.clear()
+            output.seal()
+            self.results.complete(layer, record)
+            self.plot.redraw()
 
-    def _ask_load(self) -> None:
-        with self._reporting():
-            if path := controls.ask_path(self.native, "Load settings", _SETTINGS_FILES):
-                self.settings.show(Settings.load(path))
-
-    def _ask_zarr(self) -> None:
-        if path := controls.ask_path(
-            self.native, "Write", "OME-Zarr (*.zarr)", "denoised.ome.zarr"
-        ):
-            self.write_zarr(path)
-
-    def _layer_removed(self, event: Any) -> None:
-        outcome = self.checks.outcome
-        if outcome and (event.value is outcome.source or event.value is outcome.layer):
-            self.checks.forget()
-        self._previewed = _Previewed()
-        super()._layer_removed(event)
+        pair = self._previews.resolved(layer, selection, settings) if preview else None
+        chosen = pair or (selection, settings)
+        return Job(layer.name, *chosen, make_plan, output, checkpoint, opened, completed)
 
     def _closed(self) -> None:
         self.preview.value = False
-        self.checks.runner.cancel()
         super()._closed()
+        self.results.clear()
 
 
 class ExpertsWidget(DenoisingWidget):
     """The widget "Fields of Experts denoising"."""
 
     _form_type, _suffix = ExpertsForm, "denoised"
+    settings: ExpertsForm
+
+    def _own_controls(self) -> tuple[list[Widget], dict[str, Container[Widget]]]:
+        self.learning = LearningPanel(self, self.targets, self.settings.model)
+        return [], {"Model": self.learning.form}
 
 
 class SplitMovesWidget(DenoisingWidget):

@@ -1,0 +1,37 @@
+"""Noticing that a widget is closed, and keeping the removal of layers safe beside it."""
+
+from collections.abc import Callable
+
+from napari import Viewer
+from qtpy.QtCore import QEvent, QObject
+from qtpy.QtWidgets import QDockWidget, QWidget
+
+
+class CloseWatcher(QObject):
+    """Calls back when a widget is closed, or its dock is closed or removed. napari tells neither."""
+
+    def __init__(self, widget: QWidget, closed: Callable[[], None]) -> None:
+        super().__init__(widget)
+        self._closed = closed
+        widget.installEventFilter(self)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:  # type: ignore[override]
+        if event.type() == QEvent.Type.Close:
+            self._closed()
+        elif event.type() == QEvent.Type.ParentChange:
+            if isinstance(parent := watched.parent(), QDockWidget):
+                parent.installEventFilter(self)
+            elif parent is None:
+                self._closed()
+        return False
+
+
+def make_canvas_current(viewer: Viewer) -> None:
+    """Make the canvas's OpenGL context the current one. Call this before a layer is removed.
+
+    On a removal, napari sends its waiting drawing commands to whichever context is current. After Qt
+    has repainted a dock that is Qt's own, and the graphics driver crashes.
+    """
+    window = getattr(getattr(viewer, "window", None), "_qt_window", None)
+    if window is not None:
+        window._qt_viewer.canvas.native.makeCurrent()

@@ -1,0 +1,27 @@
+"""The solvers' names in words."""
+
+_NAMES = {
+    "LevenbergMarquardt": "Levenberg–Marquardt",
+    "FusionMoves": "Fusion moves",
+    "SplitMoves": "Split moves",
+    "ICM": "Iterated conditional modes",
+    "BP": "Belief propagation",
+    "BPS": "Sequential belief propagation",
+    "TRWS": "Tree-reweighted messages",
+    "Swap": "Swap moves",
+    "Expansion": "Expansion moves",
+}
+_VARIANTS = {
+    "chebyshev": "Chebyshev",
+    "cholmod": "CHOLMOD",
+    "pymaxflow": "PyMaxflow",
+    "poster": "as in the poster",
+    "blur-random": "blurred and random",
+}
+
+
+def solver_name(label: str) -> str:
+    """Return the words for a solver's class, or for a label of `catalogue.variants`."""
+    kind, _, variant = label.removesuffix(")").partition(" (")
+    name = _NAMES.get(kind, kind)
+    return f"{name} ({_VARIANTS.get(variant, variant)})" if variant else name

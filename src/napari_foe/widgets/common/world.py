@@ -1,0 +1,69 @@
+"""Between a layer's pixels and the viewer's world.
+
+napari keeps the viewer's position in one unit for all layers, but a layer's own `world_to_data` and
+`data_to_world` work in that layer's unit. These functions convert.
+"""
+
+from itertools import product
+
+import numpy as np
+from napari import Viewer
+from napari.layers import Layer
+from numpy.typing import ArrayLike, NDArray
+
+from napari_foe.image import Window
+
+Position = NDArray[np.float64]
+
+
+def _factors(viewer: Viewer, layer: Layer) -> Position:
+    """Return how many of the viewer's units one of the layer's is, on each of its axes."""
+    if (units := getattr(viewer.dims, "units", None)) is None:
+        return np.ones(layer.ndim)
+    pairs = zip(layer.units, units[-layer.ndim :], strict=True)
+    return np.array([(1.0 * own).to(shared).magnitude for own, shared in pairs])
+
+
+def to_world(viewer: Viewer, layer: Layer, position: ArrayLike) -> Position:
+    """Return where a `position` of `layer` lies. Axes that the layer lacks are as in the view."""
+    world = np.array(viewer.dims.point, float)
+    world[-layer.ndim :] = layer.data_to_world(position) * _factors(viewer, layer)
+    return world
+
+
+def to_data(viewer: Viewer, layer: Layer, world: ArrayLike) -> Position:
+    """Return the position in `layer` of a point in the `world`."""
+    own = np.asarray(world, float)[-layer.ndim :] / _factors(viewer, layer)
+    return np.asarray(layer.world_to_data(own), float)
+
+
+def viewed_index(viewer: Viewer, layer: Layer) -> tuple[int, ...]:
+    """Return the index at which the sliders stand, on every axis. It may lie outside the layer."""
+    return tuple(np.rint(to_data(viewer, layer, viewer.dims.point)).astype(int).tolist())
+
+
+def displayed_axes(viewer: Viewer, layer: Layer) -> tuple[int, int]:
+    """Return the two axes of `layer` that span the screen, in the layer's order."""
+    missing = viewer.dims.ndim - layer.ndim
+    first, second = sorted([axis - missing for axis in viewer.dims.order if axis >= missing][-2:])
+    return first, second
+
+
+def is_in_view(viewer: Viewer, layer: Layer, window: Window) -> bool:
+    """Return whether the sliders stand at a plane that passes through a `window` of `layer`."""
+    if viewer.dims.ndisplay == 3 or any(viewer.dims.thickness):
+        return True
+    index, displayed = viewed_index(viewer, layer), displayed_axes(viewer, layer)
+    sliced = (axis for axis in range(layer.ndim) if axis not in displayed)
+    return all(window[axis].start <= index[axis] < window[axis].stop for axis in sliced)
+
+
+def visible_corners(viewer: Viewer, layer: Layer) -> Position:
+    """Return the corners of the canvas as positions in `layer`."""
+    if not hasattr(viewer, "canvas_to_world"):
+        # Older releases of napari have no such call, but do not widen these corners to chunks.
+        factors = layer.downsample_factors[layer.data_level]  # type: ignore[attr-defined]
+        return np.asarray((layer.corner_pixels + np.array([[0], [1]])) * factors - 0.5)
+    height, width = viewer.canvas.viewbox_size(viewer.layers)
+    corners = (viewer.canvas_to_world((y, x)) for y, x in product((0, height), (0, width)))
+    return np.array([to_data(viewer, layer, corner) for corner in corners])

@@ -1,0 +1,1 @@
+"""The widget "Fields of Experts deconvolution"."""

@@ -1,0 +1,156 @@
+"""The controls that say where the PSF comes from."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from magicgui.widgets import Widget
+from napari.layers import Image as ImageLayer
+
+from napari_foe._utils.storage import PathLike
+from napari_foe.image import Image
+from napari_foe.io.psf import OpticsRequest, Source, load_psf, psf_of
+from napari_foe.psf.beads import psf_from_beads
+from napari_foe.psf.model import PSF
+from napari_foe.psf.optics import KINDS
+from napari_foe.widgets.common import controls
+from napari_foe.widgets.common.base import SolverWidget
+from napari_foe.widgets.common.controls import Choice, Numbers
+from napari_foe.widgets.common.runner import Call, Run, Runner, Work
+from napari_foe.widgets.common.scope import image_of
+from napari_foe.widgets.deconvolve.recorded import Recorded, recorded
+
+OPTICS, LAYER, FILE, BEADS = "the optics", "a layer", "a file", "a layer of beads"
+#: The numbers of `Optics`: their labels, their meaning, and what an empty field stands for.
+_OPTICS = {
+    "numerical_aperture": ("NA", "The numerical aperture, as engraved on the objective", "needed"),
+    "refractive_index": ("Immersion index", "1 for air, 1.33 for water, 1.515 for oil", "needed"),
+    "wavelength": ("Emission (nm)", "The emitted light's wavelength, for each channel", "needed"),
+    "excitation": ("Excitation (nm)", "The laser of a confocal, for each channel", "as emission"),
+    "pinhole": ("Pinhole (AU)", "The pinhole of a confocal, in Airy units", "1"),
+}
+_FILES = "Images (*.tif *.tiff *.png)"
+
+
+class PSFForm:
+    """The `plain` controls that choose a source, and the `details` that some sources need."""
+
+    def __init__(self, widget: SolverWidget) -> None:
+        self._widget = widget
+        sources = controls.named([OPTICS, LAYER, FILE, BEADS])
+        self.source = Choice("PSF from", "How the microscope blurs a point of light", sources)
+        self.layer = widget.layer_choice("PSF layer", "One PSF, or a field of beads", ImageLayer)
+        self.file = controls.button("Choose…", "A PSF, or one for each channel", self._ask)
+        self.file.label = "PSF file"
+        self.path: Path | None = None
+        self.kind = Choice(
+            "Microscope", "Its kind", [("as in the file", None), *controls.named(KINDS)]
+        )
+        self.optics = {name: Numbers(*texts) for name, texts in _OPTICS.items()}
+        self.voxel = Numbers(
+            "Voxel (µm)", "Its size along z, y and x, with spaces between", "needed"
+        )
+        self.diameter = Numbers("Bead size (µm)", "Their diameter, whose blur is taken out", "0")
+        self.plain: list[Widget] = [self.source, self.layer, self.file]
+        self.details = controls.form([self.kind, *self.optics.values(), self.voxel, self.diameter])
+        self.runner = Runner(self.details.native, lambda error: error and widget.report(error))
+        for layer in self.layer.choices:
+            if "psf" in layer.name.lower():
+                self.source.value, self.layer.value = LAYER, layer
+        for control in (self.source, widget.layer):
+            control.changed.connect(self.update, max_args=0)
+
+    @property
+    def used_layer(self) -> ImageLayer | None:
+        """The layer that the PSF comes from, if it comes from one."""
+        return self.layer.value if self.source.value in (LAYER, BEADS) else None
+
+    def choose_file(self, path: PathLike) -> None:
+        """Take the PSF from the file at `path`."""
+        self.path, self.file.text = Path(path), Path(path).name.replace("&", "&&")
+        self.source.value = FILE
+        self.source.changed.emit(FILE)
+
+    def update(self) -> None:
+        """Show the controls that the source needs, with what the image's metadata says in grey."""
+        source = self.source.value
+        self.layer.visible, self.file.visible = source in (LAYER, BEADS), source == FILE
+        for control in self.details:
+            control.visible = source == (BEADS if control is self.diameter else OPTICS)
+        if source == OPTICS and self._widget.layer.value is not None:
+            with self._widget.reporting():
+                readers = [_reader(layer) for layer in self._widget.chosen_layers()]
+                self.runner.start(partial(self._reading, readers))
+
+    def _reading(self, readers: Sequence[Callable[[], Recorded]], _: Run) -> Work:
+        yield Call(partial(self._show_recorded, [read() for read in readers]))
+
+    def _show_recorded(self, found: Sequence[Recorded]) -> None:
+        def words(values: Sequence[float | str]) -> str:
+            shown = values[:1] if len(set(values)) == 1 else values
+            return " ".join(each if isinstance(each, str) else f"{each:g}" for each in shown)
+
+        def of_all(name: str) -> str:
+            known = all(name in each.fields for each in found)
+            return words([value for each in found for value in each.fields[name]]) if known else ""
+
+        for name, field in self.optics.items():
+            field.hint(of_all(name) or _OPTICS[name][2])
+        self.kind.native.setItemText(0, f"{of_all('kind') or 'not given'} in the file")
+        self.voxel.hint(" ".join(f"{size:.4g}" for size in found[0].spacing or ()) or "needed")
+
+    def sources(self, layers: Sequence[ImageLayer | None]) -> list[Callable[[], Source]]:
+        """Return, for each of `layers`, what a worker calls to get its PSF. None stands for files."""
+        if self.source.value != OPTICS:
+            load = self._loader()
+            return [partial(_own_psf, load, index, len(layers)) for index in range(len(layers))]
+        typed = {name: field.numbers() for name, field in self.optics.items()}
+        typed["kind"] = [self.kind.value] if self.kind.value else []
+        spacing, requests = tuple(self.voxel.numbers()) or None, []
+        for index, layer in enumerate(layers):
+            shared_out = {
+                name: values[index : index + 1] if len(values) == len(layers) else values
+                for name, values in typed.items()
+                if values
+            }
+            read = partial(Recorded, {}, None) if layer is None else _reader(layer)
+            requests.append(partial(_request, read, Recorded(shared_out, spacing)))  # type: ignore[arg-type]
+        return list(requests)
+
+    def _loader(self) -> Callable[[], PSF | tuple[PSF, ...]]:
+        if self.source.value == FILE:
+            if self.path is None:
+                raise ValueError("Choose the PSF's file first.")
+            return partial(load_psf, self.path)
+        if (layer := self.used_layer) is None:
+            raise ValueError("Open the PSF or the beads, and choose that layer as PSF layer.")
+        image, origin = image_of(layer), {"source": "array", "name": layer.name}
+        if self.source.value == LAYER:
+            return partial(psf_of, image, origin)
+        return partial(_from_beads, image, origin, self.diameter.number() or 0.0)
+
+    def _ask(self) -> None:
+        if path := controls.ask_path(self.file.native, "Open a PSF", _FILES):
+            self.choose_file(path)
+
+
+def _reader(layer: ImageLayer) -> Callable[[], Recorded]:
+    return partial(recorded, image_of(layer), layer.name, layer.source.path)
+
+
+def _request(read: Callable[[], Recorded], typed: Recorded) -> OpticsRequest:
+    found = read()
+    return OpticsRequest(found.fields | typed.fields, typed.spacing or found.spacing)
+
+
+def _own_psf(load: Callable[[], PSF | tuple[PSF, ...]], index: int, layers: int) -> Source:
+    """Return the PSF of one of several layers, if there is one for each; or else all."""
+    psfs = load()
+    return psfs[index] if isinstance(psfs, tuple) and len(psfs) == layers > 1 else psfs
+
+
+def _from_beads(image: Image, origin: dict[str, str], diameter: float) -> PSF | tuple[PSF, ...]:
+    beads = psf_of(image, origin)
+    if isinstance(beads, tuple):
+        return tuple(psf_from_beads(channel, diameter=diameter) for channel in beads)
+    return psf_from_beads(beads, diameter=diameter)

@@ -1,0 +1,41 @@
+"""What the file of a layer says about the microscope. napari's readers keep none of it."""
+
+import math
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from napari_foe.image import Image
+from napari_foe.io.formats import format_of
+from napari_foe.io.psf import optics_in, voxel_size
+
+
+class Recorded(NamedTuple):
+    """Fields of `Optics`, each with one value or one for each channel, and the voxel size in µm."""
+
+    fields: dict[str, list[float | str]]
+    spacing: tuple[float, ...] | None
+
+
+def recorded(image: Image, name: str, path: str | None) -> Recorded:
+    """Return what is known of the `image` in the layer of this `name`. This reads the file at `path`."""
+    spacing, originals = voxel_size(image), []
+    if path is not None:
+        with suppress(ValueError, OSError):  # a format that we do not read says nothing
+            originals = list(format_of(Path(path)).read(Path(path)).images.values())
+    if len(originals) != 1:
+        return Recorded({}, spacing)
+    original = originals[0].with_axes()
+    channels = optics_in(original)
+    whole = math.prod(image.shape) == math.prod(original.shape)
+    named = [n for n, each in enumerate(original.channel_names) if each and each in name]
+    if named and not whole:
+        channels = [channels[max(named, key=lambda n: len(original.channel_names[n]))]]
+    fields = {}
+    for key in set(channels[0]).intersection(*channels):
+        values = [channel[key] for channel in channels]
+        if len(set(values)) == 1:
+            fields[key] = values[:1]
+        elif whole:
+            fields[key] = values
+    return Recorded(fields, spacing or voxel_size(original))

@@ -1,0 +1,196 @@
+"""Taking results and settings out of the window: files, a script, a paragraph, and whole folders."""
+
+import re
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from magicgui.widgets import CheckBox, PushButton
+from napari.layers import Image as ImageLayer
+from napari.layers import Labels
+from napari.utils.notifications import show_warning
+
+from napari_foe._utils.storage import PathLike
+from napari_foe.io.batch import Batch
+from napari_foe.io.layers import saving_layers
+from napari_foe.io.layers.writing import LayerData
+from napari_foe.pipeline.provenance import as_python
+from napari_foe.pipeline.settings import Settings
+from napari_foe.widgets.common import controls
+from napari_foe.widgets.common.base import SolverWidget, Task
+from napari_foe.widgets.common.clock import Clock
+from napari_foe.widgets.common.marks import Marks
+from napari_foe.widgets.common.runner import Call, Run, Work
+from napari_foe.widgets.denoise.live import PlanMaker
+from napari_foe.widgets.denoise.methods_text import methods_text
+from napari_foe.widgets.denoise.results import Outcome, Results
+from napari_foe.widgets.denoise.settings_form import SettingsForm
+
+_SETTINGS_FILES = "Settings (*.json)"
+_IMAGE_FILES = "OME-TIFF (*.ome.tif *.tif);;OME-Zarr (*.zarr)"
+
+
+class ExportPanel:
+    """The Save button, and the Export tab."""
+
+    def __init__(
+        self, widget: SolverWidget, results: Results, settings: SettingsForm,
+        plan_maker: Callable[[], PlanMaker], write_zarr: Callable[[PathLike], None],
+    ) -> None:  # fmt: skip
+        self._widget, self._results, self._settings = widget, results, settings
+        self._plan_maker, self._write_zarr = plan_maker, write_zarr
+        self.save_button = self._button(
+            "Save…",
+            "Write the results to one file, with their scale and provenance",
+            self._ask_save,
+        )
+        self.subfolders = CheckBox(text="with subfolders")
+        self.summary = controls.text_label()
+        rows = [
+            controls.row(
+                self._button("Copy methods text", "A paragraph for a paper", self.copy_methods),
+                self._button("Copy as Python", "A script that repeats the run", self.copy_python),
+            ),
+            controls.row(
+                self._button(
+                    "Save settings…", "The command takes them too", self._ask_save_settings
+                ),
+                self._button("Load settings…", "From a saved file", self._ask_load_settings),
+            ),
+            self._button(
+                "Write to OME-Zarr…",
+                "Work on the whole layer, of any size, straight into a file",
+                self._ask_zarr,
+            ),
+            controls.row(
+                self._button(
+                    "Process a folder…", "Every image, with these settings", self._ask_batch
+                ),
+                self.subfolders,
+            ),
+        ]
+        self.form = controls.form([*rows, self.summary], labels=False)
+
+    def _button(self, text: str, tooltip: str, action: Callable[[], object]) -> PushButton:
+        return controls.button(text, tooltip, self._widget.reporting()(action))
+
+    def save(self, path: PathLike) -> None:
+        """Write the last run's results to one OME-TIFF or OME-Zarr, as its channels."""
+        layers = [outcome.layer for outcome in self._complete()]
+        known = str(path).lower().endswith((".tif", ".tiff", ".zarr"))
+        target = Path(path) if known else Path(f"{path}.ome.tif")
+        work = partial(self._saving, target, [layer.as_layer_data_tuple() for layer in layers])
+        self._widget.start(lambda: Task(work, "Nothing was written.", layers))
+
+    def _saving(self, path: Path, layers: list[LayerData], _: Run) -> Work:
+        with closing(saving_layers(path, layers)) as shares:
+            for share in shares:
+                yield Call(partial(self._widget.advance, share, "Saving"), "progress")
+        yield Call(partial(self._widget.advance, 1.0, f"Saved {path}."), "progress")
+
+    def _complete(self) -> list[Outcome]:
+        outcomes = self._results.required()
+        if not self._results.is_complete:
+            raise ValueError("The result is not complete. Let Run finish first.")
+        if outcomes[0].record["preview"]:
+            raise ValueError("This is only a preview. Click Run first.")
+        return outcomes
+
+    def python(self) -> str:
+        """Return a script for napari's console that repeats the current result exactly."""
+        outcome = self._results.required_current()
+        source, labels, imports, mask = outcome.source, outcome.labels, "", None
+        if labels is not None and Marks.of(self._widget.viewer, source, labels).is_aligned:
+            mask = f"{_data(labels)}[...] == 0"
+        elif labels is not None:
+            imports = "from napari_foe.widgets.common.marks import known_pixels\n"
+            mask = f"known_pixels(viewer, {_layer(source)}, {_layer(labels)})"
+        psf = f"viewer.layers[{outcome.record.get('psf_layer')!r}].data"
+        return imports + as_python(outcome.record, _data(source), mask, psf)
+
+    def copy_python(self) -> None:
+        """Put `python` on the clipboard."""
+        controls.copy(self.python())
+        self._widget.status.value = "Copied. Paste it into napari's console."
+
+    def copy_methods(self) -> None:
+        """Put a paragraph on the last run on the clipboard."""
+        controls.copy(text := methods_text([outcome.record for outcome in self._complete()]))
+        self._widget.status.value, self.summary.value = "Copied the methods text.", text
+
+    def batch(self, folder: PathLike, output: PathLike) -> None:
+        """Work on every image in `folder`, with the widget's settings, into the folder `output`."""
+
+        def task() -> Task:
+            settings = self._settings.read()
+            if settings.linked_axes not in ("auto", ()):
+                raise ValueError(
+                    "A file's axes may be numbered unlike the layer's. For a folder, set Linked "
+                    "planes to automatic or none."
+                )
+            batch = partial(
+                Batch,
+                [folder],
+                output,
+                settings,
+                self._plan_maker(),
+                recursive=self.subfolders.value,
+            )
+            self.summary.value = ""
+            stopped = "Finished files are kept, and the same two folders go on from there."
+            return Task(partial(self._batching, batch), stopped)
+
+        self._widget.start(task)
+
+    def _batching(self, make_batch: Callable[[], Batch], _: Run) -> Work:
+        batch, clock = make_batch(), Clock()
+        with closing(batch.run()) as states:
+            for state in states:
+                share = (state.number + state.share) / state.count
+                text = f"{state.source.name}, {state.number + 1} of {state.count}"
+                message = clock.with_time_left(text, share)
+                yield Call(partial(self._widget.advance, share, message), "progress")
+                if state.outcome is not None:
+                    yield Call(partial(setattr, self.summary, "value", batch.summary()), "summary")
+        counts, *troubles = batch.summary().splitlines()
+        yield Call(partial(setattr, self.summary, "value", batch.summary()), "summary")
+        yield Call(partial(self._widget.advance, 1.0, f"{counts} {clock.summary()}"), "progress")
+        if troubles:
+            yield Call(partial(show_warning, f"{counts} The Export tab lists what needs a look."))
+
+    def _ask_save(self) -> None:
+        source = self._complete()[0].source
+        opened = source.source.path
+        stem = source.name if opened is None else Path(opened).stem
+        name = re.sub(r"[^\w.-]+", "_", stem.removesuffix(".ome")).strip("_.") or "image"
+        suggestion = Path(opened or "").parent / f"{name}_result.ome.tif"
+        if path := controls.ask_path(self._widget.native, "Save", _IMAGE_FILES, str(suggestion)):
+            self.save(path)
+
+    def _ask_zarr(self) -> None:
+        parent = self._widget.native
+        if path := controls.ask_path(parent, "Write", "OME-Zarr (*.zarr)", "result.ome.zarr"):
+            self._write_zarr(path)
+
+    def _ask_save_settings(self) -> None:
+        settings = self._settings.read()
+        if path := controls.ask_path(self._widget.native, "Save", _SETTINGS_FILES, "settings.json"):
+            settings.save(path)
+
+    def _ask_load_settings(self) -> None:
+        if path := controls.ask_path(self._widget.native, "Load settings", _SETTINGS_FILES):
+            self._settings.show(Settings.load(path))
+
+    def _ask_batch(self) -> None:
+        ask = partial(controls.ask_folder, self._widget.native)
+        if (folder := ask("The folder of images")) and (output := ask("A folder for the results")):
+            self.batch(folder, output)
+
+
+def _layer(layer: ImageLayer | Labels) -> str:
+    return f"viewer.layers[{layer.name!r}]"
+
+
+def _data(layer: ImageLayer | Labels) -> str:
+    return f"{_layer(layer)}.data{'[0]' if layer.multiscale else ''}"

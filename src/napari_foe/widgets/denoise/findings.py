@@ -1,0 +1,128 @@
+"""What a run has found out about the image, in words, and the controls that act on it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from magicgui.widgets import CheckBox
+
+from napari_foe.image import Window
+from napari_foe.image.axes import UNRELATED
+from napari_foe.noise.model import Noise
+from napari_foe.noise.standardise import MENDED
+from napari_foe.noise.wording import describe_noise
+from napari_foe.widgets.common import controls
+from napari_foe.widgets.common.base import SolverWidget
+from napari_foe.widgets.common.scope import axis_name
+from napari_foe.widgets.denoise.results import Outcome, Results
+from napari_foe.widgets.denoise.settings_form import SettingsForm
+
+_COLOURS = ("red", "green", "blue")
+
+
+class Findings:
+    """The short `line` beneath the buttons, the `offer` to remove stripes, and the Noise tab."""
+
+    def __init__(self, widget: SolverWidget, results: Results, settings: SettingsForm) -> None:
+        self._widget, self._results, self._settings = widget, results, settings
+        self.line, self.details = controls.text_label(), controls.text_label()
+        self.offer = controls.button(
+            "Stripes were seen: remove them",
+            "Run again without the offsets of single rows or columns. Do not, if the lines are real.",
+            self._remove_stripes,
+        )
+        self.freeze = CheckBox(
+            text="Freeze this noise",
+            tooltip="Use the noise that was found here for every image, so that all are treated alike",
+        )
+        fields = [settings.hot_pixels, settings.stripes, *settings.noise.fields.values()]
+        self.form = controls.form([self.details, self.freeze, controls.form(fields)], labels=False)
+        self.freeze.changed.connect(self._freeze)
+        settings.sigma.changed.connect(self._sigma_changed)
+        for signal in (results.changed, results.moved, settings.stripes.changed):
+            signal.connect(self.update, max_args=0)
+
+    def update(self) -> None:
+        """Describe the viewed channel of the current result."""
+        outcome, stripes = self._results.current, self._stripes()
+        self.offer.visible = stripes is not None and self._settings.stripes.value is None
+        if outcome is None:
+            self.line.value, self.details.value = "", "Click Run to have the noise found."
+            self._settings.noise.show_found(())
+            return
+        viewed = self._results.viewed(outcome)
+        noises, name = outcome.plan.noises_of(viewed), _channel_name(outcome, viewed)
+        found = outcome.record.get("noise_source") == "found"
+        self._settings.noise.show_found(noises if found else ())
+        self.line.value = f"{_summary(noises, name, found)} {_linking(outcome)}".strip()
+        mended = outcome.record.get(MENDED)
+        if len(noises) == 1:
+            self.details.value = f"{name}: {describe_noise(noises[0], mended)}"
+        else:
+            counts = zip(_COLOURS, noises, (None, None, mended), strict=True)
+            lines = (f"{colour.title()}: {describe_noise(*rest)}" for colour, *rest in counts)  # type: ignore[arg-type]
+            self.details.value = "\n".join(lines)
+
+    def _stripes(self) -> str | None:
+        """Return the lines along which any of the results had stripes."""
+        seen = {noise.stripes for each in self._results.outcomes for noise in each.plan.noises}
+        seen -= {None}
+        return "both" if len(seen) > 1 else next(iter(seen), None)
+
+    def _remove_stripes(self) -> None:
+        self._settings.stripes.value = self._stripes()
+        if not self._widget.running:
+            self._widget.run()
+
+    def _freeze(self, frozen: bool) -> None:
+        if not frozen:
+            self._settings.noise.show(None)
+            return
+        with self._widget.reporting():
+            try:
+                self._settings.noise.show(_all_noises(self._results.required()))
+            except ValueError:
+                self._untick()
+                raise
+
+    def _sigma_changed(self, text: str) -> None:
+        if not text.strip():
+            self.freeze.value = False
+
+    def _untick(self) -> None:
+        with self.freeze.changed.blocked():
+            self.freeze.value = False
+
+
+def _all_noises(outcomes: Sequence[Outcome]) -> list[Noise]:
+    """Return the noise of every channel of every layer."""
+    for plan in (outcome.plan for outcome in outcomes):
+        axis = plan.image.channel_axis
+        if axis is not None and plan.shape[axis] < plan.image.shape[axis]:
+            raise ValueError("Only one channel's noise is known. Run on the whole layer first.")
+    # How the noise changes from plane to plane is a fact of this stack alone.
+    return [replace(noise, planes=None) for each in outcomes for noise in each.plan.noises]
+
+
+def _channel_name(outcome: Outcome, viewed: Window) -> str:
+    axis = None if outcome.plan.image.rgb else outcome.plan.image.channel_axis
+    return outcome.source.name + ("" if axis is None else f", channel {viewed[axis].start}")
+
+
+def _summary(noises: Sequence[Noise], name: str, found: bool) -> str:
+    text = str(noises[0])
+    if noises[1:]:
+        pairs = zip(noises, _COLOURS, strict=True)
+        text = "σ = " + ", ".join(f"{noise.sigma:.3g} in {colour}" for noise, colour in pairs)
+    return f"Noise {'found in' if found else 'given for'} {name}: {text}."
+
+
+def _linking(outcome: Outcome) -> str:
+    plan, image = outcome.plan, outcome.plan.image
+    if plan.linked:
+        names = " and ".join(axis_name(image, axis) for axis in plan.linked)
+        return f"Planes are linked along {names}."
+    if not any(image.shape[a] > 1 and image.axes[a] not in UNRELATED for a in image.stack_axes):
+        return ""
+    if plan.settings.method == "foe":
+        return "No planes are linked."
+    return "Split moves work plane by plane."

@@ -1,0 +1,72 @@
+"""A paragraph for the methods section of a paper, from the provenance of results."""
+
+from collections.abc import Sequence
+
+from napari_foe.noise.model import Noise
+from napari_foe.noise.standardise import MENDED
+from napari_foe.widgets.common.names import solver_name
+from napari_foe.widgets.common.outputs import Record
+
+_LINES = {"rows": "rows", "columns": "columns", "both": "rows and columns"}
+_PRIORS = {"TruncatedLinear": "truncated linear", "TruncatedQuadratic": "truncated quadratic"}
+
+
+def methods_text(records: Sequence[Record]) -> str:
+    """Return what was done to the results with these `records`, which one run has made."""
+    first = records[0]
+    sentences = [_method(first), _solver(records), *map(_image, records)]
+    psfs = dict.fromkeys(psf["description"] for each in records for psf in each.get("psf", ()))
+    if psfs:
+        subject = "functions, channel by channel, had" if len(psfs) > 1 else "function had"
+        sentences.append(f"The point spread {subject} {'; '.join(psfs)}.")
+    if first["hot_pixels"] == "mend":
+        count = sum(record.get(MENDED, 0) for record in records)
+        sentences.append(f"Hot and dead pixels were replaced ({count:,} in all).")
+    if first["stripes"]:
+        sentences.append(f"The offsets of single {_LINES[first['stripes']]} were removed.")
+    if first.get("mask_layer"):
+        sentences.append("Pixels that had been marked were replaced from their surroundings.")
+    return " ".join(sentences)
+
+
+def _method(record: Record) -> str:
+    if record["method"] == "foe":
+        name = record["model"] if isinstance(record["model"], str) else "custom"
+        name = name.replace("\\", "/").rpartition("/")[2]
+        prior = (
+            "a Fields of Experts prior (Roth and Black, 2009; model "
+            f'"{name}", SHA-256 {record["model_sha256"][:12]})'
+        )
+    elif given := record["prior"]:
+        prior = f"a {_PRIORS[given['type']]} prior with a threshold of {given['threshold']:g} σ"
+    else:
+        prior = "a truncated linear prior"
+    done = "deconvolved" if "psf" in record else "denoised"
+    return (
+        f"Images were {done} with napari-foe {record['version']}, by minimising an energy with "
+        f"{prior}, at a strength of {record['strength']:g}."
+    )
+
+
+def _solver(records: Sequence[Record]) -> str:
+    kinds = dict.fromkeys(solver["type"] for record in records for solver in record["solvers"])
+    steps = max(record.get("steps", 0) for record in records)
+    taken = f", which took up to {steps} steps" if steps else ""
+    return f"The solver was {' and '.join(map(solver_name, kinds))}{taken}."
+
+
+def _image(record: Record) -> str:
+    """Return the sentences on one layer: its noise, and its linked planes."""
+    noises = record["noise"] if isinstance(record["noise"], list) else [record["noise"]]
+    names = (
+        ["red", "green", "blue"] if record["rgb"] else [f"channel {n}" for n in range(len(noises))]
+    )
+    words = [str(Noise(**noise)) for noise in noises]
+    if words[1:]:
+        words = [f"{name}: {text}" for name, text in zip(names, words, strict=True)]
+    source = "estimated from the data" if record["noise_source"] == "found" else "given"
+    text = f'In "{record["layer"]}", the noise was {source} ({"; ".join(words)})'
+    if linked := record["linked_along"]:
+        return f"{text}, and neighbouring planes along {' and '.join(linked)} were solved together."
+    stack = len(record["shape"]) > 2 + (record["rgb"] or record["channel_axis"] is not None)
+    return f"{text}, and each plane was solved on its own." if stack else f"{text}."

@@ -1,0 +1,89 @@
+"""When a preview is due, and what it can take over from the one before."""
+
+import weakref
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from magicgui.widgets import CheckBox
+from napari import Viewer
+from napari.layers import Layer
+from qtpy.QtCore import QTimer
+
+from napari_foe.pipeline.plan import Plan
+from napari_foe.pipeline.settings import Settings
+from napari_foe.widgets.common.scope import Selection
+
+#: After panning or zooming, the view must rest for this long.
+_CAMERA_REST_MS = 300
+
+
+class _Resolved(NamedTuple):
+    """What a preview found out about a selection, with the settings that left it open."""
+
+    selection: Selection
+    asked: Settings
+    axes: str
+    found: Settings
+
+
+class Preview:
+    """The Preview box. While it is ticked, `start` is called after a setting or the view changes.
+
+    `start` is told whether only the camera has moved.
+    """
+
+    def __init__(self, viewer: Viewer, start: Callable[[bool], None]) -> None:
+        self.box = CheckBox(text="Preview", tooltip="Work on what is in view as settings change")
+        self._start, self._only_camera = start, True
+        self._resolved = weakref.WeakKeyDictionary[Layer, _Resolved]()
+        self._timer = QTimer(self.box.native)
+        self._timer.setSingleShot(True)
+        self._timer.timeout.connect(self._fire)
+        self.box.changed.connect(self.changed, max_args=0)
+        camera = getattr(viewer, "scene", viewer).camera
+        for event in (viewer.dims.events.point, viewer.dims.events.order):
+            event.connect(self.changed)
+        for event in (camera.events.center, camera.events.zoom):
+            event.connect(self._camera_moved)
+
+    def changed(self) -> None:
+        """Ask for a preview. Changes that come together make one."""
+        if self.box.value:
+            self._only_camera = False
+            self._timer.start(0)
+
+    def cancel(self) -> None:
+        """Drop the preview that was asked for."""
+        self._timer.stop()
+        self._only_camera = True
+
+    def is_shown(self, layer: Layer, selection: Selection) -> bool:
+        """Return whether the last preview of `layer` was of this `selection`."""
+        return layer in self._resolved and self._resolved[layer].selection.matches(selection)
+
+    def remember(self, layer: Layer, selection: Selection, asked: Settings, plan: Plan) -> None:
+        """Keep the noise and the linked axes that `plan` has found."""
+        self._resolved[layer] = _Resolved(selection, asked, plan.image.axes, plan.settings)
+
+    def resolved(
+        self, layer: Layer, selection: Selection, settings: Settings
+    ) -> tuple[Selection, Settings]:
+        """Return the arguments with what the last preview found, if it was left the same to find."""
+        if not self.is_shown(layer, selection):
+            return selection, settings
+        last = self._resolved[layer]
+        if (last.asked.noise, last.asked.linked_axes) != (settings.noise, settings.linked_axes):
+            return selection, settings
+        image = replace(selection.image, axes=last.axes)
+        settings = replace(settings, noise=last.found.noise, linked_axes=last.found.linked_axes)
+        return replace(selection, image=image, guess_channels=False), settings
+
+    def _camera_moved(self) -> None:
+        if self.box.value and self._only_camera:
+            self._timer.start(_CAMERA_REST_MS)
+
+    def _fire(self) -> None:
+        only_camera, self._only_camera = self._only_camera, True
+        if self.box.value:
+            self._start(only_camera)

@@ -1,0 +1,118 @@
+"""The results of a widget's last run, and which of them the user is looking at."""
+
+from dataclasses import dataclass
+
+from napari import Viewer
+from napari.layers import Image as ImageLayer
+from napari.layers import Labels
+from napari.utils.events import Event
+from psygnal import Signal
+
+from napari_foe.image import Image, Window
+from napari_foe.pipeline.plan import Plan
+from napari_foe.pipeline.provenance import KEY
+from napari_foe.widgets.common import scope, world
+from napari_foe.widgets.common.marks import full_data
+from napari_foe.widgets.common.outputs import Record
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """One source, the layer with its result, and the plan that leads from one to the other."""
+
+    source: ImageLayer
+    layer: ImageLayer
+    plan: Plan
+    #: The Labels layer that marked the pixels to replace.
+    labels: Labels | None
+
+    @property
+    def record(self) -> Record:
+        """The result's provenance."""
+        return self.layer.metadata[KEY]  # type: ignore[no-any-return]
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every block was solved to its end."""
+        return bool(self.layer.metadata.get(KEY, {}).get("complete"))
+
+    def result(self) -> Image:
+        """Return the result, with the axes of the plan's image."""
+        return Image(full_data(self.layer), self.plan.image.axes, rgb=self.plan.image.rgb)
+
+
+class Results:
+    """The `outcomes` of the last run, one for each source."""
+
+    #: An outcome has come, gone or been completed, or another one is `current`.
+    changed = Signal()
+    #: The sliders have moved.
+    moved = Signal()
+
+    def __init__(self, viewer: Viewer) -> None:
+        self._viewer = viewer
+        self.outcomes: list[Outcome] = []
+        #: The outcome whose source or result was last selected, or else the newest.
+        self.current: Outcome | None = None
+        self._awaited = 0
+        viewer.layers.events.removed.connect(self._layer_removed)
+        viewer.layers.selection.events.active.connect(self._follow_selection)
+        viewer.dims.events.point.connect(self._sliders_moved)
+
+    def add(self, outcome: Outcome) -> None:
+        """Add the outcome whose work begins now."""
+        self.outcomes.append(outcome)
+        self._awaited -= 1
+        self.current = outcome
+        self.changed.emit()
+
+    def complete(self, source: ImageLayer, record: Record) -> None:
+        """Add to the provenance of the result of `source`, whose work has come to its end."""
+        for outcome in self.outcomes:
+            if outcome.source is source:
+                outcome.record.update(record)
+        self.changed.emit()
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the run has completed the result of every source."""
+        return not self._awaited and all(outcome.is_complete for outcome in self.outcomes)
+
+    def clear(self, awaited: int = 0) -> None:
+        """Forget all outcomes. A run begins that will add so many."""
+        self.outcomes, self.current, self._awaited = [], None, awaited
+        self.changed.emit()
+
+    def required(self) -> list[Outcome]:
+        """Return the outcomes, of which there must be one."""
+        if not self.outcomes:
+            raise ValueError("There is no result yet. Click Run first.")
+        return self.outcomes
+
+    def required_current(self) -> Outcome:
+        """Return the current outcome, which must exist."""
+        return self.current or self.required()[-1]
+
+    def viewed(self, outcome: Outcome) -> Window:
+        """Return the plane of an outcome's region that is nearest to the view, in its source."""
+        index = world.viewed_index(self._viewer, outcome.source)
+        return scope.plane_near(outcome.plan.image, outcome.plan.region, index)
+
+    def _sliders_moved(self) -> None:
+        if self.outcomes:
+            self.moved.emit()
+
+    def _follow_selection(self) -> None:
+        active = self._viewer.layers.selection.active
+        for outcome in self.outcomes:
+            if outcome is not self.current and active in (outcome.source, outcome.layer):
+                self.current = outcome
+                self.changed.emit()
+
+    def _layer_removed(self, event: Event) -> None:
+        kept = [each for each in self.outcomes if event.value not in (each.source, each.layer)]
+        if len(kept) < len(self.outcomes):
+            self.outcomes = kept
+            if self.current not in kept:
+                self.current = kept[-1] if kept else None
+            self.changed.emit()

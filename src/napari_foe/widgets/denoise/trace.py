@@ -1,0 +1,187 @@
+"""The raw and the denoised intensity of a point or a region, through a movie."""
+
+import csv
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from napari import Viewer
+from napari.layers import Points, Shapes
+from numpy.typing import NDArray
+from skimage.draw import polygon2mask
+
+from napari_foe._utils.storage import PathLike, replacing
+from napari_foe.image import Image, Window, relative
+from napari_foe.image.axes import UNRELATED
+from napari_foe.image.windows import with_span
+from napari_foe.pipeline.plan import Plan
+from napari_foe.widgets.common import controls, world
+from napari_foe.widgets.common.base import SolverWidget
+from napari_foe.widgets.common.plot import COLOURS, GREY, Graph
+from napari_foe.widgets.common.runner import Call, Run, Runner, Work
+from napari_foe.widgets.common.scope import axis_name
+from napari_foe.widgets.denoise.results import Outcome, Results
+
+_HOW = "Click Pick a point and then the image, or draw a region on a Shapes layer and choose that."
+
+
+class Trace(NamedTuple):
+    """The mean intensity of some pixels in each plane along an axis."""
+
+    #: What `places` are, with their unit.
+    label: str
+    places: NDArray[np.float64]
+    raw: NDArray[np.float64]
+    result: NDArray[np.float64]
+
+
+class TracePanel:
+    """Plots the current result at the selected, or else the last, point or shape of a layer."""
+
+    def __init__(self, widget: SolverWidget, results: Results) -> None:
+        self._widget, self._results = widget, results
+        self.where = widget.layer_choice(
+            "At", "Its selected point or shape, or its last", (Points, Shapes), True
+        )
+        self.note, self.graph = controls.text_label(), Graph(widget.viewer)
+        self.trace: Trace | None = None
+        pick = controls.button("Pick a point", "Then click on the image", self.pick)
+        save = controls.button("CSV…", "Save both traces as a table", self._ask)
+        self.form = controls.form([controls.row(pick, self.where, save), self.note], labels=False)
+        self.form.native.layout().addWidget(self.graph, 100)
+        self.runner = Runner(self.form.native, lambda error: error and widget.report(error))
+        #: What the trace was read from, so that it is not read again whenever a slider moves.
+        self._read: object = None
+        self.where.changed.connect(self._follow)
+        results.changed.connect(self._result_changed)
+        results.moved.connect(self._update)
+        self._update()
+
+    def pick(self) -> None:
+        """Add a Points layer, if none is chosen, and let the next click put a point on it."""
+        with self._widget.reporting():
+            viewer, source = self._widget.viewer, self._results.required()[0].source
+            if not isinstance(self.where.value, Points):
+                place = {"scale": source.scale[-2:], "units": source.units[-2:]}
+                look = {"size": 6, "face_color": "transparent", "border_color": "yellow"}
+                self.where.value = viewer.add_points(name="trace", ndim=2, **place, **look)
+            viewer.layers.selection.active = self.where.value
+            self.where.value.mode = "add"
+
+    def save(self, path: PathLike) -> None:
+        """Write the trace as CSV."""
+        if self.trace is None:
+            raise ValueError(f"There is no trace yet. {_HOW}")
+        with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
+            rows = np.transpose(self.trace[1:]).tolist()
+            csv.writer(file).writerows([[self.trace.label, "raw", "result"], *rows])
+
+    def _ask(self) -> None:
+        with self._widget.reporting():
+            if path := controls.ask_path(self.form.native, "Save the trace", "*.csv", "trace.csv"):
+                self.save(path)
+
+    def _follow(self, layer: Points | Shapes | None) -> None:
+        if layer is not None:
+            layer.events.data.connect(self._update)
+            layer.events.highlight.connect(self._update)
+        self._update()
+
+    def _result_changed(self) -> None:
+        self._read = None
+        self._update()
+
+    def _update(self) -> None:
+        outcome = self._results.current
+        try:
+            if outcome is None or not outcome.is_complete:
+                raise ValueError("Run on a whole movie first.")
+            axis = _axis_of(outcome.plan)
+            corners = _corners(self._widget.viewer, outcome, self.where.value)
+            window, inside = _pixels(outcome.plan, self._results.viewed(outcome), corners)
+        except ValueError as reason:
+            self.runner.cancel()
+            self._read = None
+            self._show(None, str(reason))
+            return
+        window = with_span(window, axis, 0, 1)
+        if self._read != (read := (window, inside.tobytes())):
+            self._read = read
+            self.runner.start(
+                partial(self._work, outcome.plan, outcome.result(), axis, window, inside)
+            )
+
+    def _work(
+        self,
+        plan: Plan,
+        result: Image,
+        axis: int,
+        window: Window,
+        inside: NDArray[np.bool_],
+        _: Run,
+    ) -> Work:
+        image, means = plan.image, []
+        steps = range(plan.region[axis].start, plan.region[axis].stop)
+        for step in steps:
+            plane = with_span(window, axis, step, step + 1)
+            pair = image.read(plane)[inside], result.read(relative(plane, plan.region))[inside]
+            known = [values[np.isfinite(values)] for values in pair]
+            means.append([values.mean() if values.size else np.nan for values in known])
+            yield None
+        places, label = np.array(steps, float), f"{axis_name(image, axis)} (planes)"
+        if unit := image.units[axis]:
+            places = image.origin[axis] + image.spacing[axis] * places
+            label = f"{axis_name(image, axis)} ({unit}s)"
+        yield Call(partial(self._show, Trace(label, places, *np.transpose(means)), ""))
+
+    def _show(self, trace: Trace | None, note: str) -> None:
+        if trace is None and self.trace is None and note == self.note.value:
+            return
+        self.trace, self.note.value, self.note.visible = trace, note, bool(note)
+        self.graph.setVisible(trace is not None)
+        self.graph.remove_curves()
+        if trace is not None:
+            self.graph.setLabels(bottom=trace.label)
+            self.graph.add_curve(GREY, "raw").setData(trace.places, trace.raw)
+            self.graph.add_curve(COLOURS[1], "result", width=2).setData(trace.places, trace.result)
+
+
+def _axis_of(plan: Plan) -> int:
+    """Return the axis of time, or else the first along which the result has several planes."""
+    image = plan.image
+    axes = [a for a in image.stack_axes if plan.shape[a] > 1 and image.axes[a] not in UNRELATED]
+    if not axes:
+        raise ValueError("A trace needs the result of a whole movie or stack.")
+    return min(axes, key=lambda axis: image.axes[axis] != "T")
+
+
+def _corners(
+    viewer: Viewer, outcome: Outcome, layer: Points | Shapes | None
+) -> NDArray[np.float64]:
+    """Return the rows and columns of a point, or of the corners of a shape, in the source."""
+    if layer is None or not len(layer.data):
+        raise ValueError(_HOW)
+    index = max((each for each in layer.selected_data if each < len(layer.data)), default=-1)
+    corners = np.atleast_2d(layer.data[index])
+    if isinstance(layer, Shapes) and layer.shape_type[index] == "ellipse":  # of its bounding box
+        angles = np.linspace(0, 2 * np.pi, 64)[:, None]
+        first, second = (corners[1] - corners[0]) / 2, (corners[3] - corners[0]) / 2
+        corners = corners.mean(axis=0) + np.cos(angles) * first + np.sin(angles) * second
+    places = [
+        world.to_data(viewer, outcome.source, world.to_world(viewer, layer, c)) for c in corners
+    ]
+    return np.array(places)[:, outcome.plan.image.plane]
+
+
+def _pixels(
+    plan: Plan, viewed: Window, corners: NDArray[np.float64]
+) -> tuple[Window, NDArray[np.bool_]]:
+    """Return the part of the `viewed` plane around the `corners`, and its pixels inside them."""
+    spans = [plan.region[axis] for axis in plan.image.plane]
+    first = np.maximum(np.rint(corners.min(axis=0)), [span.start for span in spans]).astype(int)
+    last = np.minimum(np.rint(corners.max(axis=0)) + 1, [span.stop for span in spans]).astype(int)
+    shape = np.maximum(last - first, 0)
+    inside = np.ones(shape, bool) if len(corners) == 1 else polygon2mask(shape, corners - first)
+    if not inside.any():
+        raise ValueError("That point or shape holds no pixel of the result.")
+    return plan.image.within(viewed, *map(slice, first.tolist(), last.tolist())), inside

@@ -1,0 +1,104 @@
+"""What the widgets say about the noise, the linked planes and the result."""
+
+import numpy as np
+import pytest
+import tifffile
+
+import napari_foe as foe
+from napari_foe.widgets.denoise.verdict import flickers
+
+from common import noisy, photograph, rms, step
+
+CLEAN, NOISY = step()
+STILL = noisy(np.array([photograph(48)] * 6), 20)
+APPROVAL = "looks like noise"
+
+
+def test_the_noise_line_follows_the_viewed_channel(viewer, experts, run):
+    viewer.add_image(np.array([noisy(CLEAN, 4), noisy(CLEAN, 40)]), name="cells")
+    run(experts)
+    for channel, noise in enumerate(experts.results.current.plan.noises):
+        viewer.dims.set_current_step(0, channel)
+        assert f"cells, channel {channel}: {noise}" in experts.findings.line.value
+
+
+def test_the_noise_line_names_each_colour(viewer, experts, run):
+    viewer.add_image(noisy(np.dstack([CLEAN] * 3), np.array([4, 8, 16])), rgb=True)
+    run(experts)
+    red, _, blue = (noise.sigma for noise in experts.results.current.plan.noises)
+    assert (
+        f"{red:.3g} in red" in (line := experts.findings.line.value) and f"{blue:.3g} in b" in line
+    )
+
+
+def test_the_empty_fields_show_what_was_found(viewer, experts, run):
+    viewer.add_image(frame := foe.samples.micrograph()[1][:192, :192])
+    run(experts)
+    gain = experts.settings.noise.fields["gain"].native
+    assert gain.placeholderText() == f"{foe.estimate_noise(frame).gain:.4g} (found)" != "0 (found)"
+    experts.settings.sigma.value = "100"
+    assert gain.placeholderText() == "0" and experts.settings.read().noise == foe.Noise(100)
+
+
+def test_linked_planes_are_named_and_can_be_chosen(viewer, experts, run):
+    viewer.add_image(STILL, axis_labels=("t", "y", "x"))
+    for choice, axes, words in [("0", (0,), "linked along time"), ("", (), "No planes are linked")]:
+        experts.settings.linked.value = choice
+        assert (run(experts).data == foe.denoise(STILL, linked_axes=axes)).all()
+        assert words in experts.findings.line.value
+
+
+def test_split_moves_say_that_they_go_plane_by_plane(viewer, dock, run):
+    viewer.add_image(STILL[:2])
+    run(widget := dock("Split-move denoising"))
+    assert "plane by plane" in widget.findings.line.value
+
+
+def test_hot_pixels_are_counted_or_kept(viewer, experts, run):
+    viewer.add_image(np.where(np.arange(64**2).reshape(64, 64) == 650, 5000, NOISY))
+    assert run(experts).data.max() < 250
+    assert "1 hot or dead pixel was mended" in experts.findings.details.value
+    experts.settings.hot_pixels.value = "keep"
+    assert run(experts).data.max() > 4000
+
+
+def test_stripes_are_offered_only_when_seen(viewer, experts, run, press, finish):
+    clean, plain = step((128, 128))
+    viewer.add_image(plain)
+    run(experts)
+    assert experts.findings.offer.native.isHidden()
+    viewer.add_image(plain + noisy(np.zeros((128, 1)), 10, 1))
+    before = rms(run(experts).data, clean)
+    assert not experts.findings.offer.native.isHidden()
+    press(experts, experts.findings.offer.text)
+    assert rms(finish(experts).data, clean) < 0.7 * before
+    assert experts.settings.stripes.value == "rows" and experts.findings.offer.native.isHidden()
+
+
+def test_the_verdict_says_which_way_to_turn(viewer, experts, run):
+    viewer.add_image(noisy(photograph(128), 15))
+    for strength, words in [(1, APPROVAL), (4, "lower the strength"), (0.2, "raise the strength")]:
+        experts.settings.strength.value = strength
+        run(experts)
+        assert words in experts.checks.verdict.value
+
+
+@pytest.mark.parametrize(
+    ("file", "settings"),
+    [("stacks/real/calcium", {"linked_axes": ()}), ("blur/grid", {"noise": foe.Noise(0.27)})],
+)
+def test_plainly_bad_results_are_not_approved(viewer, experts, run, data, file, settings):
+    stack = tifffile.imread(data / f"{file}.tif")
+    viewer.add_image(stack[len(stack) // 2 :][:4, :128, :128])
+    experts.settings.show(foe.Settings(**settings))
+    run(experts)
+    assert experts.checks.verdict.value and APPROVAL not in experts.checks.verdict.value
+
+
+def test_flicker_is_told_from_motion_and_from_unrelated_planes():
+    scene = photograph(96) / 10
+    still = np.array([scene] * 4)
+    panning = np.array([np.roll(scene, shift, 1) for shift in range(4)])
+    unrelated = noisy(np.zeros_like(still), 4, 2)
+    assert not any(flickers(noisy(each, 20), each) for each in (still, panning, unrelated))
+    assert flickers(noisy(still, 20), noisy(still, 5))

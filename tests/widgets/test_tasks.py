@@ -1,0 +1,117 @@
+"""Each task of the manual: its script, and its clicks in a viewer."""
+
+import re
+
+import numpy as np
+import pytest
+from qtpy.QtWidgets import QAbstractButton, QLabel, QTabWidget
+from skimage.filters import threshold_otsu
+from skimage.measure import label
+
+import napari_foe as foe
+
+from common import ROOT, rms
+
+PAGES = {path.stem: path.read_text(encoding="utf-8") for path in ROOT.glob("docs/tasks/*.md")}
+#: What each page's script must leave behind.
+OUTCOMES = {
+    "z-stack": "(volumes > 100).sum() == 9 and len(volumes) < 30",
+    "movie": "rms(denoised, truth) < rms(raw, truth) / 3 "
+    "and rms(trace, truth[:, row, column]) < rms(raw_trace, truth[:, row, column]) / 2",
+    "camera-frame": "rms(denoised, truth) < rms(raw, truth) / 3 and denoised.max() < 2000",
+    "deconvolution": "rms(sharpened, truth) < rms(stack.blurred[part], truth)",
+    "photograph": "denoised.dtype == 'u1' and rms(denoised, truth) < rms(raw, truth) / 2",
+}
+
+
+@pytest.mark.parametrize("page", sorted(PAGES))
+def test_its_script(page, viewer):
+    names = {"viewer": viewer}
+    for code in re.findall(r"```python\n(.*?)```", PAGES[page], re.S):
+        exec(code, names)
+    assert eval(OUTCOMES[page], names | {"rms": rms})
+
+
+def test_every_control_and_sample_that_the_manual_names_exists(viewer, dock, npe2pm):
+    contributed = npe2pm.get_manifest("napari-foe").contributions
+    names = {each.display_name for each in (*contributed.widgets, *contributed.sample_data)}
+    for widget in (dock(each.display_name).native for each in contributed.widgets):
+        names |= {each.text() for each in widget.findChildren((QAbstractButton, QLabel))}
+        names |= {t.tabText(n) for t in widget.findChildren(QTabWidget) for n in range(t.count())}
+    others = (ROOT / "docs" / f"{name}.md" for name in ("tutorial", "widgets"))
+    text = " ".join([*PAGES.values(), *(path.read_text(encoding="utf-8") for path in others)])
+    named = {" ".join(bold.split()) for bold in re.findall(r"(?<!- )\*\*(\w[^*]*\S)\*\*", text)}
+    naparis = {"Console", "Filter", "Plugins", "Save Selected Layers"}
+    assert {bold.split(" > ")[-1] for bold in named} - names - naparis == set()
+
+
+def opened(viewer, key, part):
+    """Open a sample, and crop it to keep the test short."""
+    layers = viewer.open_sample("napari-foe", key)
+    for layer in (layer for layer in layers if layer.visible):
+        layer.data = layer.data[part]
+    return layers
+
+
+def test_a_z_stack(viewer, dock, press, finish, tmp_path):
+    _, *viewer.layers.selection = opened(viewer, "z-stack", np.s_[:, :54, :108])
+    widget = dock("Fields of Experts denoising")
+    assert widget.layer.current_choice == "the 3 selected layers"
+    press(widget, "Run")
+    finish(widget)
+    assert "Planes are linked along z" in widget.findings.line.value
+    press(widget, "Save…", path := tmp_path / "cells.ome.tif")
+    finish(widget)
+    viewer.layers.clear()
+    nuclei, *others = viewer.open(str(path), plugin="napari-foe")
+    assert [layer.colormap.name for layer in others] == ["magenta", "yellow"]
+    assert tuple(nuclei.scale) == (0.3, 0.1, 0.1) and nuclei.units[0] == "micrometer"
+    assert (np.bincount(label(nuclei.data > threshold_otsu(nuclei.data)).ravel()) > 100).sum() == 3
+
+
+def test_a_movie(viewer, experts, press, finish):
+    opened(viewer, "movie", part := np.s_[:, :64, :64])
+    press(experts, "Run")
+    finish(experts)
+    assert "Planes are linked along time" in experts.findings.line.value
+    truth = foe.samples.dim_movie()[0][part]
+    pixel = np.unravel_index(truth.std(axis=0).argmax(), (64, 64))
+    press(experts, "Pick a point")
+    viewer.layers.selection.active.add(pixel)
+    finish(experts)
+    trace, truth = experts.trace.trace, truth[:, *pixel]
+    assert rms(trace.result, truth) < rms(trace.raw, truth) / 2
+    assert np.diff(trace.result).argmax() in np.flatnonzero(np.diff(truth) > 10)
+
+
+def test_a_camera_frame(viewer, experts, press, finish):
+    opened(viewer, "camera-frame", part := np.s_[:256, :256])
+    truth = foe.samples.camera_frame()[0][part]
+    press(experts, "Run")
+    striped = rms(finish(experts).data, truth)
+    assert "hot or dead pixels were mended" in experts.findings.details.value
+    assert not experts.findings.offer.native.isHidden()
+    press(experts, "Stripes were seen: remove them")
+    assert rms(finish(experts).data, truth) < 0.9 * striped
+
+
+def test_deconvolution(viewer, dock, press, finish):
+    layers = opened(viewer, "z-stack", part := np.s_[:, 40:88, 40:88])
+    viewer.layers.selection.active = layers[2]
+    press(widget := dock("Fields of Experts deconvolution"), "Run")
+    sharp, blurred = (each[1][part] for each in foe.samples.dim_stack()[:2])
+    assert rms(finish(widget).data, sharp) < rms(blurred, sharp)
+
+
+def test_a_photograph(viewer, experts, press, finish, qtbot, tmp_path):
+    opened(viewer, "photograph", part := np.s_[60:188, 160:288])
+    press(experts, "Preview")
+    experts.settings.strength.value = 0.9
+    qtbot.waitUntil(lambda: experts.output is not None, timeout=90_000)
+    finish(experts)
+    press(experts, "Run")
+    finish(experts)
+    press(experts, "Save…", path := tmp_path / "photograph.tif")
+    finish(experts)
+    [saved] = viewer.open(str(path), plugin="napari-foe")
+    assert rms(saved.data, foe.samples.photograph()[0][part]) < 13
