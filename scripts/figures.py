@@ -1,77 +1,163 @@
-"""Redraw the manual's screenshots and its picture of the filters. It needs a display, and matplotlib."""
+"""Redraw the manual's pictures, or those that are named. It needs a display, and matplotlib.
 
+Each task of the manual is done in a real viewer, and its pictures are drawn from the layers.
+"""
+
+import argparse
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import napari
 import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
-from qtpy.QtCore import QEventLoop, QTimer
+from qtpy.QtTest import QTest
+from skimage.color import label2rgb
+from skimage.filters import threshold_otsu
+from skimage.measure import label
 
 import napari_foe as foe
 from napari_foe import samples
+from napari_foe.cli.demo import composite
 from napari_foe.experts.model_files import SHIPPED
+from napari_foe.widgets.common.base import SolverWidget
+from napari_foe.widgets.common.runner import Runner
 
 IMAGES = Path(__file__).resolve().parent.parent / "docs" / "images"
+DENOISING = "Fields of Experts denoising"
 
 
-def settle(widget: Any) -> None:
-    while True:
-        loop = QEventLoop()
-        QTimer.singleShot(1500, loop.quit)
-        loop.exec()
-        if not widget.running:
-            return
+def settle(widget: SolverWidget) -> None:
+    QTest.qWait(500)
+    while any(runner.running for runner in widget.native.findChildren(Runner)):
+        QTest.qWait(500)
 
 
-def opened(title: str, *images: tuple[str, np.ndarray]) -> tuple[Any, Any]:
-    viewer = napari.Viewer()
-    viewer.window.resize(1280, 800)
-    for name, image in images:
-        viewer.add_image(image, name=name, contrast_limits=np.percentile(image, [1, 99.5]))
+def opened(viewer: napari.Viewer, title: str, sample: str | None = None) -> SolverWidget:
+    """Open a sample with its visible layers selected, and then a widget."""
+    if sample is not None:
+        layers = viewer.open_sample("napari-foe", sample)
+        viewer.layers.selection = [layer for layer in layers if layer.visible]
+        if viewer.dims.ndim > 2:
+            viewer.dims.set_current_step(0, len(layers[-1].data) // 2)
     settle(widget := viewer.window.add_plugin_dock_widget("napari-foe", title)[1])
-    viewer.reset_view()
-    return viewer, widget
+    viewer.fit_to_view()
+    return widget
 
 
-def shoot(viewer: Any, widget: Any, name: str) -> None:
+def run(widget: SolverWidget, tab: str | None = None) -> None:
+    widget.run()
+    settle(widget)
+    if tab is not None:
+        widget.show_tab(tab)
+
+
+def shoot(viewer: napari.Viewer, widget: SolverWidget, name: str) -> None:
     settle(widget)
     shot = Image.fromarray(viewer.screenshot(canvas_only=False, flash=False)[..., :3])
-    shot.save(IMAGES / name, optimize=True)
-    viewer.close()
+    (shot.quantize() if name.endswith(".png") else shot).save(IMAGES / name, optimize=True)
 
 
-def screenshots() -> None:
-    clean, noisy = samples.photograph()
-    viewer, widget = opened("Fields of Experts denoising", ("photograph", noisy))
-    widget.run()
-    shoot(viewer, widget, "widget.png")
+def sheet(panels: dict[str, np.ndarray], limits: Sequence[float], extra: float = 0) -> Figure:
+    """Return pictures in a row, above `extra` inches of free space."""
+    figure = Figure((9, 9 / len(panels) + 0.3 + extra), layout="constrained")
+    grid = figure.add_gridspec(1 + bool(extra), len(panels))
+    for column, (title, pixels) in enumerate(panels.items()):
+        axes = figure.add_subplot(grid[0, column])
+        axes.imshow(pixels, "gray", vmin=limits[0], vmax=limits[1], interpolation="nearest")
+        axes.set_title(title, fontsize=10)
+        axes.set_axis_off()
+    return figure
 
-    density, frame = samples.micrograph()
-    viewer, widget = opened(
-        "Fields of Experts denoising", ("clean", density), ("micrograph", frame)
-    )
-    widget.checks.clean.value, widget.checks.residual.value = viewer.layers["clean"], True
-    widget.tabs.setCurrentIndex(1)
-    widget.run()
-    settle(widget)
-    viewer.layers["clean"].visible = False
+
+def keep(figure: Figure, name: str) -> None:
+    figure.savefig(IMAGES / name, dpi=90, pil_kwargs={"quality": 80})
+
+
+def tutorial(viewer: napari.Viewer) -> None:
+    widget = opened(viewer, DENOISING, "micrograph")
+    widget.checks.residual.value = True
+    run(widget)
     viewer.canvas.grid.enabled = True
-    shoot(viewer, widget, "check.png")
+    shoot(viewer, widget, "check.jpg")
 
-    drifting = np.array([np.roll(density, 3 * step, 1) for step in range(20)])
-    stack = 500 + 40 * np.random.default_rng(0).poisson((drifting - 500) / 40)
-    viewer, widget = opened("Fields of Experts denoising", ("time-lapse", stack))
-    widget.preview.value = True
-    widget.tabs.setCurrentIndex(2)
-    shoot(viewer, widget, "preview.png")
 
-    crop = np.s_[60:188, 160:288]
-    viewer, widget = opened("Compare solvers", ("clean", clean[crop]), ("noisy", noisy[crop]))
+def z_stack(viewer: napari.Viewer) -> None:
+    run(widget := opened(viewer, DENOISING, "z-stack"))
+    shoot(viewer, widget, "widget.png")
+    outcomes = widget.results.outcomes
+    stacks = {
+        "Raw": np.array([outcome.source.data for outcome in outcomes]),
+        "Denoised": np.array([outcome.layer.data for outcome in outcomes]),
+    }
+    panels = {name: composite(stack[:, 12]) for name, stack in stacks.items()}
+    for name, (nuclei, *_) in stacks.items():
+        labels = label(nuclei > threshold_otsu(nuclei))
+        panels[f"{name}: {labels.max():,} objects"] = label2rgb(labels[12])
+    keep(sheet(panels, (0, 1)), "z-stack.jpg")
+
+
+def movie(viewer: napari.Viewer) -> None:
+    run(widget := opened(viewer, DENOISING, "movie"), "Trace")
+    truth, raw = samples.dim_movie()
+    pixel = np.unravel_index(truth.std(axis=0).argmax(), raw.shape[1:])
+    viewer.dims.set_current_step(0, frame := truth[:, *pixel].argmax())
+    widget.trace.pick()
+    viewer.layers["trace"].add(pixel)
+    shoot(viewer, widget, "trace.jpg")
+    panels = {"Raw": raw, "Denoised": widget.output.data, "Without noise": truth}
+    figure = sheet({name: each[frame] for name, each in panels.items()}, (100, 200), 2.2)
+    axes = figure.add_subplot(
+        figure.axes[0].get_gridspec()[1, :], xlabel="seconds", ylabel="counts"
+    )
+    for (name, each), style in zip(panels.items(), ("0.7", "C1", "k:"), strict=True):
+        axes.plot(widget.trace.trace.places, each[:, *pixel], style, label=name)
+    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+    keep(figure, "movie.jpg")
+
+
+def camera_frame(viewer: napari.Viewer) -> None:
+    run(widget := opened(viewer, DENOISING, "camera-frame"), "Noise")
+    part = np.s_[150:390, 100:340]
+    panels = {"Raw": viewer.layers[0].data[part], "Denoised": widget.output.data[part].copy()}
+    shoot(viewer, widget, "stripes.jpg")
+    widget.findings.offer.native.click()
+    settle(widget)
+    panels["Stripes removed"] = widget.output.data[part]
+    keep(sheet(panels, (500, 1500)), "camera-frame.jpg")
+
+
+def deconvolution(viewer: napari.Viewer) -> None:
+    widget = opened(viewer, "Fields of Experts deconvolution", "z-stack")
+    viewer.layers.selection.active = source = viewer.layers["filaments (simulated)"]
+    run(widget, "PSF")
+    shoot(viewer, widget, "deconvolving.jpg")
+    stacks = {"Raw": source.data, "Deconvolved": widget.output.data}
+    stacks["The simulated specimen"] = samples.dim_stack().sharp[1]
+    views = {}
+    for name, stack in stacks.items():
+        above, side = stack[11:14].mean(axis=0), stack[:, 53:56].mean(axis=1).repeat(3, axis=0)
+        both = np.vstack([above, np.full((3, side.shape[1]), np.nan), side]) - 100
+        views[name] = both / np.nanpercentile(both, 99.5)
+    figure = sheet(views, (0, 1))
+    figure.set_figheight(4.6)
+    keep(figure, "deconvolution.jpg")
+
+
+def photograph(viewer: napari.Viewer) -> None:
+    run(widget := opened(viewer, DENOISING, "photograph"))
+    part = np.s_[50:306, 120:376]
+    panels = {"Noisy": viewer.layers[0].data[part], "Denoised": widget.output.data[part]}
+    keep(sheet(panels, (0, 255)), "photograph.jpg")
+
+
+def compare(viewer: napari.Viewer) -> None:
+    for name, image in zip(("clean", "noisy"), samples.photograph(), strict=True):
+        viewer.add_image(image[60:188, 160:288], name=name, contrast_limits=(0, 255))
+    widget = opened(viewer, "Compare solvers")
     widget.clean.value, widget.ticks["Swap"].value = viewer.layers["clean"], True
-    widget.run()
-    shoot(viewer, widget, "compare.png")
+    run(widget)
+    shoot(viewer, widget, "compare.jpg")
 
 
 def filters() -> None:
@@ -87,6 +173,22 @@ def filters() -> None:
     figure.savefig(IMAGES / "filters.png", dpi=90)
 
 
+TASKS = (tutorial, z_stack, movie, camera_frame, deconvolution, photograph, compare)
+
 if __name__ == "__main__":
-    filters()
-    screenshots()
+    parser = argparse.ArgumentParser(description=__doc__)
+    tasks = {task.__name__: task for task in TASKS}
+    parser.add_argument("names", nargs="*", help=f"some of: filters {' '.join(tasks)}")
+    parser.add_argument("--theme", default="dark", choices=["dark", "light"])
+    parser.add_argument("--folder", type=Path, default=IMAGES, help="where the pictures go")
+    options = parser.parse_args()
+    IMAGES = options.folder
+    for name in options.names or ["filters", *tasks]:
+        if name == "filters":
+            filters()
+            continue
+        viewer = napari.Viewer()
+        viewer.theme = options.theme
+        viewer.window.resize(1280, 800)
+        tasks[name](viewer)
+        viewer.close()
