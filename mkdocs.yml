@@ -4,12 +4,20 @@ theme:
 nav:
   - index.md
   - tutorial.md
+  - Tasks:
+      - tasks/z-stack.md
+      - tasks/movie.md
+      - tasks/camera-frame.md
+      - tasks/deconvolution.md
+      - tasks/photograph.md
+      - command.md
   - Using it:
       - choosing.md
+      - stacks.md
       - noise.md
+      - deconvolution.md
       - widgets.md
       - large-data.md
-      - command.md
       - scripting.md
       - training.md
       - limits.md
@@ -18,6 +26,10 @@ nav:
       - models.md
   - Benchmarks:
       - benchmarks/index.md
+      - benchmarks/stacks.md
+      - benchmarks/dim_light.md
+      - benchmarks/noise.md
+      - benchmarks/deconvolution.md
       - benchmarks/quality.md
       - benchmarks/experts_speed.md
       - benchmarks/paper.md

@@ -24,7 +24,7 @@ def loss_and_gradients(model: Model, crop: Crop, effort: int) -> tuple[float, li
 
     At the minimum x the energy's gradient g(x, θ) is 0, so the gradient of a loss L is −vᵀ ∂g/∂θ,
     where the true Hessian takes v to ∂L/∂x. The descent to x takes `effort` steps, and the search
-    for v twice as many.
+    for v half as many again.
     """
     objective = Objective(FoEProblem(crop.noisy, model, 1.0))
     layout, y = objective.layout, objective.flat(crop.noisy)
@@ -35,7 +35,7 @@ def loss_and_gradients(model: Model, crop: Crop, effort: int) -> tuple[float, li
     error = np.zeros_like(x)
     error[inner] = (x - crop.target)[inner]
     squared = (0 if crop.noisy_target else np.sum(error**2)) + crop.floor * error[inner].size
-    v = _solve_hessian(objective, y, layout.flat(-2 * error / squared), 2 * effort)
+    v = _solve_hessian(objective, y, layout.flat(-2 * error / squared), 3 * effort // 2)
     gradients = []
     for bank, _, level in objective.problem.banks():
         images = [layout.image(y), layout.image(v)]
