@@ -80,7 +80,15 @@ def test_the_options_for_linking_hot_pixels_and_stripes(capsys):
     said = capsys.readouterr().err
     assert "linked along z" in said
     assert "No planes were linked" in said
-    assert said.count("Noise found in channel 1: ") == 2
+    assert said.count("Channel 1: The noise has σ = ") == 2
+
+
+def test_mended_pixels_are_counted(capsys):
+    image = NOISY.copy()
+    image[10, 10] = image[30, 40] = 5000
+    tifffile.imwrite("in.tif", image)
+    assert denoise("in.tif", "out.tif") == 0
+    assert "Hot or dead pixels mended: 2." in capsys.readouterr().err
 
 
 def test_an_option_that_cannot_be_honoured_is_refused(capsys):
@@ -174,7 +182,9 @@ def test_a_folders_images_are_named_and_so_are_its_errors():
 
 def test_every_reference_file_keeps_its_shape_axes_and_calibration(data):
     folders = data / "formats", data / "formats" / "companion", data / "microscopy"
-    assert denoise(*folders, "out") == 0
+    assert (
+        denoise(*folders, "out", "--sigma", 1, "--linked-axes", "none", "--hot-pixels", "keep") == 0
+    )
     pairs = request(folders, "out").pairs
     assert len(pairs) == len(listing("out")) > 15
     for source, target in pairs:

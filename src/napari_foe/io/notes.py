@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
+from napari_foe.noise.standardise import MENDED
+from napari_foe.noise.wording import describe_noise
 from napari_foe.pipeline.plan import Plan
 
 _AXES = {"T": "time", "Z": "z"}
@@ -17,19 +19,24 @@ def notes_on(plans: Mapping[str, Plan]) -> tuple[str, ...]:
 
 
 def _notes(plan: Plan) -> Iterator[str]:
-    image, source = plan.image, "found" if plan.noise_found else "given"
+    image = plan.image
     names = ("red", "green", "blue") if image.rgb else image.channel_names
-    if len(set(map(str, plan.noises))) == 1:
-        yield f"Noise {source}: {plan.noises[0]}"
+    texts = [
+        describe_noise(each) if plan.noise_found else f"The noise was given as {each}."
+        for each in plan.noises
+    ]
+    if len(set(texts)) == 1:
+        yield texts[0]
     else:
-        for channel, noise in enumerate(plan.noises):
-            name = names[channel] if names[channel:] and names[channel] else f"channel {channel}"
-            yield f"Noise {source} in {name}: {noise}"
+        for channel, text in enumerate(texts):
+            yield f"Channel {''.join(names[channel : channel + 1]) or channel}: {text}"
     if plan.linked:
         axes = (_AXES.get(image.axes[axis], f"axis {axis}") for axis in plan.linked)
         yield f"Planes were linked along {' and '.join(axes)}."
     elif any(image.shape[axis] > 1 and axis != image.channel_axis for axis in image.stack_axes):
         yield "No planes were linked: each was denoised by itself."
-    yield from (f"{what.capitalize()}: {count:,}." for what, count in plan.counts.items() if count)
+    if mended := plan.counts.get(MENDED):
+        yield f"Hot or dead pixels mended: {mended:,}."
+    yield from plan.notes
     if plan.unchanged:
         yield f"Unchanged: {plan.unchanged}"
