@@ -8,6 +8,7 @@ from skimage import data
 
 import napari_foe as foe
 from napari_foe.image import Image
+from napari_foe.noise import binning
 from napari_foe.noise.standardise import MENDED
 from napari_foe.pipeline.plan import Plan
 
@@ -100,8 +101,21 @@ def test_few_photons_keep_their_light(mean):
     light = mean * ndimage.gaussian_filter(CLEAN, 3) / CLEAN.mean()
     counts = np.random.default_rng(0).poisson(light)
     result = denoise(counts)
-    assert result.mean() == pytest.approx(counts.mean(), rel=0.05)
+    assert result.mean() == pytest.approx(counts.mean(), rel=0.04)
     assert rms(result, light) < 0.22 * rms(counts, light)
+
+
+def test_bins_help_in_the_dimmest_light_and_spare_a_bright_spot(monkeypatch):
+    light = 0.08 * ndimage.gaussian_filter(photograph(256), 5) / 128
+    light[100:103, 100:103] = 30
+    counts, noise = np.random.default_rng(0).poisson(light), foe.Noise(0.3, 1, 0.09, floor=0.13)
+    result = foe.denoise(counts, noise=noise)
+    tiled = foe.denoise(counts, noise=noise, region=np.s_[150:, 171:])
+    assert np.abs(tiled - result[150:, 171:]).max() < 0.05 * noise.sigma
+    monkeypatch.setattr(binning, "needs_bins", lambda noise: False)
+    plain = foe.denoise(counts, noise=noise)
+    np.testing.assert_allclose(result[98:105, 98:105], plain[98:105, 98:105], atol=1e-4)
+    assert loss(result[130:], plain[130:], light[130:]) < 0
 
 
 def test_bright_spots_among_single_photons():

@@ -81,7 +81,7 @@ def clean(pixels: Floats, noise: Noise, treatment: Treatment, place: Place) -> C
     if noise.camera is None:
         pixels = pixels.copy()
     else:
-        in_plane = Extent(*(each[-2:] for each in place.extent))
+        in_plane = Extent(place.extent.window[-2:], place.extent.shape[-2:])
         pixels = noise.camera.correct(pixels, in_plane)
         excess = (noise.camera.read_variance(in_plane) - noise.floor**2) / noise.sigma**2
     outliers, defects = np.zeros((2, *pixels.shape), bool)

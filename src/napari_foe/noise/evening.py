@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from napari_foe.image.filling import fill_smoothly
-from napari_foe.noise.cleaning import Cleaned, in_sigmas
+from napari_foe.noise.cleaning import HUGE, Cleaned, in_sigmas
 from napari_foe.noise.clipping import unclipped
 from napari_foe.noise.maps import Floats
 from napari_foe.noise.model import Noise
@@ -14,11 +14,12 @@ from napari_foe.noise.model import Noise
 #: nothing beside them, and neither float32 nor the labels could hold them.
 _FARTHEST = 15_000.0
 #: The photons' worth of variance that keeps the transform from being too steep in the dark.
-_SOFTENING = 0.05
+_SOFTENING = 0.02
 #: Photons are spread fully below the first of these counts a pixel, and not at all above the second.
-SPARSE = [0.1, 1.0]
-KERNEL = np.array([1, 2, 1]) / 4
-BIAS = 9
+_SPARSE = (0.1, 1.0)
+_KERNEL = np.array([1, 2, 1]) / 4
+#: The light that the transform loses is put back over about this many pixels.
+_LIGHT_SPAN = 9
 #: The weight of the guess that stands for an outlier. With none, split moves would have ties there.
 _GUESS = 0.3
 
@@ -39,9 +40,9 @@ class Evened:
             self.weights = self.known + _GUESS * cleaned.outliers
         if stabiliser is not None:
             photon = noise.gain / noise.sigma
-            if stabiliser.variance(np.array(-np.inf).clip(-1e60)) < SPARSE[1] * photon**2:
+            if stabiliser.variance(np.array(-HUGE)) < _SPARSE[1] * photon**2:
                 counts = stabiliser.variance(_blurred(values, 5)) / photon**2 - _SOFTENING
-                self._spread = np.interp(np.log(np.maximum(counts, 1e-9)), np.log(SPARSE), [1, 0])
+                self._spread = np.interp(np.log(np.maximum(counts, 1e-9)), np.log(_SPARSE), [1, 0])
                 self._linear = values = self._smeared(values)
             values = stabiliser.forward(values)
         if cleaned.read_excess is not None:
@@ -66,7 +67,7 @@ class Evened:
         dark = -self._noise.sigma / self._noise.gain
         smooth = moved = self._spread * (values - dark)
         for axis in (-2, -1):
-            smooth = ndimage.correlate1d(smooth, KERNEL, axis)
+            smooth = ndimage.correlate1d(smooth, _KERNEL, axis)
         return np.asarray(values - moved + smooth)
 
     def restore(self, solution: Floats) -> Floats:
@@ -79,10 +80,10 @@ class Evened:
             slope = np.sqrt(stabiliser.variance(linear))
             # Smoothing dims peaks by more than it fills troughs, which a smoother slope counts too.
             most = self._noise.gain / self._noise.sigma / 2
-            slope += np.clip(_blurred(slope, BIAS) - slope, -most, most)
+            slope += np.clip(_blurred(slope, _LIGHT_SPAN) - slope, -most, most)
             tangent = linear + slope * (self.values - solution)
             missed = np.where(self.known & ~self._beyond, self._linear - tangent, 0)
-            linear += _blurred(missed, BIAS)
+            linear += _blurred(missed, _LIGHT_SPAN)
             if self._spread is not None:
                 linear += linear - self._smeared(linear)
         noise = self._noise

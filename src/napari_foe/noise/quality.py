@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_foe.noise.verdict import describe_residual as describe_residual
-
 Image = NDArray[Any]
 
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from napari_foe.image.filling import fill_smoothly
-from napari_foe.noise import stripes
+from napari_foe.noise import binning, stripes
 from napari_foe.noise.cleaning import Place, Treatment, clean
 from napari_foe.noise.colour import to_opponent
 from napari_foe.noise.evening import Evened
@@ -27,13 +27,15 @@ MENDED = "mended_pixels"
 _COMPLETE_SHARE = 0.9
 
 
-def extra_halo(noises: Sequence[Noise], treatment: Treatment) -> tuple[int, int]:
+def extra_halo(noises: Sequence[Noise], treatment: Treatment, linked: bool) -> tuple[int, int]:
     """Return how many rows and columns `standardise` needs around a block, beyond the method's.
 
     Mending and evening look only a few pixels far, which any method's halo covers.
     """
     shapes = {shape for noise in noises for shape in (noise.shape, noise.hue_spectrum) if shape}
     halo = max((Whitening(shape).reach for shape in shapes), default=0)
+    if not linked and any(map(binning.needs_bins, noises)):
+        halo += binning.REACH
     # An offset is measured along the whole of its line.
     across, along = halo + stripes.REACH, sys.maxsize // 4
     by_stripes = {"rows": (across, along), "columns": (along, across), "both": (along, along)}
@@ -52,19 +54,26 @@ def standardise(
 
 
 class Standardised:
-    """A block as `observations`, one for each colour component that has noise."""
+    """A block as `observations`, one for each colour component that has noise.
+
+    A single grey plane with very few photons has a second, smaller one: see `binning`.
+    """
 
     def __init__(
         self, pixels: Floats, noises: Sequence[Noise], treatment: Treatment, place: Place
     ) -> None:
         self._pixels, self._strength = pixels, treatment.strength
         self._colours: dict[int, Evened] = {}
+        self._bins: binning.Binned | None = None
         mended, scales = np.zeros(pixels.shape[:-1], bool), []
         for colour, noise in enumerate(noises):
             plane = pixels[..., colour]
             if noise.sigma:
                 cleaned = clean(plane, noise, treatment, place)
                 self._colours[colour] = Evened(cleaned, noise)
+                if plane.ndim == 2 and len(noises) == 1 and binning.needs_bins(noise):
+                    corner = tuple(place.window[axis].start for axis in place.axes)
+                    self._bins = binning.Binned(cleaned.pixels, noise, corner)
                 mended |= cleaned.defects
                 scales.append(cleaned.factor)
             else:
@@ -90,16 +99,22 @@ class Standardised:
             )
             for plane, weight, scale in zip(planes, weights, scales, strict=True)
         ]
+        if (bins := self._bins) is not None:
+            self.observations.append(Observation(bins.evened.values / self._strength, bins.weights))
 
     def restore(self, solutions: Sequence[Values]) -> Floats:
         """Return new pixels, in the image's units, for one solution of each observation."""
         planes = [np.multiply(each, self._strength, dtype=np.float64) for each in solutions]
+        coarse = None if self._bins is None else planes.pop()
         planes = _whitened(planes, self._after, undo=True)
-        planes = _mixed(None if self._mix is None else np.linalg.inv(self._mix), planes)
+        if self._mix is not None:
+            planes = _mixed(np.asarray(np.linalg.inv(self._mix), np.float64), planes)
         planes = _whitened(planes, self._before, undo=True)
         picture = self._pixels.copy()
         for (colour, evened), plane in zip(self._colours.items(), planes, strict=True):
             picture[..., colour] = evened.restore(plane)
+        if self._bins is not None and coarse is not None:
+            picture[..., 0] = self._bins.blend(picture[..., 0], coarse)
         return picture
 
 

@@ -44,11 +44,6 @@ def judge(noisy: ArrayLike, denoised: ArrayLike, noise: Noise) -> Verdict:
     return Verdict(kind, _SENTENCES[kind])
 
 
-def describe_residual(noisy: ArrayLike, denoised: ArrayLike, noise: Noise) -> str:
-    """Return the sentence of `judge`."""
-    return judge(noisy, denoised, noise).sentence
-
-
 def _kind(noisy: Floats, denoised: Floats, noise: Noise) -> Kind:
     known = np.isfinite(noisy) & np.isfinite(denoised) & ((noisy != 0) | (denoised != 0))
     if not noise.sigma or not known.any():

@@ -130,7 +130,7 @@ class Plan:
         methods, plane = self.methods.values(), self.image.plane
         widest = map(max, zip(*(method.halo for method in methods), strict=True))
         halos = dict(zip((*self.linked, *plane), widest, strict=True))
-        extra = extra_halo(self.noises, self._treatment)
+        extra = extra_halo(self.noises, self._treatment, bool(self.linked))
         halos |= {axis: halos[axis] + hole + more for axis, more in zip(plane, extra, strict=True)}
         alignment = math.lcm(*(method.alignment for method in methods))
         return Blocks(self.image, self.region, halos, alignment, self.settings.tile or TILE)

@@ -91,7 +91,7 @@ def _blocks(patch: Patch, ends: tuple[float, float], sparse: bool, side: int) ->
     stride, pixels = _STRIDES[side], patch.pixels
     light = pixels if patch.light is None else patch.light
 
-    def project(image: Floats | Flags, rows: Floats) -> Floats:
+    def project(image: Floats, rows: Floats) -> Floats:
         """Return the products of each block with the `rows`, along both axes."""
         across = sliding_window_view(image, side, axis=1)[:, ::stride] @ rows.T
         down = sliding_window_view(across, side, axis=0)[::stride] @ rows.T
@@ -104,7 +104,7 @@ def _blocks(patch: Patch, ends: tuple[float, float], sparse: bool, side: int) ->
     power[~usable] = 0
     count = _sum_around(usable[..., None].astype(float))
     surround = np.where(count > 0, _sum_around(power) / np.maximum(count, 1), power)
-    black, white = (project(light == end, ones)[..., 0] > side**2 / 25 for end in ends)
+    black, white = (project(np.asarray(light == end, float), ones)[..., 0] > side**2 / 25 for end in ends)
     centre = (np.argwhere(usable) * stride + side / 2) * patch.pitch + (patch.top, patch.left)
     plane = np.full(len(centre), patch.plane)
     return Blocks(

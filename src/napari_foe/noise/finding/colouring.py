@@ -146,7 +146,7 @@ def fit_scan_lines(blocks: Blocks) -> Spectrum | None:
     if excess < 0.035 + 1.5 / np.sqrt(len(plain)) or min(down, across) > excess / 2:
         return None
     fine = round(max(1 - 2.2 * excess, 0) / (1 + 2.2 * excess), 3)
-    return Spectrum(*((100, 0.47) if across > down else (0.47, 100)), 2.3, fine)
+    return Spectrum(100, 0.47, 2.3, fine) if across > down else Spectrum(0.47, 100, 2.3, fine)
 
 
 def _misfit(misses: Floats) -> float:

@@ -24,7 +24,7 @@ class Readings(NamedTuple):
     texture: Floats  #: `coarse` over `fine` in the blocks around; 1 for pure noise
     #: The share of the picture's coarse power that it also has in the fine coefficients.
     leak: float
-    count: int  #: of the fine coefficients
+    size: int  #: the number of fine coefficients
 
     def over(self, variance: Floats) -> "Readings":
         """Return the readings relative to a `variance` for each block."""
@@ -76,8 +76,8 @@ def level_of(readings: Readings, group: NDArray[np.intp]) -> Level:
     fine, coarse = readings.fine[calm].mean(), readings.coarse[calm].mean()
     picture = min(readings.leak * max(coarse - fine, 0), fine / 2)
     # Blocks overlap, so each coefficient counts for less than half.
-    error = np.sqrt(0.03**2 + 5 / (len(calm) * readings.count) + (2 * picture / fine) ** 2)
-    unevenness = np.sqrt(max(np.var(np.log(readings.fine[calm])) - 2.5 / readings.count, 0))
+    error = np.sqrt(0.03**2 + 5 / (len(calm) * readings.size) + (2 * picture / fine) ** 2)
+    unevenness = np.sqrt(max(np.var(np.log(readings.fine[calm])) - 2.5 / readings.size, 0))
     return Level(*map(float, (readings.light[calm].mean(), fine - picture, error, unevenness)))
 
 

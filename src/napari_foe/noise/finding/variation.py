@@ -106,14 +106,15 @@ def _fit_field(
     scatter = second / count - (first / count) ** 2
     # Only noise is as strong at fine scales as at coarse ones, and in all blocks of a cell alike.
     cut = np.bincount(cell, clipped, count.size).reshape(shape) > count / 3
-    plain = ~cut & (count >= 9) & (scatter <= 3.6 / readings.count)
+    plain = ~cut & (count >= 9) & (scatter <= 3.6 / readings.size)
     sure = plain & (coarse <= CALM * total)
-    if np.count_nonzero(sure) < 10 or readings.count < 20:
+    cells = int(np.count_nonzero(sure))
+    if cells < 10 or readings.size < 20:
         return None
     logs = np.log(np.where(plain, total / count, 1))
-    few = int(np.clip(np.count_nonzero(sure) // 8, 1, max(4, np.count_nonzero(sure) // 25)))
-    low, middle, high = np.sort(logs[sure])[[few, np.count_nonzero(sure) // 2, -1 - few]]
-    if high - low < math.log(_UNEVEN_FIELD) * 34 / readings.count:
+    few = min(cells // 8, max(4, cells // 25))
+    low, middle, high = np.sort(logs[sure])[[few, cells // 2, -1 - few]]
+    if high - low < math.log(_UNEVEN_FIELD) * 34 / readings.size:
         return None
     return np.asarray(np.exp(_filled(logs, plain & (coarse <= 1.25 * CALM * total)) - middle))
 
