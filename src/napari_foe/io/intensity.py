@@ -38,7 +38,7 @@ class _Measured:
         self.shape, self.dtype = stored.shape, table.dtype
 
     def __getitem__(self, window: Window, /) -> NDArray[np.float32]:
-        return self._table[np.asarray(self._stored[window])]
+        return np.asarray(self._table[self._stored[window]], np.float32)
 
 
 def _is_calibrated(image: Image) -> bool:
