@@ -20,7 +20,7 @@ from common import noisy
 FULL = foe.Noise(
     2, 0.5, 10, 0.3, 0.4, floor=1, curve=[(0, 1), (5, 2)], spectrum=Spectrum(0.3, 2),
     hue_spectrum=Spectrum(0.1, 0.1, 1.6, 0.2), field=[[1, 2], [3, 4]], planes=[[[1]], [[2]]],
-    stuck=[0, 255], clipped=[0, None], shared=0.2, stripes="rows", unsure=True,
+    stuck=[0, 255], picture=[[[1, 2]]], clipped=[0, None], shared=0.2, stripes="rows", unsure=True,
 )  # fmt: skip
 CAMERA = foe.Noise.from_camera([[2, 2.2]], [[100, 103]], 9)
 

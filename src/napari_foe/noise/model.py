@@ -72,6 +72,9 @@ class Noise:
         Which lines were seen to have offsets of their own. This alone does not remove them.
     unsure
         Whether the noise could not be told from fine texture, so that `sigma` is a low guess.
+    picture
+        From ``estimate_noise(..., freeze=True)``: the measures of the image by which the prior is
+        tuned, for each linked axis and each colour component.
 
     Examples
     --------
@@ -99,6 +102,7 @@ class Noise:
     shared: float = 0.0
     stripes: Stripes | None = None
     unsure: bool = False
+    picture: tuple[tuple[tuple[float, ...], ...], ...] = ()
 
     def __post_init__(self) -> None:
         values = vars(self)
@@ -114,6 +118,10 @@ class Noise:
             one_of("stripes", self.stripes, STRIPES)
         values["stuck"] = tuple(finite("stuck", value) for value in self.stuck)
         values["clipped"] = _checked_ends(self.clipped)
+        values["picture"] = tuple(
+            tuple(tuple(finite("picture", each) for each in row) for row in rows)
+            for rows in self.picture
+        )
         values["curve"] = _checked_curve(self.curve)
         for name in ("field", "planes"):
             if values[name] is not None and not isinstance(values[name], Map):

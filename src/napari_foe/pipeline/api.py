@@ -15,6 +15,7 @@ from napari_foe.noise.given import noise_of_sigma
 from napari_foe.noise.model import Noise
 from napari_foe.noise.sampling import find_noise
 from napari_foe.pairwise.priors import Prior
+from napari_foe.pipeline.freezing import frozen
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.settings import Settings
 from napari_foe.solving import Solver
@@ -138,14 +139,18 @@ def estimate_noise(
     channel_axis: int | None = None,
     rgb: bool = False,
     axes: Sequence[int] | None = None,
+    freeze: bool = False,
 ) -> Noise | tuple[Noise, ...]:
-    """Return the noise of `image`, from a sample of it. The arguments are those of `denoise`.
+    """Return the noise of `image`, from a sample of it. Most arguments are those of `denoise`.
+
+    With `freeze`, the result also keeps the prior as it was tuned to this image, and drops the levels
+    of single planes. Other images that are denoised with it then get exactly the same treatment.
 
     Returns
     -------
     Noise or tuple of Noise
         One for each channel or colour if `channel_axis`, `rgb` or an xarray's dimensions name any,
-        and otherwise a single one. Pass it to `denoise` as `noise`, to treat several images alike.
+        and otherwise a single one. Pass it to `denoise` as `noise`.
 
     Examples
     --------
@@ -156,7 +161,10 @@ def estimate_noise(
     10
     """
     source = _checked(Image.of(image, mask, channel_axis, rgb, axes))
-    noises = find_noise(source, source.region())
+    if freeze:
+        noises = frozen(Plan(source, Settings(), guess_channels=False))
+    else:
+        noises = find_noise(source, source.region())
     return noises[0] if source.channel_axis is None else noises
 
 

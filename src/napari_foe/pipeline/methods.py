@@ -5,11 +5,12 @@ import math
 from collections.abc import Callable
 from typing import Protocol
 
+from napari_foe.experts.bank import Doubles
 from napari_foe.experts.calibration import in_sigma_units, pose, solver_for
 from napari_foe.experts.fusion_moves import FusionMoves
 from napari_foe.experts.model import Model
 from napari_foe.experts.model_files import load_model
-from napari_foe.experts.tuning import statistics
+from napari_foe.experts.tuning import PLANE_STATISTICS, statistics
 from napari_foe.operators.observation import Observation, Posed
 from napari_foe.pairwise.calibration import PRIORS, labelled
 from napari_foe.pairwise.moves.split_moves import SplitMoves
@@ -73,18 +74,35 @@ class FieldsOfExperts:
 
     def tuned_to(self, sample: Sample) -> "FieldsOfExperts":
         method = copy.copy(self)
-        by_axis = [_tuned(self.model, sample, *each) for each in self._shares.items()]
+        by_axis = [
+            _tuned(self.model, self._measured(sample, axis), share)
+            for axis, share in self._shares.items()
+        ]
         method._priors = list(zip(*by_axis, strict=True))
         return method
+
+    def _measured(self, sample: Sample, axis: int | None) -> list[Doubles]:
+        """Return the statistics of each colour component, of which a frozen noise's go first.
+
+        If that was frozen with other linked axes, only what it says of single planes is used.
+        """
+        components = sample.along(axis) if self.model.tuning else []
+        measured = [statistics(parts, axis is not None) for parts in components]
+        if picture := sample.noises[0].picture:
+            alike = len(picture) == len(self._shares)
+            rows = picture[list(self._shares).index(axis) if alike else 0]
+            for own, kept in zip(measured, rows, strict=False):
+                count = len(own) if alike and len(kept) == len(own) else PLANE_STATISTICS
+                own[: len(kept[:count])] = kept[:count]
+        return measured
 
     def pose(self, observation: Observation, component: int) -> Posed:
         return pose(self._priors[component], observation)
 
 
-def _tuned(model: Model, sample: Sample, axis: int | None, share: float) -> list[Model]:
+def _tuned(model: Model, measured: list[Doubles], share: float) -> list[Model]:
     """Return a `share` of the prior for each of the three colour components that there may be."""
-    components = sample.along(axis) if model.tuning else []
-    priors = [model.tuned(statistics(parts, axis is not None)) for parts in components]
+    priors = [model.tuned(each) for each in measured]
     priors += [model] * (3 - len(priors))
     return [
         each if share == 1 else each.multiplied([(1.0, share)] * len(each.banks)) for each in priors

@@ -104,7 +104,9 @@ def _blocks(patch: Patch, ends: tuple[float, float], sparse: bool, side: int) ->
     power[~usable] = 0
     count = _sum_around(usable[..., None].astype(float))
     surround = np.where(count > 0, _sum_around(power) / np.maximum(count, 1), power)
-    black, white = (project(np.asarray(light == end, float), ones)[..., 0] > side**2 / 25 for end in ends)
+    black, white = (
+        project(np.asarray(light == end, float), ones)[..., 0] > side**2 / 25 for end in ends
+    )
     centre = (np.argwhere(usable) * stride + side / 2) * patch.pitch + (patch.top, patch.left)
     plane = np.full(len(centre), patch.plane)
     return Blocks(
