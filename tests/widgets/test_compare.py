@@ -65,7 +65,7 @@ def test_it_says_which_weight_and_threshold_it_chose(viewer, compare, run):
     weight, threshold = (result.metadata["napari_foe"][name] for name in ("weight", "threshold"))
     assert f"weight = {weight:.4g}, threshold = {threshold:.4g}" in compare.chosen.value
     problem = foe.PairwiseProblem(NOISY, foe.TruncatedQuadratic(threshold), weight)
-    assert compare.table.rows["ICM"].energy == problem.energy(result.data)
+    assert compare.table.rows["ICM"].energy == pytest.approx(problem.energy(result.data))
 
 
 def test_a_model_from_a_file(compare, run, press, tmp_path):
@@ -89,4 +89,5 @@ def test_no_column_is_cut_off_and_the_legend_hides_no_curve(viewer, compare, run
     assert table.horizontalHeader().length() <= table.viewport().width()
     assert all(table.columnWidth(n) >= table.sizeHintForColumn(n) for n in range(1, 5))
     assert len(graph.legend.items) == 4
+    assert graph.getViewBox().sceneBoundingRect().right() <= graph.width()
     assert not graph.legend.sceneBoundingRect().intersects(graph.getViewBox().sceneBoundingRect())

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tifffile
+from napari.layers._source import layer_source
 from qtpy.QtWidgets import QApplication
 from scipy.ndimage import gaussian_filter
 
@@ -43,9 +44,10 @@ def test_a_psf_layer(viewer, opened, run, press):
 
 
 def test_a_psf_that_is_far_too_wide_is_not_approved(viewer, opened, run):
-    viewer.add_image(gaussian_filter(np.pad([[1.0]], 20), 5), name="psf")
     viewer.add_image(noisy(CLEAN, 2))
-    run(widget := opened())
+    widget = opened()
+    viewer.add_image(gaussian_filter(np.pad([[1.0]], 20), 5), name="psf")
+    run(widget)
     assert "check the PSF" in widget.checks.verdict.value
 
 
@@ -65,7 +67,8 @@ def test_a_file_with_a_psf_for_each_layer_and_a_preview(viewer, opened, press, q
 def test_the_optics_are_filled_in_from_the_file(viewer, opened, run, finish, tmp_path, errors):
     sizes = {"PhysicalSizeX": 0.08, "PhysicalSizeY": 0.08, "Channel": {"EmissionWavelength": 520}}
     tifffile.imwrite(path := tmp_path / "a.ome.tif", BLURRED, metadata={"axes": "YX", **sizes})
-    viewer.open(str(path), plugin="napari")
+    with layer_source(path=str(path)):  # as napari's own reader opens it: without metadata
+        viewer.add_image(tifffile.imread(path))
     finish(widget := opened())
     form = widget.psf
     assert form.source.value == OPTICS and form.voxel.native.placeholderText() == "0.08 0.08"

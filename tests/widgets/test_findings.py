@@ -70,6 +70,7 @@ def test_stripes_are_offered_only_when_seen(viewer, experts, run, press, finish)
     viewer.add_image(plain + noisy(np.zeros((128, 1)), 10, 1))
     before = rms(run(experts).data, clean)
     assert not experts.findings.offer.native.isHidden()
+    assert APPROVAL not in experts.checks.verdict.value
     press(experts, experts.findings.offer.text)
     assert rms(finish(experts).data, clean) < 0.7 * before
     assert experts.settings.stripes.value == "rows" and experts.findings.offer.native.isHidden()

@@ -1,6 +1,7 @@
 """Deleting, closing and quitting in the middle of a run."""
 
 import gc
+import os
 import random
 import threading
 import weakref
@@ -9,6 +10,7 @@ import numpy as np
 import psutil
 import pytest
 import tifffile
+from dask import threaded
 from qtpy.QtCore import QCoreApplication, QEvent
 from qtpy.QtWidgets import QAbstractButton, QComboBox
 
@@ -134,8 +136,12 @@ def test_random_sequences_leave_nothing_behind(
         sizes.append(psutil.Process().memory_info().rss)
     assert not [error for error in failures if not isinstance(error, ValueError | OSError)]
     errors.clear()
-    started = [t for t in set(threading.enumerate()) - before if not t.name.startswith("Dummy")]
-    assert all(thread.name.startswith("napari-foe") for thread in started)  # the shared, idle pool
+    # Only the idle pools that the process shares may stay: ours, Dask's and zarr's.
+    pools = (f"napari-foe-{os.getpid()}", "Dummy", "zarr_io", "asyncio_")
+    started = (
+        set(threading.enumerate()) - before - getattr(threaded.default_pool, "_threads", set())
+    )
+    assert not [thread.name for thread in started if not thread.name.startswith(pools)]
     assert sum(image() is not None for image in images) <= 4
     assert sum(widget() is not None for widget in widgets) <= 4
     assert sizes[1] - sizes[0] < 40e6

@@ -110,8 +110,11 @@ def test_a_photograph(viewer, experts, press, finish, qtbot, tmp_path):
     qtbot.waitUntil(lambda: experts.output is not None, timeout=90_000)
     finish(experts)
     press(experts, "Run")
-    finish(experts)
+    result = finish(experts)
+    experts.settings.strength.value = 3
+    qtbot.waitUntil(lambda: experts.output not in (None, result), timeout=90_000)
     press(experts, "Save…", path := tmp_path / "photograph.tif")
     finish(experts)
     [saved] = viewer.open(str(path), plugin="napari-foe")
+    assert (saved.data == result.data).all()
     assert rms(saved.data, foe.samples.photograph()[0][part]) < 13

@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, TypeGuard
 
 from magicgui.widgets import Container, ProgressBar, Widget
 from napari import Viewer
@@ -185,11 +185,12 @@ class SolverWidget(Container[Widget]):
                 self._halt("Stopped, because a layer that it used was deleted.")
         self._layers_changed()
 
+    def _is_input(self, layer: Layer) -> TypeGuard[ImageLayer]:
+        """Return whether selecting `layer` in napari's list should choose it as Image."""
+        return isinstance(layer, ImageLayer) and not is_output(layer)
+
     def _follow_selection(self) -> None:
-        selection = self.viewer.layers.selection
-        sources = {
-            each for each in selection if isinstance(each, ImageLayer) and not is_output(each)
-        }
+        sources = set(filter(self._is_input, self.viewer.layers.selection))
         if sources and sources != set(self._selected):
             self._selected = weakref.WeakSet(sources)
             self._layers_changed()

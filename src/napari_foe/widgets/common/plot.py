@@ -21,18 +21,18 @@ COLOURS = (
 GREY = "#8c8c8c"
 
 _MOST_CURVES = 12
+_LEAST_HEIGHT, _LEGEND_ROW = 110, 17
 
 
 class Graph(PlotWidget):
     """Axes with a legend beneath them, where it hides no curve."""
 
-    def __init__(self, viewer: Viewer) -> None:
+    def __init__(self, viewer: Viewer, legend_columns: int = 1) -> None:
         super().__init__()
         self._viewer = viewer
-        self.setMinimumHeight(110)
         self.setMenuEnabled(False)
         self.showGrid(True, True, 0.15)
-        self.legend = LegendItem(colCount=2, verSpacing=-6, frame=False)
+        self.legend = LegendItem(colCount=legend_columns, verSpacing=-6, frame=False)
         self.getPlotItem().layout.addItem(self.legend, 4, 0, 1, 2)
         self.remove_curves()
         for side in ("left", "bottom"):
@@ -60,7 +60,9 @@ class Graph(PlotWidget):
         self.enableAutoRange()
 
     def _fit_legend(self) -> None:
-        self.legend.setFixedHeight(18 * ((len(self.legend.items) + 1) // 2))
+        height = _LEGEND_ROW * -(-len(self.legend.items) // self.legend.columnCount)
+        self.legend.setFixedHeight(height)
+        self.setMinimumHeight(_LEAST_HEIGHT + height)
 
     def _follow_theme(self) -> None:
         theme = get_theme(self._viewer.theme)

@@ -98,8 +98,8 @@ class CompareWidget(SolverWidget):
         self._folded = controls.form([self.scope, *numbers, self.labels_layer, self.clean, exports])
         self._ticks = ticks
         self.tabs = controls.tabs({"Solvers": ticks, "Table": self.table, "More": self._folded})
-        self.native.layout().addWidget(self.plot, 1)
-        self.native.layout().addWidget(self.tabs, 1)
+        self.native.layout().addWidget(self.plot, 5)
+        self.native.layout().addWidget(self.tabs, 3)
         self.energy.changed.connect(self._energy_changed, max_args=0)
         self._energy_changed()
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from magicgui.widgets import Widget
 from napari.layers import Image as ImageLayer
+from napari.layers import Layer
+from napari.utils.events import Event
 
 from napari_foe._utils.storage import PathLike
 from napari_foe.image import Image
@@ -16,6 +18,7 @@ from napari_foe.psf.optics import KINDS
 from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.base import SolverWidget
 from napari_foe.widgets.common.controls import Choice, Numbers
+from napari_foe.widgets.common.outputs import is_output
 from napari_foe.widgets.common.runner import Call, Run, Runner, Work
 from napari_foe.widgets.common.scope import image_of
 from napari_foe.widgets.deconvolve.recorded import Recorded, recorded
@@ -54,9 +57,9 @@ class PSFForm:
         self.plain: list[Widget] = [self.source, self.layer, self.file]
         self.details = controls.form([self.kind, *self.optics.values(), self.voxel, self.diameter])
         self.runner = Runner(self.details.native, lambda error: error and widget.report(error))
-        for layer in self.layer.choices:
-            if "psf" in layer.name.lower():
-                self.source.value, self.layer.value = LAYER, layer
+        for layer in filter(is_named_psf, widget.viewer.layers):
+            self.source.value, self.layer.value = LAYER, layer
+        widget.viewer.layers.events.inserted.connect(self._layer_inserted, position="last")
         for control in (self.source, widget.layer):
             control.changed.connect(self.update, max_args=0)
 
@@ -117,6 +120,11 @@ class PSFForm:
             requests.append(partial(_request, read, Recorded(shared_out, spacing)))  # type: ignore[arg-type]
         return list(requests)
 
+    def _layer_inserted(self, event: Event) -> None:
+        if is_named_psf(event.value):
+            self.layer.reset_choices()
+            self.source.value, self.layer.value = LAYER, event.value
+
     def _loader(self) -> Callable[[], PSF | tuple[PSF, ...]]:
         if self.source.value == FILE:
             if self.path is None:
@@ -132,6 +140,11 @@ class PSFForm:
     def _ask(self) -> None:
         if path := controls.ask_path(self.file.native, "Open a PSF", _FILES):
             self.choose_file(path)
+
+
+def is_named_psf(layer: Layer) -> bool:
+    """Return whether `layer` is an image of the user's with "PSF" in its name."""
+    return isinstance(layer, ImageLayer) and "psf" in layer.name.lower() and not is_output(layer)
 
 
 def _reader(layer: ImageLayer) -> Callable[[], Recorded]:

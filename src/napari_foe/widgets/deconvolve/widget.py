@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, TypeGuard
 
 from magicgui.widgets import Container, Widget
 from napari.layers import Image as ImageLayer
+from napari.layers import Layer
 
 from napari_foe.image import Image, Window
 from napari_foe.io.psf import Source, planner
@@ -14,7 +15,7 @@ from napari_foe.pipeline.deconvolution.plan import DeconvolutionPlan
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import KEY
 from napari_foe.widgets.common import controls
-from napari_foe.widgets.deconvolve.psf_form import OPTICS, PSFForm
+from napari_foe.widgets.deconvolve.psf_form import OPTICS, PSFForm, is_named_psf
 from napari_foe.widgets.deconvolve.verdict import judge_deconvolution
 from napari_foe.widgets.denoise.live import PlanMaker
 from napari_foe.widgets.denoise.settings_form import ExpertsForm
@@ -49,6 +50,9 @@ class DeconvolutionWidget(DenoisingWidget):
     def _source_changed(self) -> None:
         if self.psf.source.value == OPTICS:
             self.show_tab("PSF")
+
+    def _is_input(self, layer: Layer) -> TypeGuard[ImageLayer]:
+        return super()._is_input(layer) and not is_named_psf(layer)
 
     def chosen_layers(self) -> list[ImageLayer]:
         """Return the chosen layers, without the PSF's if that is selected along with others."""

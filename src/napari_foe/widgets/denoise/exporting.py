@@ -90,12 +90,11 @@ class ExportPanel:
         yield Call(partial(self._widget.advance, 1.0, f"Saved {path}."), "progress")
 
     def _complete(self) -> list[Outcome]:
-        outcomes = self._results.required()
+        if not self._results.of_run:
+            raise ValueError("There is no result yet. Click Run first.")
         if not self._results.is_complete:
             raise ValueError("The result is not complete. Let Run finish first.")
-        if outcomes[0].record["preview"]:
-            raise ValueError("This is only a preview. Click Run first.")
-        return outcomes
+        return self._results.of_run
 
     def python(self) -> str:
         """Return a script for napari's console that repeats the current result exactly."""

@@ -42,7 +42,7 @@ class Outcome:
 
 
 class Results:
-    """The `outcomes` of the last run, one for each source."""
+    """The `outcomes` of the last run or preview, one for each source."""
 
     #: An outcome has come, gone or been completed, or another one is `current`.
     changed = Signal()
@@ -54,6 +54,8 @@ class Results:
         self.outcomes: list[Outcome] = []
         #: The outcome whose source or result was last selected, or else the newest.
         self.current: Outcome | None = None
+        #: Those of the last run that was no preview, and how many more it has to add.
+        self.of_run: list[Outcome] = []
         self._awaited = 0
         viewer.layers.events.removed.connect(self._layer_removed)
         viewer.layers.selection.events.active.connect(self._follow_selection)
@@ -62,7 +64,9 @@ class Results:
     def add(self, outcome: Outcome) -> None:
         """Add the outcome whose work begins now."""
         self.outcomes.append(outcome)
-        self._awaited -= 1
+        if not outcome.record["preview"]:
+            self.of_run.append(outcome)
+            self._awaited -= 1
         self.current = outcome
         self.changed.emit()
 
@@ -75,12 +79,14 @@ class Results:
 
     @property
     def is_complete(self) -> bool:
-        """Whether the run has completed the result of every source."""
-        return not self._awaited and all(outcome.is_complete for outcome in self.outcomes)
+        """Whether the last run has completed the result of every source."""
+        return not self._awaited and all(outcome.is_complete for outcome in self.of_run)
 
-    def clear(self, awaited: int = 0) -> None:
-        """Forget all outcomes. A run begins that will add so many."""
-        self.outcomes, self.current, self._awaited = [], None, awaited
+    def clear(self, awaited: int = 0, preview: bool = False) -> None:
+        """Forget the outcomes. A run, or a `preview`, begins that will add so many."""
+        self.outcomes, self.current = [], None
+        if not preview:
+            self.of_run, self._awaited = [], awaited
         self.changed.emit()
 
     def required(self) -> list[Outcome]:
@@ -110,7 +116,10 @@ class Results:
                 self.changed.emit()
 
     def _layer_removed(self, event: Event) -> None:
-        kept = [each for each in self.outcomes if event.value not in (each.source, each.layer)]
+        kept, self.of_run = (
+            [each for each in outcomes if event.value not in (each.source, each.layer)]
+            for outcomes in (self.outcomes, self.of_run)
+        )
         if len(kept) < len(self.outcomes):
             self.outcomes = kept
             if self.current not in kept:

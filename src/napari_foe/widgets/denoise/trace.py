@@ -43,7 +43,7 @@ class TracePanel:
         self.where = widget.layer_choice(
             "At", "Its selected point or shape, or its last", (Points, Shapes), True
         )
-        self.note, self.graph = controls.text_label(), Graph(widget.viewer)
+        self.note, self.graph = controls.text_label(), Graph(widget.viewer, 2)
         self.trace: Trace | None = None
         pick = controls.button("Pick a point", "Then click on the image", self.pick)
         save = controls.button("CSV…", "Save both traces as a table", self._ask)

@@ -37,7 +37,9 @@ def judge_denoising(plan: Plan, result: Image, viewed: Window) -> Verdict:
     raw, denoised = pair(window)
     if min(raw.shape) < 16:
         return Verdict("This region is too small to check.")
-    kind, sentence = judge(raw, denoised, plan.noises_of(viewed)[colour])
+    kind, sentence = judge(raw, denoised, noise := plan.noises_of(viewed)[colour])
+    if kind == "good" and noise.stripes and not plan.settings.stripes:
+        return Verdict("Stripes are left in the result, so remove them unless the lines are real.")
     related = [axis for axis in image.stack_axes if image.axes[axis] not in UNRELATED]
     for axis in related if kind in ("good", "dim") else ():
         span = region[axis]

@@ -179,7 +179,7 @@ class DenoisingWidget(SolverWidget):
         settings = settings_of_each(self.settings.read(), [each.image for each in selections])
         job = partial(self._job, extent, suffix)
         jobs = list(map(job, layers, selections, settings, self._plan_makers(layers)))
-        self.results.clear(len(jobs))
+        self.results.clear(len(jobs), suffix == _PREVIEW)
         self.plot.clear()
         return Live(jobs, self.plot.add, self.advance, animate=suffix != _PREVIEW)
 
