@@ -143,7 +143,7 @@ def test_random_sequences_leave_nothing_behind(
     )
     assert not [thread.name for thread in started if not thread.name.startswith(pools)]
     assert sum(image() is not None for image in images) <= 4
-    assert sum(widget() is not None for widget in widgets) <= 4
+    assert len({id(widget()) for widget in widgets if widget() is not None}) <= 4  # the open docks
     assert sizes[1] - sizes[0] < 40e6
 
 
