@@ -37,7 +37,7 @@ def transform(image: Values, sizes: Sequence[int]) -> Spectrum:
 
 
 def filtered(
-    image: Values, gains: Spectrum | Values, sizes: Sequence[int], kept: Sequence[slice]
+    image: Values, gains: Spectrum | Values, sizes: Sequence[int], kept: Sequence[slice] = ()
 ) -> Values:
     """Return the `kept` part of the image whose `transform` is that of `image` times `gains`."""
     waves = transform(image, sizes)
@@ -69,7 +69,7 @@ def _along(work: Callable[[np.ndarray], np.ndarray], array: np.ndarray, axis: in
     parts = [(*before, part) for part in strips(array.shape[across], array.size // 2)]
     if len(parts) == 1:
         return work(array)
-    first = work(array[*before, :1])
+    first = work(array[*before, :1].copy())  # only for the shape and the type of the result
     shape = (*array.shape[: array.ndim + axis], *first.shape[axis:])
     out = np.empty((*shape[:across], array.shape[across], *shape[across + 1 :]), first.dtype)
     spread(lambda part: np.copyto(out[part], work(array[part])), parts)

@@ -114,7 +114,7 @@ def denoise(
     >>> print(f"{np.std(noisy - truth):.0f}", np.std(result - truth) < 2.5)
     10 True
     """
-    source = _checked(Image.of(image, mask, channel_axis, rgb, axes))
+    source = checked(Image.of(image, mask, channel_axis, rgb, axes))
     if sigma is not None:
         if noise is not None:
             raise ValueError(f"Give sigma ({sigma}) or noise, not both.")
@@ -160,7 +160,7 @@ def estimate_noise(
     >>> round(foe.estimate_noise(noisy).sigma)
     10
     """
-    source = _checked(Image.of(image, mask, channel_axis, rgb, axes))
+    source = checked(Image.of(image, mask, channel_axis, rgb, axes))
     if freeze:
         noises = frozen(Plan(source, Settings(), guess_channels=False))
     else:
@@ -168,7 +168,7 @@ def estimate_noise(
     return noises[0] if source.channel_axis is None else noises
 
 
-def _checked(source: Image) -> Image:
+def checked(source: Image) -> Image:
     """Refuse an image of one plane in which nothing is known."""
     alone = all(source.shape[axis] == 1 for axis in source.stack_axes)
     if alone and isinstance(source.data, np.ndarray) and not is_dask(source.mask):

@@ -15,6 +15,8 @@ _FLAT = 0.15
 #: A value is light if it lies this many standard deviations above the background. Where it does not,
 #: it is blurred by each of these widths until it does.
 _SIGNIFICANT, _WIDTHS = 4.5, (1.0, 2.0, 4.0)
+#: Blurred noise is measured in the corners, where the blur reaches outside and so weakens it.
+_SIGNIFICANT_IF_BLURRED = 7.0
 
 
 def without_background(values: Kernel) -> Kernel:
@@ -32,10 +34,12 @@ def without_background(values: Kernel) -> Kernel:
 
     level, noise = _level_and_noise(sample(values))
     rise = _level_and_noise(sample(values, ring))[0] - level if ring.any() else np.inf
-    rise -= 4 * noise / np.sqrt(sample(values).size)
+    rise -= noise * max(4 / np.sqrt(sample(values).size), 0.5)
     height = values.max() - level
     if rise > min(_FLAT * abs(level), 0.02 * height) or height < max(0.02 * level, 6 * noise):
-        return np.maximum(values, 0)  # the PSF's own tails, or a flat kernel such as a box
+        if level > noise or sample(values).min() >= 0:
+            return np.maximum(values, 0)  # the PSF's own tails, or a flat kernel such as a box
+        level = 0.0
     light = values - level
     if noise < 1e-7 * height:
         return np.maximum(light, 0)
@@ -43,7 +47,7 @@ def without_background(values: Kernel) -> Kernel:
     for width in _WIDTHS:
         rest = (kept == 0).astype(np.float64)
         smooth = ndimage.gaussian_filter(light * rest, width, mode="constant")
-        significant = smooth > _SIGNIFICANT * np.sqrt(np.mean(sample(smooth) ** 2)) * 1.5
+        significant = smooth > _SIGNIFICANT_IF_BLURRED * np.sqrt(np.mean(sample(smooth) ** 2))
         share = ndimage.gaussian_filter(rest, width, mode="nearest")
         np.divide(smooth, share, out=kept, where=significant & (kept == 0))
     # Noise passes for light here and there. What is real hangs together with the peak.

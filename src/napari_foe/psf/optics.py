@@ -15,7 +15,7 @@ from napari_foe.psf.model import PSF, voxel_sizes
 KINDS = ("widefield", "confocal")
 #: How far a PSF is computed: along z in distances to the first dark point on the axis, and across
 #: in Airy radii. A widefield PSF in three dimensions goes as far across as its cone of light.
-_EXTENT = {"widefield": (7.0, 12.0), "confocal": (3.0, 5.0)}
+_EXTENT = {"widefield": (12.0, 12.0), "confocal": (3.0, 5.0)}
 #: The most planes and pixels on either side of the centre.
 _MOST_PLANES, _MOST_PIXELS = 48, 96
 #: Over this outer share of its extent a PSF fades out, since a sudden end would cause ringing.
@@ -139,7 +139,7 @@ class Optics:
     def _through_pinhole(self, z: Kernel, radii: Kernel) -> Kernel:
         """Return the emitted light that passes the pinhole, for a point at each of the `radii`."""
         hole = self.pinhole * self.airy_radius
-        step = min(radii[1], hole / 8)
+        step = hole / max(math.ceil(hole / radii[1]), 16)
         rings = np.arange(step / 2, radii[-1] + hole, step)[:, None]
         # Of the ring of light around the point, this is the angle that lies inside the pinhole.
         cosines = (rings**2 + radii**2 - hole**2) / (2 * rings * np.maximum(radii, 1e-12))

@@ -8,18 +8,19 @@ Above all, this finds which pixels rest on the floor, which Gauss–Newton steps
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_foe.experts.deblurring.spectrum import PowerLaw
 from napari_foe.operators import fourier
 from napari_foe.operators.convolution import Convolution, transfer
 from napari_foe.operators.observation import Values
 
-_OVER_RELAXATION = np.float32(1.7)
+_OVER_RELAXATION, _NEAR = np.float32(1.7), 12
 
 
 def wiener_start(
     values: Values,
-    weights: Values,
+    weights: Values | NDArray[np.bool_],
     blur: Convolution,
     law: PowerLaw,
     floor: Values | float,
@@ -28,7 +29,9 @@ def wiener_start(
     """Return the scene of `blur` after these `rounds`. `values` are finite, with a typical σ of 1."""
     kernel, level = blur.kernel, values.mean()
     leading = values.ndim - kernel.ndim
-    reach = [0] * leading + [side // 2 for side in kernel.shape]
+    # The faint light that comes from far beyond one border may share pixels with that of the other.
+    halves = [0] * leading + [side // 2 for side in kernel.shape]
+    reach = [max(m, -(-h // 2), min(h, _NEAR)) for m, h in zip(blur.margins, halves, strict=True)]
     sizes = fourier.fast_shape(
         [n + 2 * r for n, r in zip(values.shape, reach, strict=True)][leading:]
     )
@@ -42,8 +45,11 @@ def wiener_start(
     data, trust = (values - level).astype(np.float32), (weights / (weights + 1)).astype(np.float32)
     least = np.asarray(floor - level, np.float32)
     least = np.pad(least, widths, "edge") if least.ndim else least
-    blurred = np.pad(data, widths, "edge")
-    scene, misfit, lift = blurred.copy(), np.zeros_like(blurred), np.zeros_like(blurred)
+    # Around the image, the data must look blurred, or its steps would ring.
+    scene = np.pad(data, widths, "edge")
+    blurred = fourier.filtered(scene, np.abs(passed) ** 2, sizes)
+    blurred += np.pad(data - blurred[seen], widths, "linear_ramp")
+    misfit, lift = np.zeros_like(blurred), np.zeros_like(blurred)
     for left in range(rounds, 0, -1):
         waves = from_data * fourier.transform(blurred - misfit, sizes)
         waves += from_scene * fourier.transform(scene - lift, sizes)

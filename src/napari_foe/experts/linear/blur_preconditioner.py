@@ -14,7 +14,8 @@ from napari_foe.experts.terms.prior import BankTerm
 from napari_foe.operators import fourier
 from napari_foe.operators.convolution import Convolution, transfer
 
-K = dict(share=0.3, soft=1.0)
+#: This share of the floor's mean curvature goes into the spectrum; the scaling sees to the rest.
+_FLOOR_SHARE = 0.3
 
 
 class BlurPreconditioner:
@@ -25,13 +26,11 @@ class BlurPreconditioner:
         self._sizes = fourier.fast_shape(problem.shape)
         self._frequencies = fourier.frequencies(self._sizes)
         self._power = np.abs(transfer(blur.kernel, self._sizes)) ** 2
-        self._spike = float(np.sum(blur.kernel**2))
         scale = problem.noise_scale
         typical = np.ones(problem.shape, np.float32) if scale is None else scale**-2
         self._mean = float(typical.mean(dtype=np.float64))
         # The scene's outermost pixels stand for all that lies beyond, and so weigh more.
         self._weights = np.maximum(typical, blur.adjoint(single(problem.data_weights)))
-        self._mean_inverse = float(np.mean(1 / self._weights, dtype=np.float64))
 
     def update(self, damping: float) -> None:
         """Take the weights of the objective's last point."""
@@ -39,9 +38,9 @@ class BlurPreconditioner:
         prior = sum(map(self._spectrum, objective.banks)) / np.float32(self._mean)
         spectrum = self._power + np.maximum(prior, 0) + np.float32(damping / self._mean)
         held = objective.layout.image(objective.data.diagonal) / self._weights
-        spectrum += np.float32(K["share"] * held.mean(dtype=np.float64))
+        spectrum += np.float32(_FLOOR_SHARE * held.mean(dtype=np.float64))
         self._inverse = np.reciprocal(spectrum, out=spectrum)
-        usual = K["soft"] / float(self._inverse.mean(dtype=np.float64))
+        usual = 1 / float(self._inverse.mean(dtype=np.float64))
         self._scale = (self._weights * (1 + held / np.float32(usual))) ** np.float32(-0.5)
 
     def apply(self, residual: Floats, out: Floats) -> None:

@@ -9,7 +9,6 @@ from napari_foe.operators.convolution import Convolution
 
 #: Above this curvature of the prior, preconditioning and continuation pay for themselves.
 ILL_CONDITIONED = 300.0
-BLUR = (4, 0.8, 2.0)
 
 
 class ConjugateGradients:
@@ -29,7 +28,7 @@ class ConjugateGradients:
         self._iterations, self.momentum, self.warm_up = 3, 0.7, 2.0
         if isinstance(blur := objective.problem.operator, Convolution):
             self._preconditioner = BlurPreconditioner(objective, blur)
-            self._iterations, self.momentum, self.warm_up = BLUR
+            self._iterations, self.momentum, self.warm_up = 4, 0.8, 2.0
         elif objective.curvature > ILL_CONDITIONED:
             if objective.problem.is_single_bank:
                 self._preconditioner = FourierPreconditioner(objective)

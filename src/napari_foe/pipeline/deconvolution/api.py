@@ -14,7 +14,7 @@ from napari_foe.image.arrays import Array, is_dask
 from napari_foe.noise.given import noise_of_sigma
 from napari_foe.noise.model import Noise
 from napari_foe.pairwise.priors import Prior
-from napari_foe.pipeline.api import _checked
+from napari_foe.pipeline.api import checked
 from napari_foe.pipeline.deconvolution.matching import PSFs
 from napari_foe.pipeline.deconvolution.plan import DeconvolutionPlan
 from napari_foe.pipeline.settings import Settings
@@ -84,7 +84,7 @@ def deconvolve(
     >>> print(np.std(result - truth) < 0.7 * np.std(blurred - truth))
     True
     """
-    source = _checked(Image.of(image, mask, channel_axis, rgb, axes))
+    source = checked(Image.of(image, mask, channel_axis, rgb, axes))
     if sigma is not None:
         if noise is not None:
             raise ValueError(f"Give sigma ({sigma}) or noise, not both.")

@@ -19,9 +19,9 @@ from napari_foe.pipeline.settings import Settings
 from napari_foe.psf.kernels import Kernel
 from napari_foe.solving import Solver
 
-#: Every block takes the same number of steps, so that neighbours agree. After these, the picture no
-#: longer improves.
-STEPS = 8
+#: For a PSF of two axes and of three: the steps after which the picture hardly improves. Every block
+#: takes them all, so that neighbours agree.
+STEPS = {2: 14, 3: 7}
 #: How far the prior looks, beyond the PSF: in pixels, for planes and for stacks, and in planes.
 _HALO_OF_PLANES, _HALO_OF_STACKS, _HALO_IN_PLANES = 32, 16, 6
 
@@ -34,16 +34,16 @@ class Part(NamedTuple):
 
 
 class Deconvolution:
-    """The `Method` of a channel of which these are `parts`. Each colour has a noise and a kernel."""
+    """The `Method` of a channel of which these are `parts`. Each of its colours has a kernel."""
 
     def __init__(
         self,
         settings: Settings,
+        linked: tuple[int, ...],
         parts: Sequence[Part],
         noises: Sequence[Noise],
         kernels: Sequence[Kernel],
     ) -> None:
-        linked = parts[0].pixels.ndim - 3
         model = in_sigma_units(load_model(settings.model))
         if model.depth > 1:
             raise ValueError("model must be one for planes. Pass the model whose stack this is.")
@@ -65,10 +65,10 @@ class Deconvolution:
             self._colours.append(
                 Deblurring(model, kernel, samples, float(units.of(floor)), settings.strength)
             )
-        self.solver: Solver = settings.solver or LevenbergMarquardt("cg", 0.0, STEPS)
-        self.steps, self.alignment = STEPS, 2 ** len(model.coarser)
+        self.steps, self.alignment = STEPS[kernels[0].ndim], 2 ** len(model.coarser)
+        self.solver: Solver = settings.solver or LevenbergMarquardt("cg", 0.0, self.steps)
         halo = np.array(
-            [_HALO_IN_PLANES] * linked + [_HALO_OF_STACKS if linked else _HALO_OF_PLANES] * 2
+            [_HALO_IN_PLANES] * len(linked) + [_HALO_OF_STACKS if linked else _HALO_OF_PLANES] * 2
         )
         if self._colours:
             blur = np.max([each.halo for each in self._colours], axis=0)

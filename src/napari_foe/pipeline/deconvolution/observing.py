@@ -19,7 +19,9 @@ from napari_foe.noise.standardise import MENDED
 from napari_foe.operators.convolution import transfer
 from napari_foe.operators.observation import Observation, Values
 
-K = dict(eps=0.0, soft=0.25, sm=1.2)
+#: The variance is that of a copy which is blurred by this many pixels, plus this many photons' worth,
+#: so that a few pixels without a photon do not pass for certain darkness.
+_PILOT_WIDTH, _SOFTENING = 1.2, 0.25
 #: Values further than this many σ from the level are cut off, since float32 could not hold them.
 _FARTHEST = 1e6
 #: No pixel is taken to have less than this share of the typical variance.
@@ -53,13 +55,13 @@ class Units:
     def _variance(self, cleaned: Cleaned, pixels: Floats) -> Floats:
         """Return the variance of each pixel over the noise's σ², or one number if it is even."""
         noise, variance = self.noise, np.array(1.0)
-        if stabiliser := noise.stabiliser(K["soft"]):
+        if stabiliser := noise.stabiliser(_SOFTENING):
             # A pixel's own value would give too much weight to those that happen to be dark.
             even = ((pixels - noise.level) / noise.sigma).astype(np.float32)
-            pilot = ndimage.gaussian_filter(even, K["sm"], truncate=2.5, axes=self._blurred_axes)
+            pilot = ndimage.gaussian_filter(
+                even, _PILOT_WIDTH, truncate=2.5, axes=self._blurred_axes
+            )
             variance = stabiliser.variance(pilot)
-            if K["eps"]:
-                variance = variance + (K["eps"] * (pilot - pilot.min())) ** 2
         if cleaned.factor is not None:
             variance = variance * cleaned.factor**2
         if cleaned.read_excess is not None:

@@ -58,7 +58,7 @@ class DeconvolutionPlan(Plan):
                     whole = image.data.dtype.kind in "iu"
                     noises[index] = survey.with_least_noise(noises[index], pixels, whole)
             kernels = [kernel_for(image, psf) for psf in self.psfs[colours]]
-            methods[channel] = Deconvolution(settings, parts, noises[colours], kernels)
+            methods[channel] = Deconvolution(settings, linked, parts, noises[colours], kernels)
         return tuple(noises), linked, methods
 
     def _linked(self, settings: Settings, noises: Sequence[Noise]) -> tuple[int, ...]:

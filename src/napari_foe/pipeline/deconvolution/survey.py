@@ -93,9 +93,10 @@ def floor_of(parts: Sequence[Floats], noise: Noise) -> float:
     least, dark, dim, bright = np.quantile(levels, (0.001, 0.01, 0.15, 0.999))
     error = math.sqrt(noise.variance(dark) + noise.gain**2) / _SIDE
     if dim - dark < 2 * error and bright - dim > 5 * max(dim - least, error):
-        # Of a background with noise alone, this leaves out a few in a hundred at either end.
+        # In noise alone, the two lie 1.3 σ apart, and this limit is 2.2 σ above the mean.
+        error = min(error, float(dim - dark) / 1.3)
         return max(
-            float(np.median(levels[levels < dark + 4.5 * error])), 0.0 if least >= 0 else -math.inf
+            float(np.median(levels[levels <= dark + 4.5 * error])), 0.0 if least >= 0 else -math.inf
         )
     if dark < -4 * error:
         return -math.inf

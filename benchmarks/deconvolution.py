@@ -1,0 +1,221 @@
+"""Deconvolution beside Richardson–Lucy and a Wiener filter."""
+
+import time
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import numpy as np
+import tifffile
+from matplotlib.figure import Figure
+from skimage import restoration
+
+import napari_foe as foe
+from napari_foe.image import Image
+from napari_foe.pipeline.deconvolution.plan import DeconvolutionPlan
+
+from blurring import Case, bell, photographed, richardson_lucy, wiener_filters
+from harness import Bench, noisy, one_core, psnr, timed
+
+bench = Bench("Deconvolution", __doc__)
+KERNELS = list(np.load(bench.data / "blur" / "levin09.npz").values())
+random = np.random.default_rng(0)
+
+
+def shaken(sigma: float) -> list[Case]:
+    photographs = bench.images("bsd68")[::8]
+    return [
+        photographed(photograph[:256, :256], kernel, lambda light: random.normal(light, sigma))
+        for photograph, kernel in zip(photographs, KERNELS[: 2 if bench.quick else 8], strict=False)
+    ]
+
+
+def volume(name: str) -> Case:
+    scene = tifffile.imread(bench.data / "stacks" / "test" / f"{name}.tif").astype(float)
+    return photographed(scene, bell((9, 11, 11), (1.5,) * 3), lambda x: 4.0 * random.poisson(x / 4))
+
+
+def rising(scores: Iterable[float], patience: int) -> tuple[float, float]:
+    """Return the best of `scores` before they have fallen for a while, and the time until then."""
+    began, best, since = time.process_time(), (-np.inf, 0.0), 0
+    for score in scores:
+        best, since = (
+            ((score, time.process_time() - began), 0) if score > best[0] else (best, since + 1)
+        )
+        if since > patience:
+            break
+    return best
+
+
+def scikit_images(case: Case) -> Iterator[np.ndarray]:
+    for count in (1, 2, 4, 8, 16, 32, 64):
+        yield restoration.richardson_lucy(case.image.clip(0), case.psf, count, clip=False)
+
+
+def ours(case: Case, target: float) -> tuple[np.ndarray, list[float]]:
+    """Return the result; and the seconds to plan, to reach the `target` after that, and for all."""
+    plan, planning = timed(
+        lambda: DeconvolutionPlan(Image.of(case.image), foe.Settings(), psf=case.psf)
+    )
+    (block,), reached, began = plan.blocks, np.inf, time.process_time()
+    for progress in plan.steps(block):
+        if reached == np.inf and psnr(progress.pixels(), case.truth) >= target:
+            reached = time.process_time() - began
+    return progress.pixels(), [planning, reached, planning + time.process_time() - began]
+
+
+def compared(case: Case) -> list[float]:
+    def scores(images: Iterable[np.ndarray]) -> Iterator[float]:
+        return (psnr(image, case.truth) for image in images)
+
+    peer, seconds = rising(scores(islice(richardson_lucy(case.image, case.psf), 100)), 3)
+    library, wiener = (
+        rising(scores(scikit_images(case)), 0)[0],
+        max(scores(wiener_filters(case.image, case.psf))),
+    )
+    result, times = ours(case, peer)
+    light = result.sum() / case.image.sum() - 1
+    return [
+        psnr(case.image, case.truth),
+        wiener,
+        library,
+        peer,
+        psnr(result, case.truth),
+        light,
+        seconds,
+        *times,
+    ]
+
+
+def simulations() -> None:
+    groups = {f"camera shake, σ = {sigma}": shaken(sigma) for sigma in (2.55, 7.65)}
+    names = ("brain", "golgi", "migration", "nuclei", "pollen")[: 1 if bench.quick else 5]
+    groups |= {name: [volume(name)] for name in names}
+    measured = {name: np.array(list(map(compared, cases))) for name, cases in groups.items()}
+    measured["the volumes together"] = np.concatenate([measured[name] for name in names])
+    bench.text(
+        "## Known scenes\n\nCamera shake is the eight kernels of Levin et al. (2009) on 256² crops of "
+        "eight Berkeley photographs. The volumes have a Gaussian PSF of σ = 1.5 voxels, and photon noise "
+        "with four grey levels a photon. Light is blurred in from outside each image. `deconvolve` has "
+        "its defaults, and is not told the noise. Each other method is stopped, or weighted, where it "
+        "is best, which takes the truth. Richardson–Lucy has free borders; scikit-image's takes the "
+        "scene to be black outside. The table has the mean PSNR in dB, and the largest change of the "
+        "total light."
+    )
+    header = [
+        "",
+        "blurred",
+        "Wiener",
+        "scikit-image",
+        "Richardson–Lucy",
+        "`deconvolve`",
+        "gain",
+        "light",
+    ]
+    bench.table(header, (
+        [name, *(f"{each:.2f}" for each in rows[:, :5].mean(axis=0)),
+         f"{np.mean(rows[:, 4] - rows[:, 3]):+.2f}", f"{max(rows[:, 5], key=abs):+.1%}"]
+        for name, rows in measured.items()
+    ))  # fmt: skip
+    bench.text(
+        "## Time\n\nProcessor time on one core, as a multiple of the time that Richardson–Lucy, on "
+        "SciPy's `fftconvolve`, takes to its best PSNR. Planning finds the noise and tunes the prior, "
+        "once for a whole file. Solving is timed until its picture is as good as that best one, and "
+        "then goes on to the PSNR above."
+    )
+    header = ["", "Richardson–Lucy, s", "planning", "solving to its PSNR", "both", "to the end"]
+    totals = {name: rows[:, 6:].mean(axis=0) for name, rows in measured.items()}
+    bench.table(header, (
+        [name, f"{peer:.2f}", *(f"{each / peer:.2f}" for each in (plan, reach, plan + reach, whole))]
+        for name, (peer, plan, reach, whole) in totals.items()
+    ))  # fmt: skip
+
+
+def blocks() -> None:
+    rows = []
+    nuclei = tifffile.imread(bench.data / "stacks" / "test" / "nuclei.tif")[8:24, 24:72].astype(
+        float
+    )
+    scene = np.concatenate([nuclei, nuclei[:, ::-1]], axis=2)
+    stack = photographed(
+        scene, bell((9, 11, 11), (1.5,) * 3), lambda x: 4.0 * random.poisson(x / 4)
+    )
+    for name, case, tile in (("camera shake", shaken(2.55)[0], 120), ("nuclei", stack, 91)):
+        whole, tiled = (foe.deconvolve(case.image, case.psf, tile=side) for side in (None, tile))
+        seam = np.diff(tiled - whole)[..., -(-case.image.shape[-1] // 2) - 1]
+        change = psnr(tiled, case.truth) - psnr(whole, case.truth)
+        rows.append(
+            [name, f"{change:+.3f}", f"{seam.std():.2f}", f"{np.std(whole - case.truth):.2f}"]
+        )
+    bench.text(
+        "## Blocks\n\nAn image that is cut in two along each long axis, against the same one whole. The "
+        "step at the seam and the result's own error are root mean squares, in grey levels."
+    )
+    bench.table(["", "change of PSNR, dB", "step at the seam", "error"], rows)
+
+
+def read(name: str) -> np.ndarray:
+    return tifffile.imread(bench.data / "blur" / f"{name}.tif")
+
+
+def bars() -> None:
+    image, psf, truth = (read(f"bars_{part}").astype(float) for part in ("blurred", "psf", "truth"))
+    psf /= psf.sum()
+
+    def best(images: Iterable[np.ndarray]) -> str:
+        return f"{max(np.corrcoef(each.ravel(), truth.ravel())[0, 1] for each in images):.2f}"
+
+    count = 10 if bench.quick else 100
+    results = (
+        [image], wiener_filters(image, psf), [restoration.richardson_lucy(image, psf, 30, clip=False)],
+        islice(richardson_lucy(*(each.astype("f4") for each in (image, psf))), count), [foe.deconvolve(image, psf)],
+    )  # fmt: skip
+    bench.text(
+        "## Widefield bars\n\nThe correlation with the truth of the hollow bars of EPFL's Biomedical "
+        f"Imaging Group, as Flowdec reduced them. Richardson–Lucy has the best of {count} iterations, "
+        "and scikit-image's has 30."
+    )
+    bench.table(
+        ["blurred", "Wiener", "scikit-image", "Richardson–Lucy", "`deconvolve`"],
+        [list(map(best, results))],
+    )
+
+
+def real_stacks() -> None:
+    grid, beads = (foe.load_psf(bench.data / "blur" / f"{n}.tif") for n in ("grid", "grid_beads"))
+    cases = {
+        "DAPI": (read("dapi"), foe.Optics("widefield", 1.45, 461, 1.512).psf((0.3, 0.13, 0.13))),
+        "grid": (read("grid"), foe.psf_from_beads(beads).resampled(grid.spacing)),
+    }
+    figure, light = Figure(figsize=(10, 7.6), layout="constrained"), []
+    panels = figure.subplots(2, 4, height_ratios=(3, 1.5))
+    for pair, (name, (image, psf)) in zip(np.split(panels, 2, axis=1), cases.items(), strict=True):
+        result = foe.deconvolve(image, psf)
+        light.append(f"{result.sum(dtype=float) / image.sum() - 1:+.1%} for {name}")
+        for (above, below), stack, title in zip(
+            pair.T, (image, result), ("raw", "deconvolved"), strict=True
+        ):
+            shown = {"cmap": "magma", "vmin": 0, "vmax": np.percentile(stack, 99.9)}
+            above.imshow(stack[len(stack) // 2], **shown)
+            below.imshow(
+                stack[:, stack.shape[1] * 3 // 5], aspect=psf.spacing[0] / psf.spacing[2], **shown
+            )
+            above.set(title=f"{name}, {title}: XY", xticks=[], yticks=[])
+            below.set(title="XZ", xticks=[], yticks=[])
+    bench.text(
+        "## Real stacks\n\nA widefield stack of a nucleus (from deconwolf) with a PSF from the optics, "
+        "and a confocal stack of a grid (from BioImageAnalysisNotebooks) with a PSF from its beads. Each "
+        f"is shown from 0 to its own 99.9th percentile. The total light changes by {' and '.join(light)}."
+    )
+    bench.figure(
+        figure, "deconvolution.png", "Raw and deconvolved stacks, from above and from the side"
+    )
+
+
+with one_core():
+    for axes in (2, 3):  # loads the kernels
+        foe.deconvolve(noisy(np.zeros((16,) * axes), 1), np.ones((3,) * axes))
+    simulations()
+    blocks()
+    bars()
+    real_stacks()
+bench.write()
