@@ -98,7 +98,8 @@ def clean(pixels: Floats, noise: Noise, treatment: Treatment, place: Place) -> C
             if treatment.stripes in (lines, "both"):
                 plane = turn(pixels[index])
                 offsets = row_offsets(in_sigmas(plane, noise) / of_planes[index])
-                plane -= noise.sigma * of_planes[index] * offsets[:, None]
+                with np.errstate(over="ignore"):
+                    plane -= noise.sigma * (of_planes[index] * offsets[:, None])
     return Cleaned(pixels, outliers, defects, factor, excess)
 
 

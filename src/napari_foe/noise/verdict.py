@@ -84,7 +84,9 @@ def _reference(noisy: Floats, used: Noise) -> Noise:
     if own.unsure or not own.sigma or (own.field is not None and max(noisy.shape) > 512):
         return used
     mapped = any(each is not None for each in (used.field, used.planes, used.camera))
-    ratio = own.sigma / math.sqrt(float(used.variance(own.level)))
+    ratio = own.sigma / used.sigma
+    if (stabiliser := used.stabiliser()) is not None:
+        ratio /= math.sqrt(stabiliser.variance(in_sigmas(np.array([own.level]), used))[0])
     return own if mapped or not 0.8 < ratio < 1.25 else used
 
 
