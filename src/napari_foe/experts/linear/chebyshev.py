@@ -43,7 +43,9 @@ _OPENING_CURVATURE = 50.0
 def settling_steps(model: Model, curvature: float) -> int:
     """Return the number of outer steps after which an image that is denoised no longer improves."""
     if model.coarser:
-        return max(round((len(OPENING) + 1) * math.sqrt(curvature / _OPENING_CURVATURE)), 3)
+        return max(
+            round((len(OPENING) + 1) * math.sqrt(curvature / _OPENING_CURVATURE)), len(OPENING)
+        )
     return max(round(0.8 * math.sqrt(curvature)), 4)
 
 
