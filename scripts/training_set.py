@@ -5,11 +5,12 @@ from pathlib import Path
 
 import imageio.v3 as imageio
 import numpy as np
+import tifffile
+from scipy import ndimage
+
 from napari_foe.training.crops import stillness
 
 import specimens
-import tifffile
-from scipy import ndimage
 from specimens import Random, log_uniform
 
 DESCRIPTION = (

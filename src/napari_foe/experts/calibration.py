@@ -50,7 +50,7 @@ def pose(model: Model | Sequence[Model], observation: Observation) -> Posed:
     first = model if isinstance(model, Model) else model[0]
     margin = 0 if first.coarser else first.size - 1
     start, weights, scale = observation
-    inside = (..., *(slice(margin, margin + side) for side in start.shape[-2:]))
+    inside = np.s_[..., margin : margin + start.shape[-2], margin : margin + start.shape[-1]]
     if margin:
         values, widths = start, [(0, 0)] * (start.ndim - 2) + [(margin, margin)] * 2
         # Mirrored again and again, the noise of a thin image would pass for stripes.
@@ -58,7 +58,7 @@ def pose(model: Model | Sequence[Model], observation: Observation) -> Posed:
             start = gaussian_filter(values, 1.2, axes=(-2, -1))
         start = np.pad(start, widths, "symmetric")
         start[inside] = values
-        weights = np.pad(np.broadcast_to(weights, values.shape), widths)
+        weights = np.pad(np.broadcast_to(np.asarray(weights, np.float32), values.shape), widths)
         scale = (
             None if scale is None else np.pad(np.broadcast_to(scale, values.shape), widths, "edge")
         )

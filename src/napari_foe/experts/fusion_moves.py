@@ -84,6 +84,7 @@ class FusionMoves(Solver):
                 x = fuse(problem, x, np.clip(np.rint(proposal), *limits))
                 energies.append(problem.energy(x))
                 yield Step(x, energies[-1])
+        return None
 
 
 def _blur_random(

@@ -99,7 +99,8 @@ class FoEProblem:
             if operator is None or not (floor < np.inf).all():
                 raise ValueError("floor needs an operator, and must not be NaN or +inf.")
             floor = np.broadcast_to(floor, operator.input_shape)
-        weights = known = known_pixels(image, mask)
+        known = known_pixels(image, mask)
+        weights: NDArray[np.floating] | NDArray[np.bool_] = known
         image[~known] = 0
         if data_weights is not None:
             weights = known * _factors("data_weights", data_weights, image.shape, zero=True)

@@ -43,7 +43,8 @@ def band_powers(samples: Sequence[Pixels], levels: int = _PLANE_LEVELS) -> Doubl
             counts[level] += diagonal.size
     powers = sums / np.maximum(counts, 1)
     powers[:, 2] = powers[:, 2] ** 2 * math.pi / 2
-    for level in np.flatnonzero(counts[1:] < 4) + 1:  # too small an image: go on as photographs do
+    for level in (np.flatnonzero(counts[1:] < 4) + 1).tolist():
+        # The image is too small for this level, so go on as photographs do.
         powers[level] = 1 + 4 * np.maximum(powers[level - 1] - 1, 0)
     return powers
 

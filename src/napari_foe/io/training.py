@@ -3,6 +3,7 @@
 import os
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -101,11 +102,13 @@ def adapt(
         images = [image for _, image in images_in(noisy_images)]
     else:
         arrays = [noisy_images] if hasattr(noisy_images, "shape") else noisy_images
-        shaped = [(each, np.shape(each)) for each in arrays]
-        images = [
-            Image.of(each, rgb=shape[2:] != () and shape[-1] in (3, 4)) for each, shape in shaped
-        ]
+        images = list(map(_image_of, cast(Iterable[ArrayLike], arrays)))
     return finish(adapting_steps(images, max_seconds, start, seed), progress)
+
+
+def _image_of(array: ArrayLike) -> Image:
+    shape = np.shape(array)
+    return Image.of(array, rgb=len(shape) > 2 and shape[-1] in (3, 4))
 
 
 def named_images(images: Iterable[ArrayLike] | PathLike) -> dict[str, ArrayLike]:

@@ -30,5 +30,5 @@ class Posed(NamedTuple):
     """A problem, where to start it, and the way from its solutions to the observation's units."""
 
     problem: Problem
-    start: Values
-    solution: Callable[[Values], Values]
+    start: np.ndarray
+    solution: Callable[[np.ndarray], Values]

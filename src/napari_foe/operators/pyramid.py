@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_foe._utils.compiling import kernel
+from napari_foe._utils.compiling import as_int, kernel
 from napari_foe._utils.parallel import spread
 from napari_foe.operators.observation import Values
 
@@ -56,7 +56,7 @@ class PyramidLevel:
 
         def mirrored(side: int, count: int) -> Indices:
             places = (np.arange(step * (count - 1) + len(taps)) - before) % (2 * side)
-            return np.minimum(places, 2 * side - 1 - places).astype(np.uintp)
+            return np.asarray(np.minimum(places, 2 * side - 1 - places), np.uintp)
 
         self._sampling = _Sampling(
             taps.astype(np.float32), step, mirrored(shape[-2], height), mirrored(shape[-1], width),
@@ -102,7 +102,7 @@ def _reduce(start: int, stop: int, sampling: _Sampling, fine: Planes, coarse: Pl
         for i in range(start, stop):
             line[:] = 0
             for a in range(len(taps)):
-                at = plane * fine.pitch + np.intp(sampling.rows[step * i + a]) * fine.stride
+                at = plane * fine.pitch + as_int(sampling.rows[step * i + a]) * fine.stride
                 source, tap = fine.flat[at : at + width], taps[a]
                 for j in range(width):
                     line[j] += tap * source[j]
@@ -124,7 +124,7 @@ def _expand(start: int, stop: int, sampling: _Sampling, coarse: Planes, fine: Pl
         for i in range(sampling.coarse_height):
             expanded = False
             for a in range(len(taps)):
-                row = np.intp(sampling.rows[step * i + a])
+                row = as_int(sampling.rows[step * i + a])
                 if not start <= row < stop:
                     continue
                 if not expanded:

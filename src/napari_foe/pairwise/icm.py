@@ -45,6 +45,7 @@ class ICM(Solver):
             for top in range(0, len(start), rows):
                 energy -= _sweep(terms, x[top : top + rows + 2], noisy[top : top + rows + 2])
                 yield Step(x[1:-1, 1:-1].copy(), energy)
+        return None
 
 
 @helper

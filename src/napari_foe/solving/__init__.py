@@ -14,7 +14,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from napari_foe._utils.checks import frozen, positive
 
@@ -27,7 +27,7 @@ _POINT = np.dtype([("seconds", float), ("energy", float), ("lower_bound", float)
 class Step(NamedTuple):
     """What a solver has after a short piece of work. It never writes to `image` again."""
 
-    image: NDArray[np.number]
+    image: np.ndarray
     energy: float
     lower_bound: float | None = None
 
@@ -42,7 +42,7 @@ class Problem(Protocol):
     def energy(self, image: ArrayLike) -> float:
         """Return the energy of `image`."""
 
-    def starting_image(self, start: ArrayLike | None) -> NDArray[np.number]:
+    def starting_image(self, start: ArrayLike | None) -> np.ndarray:
         """Return a checked copy of `start`, or the default start if it is None."""
 
 
@@ -57,7 +57,7 @@ class Solver(ABC):
         return False
 
     @abstractmethod
-    def steps(self, problem: Any, start: NDArray[np.number]) -> Steps:
+    def steps(self, problem: Any, start: np.ndarray) -> Steps:
         """Yield `start`, then one step after another until there is nothing more to gain."""
 
 
@@ -81,7 +81,7 @@ class Result:
         the lowest `energy` by then, and the highest `lower_bound` (NaN if there is none).
     """
 
-    image: NDArray[np.number] = field(repr=False)
+    image: np.ndarray = field(repr=False)
     energy: float
     lower_bound: float | None
     status: Status

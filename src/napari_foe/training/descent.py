@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -40,7 +41,7 @@ class Descent:
         batch = self.crops.draw(random, 4 if model.depth == 1 else 2)
         pairs = spread(lambda crop: gradients(model, crop, self.curvature)[1:], batch)
         parts = [part for loss, penalty in pairs for part in (adam.clipped(loss), penalty)]
-        total = {name: sum(part[name] for part in parts) / len(batch) for name in parts[0]}
+        total = {name: np.sum([part[name] for part in parts], 0) / len(batch) for name in parts[0]}
         shares = _RATE_SHARES | {"shapes": 2 / math.sqrt(model.filters[0].size)}
         adam.update(total, {name: rate * shares.get(name.split("/")[0], 1) for name in total})
         adam.parameters = space.constrained(adam.parameters)
@@ -58,7 +59,8 @@ def gradients(
         space.by_logarithms(bank, space.curvature_penalty_gradient(bank, curvature))
         for bank in tuned.banks
     ]
-    return loss, *(space.pull_back(model, crop.statistics, each) for each in (by_loss, by_penalty))
+    pull_back = partial(space.pull_back, model, crop.statistics)
+    return loss, pull_back(by_loss), pull_back(by_penalty)
 
 
 def denoised(model: Model, crops: list[Crop]) -> list[Doubles]:

@@ -31,7 +31,7 @@ def loss_and_gradients(model: Model, crop: Crop, effort: int) -> tuple[float, li
     points = descend(objective, Chebyshev(objective), y, objective.evaluate(y), 0.0)
     y = last_point(points, effort, y)
     x, margin = objective.image(y), 0 if model.coarser else model.size - 1
-    inner = (..., *(slice(margin, side - margin) for side in x.shape[-2:]))
+    inner = np.s_[..., margin : x.shape[-2] - margin, margin : x.shape[-1] - margin]
     error = np.zeros_like(x)
     error[inner] = (x - crop.target)[inner]
     squared = (0 if crop.noisy_target else np.sum(error**2)) + crop.floor * error[inner].size
@@ -84,7 +84,8 @@ def _mixed_derivative(bank: FilterBank, y: Floats, v: Floats) -> Parameters:
     filters = bank.filters.reshape(count, -1).astype(np.float32)
     pooling = (np.eye(count) if bank.pooling is None else bank.pooling).astype(np.float32)
     weighted_pooling = pooling.T * bank.alpha.astype(np.float32)
-    by_filter, by_alpha, by_pooling = map(np.zeros, (filters.shape, len(pooling), pooling.shape))
+    by_filter, by_pooling = np.zeros(filters.shape), np.zeros(pooling.shape)
+    by_alpha = np.zeros(len(pooling))
     for at in range(0, y_all.shape[1], _PATCHES_AT_ONCE):
         y_patches, v_patches = (each[:, at : at + _PATCHES_AT_ONCE] for each in (y_all, v_all))
         r, q = filters @ y_patches, filters @ v_patches

@@ -53,7 +53,9 @@ class NoisyCrops:
 
     def validation(self) -> list[Crop]:
         random = np.random.default_rng(0)
-        return [crop for each in self._validation for crop in _pair(*each, random)]
+        return [
+            crop for tile, measured in self._validation for crop in _pair(tile, measured, random)
+        ]
 
 
 def _tiles(image: Pixels) -> Iterator[Pixels]:

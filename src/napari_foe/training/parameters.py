@@ -79,8 +79,8 @@ def _name(name: str, level: int) -> str:
     return f"{name}/{level}" if level else name
 
 
-def _per_filter(values: Doubles, reduce: np.ufunc = np.add) -> Doubles:
-    return np.asarray(reduce.reduce(values, axis=tuple(range(1, values.ndim)), keepdims=True))
+def _per_filter(values: Doubles) -> Doubles:
+    return np.asarray(np.sum(values, axis=tuple(range(1, values.ndim)), keepdims=True))
 
 
 def _centred(filters: Doubles) -> Doubles:
@@ -88,12 +88,12 @@ def _centred(filters: Doubles) -> Doubles:
 
 
 def _norms(filters: Doubles) -> Doubles:
-    return np.sqrt(_per_filter(filters**2)) + 1e-12
+    return np.asarray(np.sqrt(_per_filter(filters**2)) + 1e-12)
 
 
 def parameters_of(model: Model) -> Parameters:
     """Return the parameters that stand for `model`, with the mean taken off each filter."""
-    parameters = {}
+    parameters: Parameters = {}
     for level, bank in enumerate(model.banks):
         norms = _norms(shapes := _centred(bank.filters))
         own = {

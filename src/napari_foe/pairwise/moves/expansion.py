@@ -29,6 +29,7 @@ class Expansion(Solver):
     def steps(self, problem: PairwiseProblem, start: Labels) -> Steps:
         mover = Mover.of(problem, start)
         yield from mover.steps(_expand(mover, *label_range(problem)))
+        return None
 
 
 def _expand(mover: Mover, low: int, high: int) -> Iterator[float]:

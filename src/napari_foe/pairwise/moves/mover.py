@@ -54,6 +54,7 @@ class Mover:
             if gain:
                 step = Step(self.labels[1:-1, 1:-1].copy(), step.energy - gain)
             yield step
+        return None
 
     def fuse(self, proposal: Labels, prior: int = kernels.TRUE) -> float:
         """Let each pixel keep its label or take that of the framed `proposal`."""

@@ -54,6 +54,7 @@ def refined_steps(problem: PairwiseProblem, start: Labels, engine: Engine) -> St
                 energy -= gain
                 yield Step(x[1:-1, 1:-1].copy(), energy)
             del movers
+    return None
 
 
 def _passes(height: int, width: int) -> list[list[Block]]:

@@ -59,6 +59,7 @@ class SplitMoves(Solver):
         else:
             mover = Mover.of(problem, start, ENGINES[self.maxflow])
             yield from mover.steps(poster_moves(mover))
+        return None
 
 
 def poster_moves(mover: Mover) -> Iterator[float]:

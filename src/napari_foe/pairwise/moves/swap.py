@@ -33,6 +33,7 @@ class Swap(Solver):
         low, high = label_range(problem)
         mover = Mover.of(problem, start)
         yield from mover.steps(_cycles(mover, min(low, start.min()), max(high, start.max())))
+        return None
 
 
 def _cycles(mover: Mover, low: int, high: int) -> Iterator[float]:
