@@ -20,9 +20,9 @@ from napari_foe.noise.spectrum import Spectrum
 _CALM_SHARES = (0.4, 0.1)
 #: Demosaicing and compression leave fine errors at edges, where calm blocks do not show them. They
 #: count as white noise with this share of the power that the noise has at coarse scales.
-_FINE = 0.5
+_FINE = 0.2
 #: The factor on the σ of the calm blocks, and the rate at which it rises with their unevenness.
-BOOST = (0.75, 0.4)
+BOOST = (0.85, 0.4)
 #: A lower cutoff of the brightness's spectrum is the picture's doing.
 _LEAST_CUTOFF = 0.22
 #: The spectrum of the hue's noise, where compression has left too little of it to measure.
