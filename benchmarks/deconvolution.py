@@ -13,7 +13,7 @@ import napari_foe as foe
 from napari_foe.image import Image
 from napari_foe.pipeline.deconvolution.plan import DeconvolutionPlan
 
-from blurring import Case, bell, photographed, richardson_lucy, wiener_filters
+from blurring import Case, bell, middle, photographed, richardson_lucy, wiener_filters
 from harness import Bench, noisy, one_core, psnr, timed
 
 bench = Bench("Deconvolution", __doc__)
@@ -94,9 +94,10 @@ def simulations() -> None:
     measured["the volumes together"] = np.concatenate([measured[name] for name in names])
     bench.text(
         "## Known scenes\n\nCamera shake is the eight kernels of Levin et al. (2009) on 256² crops of "
-        "eight Berkeley photographs. The volumes have a Gaussian PSF of σ = 1.5 voxels, and photon noise "
-        "with four grey levels a photon. Light is blurred in from outside each image. `deconvolve` has "
-        "its defaults, and is not told the noise. Each other method is stopped, or weighted, where it "
+        "eight Berkeley photographs. The volumes have a Gaussian PSF of σ = 1.5 voxels, and photon "
+        "noise with four grey levels a photon. Light is blurred in from outside each image. "
+        "`deconvolve` has its defaults, and is not told the noise. Each other method is stopped, or "
+        "weighted, where it "
         "is best, which takes the truth. Richardson–Lucy has free borders; scikit-image's takes the "
         "scene to be black outside. The table has the mean PSNR in dB, and the largest change of the "
         "total light."
@@ -159,6 +160,8 @@ def read(name: str) -> np.ndarray:
 
 def bars() -> None:
     image, psf, truth = (read(f"bars_{part}").astype(float) for part in ("blurred", "psf", "truth"))
+    if bench.quick:
+        image, psf, truth = (middle(each, (12, 24, 24)) for each in (image, psf, truth))
     psf /= psf.sum()
 
     def best(images: Iterable[np.ndarray]) -> str:
@@ -166,9 +169,12 @@ def bars() -> None:
 
     count = 10 if bench.quick else 100
     results = (
-        [image], wiener_filters(image, psf), [restoration.richardson_lucy(image, psf, 30, clip=False)],
-        islice(richardson_lucy(*(each.astype("f4") for each in (image, psf))), count), [foe.deconvolve(image, psf)],
-    )  # fmt: skip
+        [image],
+        wiener_filters(image, psf),
+        [restoration.richardson_lucy(image, psf, 30, clip=False)],
+        islice(richardson_lucy(image, psf), count),
+        [foe.deconvolve(image, psf)],
+    )
     bench.text(
         "## Widefield bars\n\nThe correlation with the truth of the hollow bars of EPFL's Biomedical "
         f"Imaging Group, as Flowdec reduced them. Richardson–Lucy has the best of {count} iterations, "
@@ -189,6 +195,7 @@ def real_stacks() -> None:
     figure, light = Figure(figsize=(10, 7.6), layout="constrained"), []
     panels = figure.subplots(2, 4, height_ratios=(3, 1.5))
     for pair, (name, (image, psf)) in zip(np.split(panels, 2, axis=1), cases.items(), strict=True):
+        image = middle(image, (8, 16, 16)) if bench.quick else image
         result = foe.deconvolve(image, psf)
         light.append(f"{result.sum(dtype=float) / image.sum() - 1:+.1%} for {name}")
         for (above, below), stack, title in zip(
@@ -203,8 +210,9 @@ def real_stacks() -> None:
             below.set(title="XZ", xticks=[], yticks=[])
     bench.text(
         "## Real stacks\n\nA widefield stack of a nucleus (from deconwolf) with a PSF from the optics, "
-        "and a confocal stack of a grid (from BioImageAnalysisNotebooks) with a PSF from its beads. Each "
-        f"is shown from 0 to its own 99.9th percentile. The total light changes by {' and '.join(light)}."
+        "and a confocal stack of a grid (from BioImageAnalysisNotebooks) with a PSF from its beads. "
+        "Each is shown from 0 to its own 99.9th percentile. The total light changes by "
+        f"{' and '.join(light)}."
     )
     bench.figure(
         figure, "deconvolution.png", "Raw and deconvolved stacks, from above and from the side"
