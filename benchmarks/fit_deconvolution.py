@@ -83,11 +83,11 @@ def fitted(cases: list[Case], axes: int) -> calibration.Factors:
         print(f"{factors(steps)}: {mean:.3f} dB", flush=True)
         return float(mean)
 
-    best = (0, 0, 0)
+    best: tuple[int, ...] = (0, 0)
     while True:
         moves = (
             tuple(np.add(best, move).tolist())
-            for move in np.r_[np.eye(3, dtype=int), -np.eye(3, dtype=int)]
+            for move in np.r_[np.eye(2, dtype=int), -np.eye(2, dtype=int)]
         )
         if (better := next((m for m in moves if score(m) > score(best) + 0.01), None)) is None:
             return factors(best)

@@ -24,12 +24,10 @@ class Factors(NamedTuple):
 
     filters: float
     weight: float
-    #: The weight is also multiplied by this, for each halving of the scale.
-    coarser: float
 
 
 #: For a PSF of two axes and of three. `benchmarks/fit_deconvolution.py` fits them.
-FACTORS = {2: Factors(0.2, 0.9, 1.0), 3: Factors(0.2, 0.7, 1.0)}
+FACTORS = {2: Factors(0.2, 0.9), 3: Factors(0.28, 0.99)}
 #: Undoing a blur amplifies the noise, so the prior is tuned as for this many times σ.
 _AMPLIFICATION = 3.0
 #: The floor is this many times as stiff as the data are against a change of one pixel.
@@ -134,6 +132,6 @@ def _priors(
             pilots.append(sharp / _AMPLIFICATION + random.standard_normal(sharp.shape, np.float32))
         along = ([np.moveaxis(pilot, axis, 0) for pilot in pilots] for axis in range(len(priors)))
         priors = [model.tuned(statistics(stacks, bool(linked))) for stacks in along]
-    filters, weight, coarser = FACTORS[kernel.ndim]
-    factors = [(filters, weight / len(priors) * coarser**n) for n in range(len(model.banks))]
+    filters, weight = FACTORS[kernel.ndim]
+    factors = [(filters, weight / len(priors))] * len(model.banks)
     return [prior.multiplied(factors) for prior in priors]
