@@ -1,4 +1,4 @@
-"""Real dim frames beside BM3D and the best blur, what is kept of spots, and adapting. About 15 minutes."""
+"""Real dim frames beside BM3D and the best blur, faint spots, and adapting. About 12 minutes."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -20,7 +20,9 @@ SETS = {"W2S": ("pairs", "w2s*"), "Hagen": ("pairs", "hagen*"), "FMD": ("fmd", "
 def pairs(bench: Bench, name: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     folder, pattern = SETS[name]
     for path in sorted((bench.data / folder / "raw").glob(pattern))[:: 8 if bench.quick else 1]:
-        yield imageio.imread(path), imageio.imread(path.parents[1] / "gt" / path.name).astype(float)
+        raw, truth = map(imageio.imread, (path, path.parents[1] / "gt" / path.name))
+        middle = tuple(slice(max(side - 256, 0) // 2, (side + 256) // 2) for side in raw.shape)
+        yield raw[middle], truth[middle].astype(float)
 
 
 def misfit(image: np.ndarray, truth: np.ndarray) -> float:
@@ -41,7 +43,8 @@ def stabilised_bm3d(frame: np.ndarray) -> np.ndarray:
 def microscopes(bench: Bench) -> None:
     bench.text(
         "## Real frames\n\nGain in dB over the raw frame, against the mean of many frames, after the "
-        "best gain and offset. Nothing is given but the frame. The best blur is the Gaussian whose "
+        "best gain and offset. The frames are cut to their middle 256² pixels, and nothing else is "
+        "given. The best blur is the Gaussian whose "
         "width is chosen for each frame with the truth in hand. BM3D (PyPI's `bm3d`) works on the "
         "Anscombe transform, with our estimate of the noise. Times are for one core, and include "
         "that estimate."
@@ -107,7 +110,7 @@ def adapting(bench: Bench) -> None:
         "cores. A gain of 0.00 means that the held-out pixels kept the starting model."
     )
     cases = {"simulated crystal lattice": (noisy(crystal := lattice(), 1.5), crystal)}
-    cases |= {f"first frame of {name}": next(pairs(bench, name)) for name in SETS}
+    cases["first frame of W2S"] = next(pairs(bench, "W2S"))
     rows = []
     for name, (raw, truth) in cases.items():
         before, after = (foe.denoise(raw, model=m) for m in ("default", foe.adapt(raw, seconds)))

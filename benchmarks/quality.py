@@ -1,4 +1,4 @@
-"""Picture quality and time beside BM3D, total variation and non-local means. About 15 minutes."""
+"""Picture quality and time beside BM3D, total variation and non-local means. About 10 minutes."""
 
 from collections.abc import Callable
 from functools import partial
@@ -45,17 +45,21 @@ def photographs(bench: Bench) -> None:
         "0..255. Times are for one core, at σ = 25 with σ given. The last two peers are scikit-image's."
     )
     with one_core():
-        scores = {name: score(each, cleans, 25) for name, each in (OURS | PEERS).items()}
+        scores = {name: score(each, cleans[::6], 25) for name, each in (OURS | PEERS).items()}
     slowest = scores[next(iter(PEERS))][1]
     rows = [(n, f"{p:.2f}", f"{s:.3f}", f"{slowest / s:.1f}") for n, (p, s) in scores.items()]
+    bench.text(f"Every sixth image ({len(cleans[::6])}), beside the peers:")
     bench.table(["", "PSNR at σ = 25", "seconds an image", "times BM3D's speed"], rows)
     rows = [("BM3D, as published", 31.07, 28.57, 25.62, "")]
-    for name, tellings in (("default", (True, False)), ("fast", (True,))):
-        for told in tellings:
-            values = (score(OURS[name], cleans, sigma, told)[0] for sigma in (15, 25, 50, 100))
-            rows.append(
-                (f"{name}, σ {'given' if told else 'estimated'}", *map("{:.2f}".format, values))
-            )
+    for name, told, sigmas in (
+        ("default", True, (15, 25, 50, 100)),
+        ("default", False, (25,)),
+        ("fast", True, (25,)),
+    ):
+        values = {sigma: f"{score(OURS[name], cleans, sigma, told)[0]:.2f}" for sigma in sigmas}
+        label = f"{name}, σ {'given' if told else 'estimated'}"
+        rows.append((label, *(values.get(sigma, "") for sigma in (15, 25, 50, 100))))
+    bench.text("All images:")
     bench.table(["", "σ = 15", "σ = 25", "σ = 50", "σ = 100"], rows)
 
 

@@ -84,7 +84,7 @@ def _per_filter(values: Doubles) -> Doubles:
 
 
 def _centred(filters: Doubles) -> Doubles:
-    return filters - _per_filter(filters) / filters[0].size
+    return np.asarray(filters - _per_filter(filters) / filters[0].size)
 
 
 def _norms(filters: Doubles) -> Doubles:
