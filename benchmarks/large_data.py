@@ -1,5 +1,6 @@
 """A 4 GB Zarr through the command, alone and on a cluster that loses a worker. About 15 minutes."""
 
+import math
 import os
 import signal
 import subprocess
@@ -21,27 +22,48 @@ from harness import Bench, noisy, psnr, timed
 MODEL, SIDE = "small-2x2", 2048
 
 
-def command(*arguments: object) -> tuple[float, float]:
-    """Run ``napari-foe denoise``, and return its seconds and its peak memory in GB."""
+def command(*arguments: object, model: str = MODEL, most: float = math.inf) -> tuple[float, float]:
+    """Run ``napari-foe denoise`` for at `most` so many seconds. Return those, and its peak in GB."""
     began = time.perf_counter()
-    words = [sys.executable, "-m", "napari_foe", "denoise", "--model", MODEL, "--dtype", "uint16"]
+    words = [sys.executable, "-m", "napari_foe", "denoise", "--model", model, "--dtype", "uint16"]
     process = subprocess.Popen([*words, *map(str, arguments)], stderr=subprocess.DEVNULL)
     peak = 0
-    while process.poll() is None:
+    while process.poll() is None and time.perf_counter() - began < most:
         lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
         peak = max([peak, *(int(line.split()[1]) for line in lines if line.startswith("VmHWM"))])
         time.sleep(0.2)
-    assert process.returncode == 0
+    assert process.returncode in (0, None)
+    process.terminate()
+    process.wait()
     return time.perf_counter() - began, peak * 1024 / 1e9
 
 
-def streaming(bench: Bench, folder: Path) -> None:
-    count, random = 24 if bench.quick else 480, np.random.default_rng(0)
-    shape, chunks = (count, SIDE, SIDE), (1, 1024, 1024)
-    stack = zarr.create_array(folder / "in.zarr", shape=shape, chunks=chunks, dtype="u2")
-    light, grain = 500 + 40 * bench.mosaic(SIDE, 0), 400 * random.standard_normal(2 * SIDE**2)
+def movie(bench: Bench, path: Path, count: int, **options: object) -> zarr.Array:
+    """Write a still movie of `count` noisy frames."""
+    shape, chunks, random = (count, SIDE, SIDE), (1, 1024, 1024), np.random.default_rng(0)
+    stack = zarr.create_array(path, shape=shape, chunks=chunks, dtype="u2", **options)
+    light = np.float32(2000 + 40 * bench.mosaic(SIDE, 0))
+    grain = 400 * random.standard_normal(2 * SIDE**2, np.float32)
     for index, first in enumerate(random.integers(SIDE**2, size=count)):
         stack[index] = np.clip(light + grain[first : first + SIDE**2].reshape(SIDE, SIDE), 0, None)
+    return stack
+
+
+def linked(bench: Bench, folder: Path) -> None:
+    stack = movie(bench, folder / "long.zarr", 480, compressors=None)
+    seconds, memory = command(
+        folder / "long.zarr", folder / "linked.zarr", model="default", most=90
+    )
+    bench.text(
+        f"## Linked planes beyond memory\n\nWith the default model, which links its 480 planes of "
+        f"{SIDE}², the command needs {memory:.2f} GB for a Zarr of {stack.nbytes / 1e9:.1f} GB. That is "
+        f"the peak of its first {seconds:.0f} seconds, in which it solves and writes a few blocks of "
+        "the full size. The whole run would take hours."
+    )
+
+
+def streaming(bench: Bench, folder: Path) -> None:
+    stack = movie(bench, folder / "in.zarr", count := 24 if bench.quick else 480)
     seconds, memory = command(folder / "in.zarr", folder / "alone.zarr")
     sample, noise = stack[:24], foe.estimate_noise(stack)
     held = (
@@ -64,7 +86,7 @@ def streaming(bench: Bench, folder: Path) -> None:
     )
     same = all((alone[index] == together[index]).all() for index in range(count))
     bench.text(
-        f"## Beyond memory\n\nA uint16 Zarr of {count} planes of {SIDE}² ({stack.nbytes / 1e9:.1f} GB) "
+        f"## Single planes beyond memory\n\nA uint16 Zarr of {count} planes of {SIDE}² ({stack.nbytes / 1e9:.1f} GB) "
         f"goes through `napari-foe denoise` to uint16 OME-Zarr, on all cores. The model is `{MODEL}`, "
         "the quickest, where reading and writing weigh most. The speed in memory is that of 24 planes."
     )
@@ -113,6 +135,7 @@ if __name__ == "__main__":
     bench = Bench("Large data", __doc__)
     tiles(bench)
     with tempfile.TemporaryDirectory() as scratch:
+        linked(bench, Path(scratch))
         deep_chunks(bench, Path(scratch))
         streaming(bench, Path(scratch))
     bench.write()

@@ -66,6 +66,12 @@ def test_both_axes_of_a_movie_of_volumes_are_linked_and_both_help():
     assert errors[0] < 0.95 * min(errors[1:])
 
 
+def test_a_large_movie_of_volumes_links_only_its_better_axis():
+    volume = np.stack([photograph(300)[2 * z :, :256][:256] for z in range(20)])
+    grain = da.random.default_rng(0).normal(0, 25, (40, *volume.shape), chunks=(1, 1, -1, -1))
+    assert linked(grain + volume, 25) == (0,)
+
+
 def test_only_the_axis_that_helps_is_linked():
     assert linked(noisy(np.stack([UNRELATED] * 7), 25), 25) == (0,)
     assert linked(noisy(np.stack([UNRELATED] * 7, axis=1), 25), 25) == (1,)

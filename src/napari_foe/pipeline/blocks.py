@@ -9,8 +9,8 @@ from napari_foe.image import Image, Window, relative
 
 #: The longest side of a block, without its halo, unless `tile` says otherwise.
 TILE = 1024
-#: The most values in a block that spans planes, with its halo. A solver needs about 220 bytes each.
-BLOCK_VALUES = 4_000_000
+#: The most values in a block that spans planes, with its halo. Each needs about 300 bytes.
+BLOCK_VALUES = 3_200_000
 
 
 class Block(NamedTuple):
@@ -46,6 +46,8 @@ class Blocks:
         solved = [self._axes[axis] for axis in halos]
         colours = 3 if image.rgb else 1
         most = BLOCK_VALUES // colours if len(halos) > 2 else math.inf
+        if len(halos) > 3:  # each linked axis has a prior, with weights of its own
+            most = most * 3 // (2 * len(halos) - 3)
         sides = dict(zip(halos, _cheapest_sides(solved, tile, most), strict=True))
         thin = image.stack_axes
         self._sides = [
@@ -55,6 +57,10 @@ class Blocks:
         #: The number of blocks along each axis.
         self.counts = tuple(
             -(-axis.length // side) for axis, side in zip(self._axes, self._sides, strict=True)
+        )
+        #: About how many times the region is solved, since the halos overlap.
+        self.overhead = math.prod(
+            self._axes[a].total(sides[a]) / self._axes[a].length for a in halos
         )
         #: The most values that a block may hold, with its halo.
         self.largest = colours * math.prod(self._axes[a].widest(sides[a]) for a in halos)

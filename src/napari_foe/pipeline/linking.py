@@ -6,13 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from napari_foe.experts.tuning import Pixels, band_powers, change_powers
+from napari_foe.image import Image
 from napari_foe.noise.model import Noise
+from napari_foe.pipeline.blocks import TILE, Blocks
 from napari_foe.pipeline.sample import Sample
 
 #: Linking must promise this many dB. Below that, the prior for single planes does as well.
 _LEAST_BENEFIT = 0.1
 #: A second axis makes the work several times as long, so it must promise this share of the first.
 _LEAST_SHARE = 0.2
+#: Nor may the halos along both, which are about so wide, multiply the work by more than this.
+_TYPICAL_HALOS, _MOST_OVERHEAD = (4, 20), 5.0
 #: If planes differ by less than this share of their noise power, they have much of it in common.
 _LEAST_OWN_NOISE = 0.7
 #: A band with less power than this above the noise is taken to hold this much of a still picture.
@@ -58,12 +62,18 @@ def axis_benefit(sample: Sample, axis: int) -> float:
     return benefit(components[0])
 
 
-def alike_axes(samples: Sequence[Sample], candidates: Sequence[int]) -> tuple[int, ...]:
+def alike_axes(
+    image: Image, samples: Sequence[Sample], candidates: Sequence[int]
+) -> tuple[int, ...]:
     """Return the best one or two of the `candidates`, if any helps one of the channels' `samples`."""
     benefits = {axis: max(axis_benefit(each, axis) for each in samples) for axis in candidates}
     least = max(_LEAST_BENEFIT, _LEAST_SHARE * max(benefits.values()))
     best = sorted(candidates, key=benefits.__getitem__)[-2:]
-    return tuple(sorted(axis for axis in best if benefits[axis] >= least))
+    best = [axis for axis in best if benefits[axis] >= least]
+    halos = dict.fromkeys(best, _TYPICAL_HALOS[0]) | dict.fromkeys(image.plane, _TYPICAL_HALOS[1])
+    if best[1:] and Blocks(image, image.region(), halos, 1, TILE).overhead > _MOST_OVERHEAD:
+        best = best[1:]
+    return tuple(sorted(best))
 
 
 def shares(sample: Sample, linked: Sequence[int]) -> list[float]:

@@ -79,7 +79,7 @@ def linked_axes(image: Image, settings: Settings, samples: Sequence[Sample]) -> 
     candidates = [axis for axis in allowed if image.shape[axis] > 1]
     if settings.linked_axes == "auto":
         able = candidates and settings.method == "foe" and not obstacle_to_linking(settings)
-        return linking.alike_axes(samples, candidates) if able else ()
+        return linking.alike_axes(image, samples, candidates) if able else ()
     if not (chosen := _chosen_axes(image, settings)) <= set(allowed):
         raise ValueError(
             "linked_axes cannot hold the plane's own axes, channels or positions. In this image, "
