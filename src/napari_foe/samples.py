@@ -108,7 +108,7 @@ def dim_movie() -> tuple[np.ndarray, np.ndarray]:
 
 
 def _counts(photons: np.ndarray) -> np.ndarray:
-    return (_OFFSET + _GAIN * photons).astype(np.float32)
+    return np.asarray(_OFFSET + _GAIN * photons, np.float32)
 
 
 def _recorded(photons: np.ndarray, random: np.random.Generator) -> np.ndarray:

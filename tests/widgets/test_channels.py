@@ -83,10 +83,12 @@ def test_the_noise_line_follows_the_selected_layer(viewer, channels, experts, ru
         )
 
 
-def test_frozen_noise_goes_to_each_channel_of_another_image(viewer, channels, experts, run):
+def test_frozen_noise_goes_to_each_channel_of_another_image(viewer, channels, experts, run, finish):
     run(experts)
-    found = [outcome.plan.noises[0] for outcome in experts.results.outcomes]
+    found = [foe.estimate_noise(channel, freeze=True) for channel in CHANNELS]
     experts.findings.freeze.value = True
+    finish(experts)
+    assert experts.findings.freeze.value
     viewer.layers.selection = viewer.add_image(2 * CHANNELS, channel_axis=0)
     run(experts)
     for outcome, channel, noise in zip(experts.results.outcomes, CHANNELS, found, strict=True):

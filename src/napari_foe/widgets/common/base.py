@@ -131,8 +131,17 @@ class SolverWidget(Container[Widget]):
             show_error(message)
         self._quiet = False
 
+    def report_any(self, error: Exception | None) -> None:
+        """Report the `error` with which a panel's own worker has ended, if there is one."""
+        if error is not None:
+            self.report(error)
+
     def layer_choice(
-        self, label: str, tooltip: str, kind: type | tuple[type, ...], optional: bool = False
+        self,
+        label: str,
+        tooltip: str,
+        kind: type[Layer] | tuple[type[Layer], ...],
+        optional: bool = False,
     ) -> controls.Choice:
         """Return a list of the viewer's layers of one `kind`, which keeps itself up to date."""
 

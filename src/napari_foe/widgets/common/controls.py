@@ -1,6 +1,6 @@
 """Small form controls that the widgets share."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from magicgui.widgets import ComboBox, Container, Label, LineEdit, PushButton, Widget
@@ -89,7 +89,7 @@ def row(*widgets: Widget) -> Container[Widget]:
     return form(widgets, layout="horizontal", labels=False)
 
 
-def tabs(pages: dict[str, QWidget | Container[Widget]]) -> QTabWidget:
+def tabs(pages: Mapping[str, QWidget | Container[Widget]]) -> QTabWidget:
     """Return `pages`, which are Qt widgets or forms, as tabs. A long form scrolls."""
     book = QTabWidget()
     book.setStyleSheet("QTabBar::tab { padding: 3px 5px; min-width: 0; }")

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import product
+from typing import cast
 
 import dask.array as da
 import numpy as np
@@ -19,7 +20,7 @@ _CHUNK_SIDE = 512
 
 def full_data(layer: ImageLayer | Labels) -> Array:
     """Return a layer's finest level. A pyramid taken as an array would give its coarsest."""
-    return layer.data[0] if layer.multiscale else layer.data  # type: ignore[return-value]
+    return layer.data[0] if layer.multiscale else layer.data  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,7 @@ class Marks:
             world.to_data(viewer, labels, world.to_world(viewer, image, position))
             for position in np.eye(image.ndim + 1, image.ndim, -1)
         )
-        matrix = np.round(np.transpose(steps - offset), 9)
+        matrix = (np.array(steps, np.float64) - offset).T.round(9)
         return cls(full_data(labels), matrix, offset.round(6), full_data(image).shape[: image.ndim])
 
     @property
@@ -52,7 +53,7 @@ class Marks:
         """Return an array that is true where no label lies. This may read, so call it in a worker."""
         labels = as_array("mask", self.labels)
         if self.is_aligned:
-            return (labels if is_dask(labels) else np.asarray(labels)) == 0  # type: ignore[no-any-return]
+            return cast(Array, (labels if is_dask(labels) else np.asarray(labels)) == 0)
         chunks = (*[1] * (len(self.shape) - 2), _CHUNK_SIDE, _CHUNK_SIDE)
         return da.empty(self.shape, chunks=chunks, dtype=bool).map_blocks(  # type: ignore[no-any-return]
             lambda _, block_info: self._known_in(block_info[0]["array-location"]),

@@ -45,7 +45,8 @@ class Contest:
         problem = self._problem(levels, sigma)
         threshold = problem.prior.threshold if isinstance(problem, PairwiseProblem) else None
         chosen = replace(self, sigma=sigma * step, weight=problem.weight, threshold=threshold)
-        return Posed(problem, problem.starting_image(None), lambda x: low + step * x), chosen
+        start: np.ndarray = problem.starting_image(None)
+        return Posed(problem, start, lambda x: low + step * x), chosen
 
     def __str__(self) -> str:
         numbers = {"Noise σ": self.sigma, "weight": self.weight, "threshold": self.threshold}

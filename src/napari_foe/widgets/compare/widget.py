@@ -170,7 +170,7 @@ class CompareWidget(SolverWidget):
                     yield Call(opening, wait=True)
                 yield Call(partial(self._plot, label, result))
                 if result.status != "running" or time.perf_counter() > due:
-                    image = race.posed.solution(result.image)
+                    image = race.posed.solution(result.image.astype(np.float64))
                     row = Row(
                         label, result.energy, result.seconds, race.score(image), result.status
                     )

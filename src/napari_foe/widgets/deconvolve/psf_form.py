@@ -56,7 +56,7 @@ class PSFForm:
         self.diameter = Numbers("Bead size (µm)", "Their diameter, whose blur is taken out", "0")
         self.plain: list[Widget] = [self.source, self.layer, self.file]
         self.details = controls.form([self.kind, *self.optics.values(), self.voxel, self.diameter])
-        self.runner = Runner(self.details.native, lambda error: error and widget.report(error))
+        self.runner = Runner(self.details.native, widget.report_any)
         for layer in filter(is_named_psf, widget.viewer.layers):
             self.source.value, self.layer.value = LAYER, layer
         widget.viewer.layers.events.inserted.connect(self._layer_inserted, position="last")

@@ -49,7 +49,7 @@ class CheckPanel:
         self.verdict, self.scores = controls.text_label(), controls.text_label()
         top = controls.row(self.flip_button, self.residual)
         self.form = controls.form([top, controls.form([self.clean]), self.scores], labels=False)
-        self.runner = Runner(self.form.native, lambda error: error and widget.report(error))
+        self.runner = Runner(self.form.native, widget.report_any)
         #: Whether the residual layer has yet to be made for the current result.
         self._residual_due = False
         for signal in (self.residual.changed, results.changed):

@@ -1,7 +1,7 @@
 """What a run has found out about the image, in words, and the controls that act on it."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 
 from magicgui.widgets import CheckBox
 
@@ -10,8 +10,11 @@ from napari_foe.image.axes import UNRELATED
 from napari_foe.noise.model import Noise
 from napari_foe.noise.standardise import MENDED
 from napari_foe.noise.wording import describe_noise
+from napari_foe.pipeline.freezing import frozen
+from napari_foe.pipeline.plan import Plan
 from napari_foe.widgets.common import controls
-from napari_foe.widgets.common.base import SolverWidget
+from napari_foe.widgets.common.base import SolverWidget, Task
+from napari_foe.widgets.common.runner import Call, Run, Work
 from napari_foe.widgets.common.scope import axis_name
 from napari_foe.widgets.denoise.results import Outcome, Results
 from napari_foe.widgets.denoise.settings_form import SettingsForm
@@ -73,39 +76,45 @@ class Findings:
         if not self._widget.running:
             self._widget.run()
 
-    def _freeze(self, frozen: bool) -> None:
-        if not frozen:
+    def _freeze(self, ticked: bool) -> None:
+        if not ticked:
             self._settings.noise.show(None)
             return
+        with self.freeze.changed.blocked():  # it is ticked again once the noise is in the fields
+            self.freeze.value = False
         with self._widget.reporting():
-            try:
-                self._settings.noise.show(_all_noises(self._results.required()))
-            except ValueError:
-                self._untick()
-                raise
+            if self._widget.running:
+                raise ValueError("Let the run finish, and then freeze its noise.")
+            work = partial(self._freezing, _whole_plans(self._results.required()))
+            self._widget.start(lambda: Task(work, "The noise is not frozen."))
+
+    def _freezing(self, plans: Sequence[Plan], _: Run) -> Work:
+        yield Call(partial(self._show_frozen, [noise for plan in plans for noise in frozen(plan)]))
+
+    def _show_frozen(self, noises: Sequence[Noise]) -> None:
+        self._settings.noise.show(noises)
+        with self.freeze.changed.blocked():
+            self.freeze.value = True
+        self._widget.advance(1.0, "The noise is frozen, and is used for every image from now on.")
 
     def _sigma_changed(self, text: str) -> None:
         if not text.strip():
             self.freeze.value = False
 
-    def _untick(self) -> None:
-        with self.freeze.changed.blocked():
-            self.freeze.value = False
 
-
-def _all_noises(outcomes: Sequence[Outcome]) -> list[Noise]:
-    """Return the noise of every channel of every layer."""
-    for plan in (outcome.plan for outcome in outcomes):
+def _whole_plans(outcomes: Sequence[Outcome]) -> list[Plan]:
+    """Return the plans of `outcomes`, which must know the noise of every channel."""
+    plans = [outcome.plan for outcome in outcomes]
+    for plan in plans:
         axis = plan.image.channel_axis
         if axis is not None and plan.shape[axis] < plan.image.shape[axis]:
             raise ValueError("Only one channel's noise is known. Run on the whole layer first.")
-    # How the noise changes from plane to plane is a fact of this stack alone.
-    return [replace(noise, planes=None) for each in outcomes for noise in each.plan.noises]
+    return plans
 
 
 def _channel_name(outcome: Outcome, viewed: Window) -> str:
     axis = None if outcome.plan.image.rgb else outcome.plan.image.channel_axis
-    return outcome.source.name + ("" if axis is None else f", channel {viewed[axis].start}")
+    return f"{outcome.source.name}" + ("" if axis is None else f", channel {viewed[axis].start}")
 
 
 def _summary(noises: Sequence[Noise], name: str, found: bool) -> str:

@@ -49,7 +49,7 @@ class TracePanel:
         save = controls.button("CSV…", "Save both traces as a table", self._ask)
         self.form = controls.form([controls.row(pick, self.where, save), self.note], labels=False)
         self.form.native.layout().addWidget(self.graph, 100)
-        self.runner = Runner(self.form.native, lambda error: error and widget.report(error))
+        self.runner = Runner(self.form.native, widget.report_any)
         #: What the trace was read from, so that it is not read again whenever a slider moves.
         self._read: object = None
         self.where.changed.connect(self._follow)

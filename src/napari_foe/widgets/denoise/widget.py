@@ -113,8 +113,8 @@ class DenoisingWidget(SolverWidget):
             self.settings.stripes,
             *self.settings.noise.fields.values(),
         )
-        for control in (plain, folded, *noise):
-            control.changed.connect(self._previews.changed, max_args=0)
+        for setting in (plain, folded, *noise):
+            setting.changed.connect(self._previews.changed, max_args=0)
 
     def _task(self) -> Task:
         self._previews.cancel()
