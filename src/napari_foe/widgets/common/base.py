@@ -20,6 +20,8 @@ from napari_foe.widgets.common.runner import COMPILING, Run, Runner, Work
 #: The entry of the Image list that stands for all the layers that are selected.
 SELECTED = "selected layers"
 
+LayerKinds = type[Layer] | tuple[type[Layer], ...]
+
 
 class Task(NamedTuple):
     """Something for a widget's worker to do."""
@@ -140,7 +142,7 @@ class SolverWidget(Container[Widget]):
         self,
         label: str,
         tooltip: str,
-        kind: type[Layer] | tuple[type[Layer], ...],
+        kind: LayerKinds,
         optional: bool = False,
     ) -> controls.Choice:
         """Return a list of the viewer's layers of one `kind`, which keeps itself up to date."""

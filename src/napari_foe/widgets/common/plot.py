@@ -27,16 +27,17 @@ _LEAST_HEIGHT, _LEGEND_ROW = 110, 17
 class Graph(PlotWidget):
     """Axes with a legend beneath them, where it hides no curve."""
 
-    def __init__(self, viewer: Viewer, legend_columns: int = 1) -> None:
+    def __init__(self, viewer: Viewer) -> None:
         super().__init__()
         self._viewer = viewer
         self.setMenuEnabled(False)
         self.showGrid(True, True, 0.15)
-        self.legend = LegendItem(colCount=legend_columns, verSpacing=-6, frame=False)
+        self.legend = LegendItem(verSpacing=-6, frame=False)
         self.getPlotItem().layout.addItem(self.legend, 4, 0, 1, 2)
         self.remove_curves()
         for side in ("left", "bottom"):
             self.getAxis(side).enableAutoSIPrefix(False)
+        self.setLabels(bottom=" ")  # which reserves the label's room
         viewer.events.theme.connect(self._follow_theme)
         self._follow_theme()
 
@@ -60,7 +61,7 @@ class Graph(PlotWidget):
         self.enableAutoRange()
 
     def _fit_legend(self) -> None:
-        height = _LEGEND_ROW * -(-len(self.legend.items) // self.legend.columnCount)
+        height = _LEGEND_ROW * len(self.legend.items)
         self.legend.setFixedHeight(height)
         self.setMinimumHeight(_LEAST_HEIGHT + height)
 

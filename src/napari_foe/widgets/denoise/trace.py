@@ -43,7 +43,7 @@ class TracePanel:
         self.where = widget.layer_choice(
             "At", "Its selected point or shape, or its last", (Points, Shapes), True
         )
-        self.note, self.graph = controls.text_label(), Graph(widget.viewer, 2)
+        self.note, self.graph = controls.text_label(), Graph(widget.viewer)
         self.trace: Trace | None = None
         pick = controls.button("Pick a point", "Then click on the image", self.pick)
         save = controls.button("CSV…", "Save both traces as a table", self._ask)
@@ -141,9 +141,9 @@ class TracePanel:
         self.graph.setVisible(trace is not None)
         self.graph.remove_curves()
         if trace is not None:
-            self.graph.setLabels(bottom=trace.label)
-            self.graph.add_curve(GREY, "raw").setData(trace.places, trace.raw)
-            self.graph.add_curve(COLOURS[1], "result", width=2).setData(trace.places, trace.result)
+            self.graph.setLabels(bottom=f"{trace.label}; grey: raw, orange: result")
+            self.graph.add_curve(GREY, None).setData(trace.places, trace.raw)
+            self.graph.add_curve(COLOURS[1], None, width=2).setData(trace.places, trace.result)
 
 
 def _axis_of(plan: Plan) -> int:
