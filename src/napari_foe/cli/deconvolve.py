@@ -66,7 +66,7 @@ def _source(options: argparse.Namespace) -> "Source":
             "--voxel-size is for a PSF that is computed. One from a file is resampled only if both "
             "files say how large their voxels are."
         )
-    psfs = []
+    psfs: list[PSF] = []
     for path in paths:
         loaded = load_psf(path)
         psfs += [loaded] if isinstance(loaded, PSF) else loaded

@@ -55,7 +55,7 @@ class PSF:
     ) -> None:
         if isinstance(values, PSF):
             spacing = values.spacing if spacing is None else spacing
-            values, origin = values.values, origin or values.origin
+            origin, values = origin or values.origin, values.values
         array = real_array("psf", values).astype(np.float64, order="C")
         if array.ndim not in (2, 3):
             raise ValueError(

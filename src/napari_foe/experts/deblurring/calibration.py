@@ -16,7 +16,7 @@ from napari_foe.experts.problem import FoEProblem
 from napari_foe.experts.tuning import statistics
 from napari_foe.operators.convolution import Convolution, mirrored_blur
 from napari_foe.operators.observation import Observation, Posed, Values
-from napari_foe.psf.kernels import reach
+from napari_foe.psf.kernels import Kernel, reach
 
 
 class Factors(NamedTuple):
@@ -49,7 +49,7 @@ class Deblurring:
     def __init__(
         self,
         model: Model,
-        kernel: Values,
+        kernel: Kernel,
         samples: Sequence[Observation],
         floor: float,
         strength: float,
@@ -76,7 +76,7 @@ class Deblurring:
         problem = FoEProblem(
             values, self._priors, 1.0, data_weights=weights, noise_scale=scale, operator=blur,
             floor=least if math.isfinite(self._floor) else None,
-            floor_weight=_FLOOR_STIFFNESS * sharpness,
+            floor_weight=_FLOOR_STIFFNESS * float(sharpness),
         )  # fmt: skip
 
         def solution(scene: Values) -> Values:
@@ -115,7 +115,7 @@ class Deblurring:
 
 def _priors(
     model: Model,
-    kernel: Values,
+    kernel: Kernel,
     samples: Sequence[Observation],
     law: spectrum.PowerLaw,
     floor: float,

@@ -68,4 +68,4 @@ def _taper(side: int) -> Values:
 def _squared_frequencies(sizes: Sequence[int]) -> Values:
     """Return the spectrum of the Laplacian, which is |ω|² at low frequencies."""
     parts = [(4 * np.sin(each / 2) ** 2).astype(np.float32) for each in fourier.frequencies(sizes)]
-    return sum(parts[1:], parts[0])
+    return np.asarray(sum(parts[1:], parts[0]))

@@ -47,8 +47,9 @@ class BlurPreconditioner:
         """Write the preconditioned `residual` to `out`."""
         layout = self._objective.layout
         whole = [slice(side) for side in layout.shape]
-        scaled = layout.image(residual) * self._scale
-        scaled = fourier.filtered(scaled, self._inverse, self._sizes, whole)
+        scaled = fourier.filtered(
+            layout.image(residual) * self._scale, self._inverse, self._sizes, whole
+        )
         np.multiply(scaled, self._scale, out=layout.image(out))
 
     def _spectrum(self, bank: BankTerm) -> Floats:

@@ -91,7 +91,7 @@ def _listed(image: Image, given: PSFs) -> tuple[PSF, ...]:
     )
 
 
-def _single(image: Image, given: PSF | ArrayLike) -> PSF:
+def _single(image: Image, given: PSFs) -> PSF:
     """Return a PSF with z first. An array's axes are in the image's order, unless it names them."""
     if isinstance(given, PSF):
         return given
