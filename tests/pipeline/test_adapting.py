@@ -27,7 +27,7 @@ def _a_second_a_step(monkeypatch):
 
 def test_a_lattice_gains_and_the_model_says_where_it_came_from():
     image = noisy(LATTICE, 25)
-    model = foe.adapt(image, 150, "fast")
+    model = foe.adapt(image, 80, "fast")
     before, after = (rms(foe.denoise(image, 25, model=m), LATTICE) for m in ("fast", model))
     assert 20 * np.log10(before / after) > 1
     assert model.origin["start"]["name"] == "fast"

@@ -45,11 +45,12 @@ def pose(model: Model | Sequence[Model], observation: Observation) -> Posed:
     """Return the problem of an `observation`, under one model or one for each linked axis.
 
     A model of one scale gets a margin, so that every pixel lies in m² patches. It starts as a mirror
-    image but counts as missing, or its noise would count twice. Other models mirror by themselves.
+    image but counts as missing, or its noise would count twice. Other models mirror by themselves,
+    and get the margin only for an image that is thinner than their filters.
     """
     first = model if isinstance(model, Model) else model[0]
-    margin = 0 if first.coarser else first.size - 1
     start, weights, scale = observation
+    margin = 0 if first.coarser and min(start.shape[-2:]) >= first.size else first.size - 1
     inside = np.s_[..., margin : margin + start.shape[-2], margin : margin + start.shape[-1]]
     if margin:
         values, widths = start, [(0, 0)] * (start.ndim - 2) + [(margin, margin)] * 2

@@ -17,7 +17,9 @@ from napari_foe.training.descent import Descent, denoised, schedule
 from napari_foe.training.fitting import Progress
 from napari_foe.training.noisy_crops import NoisyCrops
 
-_RATE = 0.03
+_RATE = 0.02
+#: At these shares of the time the prior is tried on the held-out pixels, and the best one is kept.
+_CHECKS = 0.1, 0.25, 0.5, 0.75, 1.0
 #: A new prior must be better by this many standard errors, and by this many dB. The second allows
 #: for noise that is not quite as it was found, which would make a worse prior look a little better.
 _STANDARD_ERRORS, _LEAST_GAIN = 3.0, 0.3
@@ -34,12 +36,15 @@ def adapted(
     descent = Descent(Adam(space.parameters_of(start)), crops, curvature)
     random, libraries = np.random.default_rng(seed), ThreadpoolController()
     began, allowed = time.perf_counter(), max(seconds - 2 * setup, seconds / 10)
-    while (share := (time.perf_counter() - began) / allowed) < 1:
-        with libraries.limit(limits=1):
-            descent.step(_RATE * schedule(share, descent.adam.step), random)
-        yield Progress(0.98 * share, f"Adapting, step {descent.adam.step}")
-    model = descent.model()
-    gain, doubt = _gain(held_out, before, denoised(model, held_out))
+    gain, doubt, model = 0.0, 0.0, start
+    for end in _CHECKS:
+        while (share := (time.perf_counter() - began) / allowed) < end:
+            with libraries.limit(limits=1):
+                descent.step(_RATE * schedule(share, descent.adam.step), random)
+            yield Progress(0.98 * share, f"Adapting, step {descent.adam.step}")
+        found = _gain(held_out, before, denoised(latest := descent.model(), held_out))
+        if found[0] > gain:
+            (gain, doubt), model = found, latest
     if gain > max(_LEAST_GAIN, _STANDARD_ERRORS * doubt):
         yield Progress(
             1.0, f"The adapted model is about {gain:.1f} dB better on held-out pixels.", model
