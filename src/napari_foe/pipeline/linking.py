@@ -43,7 +43,7 @@ def benefit(stacks: Sequence[Pixels]) -> float:
     Those have the same power if the planes are unrelated, and then nothing is gained.
     """
     sums, differences = _pair_powers(stacks)
-    if not differences.any():  # no two neighbouring planes are known in the same place
+    if not differences[0].any():  # no two neighbouring planes are known in the same place
         return 0.0
     excess = np.maximum(np.array([sums, differences])[..., 1:] - 1, 0)
     excess[0] = np.maximum(excess[0], excess[1]) + 2 * _FAINTEST * 4.0 ** np.arange(4)[:, None]
