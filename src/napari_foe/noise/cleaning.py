@@ -7,7 +7,14 @@ from numpy.typing import NDArray
 
 from napari_foe.noise.maps import Extent, Floats
 from napari_foe.noise.model import Noise
-from napari_foe.noise.outliers import CLEAR, STRAY, THRESHOLD, Outliers, find_outliers
+from napari_foe.noise.outliers import (
+    CLEAR,
+    STRAY,
+    THRESHOLD,
+    Outliers,
+    find_outliers,
+    in_calm_surroundings,
+)
 from napari_foe.noise.stripes import row_offsets
 
 #: In units of σ, larger values are cut off, so that their squares stay finite.
@@ -131,9 +138,11 @@ def _mend(plane: Floats, noise: Noise, factor: Floats | float) -> Outliers:
     """Replace the outliers of `plane`, and return them."""
     stuck = evenly(np.array(noise.stuck), noise).tolist()
     threshold = STRAY if noise.heavy_tails else THRESHOLD
-    found = find_outliers(evenly(plane, noise), factor, stuck, threshold)
+    found = find_outliers(even := evenly(plane, noise), factor, stuck, threshold)
     if not (noise.defects or noise.heavy_tails):
         found = found.where(found.clearness > CLEAR)
+        if len(found.rows):
+            found = found.where(in_calm_surroundings(even, found))
     # Where the neighbours were cut off at HUGE, their median is not known.
     found = found.where(np.abs(found.guesses) < np.sqrt(HUGE) / 1e6)
     plane[found.rows, found.columns] = unevenly(found.guesses, noise)

@@ -71,6 +71,26 @@ def find_outliers(
     return Outliers(*map(np.concatenate, zip(*parts, strict=True)))
 
 
+def in_calm_surroundings(plane: Floats, found: Outliers) -> NDArray[np.bool_]:
+    """Return which of the `found` pixels have few around them that stand out a quarter as far.
+
+    A glint in a sharp photograph lies among other fine detail, and a defect seldom does.
+    """
+    down, across = np.mgrid[0:11, 0:11]
+    patches = np.pad(plane, 5, "edge")[
+        found.rows[:, None, None] + down, found.columns[:, None, None] + across
+    ]
+    own = np.abs(patches[:, 5, 5] - found.guesses)
+    patches[:, 5, 5] = found.guesses
+    around = (
+        patches[:, :-2, 1:-1] + patches[:, 2:, 1:-1] + patches[:, 1:-1, :-2] + patches[:, 1:-1, 2:]
+    )
+    excess = np.abs(patches[:, 1:-1, 1:-1] - around / 4)
+    noise = own / found.sizes
+    rough = excess > np.maximum(own / 4, 3.5 * noise)[:, None, None]
+    return np.asarray(np.count_nonzero(rough, axis=(1, 2)) < 6)
+
+
 def _stuck(padded: Floats, sigmas: Floats, values: Sequence[float]) -> Outliers:
     """Return the pixels at these `values` that neither fit in nor belong to a saturated area."""
     rows, columns = np.nonzero(np.isin(padded[2:-2, 2:-2], values))
