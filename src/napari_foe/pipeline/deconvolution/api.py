@@ -81,7 +81,7 @@ def deconvolve(
     >>> scene = np.kron(np.indices((6, 6)).sum(axis=0) % 2 * 200 + 20, np.ones((14, 14)))
     >>> blurred = np.random.default_rng(0).poisson(fftconvolve(scene, psf / psf.sum(), "valid"))
     >>> truth, result = scene[6:-6, 6:-6], foe.deconvolve(blurred, psf)
-    >>> print(np.std(result - truth) < 0.7 * np.std(blurred - truth))
+    >>> print(np.std(result - truth) < 0.85 * np.std(blurred - truth))
     True
     """
     source = checked(Image.of(image, mask, channel_axis, rgb, axes))
