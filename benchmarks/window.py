@@ -1,4 +1,4 @@
-"""How the window answers during a run. It needs a display, or xvfb-run. About 4 minutes."""
+"""How the window answers during a run. It needs a display, or xvfb-run. About 5 minutes."""
 
 import gc
 import time
@@ -10,6 +10,7 @@ from typing import Any
 
 import napari
 import numpy as np
+import psutil
 from qtpy.QtCore import QEvent, QEventLoop, QTimer
 from qtpy.QtWidgets import QApplication
 
@@ -105,23 +106,29 @@ def volume(bench: Bench, viewer: Any) -> None:
     )
 
 
-def kept_bytes(sequence: Callable[[], None], times: int = 10) -> Counter[str]:
-    """Return the bytes that each `sequence` leaves behind, by the package that allocated them."""
-    snapshots = []
+def repeat(sequence: Callable[[], None], times: int) -> None:
+    for _ in range(times):
+        sequence()
+    spin(lambda seconds: seconds > 0.3 and not runner._RUNS)
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+    gc.collect()
+
+
+def kept_bytes(sequence: Callable[[], None]) -> Counter[str]:
+    """Return the bytes that each `sequence` leaves: in the process, and in each package's objects."""
+    repeat(sequence, 20)
+    resident = psutil.Process().memory_info().rss
+    repeat(sequence, 60)
+    kept = Counter({"whole process": (psutil.Process().memory_info().rss - resident) // 60})
     tracemalloc.start()
-    for count in (4, times):
-        for _ in range(count):
-            sequence()
-        spin(lambda seconds: seconds > 0.3 and not runner._RUNS)
-        QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
-        gc.collect()
-        snapshots.append(tracemalloc.take_snapshot())
+    repeat(sequence, 4)
+    before = tracemalloc.take_snapshot()
+    repeat(sequence, 10)
+    changes = tracemalloc.take_snapshot().compare_to(before, "filename")
     tracemalloc.stop()
-    kept = Counter[str]()
-    for change in snapshots[1].compare_to(snapshots[0], "filename"):
+    for change in changes:
         parts = Path(change.traceback[0].filename).parts
-        owner = next((name for name in OWNERS if name in parts), "others")
-        kept[owner] += change.size_diff // times
+        kept[next((name for name in OWNERS if name in parts), "others")] += change.size_diff // 10
     return kept
 
 
@@ -141,11 +148,16 @@ def memory(bench: Bench, viewer: Any) -> None:
         viewer.layers.clear()
 
     viewer.layers.clear()
+    gc.freeze()  # or each removal of a layer would take napari a second
     cases = {"napari alone: add two layers, remove them": alone}
     cases["open the widget, run it, close it, remove both layers"] = with_a_run
-    columns, kept = [*OWNERS, "others"], {name: kept_bytes(each) for name, each in cases.items()}
+    columns, kept = (
+        ["whole process", *OWNERS, "others"],
+        {name: kept_bytes(each) for name, each in cases.items()},
+    )
     bench.text(
-        "The kB that stay allocated after each sequence, by package, as tracemalloc counts them."
+        "The kB that stay after each sequence: in the whole process, which includes Qt and OpenGL, and "
+        "in the Python objects of each package, as tracemalloc counts them."
     )
     rows = [
         (name, *(f"{each[owner] / 1e3:.1f}" for owner in columns)) for name, each in kept.items()
