@@ -151,14 +151,11 @@ def events(bench: Bench) -> None:
 
 
 def seams(bench: Bench) -> None:
-    clean = np.stack([bench.mosaic(160, 0)] * 48)
-    image = noisy(clean, 25)
-    difference = np.abs(foe.denoise(image, 25, tile=80)[:24] - foe.denoise(image, 25)[:24]).max()
-    halves = np.abs(foe.denoise(image, 25, region=np.s_[:24]) - foe.denoise(image, 25)[:24]).max()
+    image = noisy(np.stack([bench.mosaic(96, 0)] * 96), 25)
+    difference = np.abs(foe.denoise(image, 25, tile=48) - foe.denoise(image, 25)).max()
     bench.text(
-        f"## Blocks\n\nOn a still movie, where planes reach furthest, no voxel differs by more than "
-        f"{difference / 25:.3f} σ between blocks of 80² and one block, or by more than "
-        f"{halves / 25:.3f} σ when the first half of the frames is denoised as a region."
+        "## Blocks\n\nOn a still movie of 96³ voxels, where planes reach furthest, no voxel differs by "
+        f"more than {difference / 25:.3f} σ between eight blocks and one."
     )
 
 

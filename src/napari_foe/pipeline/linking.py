@@ -78,6 +78,11 @@ def alike_axes(
     return tuple(sorted(best))
 
 
+def reach(sample: Sample, axis: int, share: float) -> int:
+    """Return how many planes away still count, with this `share` of the prior: most in a still scene."""
+    return math.ceil(min(3 + 4 * axis_benefit(sample, axis), 11) * math.sqrt(share))
+
+
 def shares(sample: Sample, linked: Sequence[int]) -> list[float]:
     """Return the weight of the prior along each linked axis: more where planes are more alike."""
     benefits = [axis_benefit(sample, axis) + _LEAST_BENEFIT for axis in linked]

@@ -1,7 +1,6 @@
 """The two methods. Each turns an observation with unit noise into a problem, and has a solver."""
 
 import copy
-import math
 from collections.abc import Callable
 from typing import Protocol
 
@@ -19,8 +18,8 @@ from napari_foe.pipeline.sample import Sample
 from napari_foe.pipeline.settings import Settings
 from napari_foe.solving import Solver
 
-#: How far a block looks: in pixels, for planes and for stacks, and in planes along a linked axis.
-_HALO_OF_PLANES, _HALO_OF_STACKS, _HALO_IN_PLANES = 32, 16, 6
+#: How many pixels a block looks beyond its edge, for planes and for stacks.
+_HALO_OF_PLANES, _HALO_OF_STACKS = 32, 16
 
 
 class Method(Protocol):
@@ -69,7 +68,7 @@ class FieldsOfExperts:
         self.steps = min(solver_for(model).max_steps, 30)
         self.alignment = 2 ** len(model.coarser)
         across = _HALO_OF_STACKS if linked else max(3 * model.size, _HALO_OF_PLANES)
-        along = [math.ceil(_HALO_IN_PLANES * math.sqrt(self._shares[axis])) for axis in linked]
+        along = [linking.reach(sample, axis, self._shares[axis]) for axis in linked]
         self.halo = (*along, across, across)
 
     def tuned_to(self, sample: Sample) -> "FieldsOfExperts":
