@@ -199,4 +199,4 @@ def test_the_demo_draws_a_picture_without_a_display(monkeypatch):
     monkeypatch.setattr("napari_foe.cli.demo.has_display", lambda: False)
     assert main(["demo"]) == 0
     before, after, _ = np.hsplit(imageio.imread("napari-foe-demo.png")[40:].astype(float), 3)
-    assert rms(np.diff(after)) < 0.5 * rms(np.diff(before))
+    assert rms(np.diff(after, axis=1)) < 0.5 * rms(np.diff(before, axis=1))
