@@ -113,8 +113,8 @@ class DenoisingWidget(SolverWidget):
             self.settings.stripes,
             *self.settings.noise.fields.values(),
         )
-        for setting in (plain, folded, *noise):
-            setting.changed.connect(self._previews.changed, max_args=0)
+        for signal in (plain.changed, folded.changed, *(each.changed for each in noise)):
+            signal.connect(self._previews.changed, max_args=0)
 
     def _task(self) -> Task:
         self._previews.cancel()
