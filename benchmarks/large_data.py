@@ -86,8 +86,9 @@ def streaming(bench: Bench, folder: Path) -> None:
     )
     same = all((alone[index] == together[index]).all() for index in range(count))
     bench.text(
-        f"## Single planes beyond memory\n\nA uint16 Zarr of {count} planes of {SIDE}² ({stack.nbytes / 1e9:.1f} GB) "
-        f"goes through `napari-foe denoise` to uint16 OME-Zarr, on all cores. The model is `{MODEL}`, "
+        f"## Single planes beyond memory\n\nA uint16 Zarr of {count} planes of {SIDE}² "
+        f"({stack.nbytes / 1e9:.1f} GB) goes through `napari-foe denoise` to uint16 OME-Zarr, on all "
+        f"cores. The model is `{MODEL}`, "
         "the quickest, where reading and writing weigh most. The speed in memory is that of 24 planes."
     )
     rows = [

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from napari_foe._utils.memory import require_memory
-from napari_foe._utils.parallel import spread, strips
+from napari_foe._utils.parallel import check_cancelled, spread, strips
 from napari_foe.experts.bank import Doubles
 from napari_foe.experts.kernels.filters import Floats
 from napari_foe.experts.kernels.layout import Layout
@@ -37,6 +37,7 @@ class Objective:
         if len(sizes) > 1:
             raise ValueError("Several models of one scale must have filters of the same size.")
         self.problem, self.layout = problem, Layout(problem.shape, *sizes)
+        check_cancelled()
         sample = problem.noisy[..., ::7, ::7][problem.data_weights[..., ::7, ::7] > 0]
         self._level = float(sample.mean()) if sample.size else 0.0
         self.gradient = self.layout.zeros()
@@ -45,6 +46,7 @@ class Objective:
             typical = self.layout.zeros() + 1
             self.layout.image(typical)[:] = problem.noise_scale**-2
         self.data = self._data_term(typical)
+        check_cancelled()
         self.banks = [BankTerm(problem, each, self.layout) for each in placed]
         self._terms: list[Term] = [self.data]
         for axis in range(len(problem.models)):

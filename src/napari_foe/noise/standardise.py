@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from napari_foe._utils.parallel import check_cancelled
 from napari_foe.image.filling import fill_smoothly
 from napari_foe.noise import binning, stripes
 from napari_foe.noise.cleaning import Place, Treatment, clean
@@ -70,6 +71,7 @@ class Standardised:
             plane = pixels[..., colour]
             if noise.sigma:
                 cleaned = clean(plane, noise, treatment, place)
+                check_cancelled()
                 self._colours[colour] = Evened(cleaned, noise)
                 if plane.ndim == 2 and len(noises) == 1 and binning.needs_bins(noise):
                     corner = tuple(place.window[axis].start for axis in place.axes)
