@@ -14,7 +14,7 @@ from napari_foe.image import Image
 from napari_foe.pipeline.deconvolution.plan import DeconvolutionPlan
 
 from blurring import Case, bell, middle, photographed, richardson_lucy, wiener_filters
-from harness import Bench, noisy, one_core, psnr, timed
+from harness import ROOT, Bench, noisy, one_core, psnr, timed
 
 bench = Bench("Deconvolution", __doc__)
 KERNELS = list(np.load(bench.data / "blur" / "levin09.npz").values())
@@ -211,12 +211,13 @@ def real_stacks() -> None:
     bench.text(
         "## Real stacks\n\nA widefield stack of a nucleus (from deconwolf) with a PSF from the optics, "
         "and a confocal stack of a grid (from BioImageAnalysisNotebooks) with a PSF from its beads. "
-        "Each is shown from 0 to its own 99.9th percentile. The total light changes by "
+        "The script draws both in `build/deconvolution.png`. The total light changes by "
         f"{' and '.join(light)}."
     )
-    bench.figure(
-        figure, "deconvolution.png", "Raw and deconvolved stacks, from above and from the side"
-    )
+    (ROOT / "build").mkdir(
+        exist_ok=True
+    )  # not into the manual, since the data is not ours to pass on
+    figure.savefig(ROOT / "build" / "deconvolution.png", dpi=100)
 
 
 with one_core():
