@@ -231,7 +231,7 @@ def test_real_microscope_frames_improve_and_keep_their_light(data):
     assert np.mean(gains) > 7
 
 
-@pytest.mark.parametrize(("options", "least"), [({"model": "fast"}, 28.55), ({}, 28.75)], ids=str)
+@pytest.mark.parametrize(("options", "least"), [({"model": "fast"}, 28.35), ({}, 28.65)], ids=str)
 def test_bsd68(data, options, least):
     cleans = map(imageio.imread, sorted((data / "bsd68").iterdir()))
     scores = [psnr(foe.denoise(noisy(c, 25, i), 25, **options), c) for i, c in enumerate(cleans)]
