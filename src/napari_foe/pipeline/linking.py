@@ -83,6 +83,16 @@ def reach(sample: Sample, axis: int, share: float) -> int:
     return math.ceil(min(3 + 4 * axis_benefit(sample, axis), 11) * math.sqrt(share))
 
 
+def shortness(sample: Sample, axis: int) -> float:
+    """Return how much more noise the prior must take within the planes, for lack of more of them.
+
+    It was trained on six planes or more, and counts on as many where they are alike. The numbers
+    suit still movies of two to four frames that are made from the training images.
+    """
+    lack = max(6 / sample.length(axis), 1.0) ** 0.87
+    return float(1 + (lack - 1) * min(axis_benefit(sample, axis) / 1.5, 1))
+
+
 def shares(sample: Sample, linked: Sequence[int]) -> list[float]:
     """Return the weight of the prior along each linked axis: more where planes are more alike."""
     benefits = [axis_benefit(sample, axis) + _LEAST_BENEFIT for axis in linked]

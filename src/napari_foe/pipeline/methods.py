@@ -102,6 +102,8 @@ class FieldsOfExperts:
 def _tuned(model: Model, measured: list[Doubles], share: float) -> list[Model]:
     """Return a `share` of the prior for each of the three colour components that there may be."""
     priors = [model.tuned(each) for each in measured]
+    if axis is not None and share == 1 and (more := linking.shortness(sample, axis)) > 1:
+        priors = [each.multiplied([(more**-0.5, more)] * len(each.banks)) for each in priors]
     priors += [model] * (3 - len(priors))
     return [
         each if share == 1 else each.multiplied([(1.0, share)] * len(each.banks)) for each in priors

@@ -59,6 +59,10 @@ class Sample:
             self._read[axis] = list(map(list, zip(*parts, strict=True)))
         return self._read[axis]
 
+    def length(self, axis: int) -> int:
+        """Return the number of planes that the image has along an `axis`."""
+        return self._image.shape[axis]
+
     def _windows(self, axis: int | None) -> Iterator[Window]:
         image, region = self._image, self._region
         sides = [shape_of(region)[each] for each in image.stack_axes]

@@ -33,7 +33,7 @@ _STEADY = Stage(4, 0.045, 1.0, 0.6)
 #: curvature.
 OPENING = (
     Stage(5, 0.012, 0.87, 0.66),
-    Stage(5, 0.012, 0.82, 0.4),
+    Stage(5, 0.012, 0.82, 0.2),  # half the fitted momentum, which smooth images would reject
     Stage(5, 0.0085, 0.82, 0.28),
     Stage(5, 0.012, 0.82, 0.4),
 )
