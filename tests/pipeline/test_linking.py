@@ -42,7 +42,8 @@ def test_a_still_scene_gains_much(model, least):
 
 def test_a_panning_scene_and_two_planes_gain():
     assert gain(np.stack([SCENE[40:104, t : t + 64] for t in range(10)])).mean() > 0.5
-    assert gain(STILL[:2]).min() > 0.7
+    assert gain(STILL[:2]).min() > 0.5
+    assert gain(np.stack([SCENE[40:104, t : t + 64] for t in (0, 1)])).min() > -0.01
 
 
 def test_unrelated_pictures_are_denoised_one_by_one():

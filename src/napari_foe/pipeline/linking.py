@@ -13,6 +13,8 @@ from napari_foe.pipeline.sample import Sample
 
 #: Linking must promise this many dB. Below that, the prior for single planes does as well.
 _LEAST_BENEFIT = 0.1
+#: With only two planes the prior for stacks is at its weakest, so they must be much alike.
+_LEAST_FOR_TWO = 1.0
 #: A second axis makes the work several times as long, so it must promise this share of the first.
 _LEAST_SHARE = 0.2
 #: Nor may the halos along both, which are about so wide, multiply the work by more than this.
@@ -71,7 +73,7 @@ def alike_axes(
     benefits = {axis: max(axis_benefit(each, axis) for each in samples) for axis in candidates}
     least = max(_LEAST_BENEFIT, _LEAST_SHARE * max(benefits.values()))
     best = sorted(candidates, key=benefits.__getitem__)[-2:]
-    best = [axis for axis in best if benefits[axis] >= least]
+    best = [a for a in best if benefits[a] >= max(least, _LEAST_FOR_TWO * (image.shape[a] == 2))]
     halos = dict.fromkeys(best, _TYPICAL_HALOS[0]) | dict.fromkeys(image.plane, _TYPICAL_HALOS[1])
     if best[1:] and Blocks(image, image.region(), halos, 1, TILE).overhead > _MOST_OVERHEAD:
         best = best[1:]

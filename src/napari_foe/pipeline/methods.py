@@ -73,8 +73,10 @@ class FieldsOfExperts:
 
     def tuned_to(self, sample: Sample) -> "FieldsOfExperts":
         method = copy.copy(self)
+        only, *others = self._shares
+        more = 1.0 if only is None or others else linking.shortness(sample, only)
         by_axis = [
-            _tuned(self.model, self._measured(sample, axis), share)
+            _tuned(self.model, self._measured(sample, axis), share, more)
             for axis, share in self._shares.items()
         ]
         method._priors = list(zip(*by_axis, strict=True))
@@ -99,10 +101,13 @@ class FieldsOfExperts:
         return pose(self._priors[component], observation)
 
 
-def _tuned(model: Model, measured: list[Doubles], share: float) -> list[Model]:
-    """Return a `share` of the prior for each of the three colour components that there may be."""
+def _tuned(model: Model, measured: list[Doubles], share: float, more: float) -> list[Model]:
+    """Return a `share` of the prior for each of the three colour components that there may be.
+
+    Its α is `more` times as large, at the same curvature.
+    """
     priors = [model.tuned(each) for each in measured]
-    if axis is not None and share == 1 and (more := linking.shortness(sample, axis)) > 1:
+    if more > 1:
         priors = [each.multiplied([(more**-0.5, more)] * len(each.banks)) for each in priors]
     priors += [model] * (3 - len(priors))
     return [
