@@ -141,3 +141,12 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 def test_the_limits_of_a_model(shape):
     with pytest.raises(ValueError, match="1 to 1024 filters"):
         foe.Model(np.ones(shape), np.ones(shape[0]))
+
+
+def test_a_model_of_one_scale_takes_the_steps_that_it_was_trained_for():
+    """The energies are those of release 0.1.0, whose users' models lean on this very path."""
+    problem = foe.FoEProblem(
+        np.arange(900).reshape(30, 30) ** 2 % 7, foe.load_model(STORED / "model-1.json"), 2
+    )
+    result = foe.minimize(problem, foe.LevenbergMarquardt("chebyshev", 0.0, 2))
+    assert result.trace.energy.tolist() == pytest.approx([269.0115, 160.9551, 141.8153], rel=1e-5)

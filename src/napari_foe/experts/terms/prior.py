@@ -37,6 +37,7 @@ class BankTerm:
         multiple = max(_HEADROOM * bank.curvatures.max() / profile.sum(), _LEAST_MULTIPLE)
         multiple *= 1 if level is None else _PYRAMID_SHARE
         self._norms = squares.sum(axis=(1, 2, 3)) * min(multiple, profile.size)
+        self._lone_norms = squares.sum(axis=(1, 2, 3)) if level is None else self._norms
         self._profile = single(profile.transpose(0, 2, 1) / profile.sum())
 
     def lay_out(self, scale: float, level: float) -> None:
@@ -59,9 +60,10 @@ class BankTerm:
         """Return about one filter's own curvature.
 
         In strong texture a lone response near zero holds its full weight among weights near zero,
-        and no multiple of the diagonal covers that.
+        and no multiple of the diagonal covers that. The long opening steps of a pyramid need a
+        few times as much.
         """
-        mean = float(np.mean(self.bank.flat_weights * self._norms))
+        mean = float(np.mean(self.bank.flat_weights * self._lone_norms))
         return 1.5 * self._weight * mean * self.scale**2
 
     def mean_autocorrelation(self) -> Floats:
