@@ -92,7 +92,9 @@ def shortness(sample: Sample, axis: int) -> float:
     suit still movies of two to four frames that are made from the training images.
     """
     lack = max(6 / sample.length(axis), 1.0) ** 0.87
-    return float(1 + (lack - 1) * min(axis_benefit(sample, axis) / 1.5, 1))
+    # A frozen noise promises the same prior for every image, so this one's likeness may not count.
+    likeness = 0.6 if sample.noises[0].picture else min(axis_benefit(sample, axis) / 1.5, 1)
+    return float(1 + (lack - 1) * likeness)
 
 
 def shares(sample: Sample, linked: Sequence[int]) -> list[float]:

@@ -51,9 +51,9 @@ def _solve_hessian(objective: Objective, y: Floats, right: Floats, steps: int) -
     """
     gradient = objective.gradient.copy()
     v, residual, direction = np.zeros_like(right), right.copy(), right.copy()
-    norm = float(residual @ residual)
+    norm = first = float(residual @ residual)
     for _ in range(steps):
-        if norm == 0:
+        if norm <= 1e-10 * first:
             break
         length = float(direction @ direction)
         nudge = 1e-3 * math.sqrt(len(y) / length)
