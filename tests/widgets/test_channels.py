@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tifffile
+from npe2 import PluginManifest
 
 import napari_foe as foe
 from napari_foe.widgets.common import scope
@@ -96,3 +97,45 @@ def test_frozen_noise_goes_to_each_channel_of_another_image(viewer, channels, ex
         assert outcome.record["noise_source"] == "given"
     experts.findings.freeze.value = False
     assert experts.settings.read().noise is None
+
+
+@pytest.fixture
+def hyperstack(tmp_path, npe2pm):
+    """An ImageJ file whose channels have the same noise, so that only the file can name them."""
+    npe2pm.register(PluginManifest.from_distribution("napari"))
+    stack = noisy(np.broadcast_to(step((48, 48))[0], (4, 3, 48, 48)), 10).astype("f4")
+    sizes = {"resolution": (10, 10), "metadata": {"axes": "ZCYX", "spacing": 0.3, "unit": "um"}}
+    tifffile.imwrite(path := tmp_path / "cells.tif", stack, imagej=True, **sizes)
+    return str(path), stack
+
+
+@pytest.mark.parametrize("split", [{}, {"channel_axis": 1}], ids=["one layer", "three"])
+def test_axes_and_sizes_that_naparis_reader_drops_come_from_the_file(
+    viewer, experts, run, press, finish, hyperstack, tmp_path, split
+):
+    path, stack = hyperstack
+    viewer.layers.selection = layers = viewer.open(path, plugin="napari", **split)
+    assert (run(experts).scale == layers[0].scale).all()
+    assert "linked along z" in experts.findings.line.value
+    press(experts, "Save…", tmp_path / "result")
+    finish(experts)
+    with tifffile.TiffFile(tmp_path / "result.ome.tif") as file:
+        saved, axes, xml = file.asarray(), file.series[0].axes, file.ome_metadata
+    assert 'PhysicalSizeZ="0.3"' in xml and 'PhysicalSizeX="0.1"' in xml
+    saved = saved.transpose([axes.index(axis) for axis in "ZCYX"])
+    np.testing.assert_allclose(saved, foe.denoise(stack, channel_axis=1), atol=0.05)
+
+
+def test_the_layer_and_the_controls_go_before_the_file(viewer, hyperstack):
+    [layer] = viewer.open(hyperstack[0], plugin="napari")
+
+    def described(**choices):
+        return scope.select(viewer, layer, scope.WHOLE, **choices).described()
+
+    assert (described().axes, described().spacing) == ("ZCYX", (0.3, 1, 0.1, 0.1))
+    assert described(channel_axis=None).axes == "ZQYX"
+    assert described(channel_axis=0).axes == "CQYX"
+    layer.scale, layer.axis_labels = (2, 1, 5, 5), ("t", "-3", "y", "x")
+    assert (described().axes, described().spacing) == ("TCYX", (2, 1, 5, 5))
+    layer.data = layer.data[:2]
+    assert described().axes == "TQYX"

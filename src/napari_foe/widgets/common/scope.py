@@ -13,9 +13,10 @@ from napari_foe.image.axes import roles_of
 from napari_foe.io.units import unit_named
 from napari_foe.widgets.common import world
 from napari_foe.widgets.common.marks import Marks, full_data
+from napari_foe.widgets.common.original import as_in_file
 
 WHOLE, PLANE, VISIBLE, RECTANGLE = "Whole layer", "Current plane", "Visible region", "Rectangle"
-#: A channel axis that is to be found from the layer's labels, or else from its noise.
+#: A channel axis that is to be found from the layer's labels or file, or else from its noise.
 AUTOMATIC = "automatic"
 
 
@@ -32,12 +33,13 @@ class Selection:
     displayed: tuple[int, int]
     index: tuple[int, ...]
     marks: Marks | None = None
+    #: The file that the layer was opened from.
+    path: str | None = None
 
-    def masked(self) -> Image:
-        """Return the image with its mask. This may read `marks`, so it belongs in a worker."""
-        if self.marks is None:
-            return self.image
-        return self.image.with_mask(self.marks.known())
+    def described(self) -> Image:
+        """Return the image with its mask, and what its file says. This reads, so call it in a worker."""
+        image = as_in_file(self.image, self.path, self.guess_channels)
+        return image if self.marks is None else image.with_mask(self.marks.known())
 
     def matches(self, other: "Selection") -> bool:
         """Return whether `other` selects from the same arrays in the same way."""
@@ -98,6 +100,7 @@ def select(
         displayed,
         tuple(index.tolist()),
         None if labels is None else Marks.of(viewer, layer, labels),
+        layer.source.path,
     )
 
 

@@ -136,7 +136,7 @@ class CompareWidget(SolverWidget):
         self, contest: Contest, selection: scope.Selection, clean: Array | None,
         outputs: dict[str, Output], limit: float, run: Run,
     ) -> Work:  # fmt: skip
-        source, region = selection.masked(), selection.region
+        source, region = selection.described(), selection.region
         plane = source.read(region)[..., 0]
         shape = shape_of(region)
         rehearsal, _ = contest.pose(np.arange(36.0).reshape(6, 6) ** 2 % 17)

@@ -18,6 +18,7 @@ from napari_foe.psf.optics import KINDS
 from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.base import SolverWidget
 from napari_foe.widgets.common.controls import Choice, Numbers
+from napari_foe.widgets.common.original import as_in_file
 from napari_foe.widgets.common.outputs import is_output
 from napari_foe.widgets.common.runner import Call, Run, Runner, Work
 from napari_foe.widgets.common.scope import image_of
@@ -132,10 +133,12 @@ class PSFForm:
             return partial(load_psf, self.path)
         if (layer := self.used_layer) is None:
             raise ValueError("Open the PSF or the beads, and choose that layer as PSF layer.")
-        image, origin = image_of(layer), {"source": "array", "name": layer.name}
+        image = partial(as_in_file, image_of(layer), layer.source.path)
+        origin = {"source": "array", "name": layer.name}
         if self.source.value == LAYER:
-            return partial(psf_of, image, origin)
-        return partial(_from_beads, image, origin, self.diameter.number() or 0.0)
+            return lambda: psf_of(image(), origin)
+        diameter = self.diameter.number() or 0.0
+        return lambda: _from_beads(image(), origin, diameter)
 
     def _ask(self) -> None:
         if path := controls.ask_path(self.file.native, "Open a PSF", _FILES):

@@ -1,13 +1,11 @@
 """What the file of a layer says about the microscope. napari's readers keep none of it."""
 
 import math
-from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from napari_foe.image import Image
-from napari_foe.io.formats import format_of
 from napari_foe.io.psf import optics_in, voxel_size
+from napari_foe.widgets.common.original import original_in
 
 
 class Recorded(NamedTuple):
@@ -19,13 +17,9 @@ class Recorded(NamedTuple):
 
 def recorded(image: Image, name: str, path: str | None) -> Recorded:
     """Return what is known of the `image` in the layer of this `name`. This reads the file at `path`."""
-    spacing, originals = voxel_size(image), []
-    if path is not None:
-        with suppress(ValueError, OSError):  # a format that we do not read says nothing
-            originals = list(format_of(Path(path)).read(Path(path)).images.values())
-    if len(originals) != 1:
+    spacing = voxel_size(image)
+    if (original := original_in(path)) is None:
         return Recorded({}, spacing)
-    original = originals[0].with_axes()
     channels = optics_in(original)
     whole = math.prod(image.shape) == math.prod(original.shape)
     named = [n for n, each in enumerate(original.channel_names) if each and each in name]

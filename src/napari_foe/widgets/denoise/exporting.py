@@ -77,10 +77,13 @@ class ExportPanel:
 
     def save(self, path: PathLike) -> None:
         """Write the last run's results to one OME-TIFF or OME-Zarr, as its channels."""
-        layers = [outcome.layer for outcome in self._complete()]
-        known = str(path).lower().endswith((".tif", ".tiff", ".zarr"))
-        target = Path(path) if known else Path(f"{path}.ome.tif")
-        work = partial(self._saving, target, [layer.as_layer_data_tuple() for layer in layers])
+        outcomes, target = self._complete(), Path(path)
+        if target.suffix.lower() not in (".tif", ".tiff", ".zarr"):
+            target = Path(f"{path}.ome.tif")
+            if target.exists():  # the dialog has asked about another name
+                raise ValueError(f"{target} exists. Choose it, or type a new name.")
+        work = partial(self._saving, target, [outcome.to_save() for outcome in outcomes])
+        layers = [outcome.layer for outcome in outcomes]
         self._widget.start(lambda: Task(work, "Nothing was written.", layers))
 
     def _saving(self, path: Path, layers: list[LayerData], _: Run) -> Work:

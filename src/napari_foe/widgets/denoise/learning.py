@@ -52,7 +52,7 @@ class LearningPanel:
             seconds, start = self.seconds.value, self._model.value
 
             def steps() -> Steps:
-                return adapting_steps([each.masked() for each in selections], seconds, start)
+                return adapting_steps([each.described() for each in selections], seconds, start)
 
             work = partial(self._work, steps, f"adapted to {layers[0].name}")
             return Task(work, "The model is as it was.", layers)

@@ -67,7 +67,8 @@ class Job:
     def plan(self) -> Plan:
         """Return the plan. This reads a sample of the layer."""
         chosen = self.selection
-        return self.make_plan(chosen.masked(), self.settings, chosen.region, chosen.guess_channels)
+        image = chosen.described()
+        return self.make_plan(image, self.settings, chosen.region, chosen.guess_channels)
 
     def input_checksum(self) -> int:
         """Return a checksum of the selected pixels, if they are in memory."""

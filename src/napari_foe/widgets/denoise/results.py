@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 from napari import Viewer
 from napari.layers import Image as ImageLayer
 from napari.layers import Labels
@@ -9,10 +10,12 @@ from napari.utils.events import Event
 from psygnal import Signal
 
 from napari_foe.image import Image, Window
+from napari_foe.io.layers.writing import LayerData
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import KEY
 from napari_foe.widgets.common import scope, world
 from napari_foe.widgets.common.marks import full_data
+from napari_foe.widgets.common.original import is_calibrated
 from napari_foe.widgets.common.outputs import Record
 
 
@@ -39,6 +42,19 @@ class Outcome:
     def result(self) -> Image:
         """Return the result, with the axes of the plan's image."""
         return Image(full_data(self.layer), self.plan.image.axes, rgb=self.plan.image.rgb)
+
+    def to_save(self) -> LayerData:
+        """Return the result's layer, with what only the source's file says of its axes and sizes."""
+        data, settings, kind = self.layer.as_layer_data_tuple()
+        image, own, count = self.plan.image, scope.image_of(self.layer), self.layer.ndim
+        if image.plane == own.plane and image.axes != own.axes:
+            settings["axis_labels"] = tuple(image.axes[:count].lower())
+        if is_calibrated(image) and not is_calibrated(own):
+            starts = [span.start for span in self.plan.region]
+            settings["scale"] = image.spacing[:count]
+            settings["units"] = [unit or "pixel" for unit in image.units[:count]]
+            settings["translate"] = np.add(image.origin, np.multiply(starts, image.spacing))[:count]
+        return data, settings, kind
 
 
 class Results:

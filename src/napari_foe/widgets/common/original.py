@@ -1,0 +1,65 @@
+"""What the file of a layer says about its axes. napari's own reader keeps only the pixels."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
+from pathlib import Path
+
+from napari_foe.image import Image
+from napari_foe.io.formats import format_of, suffix_of
+from napari_foe.io.saving import outline
+
+
+def original_in(path: str | None) -> Image | None:
+    """Return the only image of a TIFF or Zarr, without its pixels. This reads, so call it in a worker."""
+    with suppress(ValueError, OSError):  # a file that is gone, or that we refuse, says nothing
+        if path is not None and suffix_of(file := Path(path)) in (".tif", ".tiff", ".zarr"):
+            return _outline_of(file, file.stat().st_mtime_ns)
+    return None
+
+
+@lru_cache(8)
+def _outline_of(path: Path, _modified: int) -> Image | None:
+    images = list(format_of(path).read(path).images.values())
+    if len(images) != 1:
+        return None
+    return replace(images[0].with_axes(), data=outline(images[0].shape))
+
+
+def is_calibrated(image: Image) -> bool:
+    """Return whether any axis of `image` has a size or a unit."""
+    return any(image.units) or set(image.spacing) != {1}
+
+
+def as_in_file(image: Image, path: str | None, with_channels: bool = True) -> Image:
+    """Return `image` with the roles and the calibration that it lacks, from the file at `path`.
+
+    It must be all that the file holds, or one whole channel. The file's channel axis counts only
+    `with_channels`.
+    """
+    if is_calibrated(image) and "Q" not in image.axes:
+        return image
+    if (original := original_in(path)) is None or original.rgb != image.rgb:
+        return image
+    kept = list(range(len(original.shape)))
+    if len(kept) > len(image.shape) and original.channel_axis is not None:
+        kept.remove(original.channel_axis)
+    if tuple(original.shape[axis] for axis in kept) != image.shape:
+        return image
+    roles = "".join(original.axes[axis] for axis in kept)
+    if all(roles[axis] in "YX" for axis in image.plane):
+        taken = image.axes + ("" if with_channels else "C")
+        pairs = zip(image.axes, roles, strict=True)
+        merged = (role if own == "Q" and role not in taken else own for own, role in pairs)
+        image = replace(image, axes="".join(merged))
+    if is_calibrated(image):
+        return image
+    return replace(
+        image,
+        spacing=tuple(original.spacing[axis] for axis in kept),
+        units=tuple(original.units[axis] for axis in kept),
+        origin=tuple(
+            original.origin[axis] + shift * original.spacing[axis]
+            for axis, shift in zip(kept, image.origin, strict=True)
+        ),
+    )
