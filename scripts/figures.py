@@ -38,8 +38,6 @@ def opened(viewer: napari.Viewer, title: str, sample: str | None = None) -> Solv
     if sample is not None:
         layers = viewer.open_sample("napari-foe", sample)
         viewer.layers.selection = [layer for layer in layers if layer.visible]
-        if viewer.dims.ndim > 2:
-            viewer.dims.set_current_step(0, len(layers[-1].data) // 2)
     settle(widget := viewer.window.add_plugin_dock_widget("napari-foe", title)[1])
     viewer.fit_to_view()
     return widget
@@ -130,6 +128,8 @@ def camera_frame(viewer: napari.Viewer) -> None:
 def deconvolution(viewer: napari.Viewer) -> None:
     widget = opened(viewer, "Fields of Experts deconvolution", "z-stack")
     viewer.layers.selection.active = source = viewer.layers["filaments (simulated)"]
+    for layer in viewer.layers:
+        layer.visible = layer is source
     run(widget, "PSF")
     shoot(viewer, widget, "deconvolving.jpg")
     stacks = {"Raw": source.data, "Deconvolved": widget.output.data}

@@ -120,7 +120,10 @@ def dim_stack_layers() -> LayerData:
     """Return the z-stack's PSF, hidden, and its three channels, as napari's sample data."""
     stack = dim_stack()
     shared = {"scale": _VOXEL, "units": ("µm",) * 3, "axis_labels": ("z", "y", "x")}
-    layers = [(stack.psf, {"name": "PSF (simulated)", "visible": False, **shared})]
+    # napari sets the view by the first layer, so that must be as large as the channels.
+    psf, sides = np.zeros(_STACK, np.float32), zip(_STACK, stack.psf.shape, strict=True)
+    psf[tuple(slice(n // 2 - m // 2, n // 2 + m // 2 + 1) for n, m in sides)] = stack.psf
+    layers = [(psf, {"name": "PSF (simulated)", "visible": False, **shared})]
     for noisy, (name, colour) in zip(stack.noisy, _CHANNELS.items(), strict=True):
         look = {"colormap": colour, "blending": "additive", "contrast_limits": STACK_CONTRAST}
         layers.append((noisy, {"name": f"{name} (simulated)", **look, **shared}))

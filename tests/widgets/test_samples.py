@@ -20,6 +20,7 @@ def test_simulated_specimens_say_so_and_are_calibrated(viewer, dock, key):
     layers = viewer.open_sample("napari-foe", key)
     assert all("(simulated)" in layer.name and layer.units[-1] == "micrometer" for layer in layers)
     assert foe.estimate_noise(layers[-1].data).sigma > 5
+    assert viewer.dims.current_step == tuple((side - 1) // 2 for side in layers[-1].data.shape)
 
 
 def test_the_stack_is_blurred_by_its_psf():
