@@ -89,6 +89,25 @@ def test_a_folder(experts, press, finish, folder, tmp_path, warnings):
     assert "broken.tif" in experts.export.summary.value and "1 failed" in warnings[-1]
 
 
+def test_a_folder_with_new_settings_is_overwritten_only_if_asked(experts, finish, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", NOISY)
+    for strength, overwrite, kept in [(1, False, 1), (2, False, 1), (2, True, 2)]:
+        experts.settings.strength.value, experts.export.overwrite.value = strength, overwrite
+        experts.export.batch(tmp_path, tmp_path / "out")
+        finish(experts)
+        expected = foe.denoise(NOISY, strength=kept)
+        assert (tifffile.imread(tmp_path / "out" / "a.tif") == expected).all()
+        assert ("Tick" in experts.export.summary.value) == (kept != strength)
+
+
+def test_a_suffix_that_is_added_replaces_no_file(viewer, experts, run, press, tmp_path, errors):
+    viewer.add_image(NOISY)
+    run(experts)
+    (tmp_path / "a.ome.tif").touch()
+    press(experts, "Save…", tmp_path / "a")
+    assert "a.ome.tif exists. Choose it" in errors.pop()
+
+
 def test_a_stopped_folder_goes_on(experts, finish, folder, tmp_path, qtbot):
     tifffile.imwrite(folder / "1.tif", step((60, 64, 64))[1].astype("f4"))
     experts.export.batch(folder, out := tmp_path / "out")

@@ -103,3 +103,13 @@ def test_flicker_is_told_from_motion_and_from_unrelated_planes():
     unrelated = noisy(np.zeros_like(still), 4, 2)
     assert not any(flickers(noisy(each, 20), each) for each in (still, panning, unrelated))
     assert flickers(noisy(still, 20), noisy(still, 5))
+
+
+def test_a_preview_links_planes_as_run_would_after_a_change_of_model(viewer, experts, qtbot):
+    viewer.add_image(STILL)
+    viewer.reset_view()
+    experts.preview.value = True
+    for model, words in [("small-3x3", "No planes are linked"), ("fast", "linked along")]:
+        experts.settings.model.value = model
+        qtbot.waitUntil(lambda words=words: words in experts.findings.line.value, timeout=60_000)
+        assert experts.run_button.enabled

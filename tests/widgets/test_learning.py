@@ -11,11 +11,34 @@ from common import noisy, photograph, rms
 CLEAN = photograph(128)
 
 
-def test_adapting_chooses_a_model_that_run_uses(viewer, experts, press, finish, run, tmp_path):
+@pytest.fixture
+def gain(monkeypatch):
+    """Say what the held-out pixels show, which a second of learning would leave to chance."""
+
+    def judge(decibels):
+        monkeypatch.setattr("napari_foe.training.adapting._gain", lambda *_: (decibels, 0.0))
+
+    return judge
+
+
+def test_a_model_that_is_no_better_is_not_called_adapted(viewer, experts, press, finish, gain):
+    gain(0.0)
+    viewer.add_image(noisy(CLEAN, 20))
+    experts.settings.model.value, experts.learning.seconds.value = "small-3x3", 1
+    press(experts, "Adapt to this image")
+    finish(experts)
+    assert experts.settings.model.current_choice == "small-3x3"
+    assert experts.status.value.endswith("the starting model is kept.")
+
+
+def test_adapting_chooses_a_model_that_run_uses(
+    viewer, experts, press, finish, run, tmp_path, gain
+):
+    gain(1.0)
     viewer.add_image(image := noisy(CLEAN, 20), name="cells")
     experts.settings.model.value, experts.learning.seconds.value = "small-3x3", 1
     press(experts, "Adapt to this image")
-    assert experts.stop_button.enabled
+    assert experts.stop_button.enabled and not experts.export.save_button.enabled
     finish(experts)
     assert experts.settings.model.current_choice == "adapted to cells"
     press(experts, "Save the model…", path := tmp_path / "mine.json")
@@ -33,7 +56,8 @@ def test_stop_keeps_the_model(viewer, experts, press, qtbot):
 
 
 @pytest.mark.parametrize("is_noisy", [False, True])
-def test_training_on_a_folder(experts, press, finish, tmp_path, is_noisy):
+def test_training_on_a_folder(experts, press, finish, tmp_path, is_noisy, gain):
+    gain(1.0)
     tifffile.imwrite(tmp_path / "a.tif", noisy(CLEAN, 20 * is_noisy).astype("f4"))
     learning, experts.settings.model.value = experts.learning, "small-3x3"
     learning.noisy.value, learning.steps.value, learning.seconds.value = is_noisy, 2, 1

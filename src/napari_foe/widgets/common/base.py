@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import ClassVar, NamedTuple, TypeGuard
 
-from magicgui.widgets import Container, ProgressBar, Widget
+from magicgui.widgets import Container, ProgressBar, PushButton, Widget
 from napari import Viewer
 from napari.layers import Image as ImageLayer
 from napari.layers import Layer
@@ -33,6 +33,8 @@ class Task(NamedTuple):
     layers: Sequence[Layer] = ()
     #: Called when it has ended, in whatever way.
     ended: Callable[[], None] = lambda: None
+    #: Any other task may end a preview.
+    is_preview: bool = False
 
 
 class SolverWidget(Container[Widget]):
@@ -52,7 +54,8 @@ class SolverWidget(Container[Widget]):
             "Image", "The layer to work on. It is never changed.", self._image_choices
         )
         self._layer_choices = [self.layer]
-        self.run_button = controls.button("Run", "Start", self.run)
+        self._task_buttons: list[PushButton] = []
+        self.run_button = self.task_button("Run", "Start", self.run)
         self.stop_button = controls.button("Stop", "Stop, and keep what is done", self.stop)
         self.stop_button.enabled = False
         self.progress = ProgressBar(max=1000)
@@ -76,6 +79,20 @@ class SolverWidget(Container[Widget]):
     def running(self) -> bool:
         """Whether a task goes on."""
         return self._runner.running
+
+    @property
+    def busy(self) -> bool:
+        """Whether a task goes on that only Stop should end."""
+        return self._running is not None and not self._running.is_preview
+
+    def button(self, text: str, tooltip: str, action: Callable[[], object]) -> PushButton:
+        """Return a button whose errors become messages."""
+        return controls.button(text, tooltip, self.reporting()(action))
+
+    def task_button(self, text: str, tooltip: str, action: Callable[[], object]) -> PushButton:
+        """Return a button that starts a task. It is off while that would end another."""
+        self._task_buttons.append(button := self.button(text, tooltip, action))
+        return button
 
     def run(self) -> None:
         """Do what the Run button does."""
@@ -109,7 +126,7 @@ class SolverWidget(Container[Widget]):
             self._running = prepare()
             self._runner.start(self._running.work)
             self.advance(0.0, "Starting…")
-            self.run_button.enabled, self.stop_button.enabled = False, True
+            self._enable_buttons()
 
     def advance(self, share: float, message: str) -> None:
         """Show how far the task has come."""
@@ -154,12 +171,17 @@ class SolverWidget(Container[Widget]):
         self._layer_choices.append(box := controls.Choice(label, tooltip, layers))
         return box
 
+    def _enable_buttons(self) -> None:
+        self.stop_button.enabled = self.running
+        for button in self._task_buttons:
+            button.enabled = not self.busy
+
     def _halt(self, message: str | None = None) -> None:
         self._runner.cancel()
         task, self._running = self._running, None
         while self.writing:
             self.writing.pop().seal(partial=True)
-        self.run_button.enabled, self.stop_button.enabled = True, False
+        self._enable_buttons()
         if message is not None:
             self.status.value = message
         if task is not None:

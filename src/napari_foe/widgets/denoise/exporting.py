@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
+from itertools import starmap
 from pathlib import Path
 
-from magicgui.widgets import CheckBox, PushButton
+from magicgui.widgets import CheckBox
 from napari.layers import Image as ImageLayer
 from napari.layers import Labels
 from napari.utils.notifications import show_warning
@@ -40,40 +41,30 @@ class ExportPanel:
     ) -> None:  # fmt: skip
         self._widget, self._results, self._settings = widget, results, settings
         self._plan_maker, self._write_zarr = plan_maker, write_zarr
-        self.save_button = self._button(
-            "Save…",
-            "Write the results to one file, with their scale and provenance",
-            self._ask_save,
+        button, task_button = widget.button, widget.task_button
+        self.save_button = task_button(
+            "Save…", "Write the results to one file, with their scale", self._ask_save
         )
-        self.subfolders = CheckBox(text="with subfolders")
+        self.subfolders = CheckBox(text="with subfolders", tooltip="Process those too")
+        self.overwrite = CheckBox(
+            text="overwrite earlier results",
+            tooltip="In the results' folder. Files that this plugin did not write are never replaced.",
+        )
         self.summary = controls.text_label()
-        rows = [
-            controls.row(
-                self._button("Copy methods text", "A paragraph for a paper", self.copy_methods),
-                self._button("Copy as Python", "A script that repeats the run", self.copy_python),
-            ),
-            controls.row(
-                self._button(
-                    "Save settings…", "The command takes them too", self._ask_save_settings
-                ),
-                self._button("Load settings…", "From a saved file", self._ask_load_settings),
-            ),
-            self._button(
-                "Write to OME-Zarr…",
-                "Work on the whole layer, of any size, straight into a file",
-                self._ask_zarr,
-            ),
-            controls.row(
-                self._button(
-                    "Process a folder…", "Every image, with these settings", self._ask_batch
-                ),
-                self.subfolders,
-            ),
-        ]
-        self.form = controls.form([*rows, self.summary], labels=False)
-
-    def _button(self, text: str, tooltip: str, action: Callable[[], object]) -> PushButton:
-        return controls.button(text, tooltip, self._widget.reporting()(action))
+        copying = (
+            button("Copy methods text", "A paragraph for a paper", self.copy_methods),
+            button("Copy as Python", "A script that repeats the run", self.copy_python),
+        )
+        keeping = (
+            button("Save settings…", "The command takes them too", self._ask_save_settings),
+            button("Load settings…", "From a saved file", self._ask_load_settings),
+        )
+        writing = (
+            task_button("Process a folder…", "Every image, with these settings", self._ask_batch),
+            task_button("Write to OME-Zarr…", "Work on a layer into a file", self._ask_zarr),
+        )
+        rows = copying, keeping, writing, (self.subfolders, self.overwrite)
+        self.form = controls.form([*starmap(controls.row, rows), self.summary], labels=False)
 
     def save(self, path: PathLike) -> None:
         """Write the last run's results to one OME-TIFF or OME-Zarr, as its channels."""
@@ -137,6 +128,7 @@ class ExportPanel:
                 output,
                 settings,
                 self._plan_maker(),
+                overwrite=self.overwrite.value,
                 recursive=self.subfolders.value,
             )
             self.summary.value = ""
@@ -154,12 +146,15 @@ class ExportPanel:
                 message = clock.with_time_left(text, share)
                 yield Call(partial(self._widget.advance, share, message), "progress")
                 if state.outcome is not None:
-                    yield Call(partial(setattr, self.summary, "value", batch.summary()), "summary")
+                    yield Call(partial(self._show_summary, batch.summary()), "summary")
         counts, *troubles = batch.summary().splitlines()
-        yield Call(partial(setattr, self.summary, "value", batch.summary()), "summary")
+        yield Call(partial(self._show_summary, batch.summary()), "summary")
         yield Call(partial(self._widget.advance, 1.0, f"{counts} {clock.summary()}"), "progress")
         if troubles:
             yield Call(partial(show_warning, f"{counts} The Export tab lists what needs a look."))
+
+    def _show_summary(self, text: str) -> None:
+        self.summary.value = text.replace("Add --overwrite", f'Tick "{self.overwrite.text}"')
 
     def _ask_save(self) -> None:
         source = self._complete()[0].source

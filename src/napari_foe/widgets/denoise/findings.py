@@ -28,7 +28,7 @@ class Findings:
     def __init__(self, widget: SolverWidget, results: Results, settings: SettingsForm) -> None:
         self._widget, self._results, self._settings = widget, results, settings
         self.line, self.details = controls.text_label(), controls.text_label()
-        self.offer = controls.button(
+        self.offer = widget.task_button(
             "Stripes were seen: remove them",
             "Run again without the offsets of single rows or columns. Do not, if the lines are real.",
             self._remove_stripes,
@@ -72,8 +72,9 @@ class Findings:
         return "both" if len(seen) > 1 else next(iter(seen), None)
 
     def _remove_stripes(self) -> None:
+        previewed = self._results.required_current().record["preview"]
         self._settings.stripes.value = self._stripes()
-        if not self._widget.running:
+        if not previewed:  # a preview follows the setting by itself
             self._widget.run()
 
     def _freeze(self, ticked: bool) -> None:
@@ -114,7 +115,7 @@ def _whole_plans(outcomes: Sequence[Outcome]) -> list[Plan]:
 
 def _channel_name(outcome: Outcome, viewed: Window) -> str:
     axis = None if outcome.plan.image.rgb else outcome.plan.image.channel_axis
-    return f"{outcome.source.name}" + ("" if axis is None else f", channel {viewed[axis].start}")
+    return str(outcome.source.name) + ("" if axis is None else f", channel {viewed[axis].start}")
 
 
 def _summary(noises: Sequence[Noise], name: str, found: bool) -> str:

@@ -8,7 +8,8 @@ from pathlib import Path
 from magicgui.widgets import CheckBox, FloatSpinBox
 
 from napari_foe._utils.storage import PathLike
-from napari_foe.experts.model_files import load_model, save_model
+from napari_foe.experts.model import Model
+from napari_foe.experts.model_files import load_model, model_fields, save_model
 from napari_foe.io.inputs import images_in
 from napari_foe.io.training import named_images
 from napari_foe.pipeline.adapting import adapting_steps
@@ -32,13 +33,13 @@ class LearningPanel:
         self.seconds = _count(60, " s", "The time for learning from noisy images")
         self.steps = _count(500, " steps", "The steps for learning from clean images")
         self.noisy = CheckBox(text="The folder's images are noisy", value=False)
-        adapt = controls.button(
+        adapt = widget.task_button(
             "Adapt to this image",
             "Fine-tune the model on the noisy image alone. The old model stays if that is no better.",
             self.adapt,
         )
-        train = controls.button("Train on a folder…", "Fine-tune the model on it", self._ask_folder)
-        save = controls.button("Save the model…", "To use it on another day", self._ask_save)
+        train = widget.task_button("Train on a folder…", "Fine-tune the model", self._ask_folder)
+        save = widget.button("Save the model…", "To use it on another day", self._ask_save)
         rows = [controls.row(adapt, self.seconds), controls.row(train, self.steps), self.noisy]
         self.form = controls.form([*rows, controls.row(model.opening_button(), save)], labels=False)
         self.noisy.changed.connect(self._noisy_changed)
@@ -54,7 +55,7 @@ class LearningPanel:
             def steps() -> Steps:
                 return adapting_steps([each.described() for each in selections], seconds, start)
 
-            work = partial(self._work, steps, f"adapted to {layers[0].name}")
+            work = partial(self._work, steps, start, f"adapted to {layers[0].name}")
             return Task(work, "The model is as it was.", layers)
 
         self._widget.start(task)
@@ -69,19 +70,21 @@ class LearningPanel:
                 return adapting_steps([image for _, image in images_in(folder)], seconds, start)
             return training_steps(named_images(folder), training, start)
 
-        work = partial(self._work, steps, f"trained on {Path(folder).name}")
+        work = partial(self._work, steps, start, f"trained on {Path(folder).name}")
         self._widget.start(lambda: Task(work, "The model is as it was."))
 
-    def _work(self, begin: Callable[[], Steps], label: str, _: Run) -> Work:
+    def _work(self, begin: Callable[[], Steps], start: Model | PathLike, label: str, _: Run) -> Work:
         clock = Clock()
         with closing(begin()) as steps:
             for progress in steps:
                 message = clock.with_time_left(progress.message or "Learning", progress.share)
                 yield Call(partial(self._widget.advance, progress.share, message), "progress")
         assert progress.model is not None
-        yield Call(partial(self._model.choose, progress.model, label))
-        done = f"{progress.message.rstrip('.')}. Click Run to use this model."
-        yield Call(partial(self._widget.advance, 1.0, done[0].upper() + done[1:]), "progress")
+        done = f"{progress.message.rstrip('.')}."
+        if model_fields(progress.model) != model_fields(load_model(start)):
+            yield Call(partial(self._model.choose, progress.model, label))
+            done += " Click Run to use this model, and save it to keep it."
+        yield Call(partial(self._widget.advance, 1.0, done), "progress")
 
     def _noisy_changed(self, noisy: bool) -> None:
         self.steps.enabled = not noisy
@@ -91,9 +94,8 @@ class LearningPanel:
             self.train(folder)
 
     def _ask_save(self) -> None:
-        with self._widget.reporting():
-            if path := controls.ask_path(self.form.native, "Save", "Models (*.json)", "model.json"):
-                save_model(load_model(self._model.value), path)
+        if path := controls.ask_path(self.form.native, "Save", "Models (*.json)", "model.json"):
+            save_model(load_model(self._model.value), path)
 
 
 def _count(value: int, suffix: str, tooltip: str) -> FloatSpinBox:

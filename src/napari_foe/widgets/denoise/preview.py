@@ -69,11 +69,11 @@ class Preview:
     def resolved(
         self, layer: Layer, selection: Selection, settings: Settings
     ) -> tuple[Selection, Settings]:
-        """Return the arguments with what the last preview found, if it was left the same to find."""
+        """Return the arguments with what the last preview found, if only the strength is new."""
         if not self.is_shown(layer, selection):
             return selection, settings
         last = self._resolved[layer]
-        if (last.asked.noise, last.asked.linked_axes) != (settings.noise, settings.linked_axes):
+        if replace(last.asked, strength=settings.strength) != settings:
             return selection, settings
         image = replace(selection.image, axes=last.axes)
         settings = replace(settings, noise=last.found.noise, linked_axes=last.found.linked_axes)

@@ -45,8 +45,8 @@ class TracePanel:
         )
         self.note, self.graph = controls.text_label(), Graph(widget.viewer)
         self.trace: Trace | None = None
-        pick = controls.button("Pick a point", "Then click on the image", self.pick)
-        save = controls.button("CSV…", "Save both traces as a table", self._ask)
+        pick = widget.button("Pick a point", "Then click on the image", self.pick)
+        save = widget.button("CSV…", "Save both traces as a table", self._ask)
         self.form = controls.form([controls.row(pick, self.where, save), self.note], labels=False)
         self.form.native.layout().addWidget(self.graph, 100)
         self.runner = Runner(self.form.native, widget.report_any)
@@ -59,14 +59,13 @@ class TracePanel:
 
     def pick(self) -> None:
         """Add a Points layer, if none is chosen, and let the next click put a point on it."""
-        with self._widget.reporting():
-            viewer, source = self._widget.viewer, self._results.required()[0].source
-            if not isinstance(self.where.value, Points):
-                place = {"scale": source.scale[-2:], "units": source.units[-2:]}
-                look = {"size": 6, "face_color": "transparent", "border_color": "yellow"}
-                self.where.value = viewer.add_points(name="trace", ndim=2, **place, **look)
-            viewer.layers.selection.active = self.where.value
-            self.where.value.mode = "add"
+        viewer, source = self._widget.viewer, self._results.required_current().source
+        if not isinstance(self.where.value, Points):
+            place = {"scale": source.scale[-2:], "units": source.units[-2:]}
+            look = {"size": 6, "face_color": "transparent", "border_color": "yellow"}
+            self.where.value = viewer.add_points(name="trace", ndim=2, **place, **look)
+        viewer.layers.selection.active = self.where.value
+        self.where.value.mode = "add"
 
     def save(self, path: PathLike) -> None:
         """Write the trace as CSV."""
@@ -77,9 +76,8 @@ class TracePanel:
             csv.writer(file).writerows([[self.trace.label, "raw", "result"], *rows])
 
     def _ask(self) -> None:
-        with self._widget.reporting():
-            if path := controls.ask_path(self.form.native, "Save the trace", "*.csv", "trace.csv"):
-                self.save(path)
+        if path := controls.ask_path(self.form.native, "Save the trace", "*.csv", "trace.csv"):
+            self.save(path)
 
     def _follow(self, layer: Points | Shapes | None) -> None:
         if layer is not None:

@@ -58,7 +58,6 @@ class DenoisingWidget(SolverWidget):
         )
         self._previews = Preview(self.viewer, self._start_preview)
         self.preview, self.scope = self._previews.box, self.targets.scope
-        self._previewing = False
         self._checkpoints = weakref.WeakKeyDictionary[Output, Checkpoint]()
         self._lay_out()
 
@@ -132,13 +131,9 @@ class DenoisingWidget(SolverWidget):
 
         def task() -> Task:
             work = self._live(extent, _PREVIEW).in_memory
-            self._previewing = True
-            return Task(work, "The preview is not finished.", self.chosen_layers(), ended)
+            return Task(work, "The preview is not finished.", self.chosen_layers(), is_preview=True)
 
-        def ended() -> None:
-            self._previewing = False
-
-        if self.layer.value is None or (self.running and not self._previewing):
+        if self.layer.value is None or self.busy:
             return
         if only_camera and (self.output is None or not self._view_has_changed(extent)):
             return
