@@ -89,5 +89,6 @@ def test_no_column_is_cut_off_and_the_legend_hides_no_curve(viewer, compare, run
     assert table.horizontalHeader().length() <= table.viewport().width()
     assert all(table.columnWidth(n) >= table.sizeHintForColumn(n) for n in range(1, 5))
     assert len(graph.legend.items) == 4
+    assert graph.legend.items[-1][1].sceneBoundingRect().bottom() <= graph.height()
     assert graph.getViewBox().sceneBoundingRect().right() <= graph.width()
     assert not graph.legend.sceneBoundingRect().intersects(graph.getViewBox().sceneBoundingRect())

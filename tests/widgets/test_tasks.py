@@ -100,7 +100,8 @@ def test_deconvolution(viewer, dock, press, finish):
     viewer.layers.selection.active = layers[2]
     press(widget := dock("Fields of Experts deconvolution"), "Run")
     sharp, blurred = (each[1][part] for each in foe.samples.dim_stack()[:2])
-    assert rms(finish(widget).data, sharp) < rms(blurred, sharp)
+    assert rms((result := finish(widget)).data, sharp) < rms(blurred, sharp)
+    assert np.mean(result.data > result.contrast_limits[1]) < 0.002
 
 
 def test_a_photograph(viewer, experts, press, finish, qtbot, tmp_path):

@@ -131,6 +131,16 @@ class Output:
             self._sealed = pool.submit(checksum, self.data).result
             pool.shutdown(wait=False)
 
+    def widen_contrast(self) -> None:
+        """Raise contrast limits that are still the source's, if they would saturate the result."""
+        layer, source = self.layer, self._source()
+        if layer is None or source is None or layer.rgb or not isinstance(self.data, np.ndarray):
+            return
+        some = self.data.flat[:: self.data.size // 200_000 * 2 + 1]
+        low, high = layer.contrast_limits
+        if (known := some[np.isfinite(some)]).size and [low, high] == source.contrast_limits:
+            layer.contrast_limits = low, max(high, float(np.percentile(known, 99.9)))
+
     def _rename(self, name: str) -> None:
         if self.layer is not None and self.layer.name == self._name != name:
             self.layer.name = name

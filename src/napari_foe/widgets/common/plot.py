@@ -9,7 +9,7 @@ from napari import Viewer
 from napari.utils.theme import get_theme
 from pyqtgraph import LegendItem, PlotDataItem, PlotWidget, mkPen
 from qtpy.QtCore import QSize, Qt, QTimer
-from qtpy.QtWidgets import QCheckBox, QComboBox, QHBoxLayout, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QCheckBox, QComboBox, QHBoxLayout, QLabel, QVBoxLayout, QWidget
 
 from napari_foe._utils.storage import PathLike, replacing
 
@@ -37,13 +37,22 @@ class Graph(PlotWidget):
         self.remove_curves()
         for side in ("left", "bottom"):
             self.getAxis(side).enableAutoSIPrefix(False)
-        self.setLabels(bottom=" ")  # which reserves the label's room
+        self.label_bottom(" ")
+        self.getAxis("bottom").setHeight(2 * self.fontMetrics().height() + 4)
+        # pyqtgraph puts the label a little beneath its axis.
+        self.getPlotItem().layout.setContentsMargins(1, 4, 4, 5)
+        self.legend.layout.setContentsMargins(8, 2, 0, 0)
         viewer.events.theme.connect(self._follow_theme)
         self._follow_theme()
 
     def sizeHint(self) -> QSize:
         """Ask for a narrow dock: pyqtgraph would take half of the window."""
         return QSize(340, 150)
+
+    def label_bottom(self, markup: str) -> None:
+        """Name the horizontal axis. pyqtgraph centres a label only when its axis is resized."""
+        self.setLabels(bottom=markup)
+        self.getAxis("bottom").resizeEvent()
 
     def add_curve(self, colour: str, name: str | None, **pen: object) -> PlotDataItem:
         """Return a new, empty curve. One with a `name` is in the legend."""
@@ -90,6 +99,7 @@ class EnergyPlot(QWidget):
     def __init__(self, viewer: Viewer, against: str = STEP) -> None:
         super().__init__()
         self.graph = Graph(viewer)
+        self.graph.setLabels(left="energy")
         self.against, self.logarithmic = QComboBox(), QCheckBox("log energy")
         self.against.addItems([STEP, TIME, LOG_TIME])
         self.against.setCurrentText(against)
@@ -101,7 +111,8 @@ class EnergyPlot(QWidget):
         #: The controls of the axes. They lie beneath the plot unless a widget puts them elsewhere.
         self.choices = QWidget()
         row, layout = QHBoxLayout(self.choices), QVBoxLayout(self)
-        row.addWidget(self.against)
+        row.addWidget(QLabel("Plot"))
+        row.addWidget(self.against, 1)
         row.addWidget(self.logarithmic)
         for each in (row, layout):
             each.setContentsMargins(0, 0, 0, 0)
@@ -147,7 +158,7 @@ class EnergyPlot(QWidget):
         """Draw every curve with the chosen axes."""
         against = self.against.currentText()
         self.graph.setLogMode(against == LOG_TIME, self.logarithmic.isChecked())
-        self.graph.setLabels(left="energy", bottom="step" if against == STEP else "seconds")
+        self.graph.label_bottom("step" if against == STEP else "seconds")
         for curve in self._curves.values():
             seconds, energies = np.array(curve.points).T
             curve.item.setData(np.arange(len(seconds)) if against == STEP else seconds, energies)

@@ -88,16 +88,16 @@ class CompareWidget(SolverWidget):
         ticks = controls.form([*self.ticks.values(), self._open_model], labels=False)
         ticks.native.layout().setSpacing(0)
         exports = controls.row(
-            controls.button("Export CSV…", "The table", partial(self._ask, "csv", self.save_csv)),
-            controls.button("Export PNG…", "The plot", partial(self._ask, "png", self.save_png)),
+            self.button("Export CSV…", "The table", partial(self._ask, "csv", self.save_csv)),
+            self.button("Export PNG…", "The plot", partial(self._ask, "png", self.save_png)),
         )
         plain = controls.form([self.layer, self.energy, self.model, self.limit])
         buttons = controls.row(self.run_button, self.stop_button)
         self.extend([plain, buttons, self.progress, self.status, self.chosen])
         numbers = [self.sigma, self.weight, self.threshold]
-        self._folded = controls.form([self.scope, *numbers, self.labels_layer, self.clean, exports])
-        self._ticks = ticks
-        self.tabs = controls.tabs({"Solvers": ticks, "Table": self.table, "More": self._folded})
+        fields = controls.form([self.scope, *numbers, self.labels_layer, self.clean])
+        more = controls.form([fields, exports], labels=False)
+        self.tabs = controls.tabs({"Solvers": ticks, "Table": self.table, "More": more})
         self.native.layout().addWidget(self.plot, 5)
         self.native.layout().addWidget(self.tabs, 3)
         self.energy.changed.connect(self._energy_changed, max_args=0)
@@ -128,6 +128,7 @@ class CompareWidget(SolverWidget):
         outputs = {label: self.outputs.of(layer, solver_name(label)) for label in labels}
         self.plot.clear()
         self.table.begin(labels)
+        self.chosen.value = ""
         self.tabs.setCurrentWidget(self.table)
         work = partial(self._work, contest, selection, clean, outputs, self.limit.value)
         return Task(work, "Each layer holds its best image.", [layer], self.table.close_open_rows)
@@ -201,9 +202,8 @@ class CompareWidget(SolverWidget):
         self.plot.save(path)
 
     def _ask(self, suffix: str, save: Callable[[str], None]) -> None:
-        with self.reporting():
-            if path := controls.ask_path(self.native, "Export", f"*.{suffix}", f"solvers.{suffix}"):
-                save(path)
+        if path := controls.ask_path(self.native, "Export", f"*.{suffix}", f"solvers.{suffix}"):
+            save(path)
 
 
 def _scorer(clean: Array | None, source: Image, region: Window) -> Callable[[np.ndarray], float]:

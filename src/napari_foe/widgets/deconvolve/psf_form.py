@@ -48,7 +48,7 @@ class PSFForm:
         self.file.label = "PSF file"
         self.path: Path | None = None
         self.kind = Choice(
-            "Microscope", "Its kind", [("as in the file", None), *controls.named(KINDS)]
+            "Microscope", "Its kind", [("choose one", None), *controls.named(KINDS)]
         )
         self.optics = {name: Numbers(*texts) for name, texts in _OPTICS.items()}
         self.voxel = Numbers(
@@ -100,7 +100,8 @@ class PSFForm:
 
         for name, field in self.optics.items():
             field.hint(of_all(name) or _OPTICS[name][2])
-        self.kind.native.setItemText(0, f"{of_all('kind') or 'not given'} in the file")
+        kind = of_all("kind")
+        self.kind.native.setItemText(0, f"file: {kind}" if kind else "choose one")
         self.voxel.hint(" ".join(f"{size:.4g}" for size in found[0].spacing or ()) or "needed")
 
     def sources(self, layers: Sequence[ImageLayer | None]) -> list[Callable[[], Source]]:

@@ -15,6 +15,7 @@ from napari_foe.pipeline.deconvolution.plan import DeconvolutionPlan
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import KEY
 from napari_foe.widgets.common import controls
+from napari_foe.widgets.common.outputs import Output
 from napari_foe.widgets.deconvolve.psf_form import OPTICS, PSFForm, is_named_psf
 from napari_foe.widgets.deconvolve.verdict import judge_deconvolution
 from napari_foe.widgets.denoise.live import PlanMaker
@@ -76,6 +77,9 @@ class DeconvolutionWidget(DenoisingWidget):
     def _judge(self, plan: Plan, result: Image, viewed: Window) -> Verdict:
         assert isinstance(plan, DeconvolutionPlan)
         return judge_deconvolution(plan, result, viewed)
+
+    def _set_contrast(self, output: Output) -> None:
+        output.widen_contrast()
 
     def _describe_psf(self) -> None:
         outcome = self.results.current

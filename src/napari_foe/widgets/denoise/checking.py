@@ -59,6 +59,7 @@ class CheckPanel:
 
     def flip(self) -> None:
         """Swap between the results and their sources."""
+        self.residual.value = False  # whose layer would cover both
         layers = [outcome.layer for outcome in self._results.outcomes]
         after = not any(layer.visible for layer in layers)
         for layer in layers:

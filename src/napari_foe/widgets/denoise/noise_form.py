@@ -60,10 +60,10 @@ class NoiseForm:
     def show(self, noise: Noise | Sequence[Noise] | None) -> None:
         """Put `noise` into the fields, so that it is used in place of what would be found."""
         noises = [noise] if isinstance(noise, Noise) else list(noise or [])
-        self.sigma.show_numbers(each.sigma for each in noises)
+        self.sigma.show_numbers(_rounded(each.sigma) for each in noises)
         self._shown = noises
         for name, field in self.fields.items():
-            values = [getattr(each, name) for each in noises]
+            values = [_rounded(getattr(each, name)) for each in noises]
             field.show_numbers(values if any(values) else [])
 
     def show_found(self, noises: Sequence[Noise]) -> None:
@@ -79,9 +79,14 @@ class NoiseForm:
         self.show_found(self._found)
 
 
+def _rounded(value: float) -> float:
+    """Return `value` as a field shows it. Until that is edited, it stands for all the digits."""
+    return float(f"{value:.5g}")
+
+
 def _edited(noise: Noise, values: dict[str, float]) -> Noise:
     changes: dict[str, object] = {}
     for name, value in values.items():
-        if value != getattr(noise, name):
+        if value != _rounded(getattr(noise, name)):
             changes |= {name: value, **_REPLACED.get(name, {})}
     return replace(noise, **changes)  # type: ignore[arg-type]

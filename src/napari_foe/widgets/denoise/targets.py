@@ -54,8 +54,8 @@ class TargetForm:
 
     def select(self, layer: ImageLayer, extent: str) -> Selection:
         """Return the part of `layer` that `extent` names."""
-        controls = self.shapes, self.labels, self.channel_axis, self.as_displayed
-        return scope.select(self._widget.viewer, layer, extent, *(each.value for each in controls))
+        choices = self.shapes, self.labels, self.channel_axis, self.as_displayed
+        return scope.select(self._widget.viewer, layer, extent, *(each.value for each in choices))
 
     def _channel_axes(self, _: object) -> controls.Entries:
         layers = [] if self._widget.layer.value is None else self._widget.chosen_layers()

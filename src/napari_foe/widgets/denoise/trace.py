@@ -23,6 +23,7 @@ from napari_foe.widgets.common.scope import axis_name
 from napari_foe.widgets.denoise.results import Outcome, Results
 
 _HOW = "Click Pick a point and then the image, or draw a region on a Shapes layer and choose that."
+_KEY = f'<b style="color: {GREY}">raw</b> and <b style="color: {COLOURS[1]}">result</b>'
 
 
 class Trace(NamedTuple):
@@ -139,7 +140,7 @@ class TracePanel:
         self.graph.setVisible(trace is not None)
         self.graph.remove_curves()
         if trace is not None:
-            self.graph.setLabels(bottom=f"{trace.label}; grey: raw, orange: result")
+            self.graph.label_bottom(f"{trace.label}: {_KEY}")
             self.graph.add_curve(GREY, None).setData(trace.places, trace.raw)
             self.graph.add_curve(COLOURS[1], None, width=2).setData(trace.places, trace.result)
 

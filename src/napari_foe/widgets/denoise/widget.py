@@ -81,6 +81,9 @@ class DenoisingWidget(SolverWidget):
         """Return what only this kind of widget adds to the provenance."""
         return {}
 
+    def _set_contrast(self, output: Output) -> None:
+        """Adjust the look of a finished result. A denoised one keeps that of its source."""
+
     def _own_controls(self) -> tuple[list[Widget], dict[str, Container[Widget]]]:
         """Return the plain controls, and the tabs, that only this kind of widget has."""
         return [], {}
@@ -214,6 +217,7 @@ class DenoisingWidget(SolverWidget):
                 raise ValueError(f"{layer.name} was given other data during the run. Click Run.")
             self.writing.clear()
             output.seal()
+            self._set_contrast(output)
             self.results.complete(layer, record)
             self.plot.redraw()
 
