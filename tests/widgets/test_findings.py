@@ -5,7 +5,7 @@ import pytest
 import tifffile
 
 import napari_foe as foe
-from napari_foe.widgets.denoise.verdict import flickers
+from napari_foe.widgets.denoise.verdict import flickers, holds_lines
 
 from common import noisy, photograph, rms, step
 
@@ -86,7 +86,11 @@ def test_the_verdict_says_which_way_to_turn(viewer, experts, run):
 
 @pytest.mark.parametrize(
     ("file", "settings"),
-    [("stacks/real/calcium", {"linked_axes": ()}), ("blur/grid", {"noise": foe.Noise(0.27)})],
+    [
+        ("stacks/real/calcium", {"linked_axes": ()}),
+        ("blur/grid", {"noise": foe.Noise(0.27)}),
+        ("blur/grid", {"strength": 4}),
+    ],
 )
 def test_plainly_bad_results_are_not_approved(viewer, experts, run, data, file, settings):
     stack = tifffile.imread(data / f"{file}.tif")
@@ -94,6 +98,14 @@ def test_plainly_bad_results_are_not_approved(viewer, experts, run, data, file, 
     experts.settings.show(foe.Settings(**settings))
     run(experts)
     assert experts.checks.verdict.value and APPROVAL not in experts.checks.verdict.value
+
+
+def test_blurred_lines_are_told_from_noise_and_from_stripes():
+    for seed in range(20):
+        grain, stripes = noisy(np.zeros((96, 96)), 1, seed), noisy(np.zeros(96), 0.3, 20 + seed)
+        assert not holds_lines(grain) and not holds_lines(grain[:16, :16])
+        assert not holds_lines(grain + stripes)
+        assert holds_lines((grain + 0.5 * np.sin(np.arange(96) / 3)).T)
 
 
 def test_flicker_is_told_from_motion_and_from_unrelated_planes():

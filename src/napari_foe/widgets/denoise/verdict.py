@@ -16,6 +16,8 @@ from napari_foe.widgets.common.scope import middle
 JUDGED_SIDE, _PLANES = 512, 4
 #: A result flickers if this share of its variance is new in every plane. It is not fitted.
 _FLICKER = 0.15
+#: What was removed holds lines if they make up this share of its variance. It is not fitted.
+_LINES = 0.02
 
 
 class Verdict(NamedTuple):
@@ -40,6 +42,8 @@ def judge_denoising(plan: Plan, result: Image, viewed: Window) -> Verdict:
     kind, sentence = judge(raw, denoised, noise := plan.noises_of(viewed)[colour])
     if kind == "good" and noise.stripes and not plan.settings.stripes:
         return Verdict("Stripes are left in the result, so remove them unless the lines are real.")
+    if kind == "good" and not plan.settings.stripes and holds_lines(raw - denoised):
+        return Verdict("Straight structures were blurred along with the noise, so lower the strength.")
     related = [axis for axis in image.stack_axes if image.axes[axis] not in UNRELATED]
     for axis in related if kind in ("good", "dim") else ():
         span = region[axis]
@@ -58,6 +62,23 @@ def _advice(plan: Plan, axis: int) -> str:
     if plan.settings.method != "foe":
         return "use Fields of Experts denoising, which links planes"
     return "raise the strength" if axis in plan.linked else "link the planes on the More tab"
+
+
+def holds_lines(removed: NDArray[np.float64]) -> bool:
+    """Return whether what was `removed` has a profile that runs along all rows or all columns.
+
+    `judge` passes over that, since it may be a camera's stripes. But those are one pixel wide, so they
+    drop out of the product of one half's profile with the other half's, shifted by a pixel. So does noise.
+    """
+    known = removed[np.isfinite(removed)]
+    values = np.nan_to_num(removed.clip(*np.percentile(known, [0.1, 99.9])) - known.mean())
+    for lines in (values, values.T):
+        first, second = (half.mean(axis=0) - half.mean() for half in np.array_split(lines, 2))
+        shared = np.mean(first[1:] * second[:-1] + first[:-1] * second[1:]) / 2
+        error = first.std() * second.std() / np.sqrt(2 * len(first))
+        if shared > _LINES * values.var() + 3 * error:
+            return True
+    return False
 
 
 def flickers(raw: NDArray[np.float64], result: NDArray[np.float64]) -> bool:
