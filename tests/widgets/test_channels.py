@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tifffile
+from napari.components import ViewerModel
 from npe2 import PluginManifest
 
 import napari_foe as foe
@@ -30,7 +31,9 @@ def seen(viewer):
     return names
 
 
-def test_from_a_composite_to_a_calibrated_file(viewer, channels, experts, press, finish, tmp_path):
+def test_from_a_composite_to_a_calibrated_file(
+    viewer, channels, experts, press, finish, tmp_path, errors
+):
     press(experts, "Run")
     finish(experts)
     assert seen(viewer) == ["a denoised", "b denoised", "c denoised"]
@@ -42,9 +45,17 @@ def test_from_a_composite_to_a_calibrated_file(viewer, channels, experts, press,
     assert 'PhysicalSizeZ="0.5"' in xml and 'PhysicalSizeX="0.1"' in xml
     for channel, pixels in zip(CHANNELS, np.moveaxis(saved, axes.index("C"), 0), strict=True):
         assert (pixels == foe.denoise(channel)).all()
+    press(experts, "Save…", tmp_path / "result")
+    assert "result.ome.tif exists" in errors.pop()
     for names in (["a", "b", "c"], ["a denoised", "b denoised", "c denoised"]):
         press(experts, "Before / after")
         assert seen(viewer) == names
+    for name, sigma in SIGMAS.items():
+        viewer.layers.selection.active = viewer.layers[f"{name} denoised"]
+        assert f"found in {name}: σ = " in experts.findings.line.value
+        assert float(experts.settings.sigma.native.placeholderText().split()[0]) == pytest.approx(
+            sigma, rel=0.15
+        )
 
 
 def test_one_channel_hides_no_other(viewer, channels, experts, run):
@@ -74,16 +85,6 @@ def test_a_result_is_not_put_under_an_opaque_layer(viewer, experts, run):
     assert seen(viewer) == ["a denoised"]
 
 
-def test_the_noise_line_follows_the_selected_layer(viewer, channels, experts, run):
-    run(experts)
-    for name, sigma in SIGMAS.items():
-        viewer.layers.selection.active = viewer.layers[f"{name} denoised"]
-        assert f"found in {name}: σ = " in experts.findings.line.value
-        assert float(experts.settings.sigma.native.placeholderText().split()[0]) == pytest.approx(
-            sigma, rel=0.15
-        )
-
-
 def test_frozen_noise_goes_to_each_channel_of_another_image(viewer, channels, experts, run, finish):
     run(experts)
     found = [foe.estimate_noise(channel, freeze=True) for channel in CHANNELS]
@@ -109,13 +110,12 @@ def hyperstack(tmp_path, npe2pm):
     return str(path), stack
 
 
-@pytest.mark.parametrize("split", [{}, {"channel_axis": 1}], ids=["one layer", "three"])
 def test_axes_and_sizes_that_naparis_reader_drops_come_from_the_file(
-    viewer, experts, run, press, finish, hyperstack, tmp_path, split
+    viewer, experts, run, press, finish, hyperstack, tmp_path
 ):
     path, stack = hyperstack
-    viewer.layers.selection = layers = viewer.open(path, plugin="napari", **split)
-    assert (run(experts).scale == layers[0].scale).all()
+    [layer] = viewer.open(path, plugin="napari")
+    assert (run(experts).scale == layer.scale).all()
     assert "linked along z" in experts.findings.line.value
     press(experts, "Save…", tmp_path / "result")
     finish(experts)
@@ -126,7 +126,8 @@ def test_axes_and_sizes_that_naparis_reader_drops_come_from_the_file(
     np.testing.assert_allclose(saved, foe.denoise(stack, channel_axis=1), atol=0.05)
 
 
-def test_the_layer_and_the_controls_go_before_the_file(viewer, hyperstack):
+def test_the_layer_and_the_controls_go_before_the_file(hyperstack):
+    viewer = ViewerModel()
     [layer] = viewer.open(hyperstack[0], plugin="napari")
 
     def described(**choices):
@@ -139,3 +140,5 @@ def test_the_layer_and_the_controls_go_before_the_file(viewer, hyperstack):
     assert (described().axes, described().spacing) == ("TCYX", (2, 1, 5, 5))
     layer.data = layer.data[:2]
     assert described().axes == "TQYX"
+    layer, *_ = viewer.open(hyperstack[0], plugin="napari", channel_axis=1)
+    assert (described().axes, described().spacing) == ("ZYX", (0.3, 0.1, 0.1))

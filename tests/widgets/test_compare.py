@@ -58,16 +58,6 @@ def test_stop_and_no_solver(compare, run, errors):
     assert "Tick at least one" in errors.pop()
 
 
-def test_it_says_which_weight_and_threshold_it_chose(viewer, compare, run):
-    compare.ticks["TRWS"].value = compare.ticks["SplitMoves"].value = False
-    run(compare)
-    result = viewer.layers["noisy Iterated conditional modes"]
-    weight, threshold = (result.metadata["napari_foe"][name] for name in ("weight", "threshold"))
-    assert f"weight = {weight:.4g}, threshold = {threshold:.4g}" in compare.chosen.value
-    problem = foe.PairwiseProblem(NOISY, foe.TruncatedQuadratic(threshold), weight)
-    assert compare.table.rows["ICM"].energy == pytest.approx(problem.energy(result.data))
-
-
 def test_a_model_from_a_file(compare, run, press, tmp_path):
     compare.energy.value, compare.model.value = "foe", "small-3x3"
     compare.ticks["FusionMoves"].value = False
@@ -80,7 +70,7 @@ def test_a_model_from_a_file(compare, run, press, tmp_path):
     assert compare.table.rows["LevenbergMarquardt"].energy == pytest.approx(named)
 
 
-def test_no_column_is_cut_off_and_the_legend_hides_no_curve(viewer, compare, run, qtbot):
+def test_the_table_the_legend_and_the_chosen_numbers_can_be_read(viewer, compare, run, qtbot):
     viewer.window.resize(1280, 800)
     viewer.show()
     run(compare)
@@ -92,3 +82,8 @@ def test_no_column_is_cut_off_and_the_legend_hides_no_curve(viewer, compare, run
     assert graph.legend.items[-1][1].sceneBoundingRect().bottom() <= graph.height()
     assert graph.getViewBox().sceneBoundingRect().right() <= graph.width()
     assert not graph.legend.sceneBoundingRect().intersects(graph.getViewBox().sceneBoundingRect())
+    result = viewer.layers["noisy Iterated conditional modes"]
+    weight, threshold = (result.metadata["napari_foe"][name] for name in ("weight", "threshold"))
+    assert f"weight = {weight:.4g}, threshold = {threshold:.4g}" in compare.chosen.value
+    problem = foe.PairwiseProblem(NOISY, foe.TruncatedQuadratic(threshold), weight)
+    assert compare.table.rows["ICM"].energy == pytest.approx(problem.energy(result.data))

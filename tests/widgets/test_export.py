@@ -87,25 +87,13 @@ def test_a_folder(experts, press, finish, folder, tmp_path, warnings):
         assert (tifffile.imread(tmp_path / "out" / f"{seed}.tif") == expected).all()
     assert "3 done, 0 kept, 0 skipped, 1 failed" in experts.status.value
     assert "broken.tif" in experts.export.summary.value and "1 failed" in warnings[-1]
-
-
-def test_a_folder_with_new_settings_is_overwritten_only_if_asked(experts, finish, tmp_path):
-    tifffile.imwrite(tmp_path / "a.tif", NOISY)
-    for strength, overwrite, kept in [(1, False, 1), (2, False, 1), (2, True, 2)]:
-        experts.settings.strength.value, experts.export.overwrite.value = strength, overwrite
-        experts.export.batch(tmp_path, tmp_path / "out")
+    experts.settings.strength.value = 1
+    for overwrite, done in [(False, "0 done"), (True, "3 done")]:
+        experts.export.overwrite.value = overwrite
+        press(experts, "Process a folder…", folder, tmp_path / "out")
         finish(experts)
-        expected = foe.denoise(NOISY, strength=kept)
-        assert (tifffile.imread(tmp_path / "out" / "a.tif") == expected).all()
-        assert ("Tick" in experts.export.summary.value) == (kept != strength)
-
-
-def test_a_suffix_that_is_added_replaces_no_file(viewer, experts, run, press, tmp_path, errors):
-    viewer.add_image(NOISY)
-    run(experts)
-    (tmp_path / "a.ome.tif").touch()
-    press(experts, "Save…", tmp_path / "a")
-    assert "a.ome.tif exists. Choose it" in errors.pop()
+        assert done in experts.status.value
+        assert ('Tick "overwrite' in experts.export.summary.value) != overwrite
 
 
 def test_a_stopped_folder_goes_on(experts, finish, folder, tmp_path, qtbot):

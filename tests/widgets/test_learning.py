@@ -21,22 +21,17 @@ def gain(monkeypatch):
     return judge
 
 
-def test_a_model_that_is_no_better_is_not_called_adapted(viewer, experts, press, finish, gain):
-    gain(0.0)
-    viewer.add_image(noisy(CLEAN, 20))
+def test_adapting_chooses_a_model_that_run_uses(
+    viewer, experts, press, finish, run, tmp_path, gain
+):
+    viewer.add_image(image := noisy(CLEAN, 20), name="cells")
     experts.settings.model.value, experts.learning.seconds.value = "small-3x3", 1
+    gain(0.0)
     press(experts, "Adapt to this image")
     finish(experts)
     assert experts.settings.model.current_choice == "small-3x3"
     assert experts.status.value.endswith("the starting model is kept.")
-
-
-def test_adapting_chooses_a_model_that_run_uses(
-    viewer, experts, press, finish, run, tmp_path, gain
-):
     gain(1.0)
-    viewer.add_image(image := noisy(CLEAN, 20), name="cells")
-    experts.settings.model.value, experts.learning.seconds.value = "small-3x3", 1
     press(experts, "Adapt to this image")
     assert experts.stop_button.enabled and not experts.export.save_button.enabled
     finish(experts)

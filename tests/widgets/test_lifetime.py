@@ -5,6 +5,7 @@ import os
 import random
 import threading
 import weakref
+from itertools import cycle
 
 import numpy as np
 import psutil
@@ -12,8 +13,9 @@ import pytest
 import tifffile
 from dask import threaded
 from qtpy.QtCore import QCoreApplication, QEvent
-from qtpy.QtWidgets import QAbstractButton, QComboBox
+from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QComboBox, QLineEdit, QTabWidget
 
+import napari_foe as foe
 from napari_foe.widgets.common import controls, runner
 from napari_foe.widgets.common.base import SolverWidget
 
@@ -21,6 +23,8 @@ from common import python, step
 
 NAMES = ("Fields of Experts denoising", "Split-move denoising", "Compare solvers")
 DECONVOLUTION = "Fields of Experts deconvolution"
+PSF = np.outer([1, 3, 1], [1, 3, 1]).astype("f4")
+CONTROLS = (QAbstractButton, QAbstractSpinBox, QComboBox, QLineEdit, QTabWidget)
 
 
 @pytest.mark.parametrize("what", ["input", "output", "dock", "close button"])
@@ -56,19 +60,43 @@ def answer_folder(folder):
 
 
 def answer_path(folder, choose):
-    """Write under a new name, and cancel the dialogs that open a file."""
-    return lambda *asked: str(folder / f"{choose.random()}{asked[3][-9:]}") if asked[3:] else ""
+    """Write under a new name, and open the file of the kind that is asked for."""
+    foe.Settings(model="fast", strength=1.2).save(folder / "settings")
+    foe.save_model(foe.load_model("small-2x2"), folder / "model")
+    tifffile.imwrite(folder / "psf.tif", PSF)
+    files = {"Load settings": "settings", "Open a model": "model", "Open a PSF": "psf.tif"}
+
+    def answer(_parent, caption, _pattern, suggestion=None):
+        return str(
+            folder / (f"{choose.random()}{suggestion[-9:]}" if suggestion else files[caption])
+        )
+
+    return answer
 
 
-def click_anything(_viewer, widget, choose):
-    buttons = widget.native.findChildren(QAbstractButton)
-    choose.choice([button for button in buttons if button.text()]).click()
+def controls_of(widget):
+    """Return all that can be clicked, chosen or typed in, by a name that every widget agrees on."""
+    found = {}
+    for each in widget.native.findChildren(CONTROLS):
+        text = each.text() if isinstance(each, QAbstractButton) else type(each).__name__
+        if text and not isinstance(each.parent(), QAbstractSpinBox):
+            found[type(each).__name__, each.toolTip() or text] = each
+    return found
 
 
-def choose_anything(_viewer, widget, choose):
-    box = choose.choice([box for box in widget.native.findChildren(QComboBox) if box.count()])
-    if not box.itemText(index := choose.randrange(box.count())).startswith("roth"):  # a download
-        box.setCurrentIndex(index)
+def operate(control, widget, choose):
+    if not control.isEnabled():
+        widget.stop() if widget.running else widget.run()
+    if isinstance(control, QAbstractButton):
+        control.click()
+    elif isinstance(control, QLineEdit):
+        control.setText(choose.choice(["", "0.5", "20", "20 30", "-1", "x"]))
+    elif isinstance(control, QAbstractSpinBox):
+        control.stepBy(choose.choice([-5, 5]))
+    elif control.count():
+        index = choose.randrange(control.count())
+        if isinstance(control, QTabWidget) or "roth" not in control.itemText(index):  # a download
+            control.setCurrentIndex(index)
 
 
 def add_anything(viewer, _widget, choose):
@@ -79,22 +107,20 @@ def add_anything(viewer, _widget, choose):
     ])()  # fmt: skip
 
 
-ACTIONS = {
-    "run": lambda _, widget, __: widget.run_button.native.click(),
-    "stop": lambda _, widget, __: widget.stop_button.native.click(),
-    "delete": lambda viewer, _, c: viewer.layers and viewer.layers.remove(c.choice(viewer.layers)),
-    "close": lambda viewer, widget, _: viewer.window.remove_dock_widget(widget.native.parent()),
-    "scroll": lambda viewer, _, choose: viewer.dims.set_current_step(0, choose.randrange(2)),
-    "add": add_anything,
-    "click": click_anything,
-    "choose": choose_anything,
-}
+ACTIONS = (
+    lambda _, widget, __: widget.run_button.native.click(),
+    lambda _, widget, __: widget.stop_button.native.click(),
+    lambda viewer, _, choose: viewer.layers and viewer.layers.remove(choose.choice(viewer.layers)),
+    lambda viewer, _, choose: viewer.dims.set_current_step(0, choose.randrange(2)),
+    add_anything,
+)
 
 
-def test_random_sequences_leave_nothing_behind(
-    viewer, dock, qtbot, errors, pytestconfig, tmp_path, monkeypatch
+def test_random_sequences_use_every_control_and_leave_nothing_behind(
+    viewer, dock, qtbot, finish, errors, pytestconfig, tmp_path, monkeypatch
 ):
-    choose, images, widgets, sizes = random.Random(0), [], [], []
+    choose, images, widgets, sizes, uses = random.Random(0), [], [], [], {}
+    names = cycle([*NAMES, DECONVOLUTION])
     (tmp_path / "raw").mkdir()
     tifffile.imwrite(tmp_path / "raw" / "a.tif", step((128, 128))[1].astype("f4"))
     monkeypatch.setattr(controls, "ask_folder", answer_folder(tmp_path))
@@ -105,21 +131,34 @@ def test_random_sequences_leave_nothing_behind(
         SolverWidget, "report", lambda self, e: (failures.append(type(e)(*e.args)), report(self, e))
     )
 
+    def use_a_control(_viewer, widget, choose):
+        """Use one of those that have been used least."""
+        found = controls_of(widget)
+        name = min(found, key=lambda name: (uses.setdefault(name, 0), choose.random()))
+        uses[name] += 1
+        operate(found[name], widget, choose)
+
     def sequence():
         images.append(weakref.ref(image := step((2, 2, 48, 48))[1]))
         viewer.layers.selection = viewer.add_image(image, channel_axis=0)[: choose.choice([1, 2])]
-        if (name := choose.choice([*NAMES, DECONVOLUTION])) == DECONVOLUTION:
+        if (name := next(names)) == DECONVOLUTION:
             selected = list(viewer.layers.selection)
-            viewer.add_image(np.outer([1, 3, 1], [1, 3, 1]), name="PSF")
+            viewer.add_image(PSF, name="PSF")
             viewer.layers.selection = selected
         widget = dock(name)
         widgets.append(weakref.ref(widget))
         widget.run()
-        for action in choose.choices(list(ACTIONS), [1, 1, 1, 1, 1, 1, 6, 3], k=8):
-            qtbot.wait(choose.choice([1, 5, 40]))
-            ACTIONS[action](viewer, widget, choose)
-            if action == "close":
-                break
+        if (
+            name != "Compare solvers"
+            and choose.random() < 0.4
+            and len(viewer.layers.selection) == 1
+        ):
+            finish(widget)
+        for action in choose.sample([*choose.choices(ACTIONS, k=2), *[use_a_control] * 7], 9):
+            qtbot.wait(choose.choice([1, 5, 20]))
+            action(viewer, widget, choose)
+        if choose.random() < 0.5:
+            viewer.window.remove_dock_widget(widget.native.parent())
         widget.stop()
         viewer.layers.clear()
 
@@ -136,6 +175,7 @@ def test_random_sequences_leave_nothing_behind(
         sizes.append(psutil.Process().memory_info().rss)
     assert not [error for error in failures if not isinstance(error, ValueError | OSError)]
     errors.clear()
+    assert len(uses) > 80 and not [name for name, count in uses.items() if not count]
     # Only the idle pools that the process shares may stay: ours, Dask's and zarr's.
     pools = (f"napari-foe-{os.getpid()}", "Dummy", "zarr_io", "asyncio_")
     started = (

@@ -4,11 +4,13 @@ import re
 
 import numpy as np
 import pytest
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractButton, QLabel, QTabWidget
 from skimage.filters import threshold_otsu
 from skimage.measure import label
 
 import napari_foe as foe
+from napari_foe.widgets.common import controls
 
 from common import ROOT, rms
 
@@ -53,15 +55,32 @@ def opened(viewer, key, part):
     return layers
 
 
-def test_a_z_stack(viewer, dock, press, finish, tmp_path):
-    _, *viewer.layers.selection = opened(viewer, "z-stack", np.s_[:, :54, :108])
-    widget = dock("Fields of Experts denoising")
+def test_a_z_stack_takes_six_clicks(viewer, dock, finish, tmp_path, qtbot, monkeypatch):
+    opened(viewer, "z-stack", np.s_[:, :54, :108])
+    path, clicks = tmp_path / "cells.ome.tif", []
+    monkeypatch.setattr(controls, "ask_path", lambda *_: str(path))
+    viewer.window.resize(1280, 800)
+    viewer.show()
+
+    def click(target, box=None, keys=Qt.KeyboardModifier.NoModifier):
+        qtbot.waitUntil(lambda: target.visibleRegion().contains((box or target.rect()).center()))
+        qtbot.mouseClick(target, Qt.MouseButton.LeftButton, keys, (box or target.rect()).center())
+        clicks.append(target)
+
+    rows = viewer.window._qt_viewer.layers
+    nuclei = rows.visualRect(rows.model().index(2, 0))
+    click(rows.viewport(), nuclei, Qt.KeyboardModifier.ShiftModifier)
+    menu = viewer.window.main_menu
+    for title in ("Layers", "Filter", "Fields of Experts denoising"):
+        [action] = [a for a in menu.actions() if a.text().replace("&", "").startswith(title)]
+        click(menu, menu.actionGeometry(action))
+        menu = action.menu()
+    [widget] = viewer.window.dock_widgets.values()
     assert widget.layer.current_choice == "the 3 selected layers"
-    press(widget, "Run")
-    finish(widget)
-    assert "Planes are linked along z" in widget.findings.line.value
-    press(widget, "Save…", path := tmp_path / "cells.ome.tif")
-    finish(widget)
+    for button in (widget.run_button.native, widget.export.save_button.native):
+        click(button)
+        finish(widget)
+    assert len(clicks) == 6 and "Planes are linked along z" in widget.findings.line.value
     viewer.layers.clear()
     nuclei, *others = viewer.open(str(path), plugin="napari-foe")
     assert [layer.colormap.name for layer in others] == ["magenta", "yellow"]

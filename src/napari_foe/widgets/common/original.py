@@ -11,7 +11,7 @@ from napari_foe.io.saving import outline
 
 
 def original_in(path: str | None) -> Image | None:
-    """Return the only image of a TIFF or Zarr, without its pixels. This reads, so call it in a worker."""
+    """Return the only image of a TIFF or Zarr, without its pixels. Call this in a worker."""
     with suppress(ValueError, OSError):  # a file that is gone, or that we refuse, says nothing
         if path is not None and suffix_of(file := Path(path)) in (".tif", ".tiff", ".zarr"):
             return _outline_of(file, file.stat().st_mtime_ns)

@@ -47,9 +47,7 @@ class PSFForm:
         self.file = controls.button("Choose…", "A PSF, or one for each channel", self._ask)
         self.file.label = "PSF file"
         self.path: Path | None = None
-        self.kind = Choice(
-            "Microscope", "Its kind", [("choose one", None), *controls.named(KINDS)]
-        )
+        self.kind = Choice("Microscope", "Its kind", [("choose one", None), *controls.named(KINDS)])
         self.optics = {name: Numbers(*texts) for name, texts in _OPTICS.items()}
         self.voxel = Numbers(
             "Voxel (µm)", "Its size along z, y and x, with spaces between", "needed"

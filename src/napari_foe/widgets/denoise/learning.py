@@ -73,7 +73,9 @@ class LearningPanel:
         work = partial(self._work, steps, start, f"trained on {Path(folder).name}")
         self._widget.start(lambda: Task(work, "The model is as it was."))
 
-    def _work(self, begin: Callable[[], Steps], start: Model | PathLike, label: str, _: Run) -> Work:
+    def _work(
+        self, begin: Callable[[], Steps], start: Model | PathLike, label: str, _: Run
+    ) -> Work:
         clock = Clock()
         with closing(begin()) as steps:
             for progress in steps:

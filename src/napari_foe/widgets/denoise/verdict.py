@@ -43,7 +43,9 @@ def judge_denoising(plan: Plan, result: Image, viewed: Window) -> Verdict:
     if kind == "good" and noise.stripes and not plan.settings.stripes:
         return Verdict("Stripes are left in the result, so remove them unless the lines are real.")
     if kind == "good" and not plan.settings.stripes and holds_lines(raw - denoised):
-        return Verdict("Straight structures were blurred along with the noise, so lower the strength.")
+        return Verdict(
+            "Straight structures were blurred along with the noise, so lower the strength."
+        )
     related = [axis for axis in image.stack_axes if image.axes[axis] not in UNRELATED]
     for axis in related if kind in ("good", "dim") else ():
         span = region[axis]
@@ -67,8 +69,8 @@ def _advice(plan: Plan, axis: int) -> str:
 def holds_lines(removed: NDArray[np.float64]) -> bool:
     """Return whether what was `removed` has a profile that runs along all rows or all columns.
 
-    `judge` passes over that, since it may be a camera's stripes. But those are one pixel wide, so they
-    drop out of the product of one half's profile with the other half's, shifted by a pixel. So does noise.
+    `judge` passes over that, since it may be a camera's stripes. But those are one pixel wide, so,
+    like noise, they drop out of the product of the two halves' profiles if one is shifted by a pixel.
     """
     known = removed[np.isfinite(removed)]
     values = np.nan_to_num(removed.clip(*np.percentile(known, [0.1, 99.9])) - known.mean())
