@@ -142,3 +142,8 @@ def test_the_layer_and_the_controls_go_before_the_file(hyperstack):
     assert described().axes == "TQYX"
     layer, *_ = viewer.open(hyperstack[0], plugin="napari", channel_axis=1)
     assert (described().axes, described().spacing) == ("ZYX", (0.3, 0.1, 0.1))
+
+
+def test_the_last_axis_can_be_chosen_as_the_channels():
+    layer = ViewerModel().add_image(np.zeros((40, 40, 5)))
+    assert scope.image_of(layer, 2).axes == "YXC"

@@ -55,9 +55,10 @@ def image_of(
 ) -> Image:
     """Return the image in `layer`. Its `plane` follows the axis labels, and not the view."""
     data = full_data(layer)
-    if plane is None and not set(roles_of(getattr(data, "dims", layer.axis_labels))) - {"Q"}:
-        plane = layer.ndim - 2, layer.ndim - 1  # napari has already said whether it is colour
     given = None if isinstance(channel_axis, str) or layer.rgb else channel_axis
+    unlabelled = set(roles_of(getattr(data, "dims", layer.axis_labels))) == {"Q"}
+    if plane is None and given is None and unlabelled:
+        plane = layer.ndim - 2, layer.ndim - 1  # napari has already said whether it is colour
     image = Image.of(data, None, given, layer.rgb, plane, layer.axis_labels)
     return replace(
         image,
