@@ -137,6 +137,15 @@ def micrograph(random: Random, side: int = 288) -> np.ndarray:
     return microscope(random, specimen(random, (side, side)))
 
 
+def puncta(random: Random, side: int = 288) -> np.ndarray:
+    """Return spots on a smooth background."""
+    shape, width = (side, side), log_uniform(random, 0.9, 2.2)
+    points = random.uniform(0, shape, (int(log_uniform(random, 30, 300)), 2))
+    light = random.lognormal(0, random.uniform(0.1, 0.5), len(points)) * 2 * np.pi * width**2
+    image = ndimage.gaussian_filter(splat(shape, points, light), width)
+    return image + log_uniform(random, 0.03, 1) * field(random, shape, log_uniform(random, 15, 60))
+
+
 def volume(random: Random, planes: int = 12, side: int = 112) -> np.ndarray:
     """Return a z-stack whose planes are from one to four pixels apart."""
     step = random.choice([1, 1, 1, 2, 3, 4])

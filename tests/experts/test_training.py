@@ -15,6 +15,7 @@ from napari_foe.cli.main import main
 from napari_foe.training import descent
 from napari_foe.training import parameters as space
 from napari_foe.training.crops import Crop
+from napari_foe.training.first_models import first_model, first_tuning
 
 from common import ROOT, noisy, photograph, psnr
 
@@ -32,10 +33,10 @@ def test_gradients_match_finite_differences(name, shape, monkeypatch):
     monkeypatch.setattr("napari_foe.experts.linear.chebyshev.OPENING", ())
     random, clean = np.random.default_rng(0), photograph(40) / 40
     clean = clean if len(shape) == 2 else np.stack([clean[t : t + 24, :24] for t in range(3)])
-    model = space.first_model(shape, 4, True, 3, random).capped(2)
+    model = first_model(shape, 4, True, 3, random).capped(2)
     measured = random.normal(size=(2, 15 if len(shape) == 2 else 39))
     parameters = space.parameters_of(
-        replace(model, tuning=space.first_tuning(model, measured, 99, random))
+        replace(model, tuning=first_tuning(model, measured, 99, random))
     )
     parameters["outputs"] = random.normal(0, 0.05, parameters["outputs"].shape)
     crop = Crop(noisy(clean, 1), clean, measured[0], 0.1)

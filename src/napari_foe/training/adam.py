@@ -15,7 +15,7 @@ _GROUPS = ("parameters", "means", "squares", "best")
 
 @dataclass
 class Adam:
-    """Adam on the mean of several crops' gradients, each clipped to twice the typical length."""
+    """Adam on the mean of several crops' gradients, each clipped to three times the typical length."""
 
     parameters: Parameters
     step: int = 0
@@ -31,7 +31,7 @@ class Adam:
         length = math.sqrt(sum(np.sum(part**2) for part in gradient.values())) + 1e-12
         self.typical = self.typical or length
         self.typical += 0.02 * (min(length, 3 * self.typical) - self.typical)
-        return {name: part * min(1, 2 * self.typical / length) for name, part in gradient.items()}
+        return {name: part * min(1, 3 * self.typical / length) for name, part in gradient.items()}
 
     def update(self, gradient: Parameters, rates: dict[str, float]) -> None:
         """Take one step against `gradient`."""

@@ -9,13 +9,16 @@ import numpy as np
 from napari_foe.experts.bank import Doubles
 from napari_foe.experts.tuning import Pixels, band_powers, change_powers, statistics
 
-SIDE = 56
+#: The least side of a plane to train on, and the side of its crops if it is large enough.
+SIDE, _CROP_SIDE = 56, 64
 #: The shapes of a stack's crops. The deep one teaches long averages, the wide ones coarse scales.
-_STACK_SHAPES = (11, 32, 28), (8, 32, 28), (6, 38, 36)
+_STACK_SHAPES = (12, 32, 28), (9, 36, 36), (6, 44, 44)
 #: The part of an image around a crop that stands for the whole when the prior is tuned.
 _CONTEXT = {2: (288, 288), 3: (12, 112, 112)}
 #: Noise levels are log-normal: the median, as a share of an image's range, and the deviation.
 _MEDIAN_SIGMA, _SIGMA_SPREAD = 0.15, 0.85
+#: This share of the crops is drowned in up to so many times more noise than that.
+_DIM_SHARE, _DIMMEST = 0.15, 7.0
 #: How wrong an estimate of σ may be, which the tuning must put up with.
 _SIGMA_ERROR = 0.02
 _VALIDATION_SHAPES = {2: (128, 128), 3: (8, 48, 48)}
@@ -53,7 +56,7 @@ def window(
 
 def crop_shape(ndim: int, random: np.random.Generator) -> tuple[int, ...]:
     """Return the shape of a crop of a plane, or of a stack."""
-    return (SIDE, SIDE) if ndim == 2 else _STACK_SHAPES[random.integers(len(_STACK_SHAPES))]
+    return (_CROP_SIDE,) * 2 if ndim == 2 else _STACK_SHAPES[random.integers(len(_STACK_SHAPES))]
 
 
 class CleanCrops:
@@ -113,12 +116,15 @@ def stillness(stack: Pixels) -> float:
 def _crop(image: Pixels, span: float, shape: Sequence[int], random: np.random.Generator) -> Crop:
     """Return a crop at a random noise level, with the statistics of what surrounds it."""
     sigma = span * _MEDIAN_SIGMA * math.exp(_SIGMA_SPREAD * np.clip(random.normal(), -3, 3))
+    if random.random() < _DIM_SHARE:
+        sigma *= _DIMMEST ** random.uniform(0.4, 1)
     context, linked = image[window(image.shape, _CONTEXT[image.ndim], random)], image.ndim == 3
     context = ((context - context.mean()) / sigma).astype(np.float32)
     noisy = context + random.standard_normal(context.shape, np.float32)
     measured = statistics([noisy * math.exp(random.normal(0, _SIGMA_ERROR))], linked)
     part = window(context.shape, shape, random)
-    floor = _wiener_error(context)
+    # With a high floor, a textured part of an image counts nearly as much as it does in the whole.
+    floor = 2 * _wiener_error(context)
     return Crop(noisy[part].astype(float), context[part].astype(float), measured, floor)
 
 
@@ -137,7 +143,7 @@ def _wiener_error(clean: Pixels) -> float:
 
 
 def _spots(shape: tuple[int, ...], random: np.random.Generator) -> Doubles:
-    """Return a few bright spots, or none, that the image's statistics give no warning of.
+    """Return a few spots, or none, that the image's statistics give no warning of.
 
     In a stack each lasts one plane. They teach the prior to keep a rare event where it is.
     """
@@ -145,7 +151,7 @@ def _spots(shape: tuple[int, ...], random: np.random.Generator) -> Doubles:
     rows, columns = np.ogrid[: shape[-2], : shape[-1]]
     for _ in range(random.choice(4, p=[0.6, 0.2, 0.1, 0.1])):
         *plane, row, column = random.uniform(0, shape)
-        width, peak = np.exp(random.uniform(np.log([0.7, 2.5]), np.log([2.5, 12])))
+        width, peak = np.exp(random.uniform(np.log([0.7, 1.7]), np.log([2.5, 12])))
         squares = (rows - row) ** 2 + (columns - column) ** 2
         spots[tuple(map(int, plane))] += peak * np.exp(-squares / (2 * width**2))
     return spots

@@ -17,6 +17,7 @@ from napari_foe.training import parameters as space
 from napari_foe.training.adam import Adam
 from napari_foe.training.crops import Crop, Crops
 from napari_foe.training.loss import loss_and_gradients
+from napari_foe.training.symmetry import mirrors_of, symmetrised
 
 #: The share of the learning rate that each kind of parameter gets. Shapes get 2 over their side.
 _RATE_SHARES = {"root_pooling": 0.5, "outputs": 0.15, "inputs": 0.1, "biases": 0.3}
@@ -29,6 +30,9 @@ class Descent:
     adam: Adam
     crops: Crops
     curvature: float
+
+    def __post_init__(self) -> None:
+        self._mirrors = mirrors_of(space.model_of(self.adam.parameters, self.curvature))
 
     def model(self, parameters: space.Parameters | None = None) -> Model:
         """Return the prior as it stands, or for other `parameters`."""
@@ -43,8 +47,9 @@ class Descent:
         parts = [part for loss, penalty in pairs for part in (adam.clipped(loss), penalty)]
         total = {name: np.sum([part[name] for part in parts], 0) / len(batch) for name in parts[0]}
         shares = _RATE_SHARES | {"shapes": 2 / math.sqrt(model.filters[0].size)}
+        total = symmetrised(total, self._mirrors)
         adam.update(total, {name: rate * shares.get(name.split("/")[0], 1) for name in total})
-        adam.parameters = space.constrained(adam.parameters)
+        adam.parameters = symmetrised(space.constrained(adam.parameters), self._mirrors)
 
 
 def gradients(

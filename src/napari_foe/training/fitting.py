@@ -22,7 +22,9 @@ from napari_foe.training import parameters as space
 from napari_foe.training.adam import Adam
 from napari_foe.training.crops import SIDE, CleanCrops, Crop
 from napari_foe.training.descent import Descent, denoised, schedule
+from napari_foe.training.first_models import first_model, first_tuning
 from napari_foe.training.options import LARGEST_SIZE, Training
+from napari_foe.training.symmetry import mirrors_of, symmetrised
 
 _STEPS_A_CHECKPOINT = 50
 _VALIDATIONS = 10
@@ -118,14 +120,12 @@ def _first_model(crops: CleanCrops, linked: bool, training: Training) -> Model:
     shape: tuple[int, ...] = (size, size)
     if linked:
         shape, count = (DEPTH, *[max(size - 2, min(size, 3))] * 2), count + count // 4
-    model = space.first_model(
-        shape, count, training.pooled, MAX_SCALES if training.pooled else 1, random
-    )
+    model = first_model(shape, count, training.pooled, MAX_SCALES if training.pooled else 1, random)
     model = model.capped(training.curvature * (0.6 if training.pooled else 1))
     if not training.pooled:
         return model
     statistics = np.array([crop.statistics for crop in crops.draw(random, _CENTRING_CROPS)])
-    return replace(model, tuning=space.first_tuning(model, statistics, training.curvature, random))
+    return replace(model, tuning=first_tuning(model, statistics, training.curvature, random))
 
 
 def _gain(model: Model, crops: list[Crop]) -> float:
@@ -144,7 +144,7 @@ def _train(
     crops = CleanCrops(images)
     first = start or _first_model(crops, images[0].ndim == 3, training)
     whole_number("the filter size of start", first.size, least=2, most=LARGEST_SIZE)
-    adam = Adam(space.parameters_of(first))
+    adam = Adam(symmetrised(space.parameters_of(first), mirrors_of(first)))
     run = {
         **asdict(training),
         "images": _digest(images),

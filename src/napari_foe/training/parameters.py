@@ -6,76 +6,26 @@ The names of a coarser bank's numbers end in its level, as in "shapes/1".
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import fft
 
 from napari_foe.experts.bank import Doubles, FilterBank
+from napari_foe.experts.kernels.folding import atoms_of
 from napari_foe.experts.model import Model
 from napari_foe.experts.tuning import Tuning
 
 Parameters = dict[str, Doubles]
 
 _PENALTY = 8.0
-_HIDDEN = 24
+#: An expert of a symmetric bank of K filters listens to this many times √K of them, on average.
+_LINKS = 1.3
+#: The share of itself that a link loses at each step while it is too weak to count.
+_FADING = 0.01
 _TUNING = ("centre", "inputs", "biases", "outputs")
 
 
-def _cosines(shape: tuple[int, ...]) -> Doubles:
-    """Return the non-constant DCT atoms, from low frequencies to high."""
-    orders = sorted(np.ndindex(shape), key=lambda order: sum(n**2 for n in order))[1:]
-    atoms = np.zeros((len(orders), *shape))
-    atoms[range(len(orders)), *np.transpose(orders)] = 1
-    return np.asarray(fft.idctn(atoms, axes=range(1, atoms.ndim), norm="ortho"))
-
-
-def first_bank(
-    shape: tuple[int, ...], count: int, pooled: bool, random: np.random.Generator
-) -> FilterBank:
-    """Return a bank to start from, of slightly mixed DCT atoms."""
-    atoms = _cosines(shape)
-    if len(shape) == 3 and shape[1] == 5 and count >= 26:  # first a complete, more local basis
-        atoms = np.concatenate(
-            [np.pad(_cosines((3, 3, 3)), [(0, 0), (0, 0), (1, 1), (1, 1)]), atoms]
-        )
-    mixes = np.eye(len(atoms))[np.arange(count) % len(atoms)]
-    spread = 1 / np.sqrt(atoms[0].size)
-    mixes += random.normal(0, 0.1 * spread, mixes.shape)
-    mixes[len(atoms) :] += random.normal(0, spread, mixes[len(atoms) :].shape)
-    filters, alpha = 4 * np.tensordot(mixes, atoms, 1), np.full(count, 0.8 / count)
-    if len(shape) == 3 and count > 4:  # and the change of one pixel from plane to plane
-        filters[-2:] *= 0.1
-        filters[-2:, :, shape[1] // 2, shape[2] // 2] += [[3, -3, 0], [0, 3, -3]]
-    if not pooled:
-        return FilterBank(filters, alpha)
-    # Each filter gets an expert, and a weaker negative one that also listens to other filters.
-    own = np.eye(count) + random.uniform(0, 0.4 / count, (count, count))
-    context = 0.3 * own + 0.03 * random.random((count, count)) ** 4
-    return FilterBank(filters, np.r_[1.3 * alpha, -0.3 * alpha], np.r_[own, context])
-
-
-def first_model(
-    shape: tuple[int, ...], count: int, pooled: bool, scales: int, random: np.random.Generator
-) -> Model:
-    """Return a prior to start from. Coarser banks have half the filters, of at most 5×5."""
-    bank = first_bank(shape, count, pooled, random)
-    smaller = tuple(min(side, 5) for side in shape)
-    coarser = tuple(first_bank(smaller, -(-count // 2), pooled, random) for _ in range(scales - 1))
-    model = Model(bank.filters, bank.alpha, bank.pooling, coarser=coarser)
-    return model.multiplied([(1.0, 1.0), (0.7, 0.2), (0.5, 0.1)][:scales]) if coarser else model
-
-
-def first_tuning(
-    model: Model, statistics: Doubles, curvature: float, random: np.random.Generator
-) -> Tuning:
-    """Return a tuning that changes nothing yet, for images whose `statistics` are these rows."""
-    count = statistics.shape[1]
-    inputs = random.normal(0, 0.4 / np.sqrt(count), (_HIDDEN, count))
-    outputs = np.zeros((sum(len(b.filters) + len(b.alpha) for b in model.banks), _HIDDEN))
-    return Tuning(
-        statistics.mean(axis=0), inputs, random.normal(0, 0.5, _HIDDEN), outputs, curvature
-    )
-
-
-def _name(name: str, level: int) -> str:
+def level_name(name: str, level: int) -> str:
+    """Return what the numbers called `name` are called in the bank at this `level`."""
     return f"{name}/{level}" if level else name
 
 
@@ -104,21 +54,31 @@ def parameters_of(model: Model) -> Parameters:
         }
         if bank.pooling is not None:
             own["root_pooling"] = np.sqrt(bank.pooling)
-        parameters |= {_name(name, level): value for name, value in own.items()}
+        if atoms_of(bank):
+            own["links"] = np.array(_LINKS * np.sqrt(len(bank.filters)) * len(bank.alpha))
+        parameters |= {level_name(name, level): value for name, value in own.items()}
     if model.tuning is not None:
         parameters |= {name: getattr(model.tuning, name) for name in _TUNING}
     return parameters
 
 
+def _linked(parameters: Parameters, level: int) -> NDArray[np.bool_]:
+    """Return where the pooling of a bank counts: at its strongest links, if their number is limited."""
+    roots = parameters[level_name("root_pooling", level)]
+    most = min(int(parameters.get(level_name("links", level), roots.size)), roots.size)
+    return np.asarray(roots >= np.sort(roots, axis=None)[-most])
+
+
 def model_of(parameters: Parameters, curvature: float) -> Model:
     """Return the prior that `parameters` stand for. A tuning caps it at this `curvature`."""
     banks: list[FilterBank] = []
-    while _name("shapes", level := len(banks)) in parameters:
+    while level_name("shapes", level := len(banks)) in parameters:
         shapes, log_norms, signs, log_alpha = (
-            parameters[_name(name, level)] for name in ("shapes", "log_norms", "signs", "log_alpha")
+            parameters[level_name(name, level)]
+            for name in ("shapes", "log_norms", "signs", "log_alpha")
         )
-        roots = parameters.get(_name("root_pooling", level))
-        pooling = None if roots is None else roots**2
+        roots = parameters.get(level_name("root_pooling", level))
+        pooling = None if roots is None else (roots * _linked(parameters, level)) ** 2
         banks.append(FilterBank(shapes * np.exp(log_norms), signs * np.exp(log_alpha), pooling))
     model = Model(banks[0].filters, banks[0].alpha, banks[0].pooling, coarser=tuple(banks[1:]))
     if "outputs" not in parameters:
@@ -141,14 +101,16 @@ def by_logarithms(bank: FilterBank, gradient: Parameters) -> Parameters:
         "log_alpha": gradient["alpha"] * bank.alpha,
     }
     if bank.pooling is not None:
-        changed["root_pooling"] = 2 * gradient["pooling"] * np.sqrt(bank.pooling)
+        # A link that is left out moves as the weakest one that counts would, so that it can return.
+        weakest = bank.pooling.min(where=bank.pooling > 0, initial=1)
+        changed["root_pooling"] = 2 * gradient["pooling"] * np.sqrt(bank.pooling.clip(weakest))
     return changed
 
 
 def pull_back(model: Model, statistics: Doubles, gradients: list[Parameters]) -> Parameters:
     """Return the gradient by the parameters of `model`, from each tuned bank's `by_logarithms`."""
     pulled = {
-        _name(name, level): value
+        level_name(name, level): value
         for level, gradient in enumerate(gradients)
         for name, value in gradient.items()
     }
@@ -169,13 +131,17 @@ def pull_back(model: Model, statistics: Doubles, gradients: list[Parameters]) ->
 
 
 def constrained(parameters: Parameters) -> Parameters:
-    """Return `parameters` with shapes of unit length and zero mean, and no negative root."""
+    """Return `parameters` with shapes of unit length and zero mean, and no negative root.
+
+    Links that are left out fade, so that only a steady gradient brings one back.
+    """
     changed = dict(parameters)
     for name, value in parameters.items():
         if "shapes" in name:
             changed[name] = _centred(value) / _norms(_centred(value))
         elif "root_pooling" in name:
-            changed[name] = np.abs(value)
+            linked = _linked(parameters | {name: np.abs(value)}, int(name.partition("/")[2] or 0))
+            changed[name] = np.abs(value) * np.where(linked, 1, 1 - _FADING)
     return changed
 
 

@@ -15,11 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_foe._utils.compiling import as_bool, as_int, helper, kernel
+from napari_foe.experts.kernels.products import BLOCK_ROWS, mix_block
 from napari_foe.experts.kernels.simd import (
-    BLOCK_ROWS,
     LANES,
     load,
-    mix_block,
     positive_part,
     splat,
     split_binary,
@@ -119,7 +118,7 @@ def _experts(alpha: Floats, scratch: Floats, at: int, products: Floats) -> None:
 
 
 @helper
-def _log_sum(alpha: Floats, products: Floats) -> float:
+def log_sum(alpha: Floats, products: Floats) -> float:
     """Return Σ_j α_j log(product_j)."""
     energy = 0.0
     for j in range(len(alpha)):
@@ -166,7 +165,7 @@ def reweight(
                     store(weights, place * count + k * CHUNK + p, positive_part(weight * factor))
                     store(scratch, first + cell, weight * load(scratch, first + cell))
             _scatter(bank, bank.columns, scratch, gradient, plane, at)
-    return _log_sum(bank.alpha, products)
+    return log_sum(bank.alpha, products)
 
 
 @kernel

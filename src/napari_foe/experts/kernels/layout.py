@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from napari_foe._utils.parallel import spread
 from napari_foe.experts.bank import FilterBank
+from napari_foe.experts.kernels import filters, folded, folding
 from napari_foe.experts.kernels.filters import CHUNK, MARGIN, PITCH, Bank, Floats
 from napari_foe.experts.kernels.simd import LANES
 from napari_foe.operators.pyramid import Planes
@@ -103,7 +104,9 @@ class FilterPasses:
 
     def __init__(self, layout: Layout, bank: FilterBank, axis: int) -> None:
         self._layout, self._source = layout, bank
-        least = _FILTER_WORK // (2 * bank.filters.size * layout.plane_count)
+        self._atoms = folding.atoms_of(bank)
+        work = 2 * bank.filters.size if self._atoms is None else 16 * len(bank.filters)
+        least = _FILTER_WORK // (work * layout.plane_count)
         least = max(layout.reach, least, layout.positions // _MOST_BANDS)
         self._bands = _bands(layout.positions, least, 4)
         self._rows = np.arange(max(len(bank.filters), len(bank.alpha))) * PITCH
@@ -122,16 +125,16 @@ class FilterPasses:
         The images that they will see have had the constant `level` taken off.
         """
         source = self._source
-        filters = source.kernels * scale
-        count, size = len(filters), source.size
+        kernels = source.kernels * scale
+        count, size = len(kernels), source.size
         pooling = np.empty((0, 0)) if source.pooling is None else source.pooling
         self.bank = Bank(
-            filters=single(filters.reshape(count, -1).T),
+            filters=single(kernels.reshape(count, -1).T),
             taps=self._taps,
             neighbours=self._neighbours,
-            columns=single(filters.transpose(1, 0, 3, 2).reshape(source.depth, -1, size)),
+            columns=single(kernels.transpose(1, 0, 3, 2).reshape(source.depth, -1, size)),
             column_taps=(self._rows[:count, None] - np.arange(size)).ravel(),
-            bias=single(level * filters.sum(axis=(1, 2, 3))),
+            bias=single(level * kernels.sum(axis=(1, 2, 3))),
             alpha=single(weight * source.alpha),
             pool=single(pooling.T),
             unpool=single(pooling),
@@ -139,8 +142,21 @@ class FilterPasses:
             stride=self._layout.stride,
             positions=self._layout.positions,
         )
+        self._folded = self._atoms and folding.fold(source, self._atoms, scale, self._layout.stride)
 
-    def run(self, kernel: Callable[..., float], *arguments: Floats) -> float:
+    def reweight(self, gain: Floats, x: Floats, weights: Floats, gradient: Floats) -> float:
+        """Run `filters.reweight`, or its quicker twin if the bank has mirror symmetry."""
+        if self._folded:
+            return self.run(folded.reweight, self._folded, gain, x, weights, gradient)
+        return self.run(filters.reweight, gain, x, weights, gradient)
+
+    def multiply(self, weights: Floats, v: Floats, out: Floats) -> float:
+        """Run `filters.multiply`, or its quicker twin if the bank has mirror symmetry."""
+        if self._folded:
+            return self.run(folded.multiply, self._folded, weights, v, out)
+        return self.run(filters.multiply, weights, v, out)
+
+    def run(self, kernel: Callable[..., float], *arguments: Floats | folded.Folded) -> float:
         """Run a `kernel` that scatters into the next band too: even bands first, then odd ones."""
 
         def run_band(band: tuple[int, int]) -> float:
@@ -151,6 +167,9 @@ class FilterPasses:
     def _scratch(self) -> Floats:
         """Return this thread's room for a chunk: responses, squares, pooled squares, products."""
         if not hasattr(self._local, "scratch"):
-            self._local.scratch = zeros(MARGIN + len(self._rows) * (3 * PITCH + 2 * LANES))
+            plain = MARGIN + len(self._rows) * (3 * PITCH + 2 * LANES)
+            self._local.scratch = zeros(
+                folding.scratch_size(self._folded) if self._folded else plain
+            )
         scratch: Floats = self._local.scratch
         return scratch

@@ -1,6 +1,7 @@
 """The Fields of Experts prior as a term: a sum over banks, each at its own scale."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -47,14 +48,15 @@ class BankTerm:
 
     def linearise(self, y: Floats, gradient: Floats) -> float:
         seen = self._seen(y)
-        return self._scatter(filters.reweight, gradient, self._gains, seen, self.weights)
+        return self._scatter(self.passes.reweight, gradient, self._gains, seen, self.weights)
 
     def multiply(self, v: Floats, out: Floats) -> float:
-        return self._scatter(filters.multiply, out, self.weights, self._seen(v))
+        return self._scatter(self.passes.multiply, out, self.weights, self._seen(v))
 
     def add_bound(self, out: Floats) -> None:
         norms = single(self._norms * self.scale**2 * self._step)
-        self._scatter(filters.scatter_weights, out, self.weights, norms, self._profile)
+        run = partial(self.passes.run, filters.scatter_weights)
+        self._scatter(run, out, self.weights, norms, self._profile)
 
     def lone_curvature(self) -> float:
         """Return about one filter's own curvature.
@@ -79,11 +81,11 @@ class BankTerm:
         self.level.apply_to(self._outer.planes(y), self.layout.planes(self._input))
         return self._input
 
-    def _scatter(self, kernel: Callable[..., float], out: Floats, *arguments: Floats) -> float:
+    def _scatter(self, run: Callable[..., float], out: Floats, *arguments: Floats) -> float:
         if self.level is None:
-            return self.passes.run(kernel, *arguments, out)
+            return run(*arguments, out)
         self._output.fill(0)
-        value = self.passes.run(kernel, *arguments, self._output)
+        value = run(*arguments, self._output)
         self.level.add_adjoint(self.layout.planes(self._output), self._outer.planes(out))
         return value
 
