@@ -7,12 +7,12 @@ import numpy as np
 import PIL.Image
 import pytest
 import tifffile
-from scipy import ndimage
+from scipy import fft, ndimage
 from skimage import data
 
 import napari_foe as foe
 from napari_foe.noise.maps import Extent
-from napari_foe.noise.spectrum import correlations
+from napari_foe.noise.spectrum import Whitening, correlations
 
 from common import Counted, noisy, photograph
 
@@ -74,6 +74,16 @@ def test_correlation_along_each_axis(widths):
     assert noise.sigma == pytest.approx(15, rel=0.15)
     assert correlations(noise.spectrum) == pytest.approx(true, abs=0.07)
     assert noise.correlation == pytest.approx(np.mean(true), abs=0.07)
+
+
+def test_whitening_does_not_amplify_the_ripples_of_an_interpolating_camera():
+    grain = ndimage.uniform_filter(WHITE, 3)
+    grain /= grain.std()
+    noise = foe.estimate_noise(CLEAN + 15 * grain)
+    white = Whitening(noise.shape).apply(15 * grain / noise.sigma)
+    side = min(white.shape) // 8 * 8
+    power = fft.dctn(white[:side, :side], norm="ortho") ** 2
+    assert power.reshape(8, side // 8, 8, -1).mean(axis=(1, 3)).max() < 1.7
 
 
 @pytest.mark.parametrize(("sigma", "quality"), [(7, 70), (12, 50), (5, 80)])

@@ -20,7 +20,7 @@ from napari_foe.training.loss import loss_and_gradients
 from napari_foe.training.symmetry import mirrors_of, symmetrised
 
 #: The share of the learning rate that each kind of parameter gets. Shapes get 2 over their side.
-_RATE_SHARES = {"root_pooling": 0.5, "outputs": 0.15, "inputs": 0.1, "biases": 0.3}
+_RATE_SHARES = {"root_pooling": 0.5, "outputs": 0.08, "inputs": 0.08, "biases": 0.3}
 
 
 @dataclass

@@ -16,7 +16,7 @@ from napari_foe.training.parameters import Parameters
 
 _PATCHES_AT_ONCE = 2048
 #: Added to the Hessian. A descent of a few steps does not follow a nearly flat valley to its end.
-_DAMPING = 0.3
+_DAMPING = 0.15
 
 
 def loss_and_gradients(model: Model, crop: Crop, effort: int) -> tuple[float, list[Parameters]]:

@@ -18,7 +18,7 @@ Parameters = dict[str, Doubles]
 
 _PENALTY = 8.0
 #: An expert of a symmetric bank of K filters listens to this many times √K of them, on average.
-_LINKS = 1.3
+_LINKS = 1.6
 #: The share of itself that a link loses at each step while it is too weak to count.
 _FADING = 0.01
 _TUNING = ("centre", "inputs", "biases", "outputs")

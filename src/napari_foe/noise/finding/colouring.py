@@ -5,6 +5,7 @@ fit is the sum of a `Spectrum` and such a power law. Blocks of two sizes form a 
 large ones see noise that is coarser than a small one.
 """
 
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -22,6 +23,8 @@ _MODEL_ERROR = 0.06
 #: One half of the coefficients chooses the blocks in which the other half is measured.
 _HALF = np.random.default_rng(0).permutation(len(RADIUS)) % 2 == 0
 FEWEST = 30
+#: A fit with a larger misfit has missed something, and not only by chance.
+_POOR_FIT = 4.0
 
 
 class Calm(NamedTuple):
@@ -39,6 +42,8 @@ class Fit(NamedTuple):
     spectrum: Spectrum | None
     variance: float
     misfit: float
+    #: The logarithm of each coefficient's power over the fitted one, of noise and picture together.
+    misses: Floats
 
 
 @cache
@@ -90,7 +95,8 @@ def fit_white(calm: Calm) -> Fit:
         weights = 1 / model / (1 + (np.log(calm.power / model) / calm.error / 2) ** 2) ** 0.25
         parts = optimize.nnls(design * weights[:, None], calm.power * weights)[0]
         model = design @ parts
-    return Fit(None, float(parts[0]), _misfit(np.log(calm.power / model) / calm.error))
+    misses = np.log(calm.power / model)
+    return Fit(None, float(parts[0]), _misfit(misses / calm.error), misses)
 
 
 def fit_coloured(calms: list[Calm]) -> Fit:
@@ -123,7 +129,24 @@ def fit_coloured(calms: list[Calm]) -> Fit:
     coarse, fine, down, across, steepness = np.exp(found.x[:5])
     mean = low_pass(FREQUENCIES / down, FREQUENCIES / across, steepness, fine).mean()
     spectrum = Spectrum(*(float(f"{each:.3g}") for each in (down, across, steepness, fine)))
-    return Fit(spectrum, float(unit * coarse * mean), _misfit(found.fun[: len(RADIUS)]))
+    errors_off = found.fun[: len(RADIUS)]
+    return Fit(spectrum, float(unit * coarse * mean), _misfit(errors_off), errors_off * small.error)
+
+
+def with_ripples_covered(calm: Calm, fit: Fit) -> tuple[Spectrum | None, float]:
+    """Return the spectrum with enough white noise added to cover what a poor `fit` leaves out.
+
+    The second value is the factor by which that raises the variance. A camera that interpolates
+    leaves ripples at fine scales that no bell follows. Whitening would amplify them into strokes.
+    """
+    if fit.spectrum is None or fit.misfit < _POOR_FIT:
+        return fit.spectrum, 1.0
+    weak = (in_blocks(fit.spectrum) < 1) & (RADIUS > SIDE / 2)
+    missed = calm.power * (1 - np.exp(-fit.misses)) / fit.variance
+    added = float(missed.max(where=weak, initial=0))
+    peak = float(fit.spectrum.power(np.zeros(1), np.zeros(1))[0, 0])
+    fine = (fit.spectrum.fine * peak + added) / (peak + added)
+    return replace(fit.spectrum, fine=float(f"{fine:.3g}")), 1 + added
 
 
 def fit_scan_lines(blocks: Blocks) -> Spectrum | None:

@@ -148,7 +148,9 @@ def _with_spectrum(evidence: Evidence, blocks: Blocks, levels: Levels) -> _Findi
     even = checks.unevenness(calm, fit) < limit
     if white.misfit > max(2.5, min(2 * fit.misfit, 6)):
         if even:
-            return anchored(_levels(evidence, blocks, fit.spectrum), fit)
+            spectrum, factor = colouring.with_ripples_covered(calm, fit)
+            found = anchored(_levels(evidence, blocks, fit.spectrum), fit)
+            return _Finding(found.levels.times(factor), spectrum)
         if unit * fit.variance < checks.FAINT**2:
             return _Finding(_even(unit * fit.variance, blocks), fit.spectrum)
     share = white.variance / checks.finest(calm)
