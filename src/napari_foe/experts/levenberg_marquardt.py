@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,8 +22,18 @@ _LINEAR_SOLVERS: dict[str, Callable[[Objective], LinearSolver]] = {
     "chebyshev": Chebyshev,
     "cholmod": Cholmod,
 }
-#: Continuation starts at this curvature, raises it about this much a stage, and takes so many steps.
-_FIRST_CURVATURE, _GROWTH, _STAGE_STEPS = 30.0, 12.0, 4
+
+
+class Continuation(NamedTuple):
+    """It starts at the `first` curvature, raises it by up to `growth` a stage, and takes `steps` in each."""
+
+    first: float
+    growth: float
+    steps: int
+
+
+#: Fitted by `benchmarks/fit_continuation.py`.
+CONTINUATION = Continuation(30.0, 12.0, 3)
 
 
 @dataclass(frozen=True)
@@ -73,7 +83,7 @@ class LevenbergMarquardt(Solver):
         for factor in _softenings(objective.curvature) if problem.operator is None else ():
             objective.soften(factor)
             points = descend(objective, linear, y, objective.evaluate(y), 0.0)
-            y = last_point(points, _STAGE_STEPS, y)
+            y = last_point(points, CONTINUATION.steps, y)
             objective.soften(1.0)
             yield Step(objective.image(y), energy := objective.evaluate(y))
         tolerance = linear.tolerance if self.tolerance is None else self.tolerance
@@ -89,6 +99,6 @@ def _softenings(curvature: float) -> list[float]:
     """Return what to divide the filters by in each stage of continuation."""
     if curvature <= ILL_CONDITIONED:
         return []
-    excess = curvature / _FIRST_CURVATURE
-    stages = min(math.ceil(math.log(excess, _GROWTH)), 12)
+    excess = curvature / CONTINUATION.first
+    stages = min(math.ceil(math.log(excess, CONTINUATION.growth)), 12)
     return [excess ** (left / stages / 2) for left in range(stages, 0, -1)]

@@ -83,7 +83,8 @@ class Objective:
         source, image = self.layout.image(y), np.empty(self.layout.shape)
 
         def convert(part: slice) -> None:
-            np.multiply(source[part], self.problem.sigma, out=image[part], dtype=np.float64)
+            image[part] = source[part]
+            image[part] *= self.problem.sigma
             image[part] += self._level
 
         spread(convert, strips(len(image), image.size))

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_foe._utils.parallel import spread
+from napari_foe._utils.parallel import check_cancelled, spread
 from napari_foe.experts.bank import FilterBank
 from napari_foe.experts.kernels import filters, folded, folding
 from napari_foe.experts.kernels.filters import CHUNK, MARGIN, PITCH, Bank, Floats
@@ -96,6 +96,8 @@ class Layout:
 
     def vector_pass(self, kernel: Callable[..., float], *arguments: Floats | float) -> float:
         """Run a pixel-by-pixel `kernel` over the image, and return the sum of its values."""
+        if len(self._bands) == 1:
+            return kernel(0, self.length, *arguments)
         return sum(spread(lambda band: kernel(*band, *arguments), self._bands))
 
 
@@ -162,6 +164,9 @@ class FilterPasses:
         def run_band(band: tuple[int, int]) -> float:
             return kernel(*band, self._scratch(), self.bank, *arguments)
 
+        if len(self._bands) == 1:
+            check_cancelled()
+            return run_band(self._bands[0])
         return sum(spread(run_band, self._bands[::2])) + sum(spread(run_band, self._bands[1::2]))
 
     def _scratch(self) -> Floats:

@@ -1,5 +1,7 @@
 """The default linear solver of Levenberg–Marquardt: a few conjugate-gradient steps, with no matrix."""
 
+from typing import NamedTuple
+
 from napari_foe.experts.kernels.filters import Floats
 from napari_foe.experts.kernels.vectors import advance, combine, dot, next_direction
 from napari_foe.experts.linear.blur_preconditioner import BlurPreconditioner
@@ -9,6 +11,24 @@ from napari_foe.operators.convolution import Convolution
 
 #: Above this curvature of the prior, preconditioning and continuation pay for themselves.
 ILL_CONDITIONED = 300.0
+
+
+class Effort(NamedTuple):
+    """The iterations of one solve, the factor on its step, and the momentum that suits such steps."""
+
+    iterations: int
+    #: The matrix overstates the curvature, so any factor below 2 still lowers the energy.
+    relaxation: float
+    momentum: float
+    warm_up: float
+
+
+#: `benchmarks/fit_continuation.py` fitted the first two to Roth's filters on open photographs.
+EFFORTS = {
+    "well conditioned": Effort(3, 1.0, 0.55, 0.5),
+    "ill conditioned": Effort(4, 1.25, 0.9, 0.5),
+    "blurred": Effort(4, 1.0, 0.8, 2.0),
+}
 
 
 class ConjugateGradients:
@@ -25,14 +45,15 @@ class ConjugateGradients:
         zeros = objective.layout.zeros
         self._residual, self._direction, self._product = zeros(), zeros(), zeros()
         self._preconditioner: Preconditioner | None = None
-        self._iterations, self.momentum, self.warm_up = 3, 0.7, 2.0
+        kind = "well conditioned"
         if isinstance(blur := objective.problem.operator, Convolution):
             self._preconditioner = BlurPreconditioner(objective, blur)
-            self._iterations, self.momentum, self.warm_up = 4, 0.8, 2.0
+            kind = "blurred"
         elif objective.curvature > ILL_CONDITIONED:
             if objective.problem.is_single_bank:
                 self._preconditioner = FourierPreconditioner(objective)
-            self._iterations, self.momentum, self.warm_up = 5, 0.9, 1.0
+            kind = "ill conditioned"
+        self._iterations, self._relaxation, self.momentum, self.warm_up = EFFORTS[kind]
 
     def solve(self, damping: float, step: Floats) -> float:
         """Write δ to `step`, and return the fall in energy that the damped model predicts."""
@@ -58,4 +79,6 @@ class ConjugateGradients:
             length, previous = norm / curvature, norm
             predicted += length * norm / 2
             norm = run(advance, length, float(done > 0), step, direction, residual, product)
-        return predicted
+        if (factor := self._relaxation) != 1:
+            run(combine, step, factor, step, 0.0, step)
+        return predicted * factor * (2 - factor)

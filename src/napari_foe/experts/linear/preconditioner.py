@@ -52,6 +52,11 @@ class FourierPreconditioner:
         layout, (height, width) = self._objective.layout, self._shape
         rows, columns = layout.shape
         source, target = layout.image(residual), layout.image(out)
+        if len(strips(rows, rows * width)) == 1:  # too small for threads, so save the calls
+            whole = fft.rfft2(source, self._shape)
+            whole *= self._inverse
+            target[:] = fft.irfft2(whole, self._shape, overwrite_x=True)[:rows, :columns]
+            return
         spectrum = np.empty((rows, width // 2 + 1), np.complex64)
 
         def forward(band: slice) -> None:
