@@ -1,7 +1,15 @@
-"""Real dim frames beside BM3D and the best blur, faint spots, and adapting. About 12 minutes."""
+"""Real dim frames beside BM3D, Noise2Void and the best blur; spots; adapting. About 20 minutes.
 
-from collections.abc import Iterator
+CAREamics must be installed, here or for the Python that the variable CAREAMICS_PYTHON names.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
 import bm3d
 import imageio.v3 as imageio
@@ -15,13 +23,19 @@ import napari_foe as foe
 from harness import Bench, blurs, decibels, noisy, one_core, spot_grid, timed
 
 SETS = {"W2S": ("pairs", "w2s*"), "Hagen": ("pairs", "hagen*"), "FMD": ("fmd", "*")}
+NOISE2VOID_STEPS = 600
+
+Frames = list[np.ndarray]
+#: From the frames of one data set to their results, and the seconds that it took.
+Contender = Callable[[Frames], tuple[Frames, float]]
 
 
-def pairs(bench: Bench, name: str) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def pairs(bench: Bench, name: str, side: int = 256) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield the middle of each raw frame of a data set, and of its truth."""
     folder, pattern = SETS[name]
     for path in sorted((bench.data / folder / "raw").glob(pattern))[:: 8 if bench.quick else 1]:
         raw, truth = map(imageio.imread, (path, path.parents[1] / "gt" / path.name))
-        middle = tuple(slice(max(side - 256, 0) // 2, (side + 256) // 2) for side in raw.shape)
+        middle = tuple(slice(max(n - side, 0) // 2, (n + side) // 2) for n in raw.shape)
         yield raw[middle], truth[middle].astype(float)
 
 
@@ -40,39 +54,66 @@ def stabilised_bm3d(frame: np.ndarray) -> np.ndarray:
     return noise.restore(bm3d.bm3d(noise.stabilise(frame.astype(float)), noise.coarseness))
 
 
+def noise2void(steps: int, frames: Frames) -> tuple[Frames, float]:
+    """Train one network on the `frames`, and apply it to them."""
+    script = Path(__file__).with_name("peers") / "noise2void.py"
+    with tempfile.TemporaryDirectory() as folder:
+        raw, results = (Path(folder) / name for name in ("raw.npy", "results.npy"))
+        np.save(raw, frames)
+        command = [os.environ.get("CAREAMICS_PYTHON", sys.executable), script, raw, results]
+        printed = subprocess.check_output([*command, str(steps)], text=True)
+        return list(np.load(results)), float(printed.split()[-1])
+
+
+def one_by_one(denoiser: Callable[[np.ndarray], np.ndarray]) -> Contender:
+    return lambda frames: timed(lambda: list(map(denoiser, frames)))
+
+
+def contest(bench: Bench, contenders: dict[str, Contender], side: int) -> None:
+    """Add the table of the gains of the `contenders` on frames of at most this `side`."""
+
+    def gains(results: Frames, name: str) -> np.ndarray:
+        both = zip(results, sets[name], strict=True)
+        return np.array([misfit(raw, truth) - misfit(each, truth) for each, (raw, truth) in both])
+
+    sets = {name: list(pairs(bench, name, side)) for name in SETS}
+    best = {
+        name: gains(
+            [min(blurs(raw), key=partial(misfit, truth=truth)) for raw, truth in each], name
+        )
+        for name, each in sets.items()
+    }
+    rows = [("best blur", *(f"{each.mean():.2f}" for each in best.values()), "", "", "")]
+    for label, contender in contenders.items():
+        with one_core():
+            runs = {name: contender([raw for raw, _ in each]) for name, each in sets.items()}
+        found = {name: gains(results, name) for name, (results, _) in runs.items()}
+        margins = np.concatenate([found[name] - best[name] for name in sets])
+        seconds = sum(spent for _, spent in runs.values()) / len(margins)
+        means = (f"{each.mean():.2f}" for each in found.values())
+        rows.append((label, *means, np.sum(margins < 0), f"{margins.min():+.2f}", f"{seconds:.2f}"))
+    header = [f"{name} ({len(each)} frames)" for name, each in sets.items()]
+    bench.table(["", *header, "frames below the best blur", "worst", "seconds a frame"], rows)
+
+
 def microscopes(bench: Bench) -> None:
+    steps = 30 if bench.quick else NOISE2VOID_STEPS
+    ours = {name: one_by_one(partial(foe.denoise, model=name)) for name in ("default", "fast")}
     bench.text(
         "## Real frames\n\nGain in dB over the raw frame, against the mean of many frames, after the "
-        "best gain and offset. The frames are cut to their middle 256² pixels, and nothing else is "
-        "given. The best blur is the Gaussian whose "
-        "width is chosen for each frame with the truth in hand. BM3D (PyPI's `bm3d`) works on the "
-        "Anscombe transform, with our estimate of the noise. Times are for one core, and include "
-        "that estimate."
+        "best gain and offset. Nothing but the frame is given. The best blur is the Gaussian whose "
+        "width is chosen for each frame with the truth in hand. Times are for one core, and include "
+        "finding the noise, or training.\n\nThe whole frames:"
     )
-    denoisers = {
-        "default": foe.denoise,
-        "fast": partial(foe.denoise, model="fast"),
-        "BM3D": stabilised_bm3d,
-    }
-    frames = {name: list(pairs(bench, name)) for name in SETS}
-    raws = {n: np.array([misfit(*pair) for pair in each]) for n, each in frames.items()}
-    best = {
-        n: np.array([min(misfit(blurred, truth) for blurred in blurs(raw)) for raw, truth in each])
-        for n, each in frames.items()
-    }
-    rows = [("best blur", *(f"{np.mean(raws[n] - best[n]):.2f}" for n in SETS), "", "")]
-    for label, denoiser in denoisers.items():
-        errors, seconds = {}, []
-        for name, each in frames.items():
-            with one_core():
-                runs = [(*timed(denoiser, raw), truth) for raw, truth in each]
-            errors[name] = np.array([misfit(result, truth) for result, _, truth in runs])
-            seconds += [spent for _, spent, _ in runs]
-        worst = min((best[n] - errors[n]).min() for n in SETS)
-        gains = (f"{np.mean(raws[n] - errors[n]):.2f}" for n in SETS)
-        rows.append((label, *gains, f"{worst:+.2f}", f"{np.mean(seconds):.2f}"))
-    header = [f"{name} ({len(each)} frames)" for name, each in frames.items()]
-    bench.table(["", *header, "worst frame, over the best blur", "seconds a frame"], rows)
+    contest(bench, ours, sys.maxsize)
+    bench.text(
+        "Their middle 256² pixels, beside slower peers. BM3D (PyPI's `bm3d`) works on the Anscombe "
+        "transform, with our estimate of the noise. Noise2Void (CAREamics) trains one network on the "
+        f"frames of each data set, for {steps} steps of eight 64² patches. That is a few minutes on "
+        "one core; it is usually trained far longer, on a GPU, and may then do better."
+    )
+    peers = {"BM3D": one_by_one(stabilised_bm3d), "Noise2Void": partial(noise2void, steps)}
+    contest(bench, ours | peers, 256)
 
 
 def spots(bench: Bench) -> None:

@@ -47,8 +47,12 @@ def cases(data: Path, *sizes: str) -> list[Case]:
 def cost(problem: foe.FoEProblem, least: float, energy: float) -> float:
     """Return the logarithm of the filter passes until `energy`, and 0.2 for ending 0.1% too high."""
     with (
-        mock.patch.object(Objective, "evaluate", autospec=True, side_effect=Objective.evaluate) as one,
-        mock.patch.object(Objective, "multiply", autospec=True, side_effect=Objective.multiply) as other,
+        mock.patch.object(
+            Objective, "evaluate", autospec=True, side_effect=Objective.evaluate
+        ) as one,
+        mock.patch.object(
+            Objective, "multiply", autospec=True, side_effect=Objective.multiply
+        ) as other,
     ):
         results = foe.iterate(problem, foe.LevenbergMarquardt())
         trace = [(r.energy, one.call_count + other.call_count) for r in results]

@@ -1,9 +1,10 @@
-"""Fit the step lengths and momentum of the solver's opening to training images. About 5 minutes.
+"""Fit the step lengths and momentum of the solver's opening to training images. About 3 minutes.
 
-python benchmarks/fit_steps.py DIR
+python benchmarks/fit_steps.py DIR MODEL
 """
 
 import sys
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -21,24 +22,22 @@ import training_set
 
 def score(opening: list[Stage], cases: list[tuple[foe.Model, Crop]]) -> float:
     """Return the mean gain in dB with this `opening`."""
-    chebyshev.OPENING = tuple(opening)
+    chebyshev.OPENINGS[cases[0][0].tuning.curvature] = tuple(opening)
     errors = [np.mean((denoised(m, [c])[0] - c.target) ** 2) + c.floor / 4 for m, c in cases]
     return float(np.mean(-10 * np.log10(errors)))
 
 
 def fit(cases: list[tuple[foe.Model, Crop]], rounds: int = 2) -> list[Stage]:
     """Improve one number after another, in ever smaller changes. `high` stays safely near 1."""
-    opening = list(chebyshev.OPENING)
-    best = score(opening, cases)
+    opening = list(chebyshev.OPENINGS[cases[0][0].tuning.curvature])
+    print(f"{(best := score(opening, cases)):.3f} dB at first", flush=True)
     for change in 0.5 * 0.7 ** np.arange(rounds):
-        for index, name in (
-            (i, n) for i in range(len(opening)) for n in ("low", "high", "momentum")
-        ):
+        for index, name in product(range(len(opening)), ("low", "high", "momentum")):
             for factor in np.exp([-change, change]):
                 value = getattr(opening[index], name) * (factor**0.4 if name == "high" else factor)
                 trial = opening.copy()
                 trial[index] = opening[index]._replace(**{name: round(float(value), 4)})
-                if trial[index].high > 0.8 and (found := score(trial, cases)) > best:
+                if trial[index].high > 0.8 and (found := score(trial, cases)) > best + 0.001:
                     opening, best = trial, found
                     break
         print(f"{best:.3f} dB: {opening}", flush=True)
@@ -46,7 +45,7 @@ def fit(cases: list[tuple[foe.Model, Crop]], rounds: int = 2) -> list[Stage]:
 
 
 if __name__ == "__main__":
-    data, model, random = Path(sys.argv[1]), foe.load_model(), np.random.default_rng(3)
-    planes = CleanCrops(list(training_set.planes(data, 150))).draw(random, 16)
-    stacks = CleanCrops(list(training_set.stacks(data, 150))).draw(random, 3)
+    data, model, random = Path(sys.argv[1]), foe.load_model(sys.argv[2]), np.random.default_rng(3)
+    planes = CleanCrops(list(training_set.planes(data, 150))).draw(random, 32)
+    stacks = CleanCrops(list(training_set.stacks(data, 150))).draw(random, 6)
     fit([(model, crop) for crop in planes] + [(model.stack, crop) for crop in stacks])

@@ -1,11 +1,11 @@
-"""Train the models that come with the package, on the CPU. About 100 minutes on one core.
+"""Train the models that come with the package, on the CPU. About 95 minutes on one core.
 
 python scripts/train_models.py DIR [NAME ...]
 """
 
 import json
 import sys
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import napari_foe as foe
@@ -15,13 +15,17 @@ from napari_foe.experts.model_files import model_fields
 import training_set
 
 FOLDER = Path(foe.__file__).parent / "experts" / "models"
-#: Each model's options, and its rounds: the steps for the prior for planes and for that for stacks.
-#: A later round fine-tunes the result of the one before.
+planes = partial(foe.Training, priors="planes")
+stacks = partial(foe.Training, priors="stacks")
+#: The runs that train each model: one for its prior for planes, and perhaps one for stacks.
 RECIPES = {
-    "default": (foe.Training(), [(10000, 7000), (3000, 2200)]),
-    "fast": (foe.Training(size=5, filters=12, curvature=20), [(5000, 2500)]),
-    "small-3x3": (foe.Training(size=3, filters=8, pooled=False, curvature=40), [(1000, 0)]),
-    "small-2x2": (foe.Training(size=2, filters=4, pooled=False, curvature=40), [(1000, 0)]),
+    "default": [planes(15000, 7, 40, rate=0.02), stacks(6000, 7, 29, rate=0.02)],
+    "fast": [
+        planes(5000, 7, 16, curvature=25, rate=0.02),
+        stacks(2000, 5, 13, curvature=25, rate=0.02),
+    ],
+    "small-3x3": [planes(1000, 3, 8, pooled=False, curvature=40)],
+    "small-2x2": [planes(1000, 2, 4, pooled=False, curvature=40)],
 }
 
 
@@ -39,13 +43,9 @@ def for_release(model: foe.Model) -> foe.Model:
 
 
 def train(name: str, data: Path) -> foe.Model:
-    options, rounds = RECIPES[name]
     model = None
-    for seed, counts in enumerate(rounds):
-        for priors, steps in zip(("planes", "stacks"), counts, strict=True):
-            if steps:
-                training = replace(options, steps=steps, priors=priors, seed=seed)
-                model = foe.train(getattr(training_set, priors)(data), training, start=model)
+    for training in RECIPES[name]:
+        model = foe.train(getattr(training_set, training.priors)(data), training, start=model)
     return model
 
 

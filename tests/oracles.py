@@ -15,6 +15,23 @@ def random_model(random, size, count, pooled=False):
     return foe.Model(filters, alpha, random.uniform(0, 1, (count + 2, count)))
 
 
+def mirrored_bank(random, shape, count):
+    """Return the arrays of a bank whose filters are their own mirror images, or come in pairs that are."""
+
+    def atom():
+        kernel = random.normal(0, 0.4 / np.prod(shape) ** 0.5, shape)
+        for axis in range(len(shape)):
+            kernel = (kernel + random.choice([1, -1]) * np.flip(kernel, axis)) / 2**0.5
+        return kernel
+
+    filters = []
+    while len(filters) < count:
+        a, b = atom(), atom()
+        filters += [a + b, a - b] if len(filters) + 2 <= count and random.random() < 0.5 else [a]
+    pooling = random.uniform(0, 1, (count + 1, count)) * (random.random((count + 1, count)) < 0.5)
+    return np.array(filters), random.uniform(0.3, 1, count + 1), pooling
+
+
 def _patches(problem):
     """Yield each patch's window, with the pooling matrix of the model."""
     size, pooling = problem.model.size, problem.model.pooling

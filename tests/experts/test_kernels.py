@@ -11,16 +11,18 @@ from napari_foe.experts.kernels import vectors as vector_kernels
 from napari_foe.experts.kernels.layout import Layout
 from napari_foe.experts.objective import Objective
 
-from oracles import experts_energy, normal_equations, random_model
+from oracles import experts_energy, mirrored_bank, normal_equations, random_model
 
 
 @st.composite
 def problems(draw):
     random = np.random.default_rng(draw(st.integers(0, 10**6)))
     shape = draw(st.tuples(st.integers(1, 22), st.integers(1, 40)))
-    model = random_model(
-        random, draw(st.integers(1, 9)), draw(st.integers(1, 15)), draw(st.booleans())
-    )
+    size, count = draw(st.integers(1, 9)), draw(st.integers(1, 15))
+    if (kind := draw(st.sampled_from(["plain", "pooled", "mirrored"]))) == "mirrored":
+        model = foe.Model(*mirrored_bank(random, (size | 1,) * 2, count))
+    else:
+        model = random_model(random, size, count, kind == "pooled")
     noisy = random.normal(100, 20, shape)
     problem = foe.FoEProblem(noisy, model, 7.0, 0.8, random.random(shape) < 0.9)
     return problem, noisy + random.normal(0, 5, shape), random.normal(size=shape)

@@ -8,8 +8,11 @@ from scipy import ndimage
 
 import napari_foe as foe
 from napari_foe.experts.bank import FilterBank
+from napari_foe.experts.kernels.folding import atoms_of
 from napari_foe.experts.objective import Objective
 from napari_foe.operators.pyramid import PyramidLevel
+
+from oracles import mirrored_bank
 
 randoms = st.integers(0, 10**6).map(np.random.default_rng)
 
@@ -38,8 +41,12 @@ def test_a_pyramid_level_and_its_adjoint(random, level, margin):
     assert np.vdot(operator.apply(x), y) == pytest.approx(np.vdot(x, operator.adjoint(y)))
 
 
-def random_prior(random, depth, scales):
+def random_prior(random, depth, scales, mirrored=False):
     def bank():
+        if mirrored:
+            shape = (*[3][: depth > 1], *[random.choice([3, 5] if scales > 1 else [3])] * 2)
+            assert atoms_of(FilterBank(*(arrays := mirrored_bank(random, shape, 7))))
+            return arrays
         shape = (count := random.integers(1, 4), *[3][: depth > 1], *[random.integers(2, 4)] * 2)
         alpha = random.uniform(0.3, 1, count + 1)
         return random.normal(0, 0.2, shape), alpha, random.uniform(0, 1, (count + 1, count))
@@ -77,11 +84,12 @@ def dense_banks(problem):
      ((3, 2, 4, 5), 3, 2)],
     ids=str,
 )  # fmt: skip
-def test_energy_gradient_and_matrix(shape, depth, scales):
+@pytest.mark.parametrize("mirrored", [False, True], ids=["any", "mirrored"])
+def test_energy_gradient_and_matrix(shape, depth, scales, mirrored):
     random = np.random.default_rng(len(shape) + scales)
     noisy, x, v = random.normal(50, 5, (3, *shape))
     weights, scale = random.uniform(0.5, 2, (2, *shape))
-    models = [random_prior(random, depth, scales) for _ in range(1 + (len(shape) == 4))]
+    models = [random_prior(random, depth, scales, mirrored) for _ in range(1 + (len(shape) == 4))]
     problem = foe.FoEProblem(noisy, models, 2.0, 0.8, data_weights=weights, noise_scale=scale)
     energy = np.sum(weights * (x - noisy) ** 2) / 8
     gradient, matrix = (weights * (x - noisy)).ravel() / 4, np.zeros((x.size, x.size))

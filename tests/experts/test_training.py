@@ -12,6 +12,7 @@ from skimage import data
 
 import napari_foe as foe
 from napari_foe.cli.main import main
+from napari_foe.experts.kernels.folding import atoms_of
 from napari_foe.training import descent
 from napari_foe.training import parameters as space
 from napari_foe.training.crops import Crop
@@ -30,7 +31,7 @@ SMALL = foe.Training(steps=60, size=3, filters=6, curvature=30)
 def test_gradients_match_finite_differences(name, shape, monkeypatch):
     monkeypatch.setattr(descent, "settling_steps", lambda *_: 40)
     monkeypatch.setattr("napari_foe.training.loss._DAMPING", 0)
-    monkeypatch.setattr("napari_foe.experts.linear.chebyshev.OPENING", ())
+    monkeypatch.setattr("napari_foe.experts.linear.chebyshev.OPENINGS", {50.0: ()})
     random, clean = np.random.default_rng(0), photograph(40) / 40
     clean = clean if len(shape) == 2 else np.stack([clean[t : t + 24, :24] for t in range(3)])
     model = first_model(shape, 4, True, 3, random).capped(2)
@@ -56,6 +57,23 @@ def test_training_improves_on_an_unseen_image():
     before, after = (psnr(foe.denoise(noisy(clean, 25), 25, model=m), clean) for m in models)
     assert after > before + 0.3
     assert models[1].tuned(np.zeros(15)).curvature <= 30.001
+
+
+@pytest.mark.parametrize("name", ["default", "fast"])
+def test_a_fine_tuned_model_keeps_its_symmetry_and_its_quick_kernels(name):
+    start = foe.load_model(name)
+    stacks = [np.stack([image[t : t + 60, :60] for t in range(4)]) for image in IMAGES]
+    model = foe.train(stacks, foe.Training(steps=2), start=name, progress=False)
+    for before, after in ((start, model), (start.stack, model.stack)):
+        for old, new in zip(before.banks, after.banks, strict=True):
+            assert atoms_of(old) and atoms_of(new)
+            assert np.count_nonzero(new.pooling) <= np.count_nonzero(old.pooling) + 8
+        image = noisy(stacks[0][..., :32, :32] / 20, 1)
+        energies = [
+            foe.FoEProblem(each, after, 1).energy(each)
+            for each in (image, image[::-1], image[..., ::-1], np.rot90(image, 1, (1, 2)))
+        ]
+        np.testing.assert_allclose(energies, energies[0], rtol=1e-5)
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, monkeypatch):

@@ -50,8 +50,8 @@ class LevenbergMarquardt(Solver):
         pixel's surroundings, so that tiles agree; `denoise` uses it. "cholmod", the paper's choice,
         factorises the matrix; it is far slower, and needs scikit-sparse.
     tolerance
-        Stop when a step lowers the energy by less than this a pixel. The default is 3e-5, and 5e-4
-        for the costly steps of "cholmod".
+        Stop when a step lowers the energy by less than this a pixel. The default is 1e-5 for "cg",
+        3e-5 for "chebyshev", and 5e-4 for the costly steps of "cholmod".
     max_steps
         Stop after this many steps on the true energy, with the status "step limit".
 

@@ -122,17 +122,21 @@ class _Axis(NamedTuple):
         whole = self.cut(self.length, 0).outer
         return int(whole.stop - whole.start + 2 * self.halo * ((self.length - 1) // side))
 
-    def sides(self, tile: int) -> list[int]:
-        """Return the sides that cut the axis evenly, from the longest that is allowed down."""
+    def sides(self, tile: int) -> Iterator[int]:
+        """Yield the sides that cut the axis evenly, from the longest that is allowed down."""
         if self.halo >= max(self.image_length, TILE):  # every piece would hold the whole axis
-            return [self.length]
-        counts = {-(-self.length // side) for side in range(1, min(tile, self.length) + 1)}
-        return [-(-self.length // count) for count in sorted(counts)]
+            yield self.length
+            return
+        most = tile
+        while most:
+            count = -(-self.length // most)
+            yield (side := -(-self.length // count))
+            most = side - 1
 
 
 def _cheapest_sides(axes: Sequence[_Axis], tile: int, most: float) -> tuple[int, ...]:
     """Return the sides for which the least is solved twice, with at most `most` values a block."""
-    longest = tuple(axis.sides(tile)[0] for axis in axes)
+    longest = tuple(next(axis.sides(tile)) for axis in axes)
     if math.prod(map(_Axis.widest, axes, longest)) <= most:
         return longest
     # Each entry is the size of a block, the size of all blocks together, and the sides so far.

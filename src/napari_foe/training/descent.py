@@ -58,7 +58,7 @@ def gradients(
     """Return a crop's loss, its gradient by the parameters, and that of the curvature's penalty."""
     tuned = model.multiplied(model.factors(crop.statistics))
     capped = tuned.capped(curvature)
-    loss, by_banks = loss_and_gradients(capped, crop, settling_steps(model, curvature) + 2)
+    loss, by_banks = loss_and_gradients(capped, crop, max(settling_steps(model, curvature), 4) + 2)
     by_loss = list(map(space.by_logarithms, capped.banks, by_banks))
     by_penalty = [
         space.by_logarithms(bank, space.curvature_penalty_gradient(bank, curvature))

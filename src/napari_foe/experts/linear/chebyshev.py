@@ -28,24 +28,30 @@ class Stage(NamedTuple):
 
 
 _STEADY = Stage(4, 0.045, 1.0, 0.6)
-#: The first steps for a model of several scales, which `benchmarks/fit_steps.py` fitted to the
-#: training images. With one steady step to settle the edges, they do the work of seven, at this
-#: curvature.
-OPENING = (
-    Stage(5, 0.012, 0.87, 0.66),
-    Stage(5, 0.012, 0.82, 0.2),  # half the fitted momentum, which smooth images would reject
-    Stage(5, 0.0085, 0.82, 0.28),
-    Stage(5, 0.012, 0.82, 0.4),
-)
-_OPENING_CURVATURE = 50.0
+#: The first steps for a model of several scales, by the highest curvature that each set is for.
+#: `benchmarks/fit_steps.py` fitted them to the training images.
+OPENINGS = {
+    25.0: (Stage(4, 0.025, 0.87, 0.5), Stage(4, 0.02, 0.82, 0.25), Stage(4, 0.03, 0.85, 0.3)),
+    50.0: (
+        Stage(5, 0.012, 0.87, 0.66),
+        Stage(5, 0.012, 0.82, 0.2),
+        Stage(5, 0.0085, 0.82, 0.28),
+        Stage(5, 0.012, 0.82, 0.4),
+        _STEADY,
+    ),
+}
+
+
+def _opening_for(curvature: float) -> float:
+    """Return the key of the opening that suits a `curvature`, which rounding may have raised."""
+    return min((most for most in OPENINGS if curvature <= 1.001 * most), default=max(OPENINGS))
 
 
 def settling_steps(model: Model, curvature: float) -> int:
-    """Return the number of outer steps after which an image that is denoised no longer improves."""
+    """Return the number of outer steps after which an image that is denoised hardly improves."""
     if model.coarser:
-        return max(
-            round((len(OPENING) + 1) * math.sqrt(curvature / _OPENING_CURVATURE)), len(OPENING)
-        )
+        most = _opening_for(curvature)
+        return round(len(OPENINGS[most]) * math.sqrt(max(curvature / most, 1)))
     return max(round(0.8 * math.sqrt(curvature)), 4)
 
 
@@ -61,7 +67,8 @@ class Chebyshev:
 
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
-        opening = OPENING if objective.problem.model.coarser else ()
+        scales = objective.problem.model.coarser
+        opening = OPENINGS[_opening_for(objective.curvature)] if scales else ()
         self._stages = chain(opening, repeat(_STEADY))
         self.momentum, self.warm_up = 0.0, 0.0 if opening else 2.0
         zeros = objective.layout.zeros

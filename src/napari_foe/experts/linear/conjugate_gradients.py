@@ -38,7 +38,7 @@ class ConjugateGradients:
     iterations do, and a few more for ill-conditioned systems.
     """
 
-    tolerance = 3e-5
+    tolerance = 1e-5
 
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
