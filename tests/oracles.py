@@ -16,7 +16,7 @@ def random_model(random, size, count, pooled=False):
 
 
 def mirrored_bank(random, shape, count):
-    """Return the arrays of a bank whose filters are their own mirror images, or come in pairs that are."""
+    """Return the arrays of a bank whose filters are even or odd, or a sum and difference of such."""
 
     def atom():
         kernel = random.normal(0, 0.4 / np.prod(shape) ** 0.5, shape)

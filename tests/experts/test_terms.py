@@ -45,7 +45,8 @@ def random_prior(random, depth, scales, mirrored=False):
     def bank():
         if mirrored:
             shape = (*[3][: depth > 1], *[random.choice([3, 5] if scales > 1 else [3])] * 2)
-            assert atoms_of(FilterBank(*(arrays := mirrored_bank(random, shape, 7))))
+            arrays = mirrored_bank(random, shape, 7)
+            assert atoms_of(FilterBank(*arrays))
             return arrays
         shape = (count := random.integers(1, 4), *[3][: depth > 1], *[random.integers(2, 4)] * 2)
         alpha = random.uniform(0.3, 1, count + 1)

@@ -25,7 +25,7 @@ _LINEAR_SOLVERS: dict[str, Callable[[Objective], LinearSolver]] = {
 
 
 class Continuation(NamedTuple):
-    """It starts at the `first` curvature, raises it by up to `growth` a stage, and takes `steps` in each."""
+    """Stages of so many `steps`, whose curvature rises from the `first` by up to `growth` each."""
 
     first: float
     growth: float

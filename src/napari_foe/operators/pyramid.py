@@ -42,8 +42,9 @@ class _Sampling(NamedTuple):
 class PyramidLevel:
     """Blurs each plane, keeps every 2^`level`-th pixel, and adds a mirrored `margin`.
 
-    The blur is [1, 3, 3, 1] / 8 for each halving, of which there may be two. Values are doubled at each halving, which keeps
-    the length of a smooth image's vector, so that a weight means the same at every level.
+    The blur is [1, 3, 3, 1] / 8 for each halving, of which there may be two. Values are doubled at
+    each halving, which keeps the length of a smooth image's vector, so that a weight means the same
+    at every level.
     """
 
     def __init__(self, shape: tuple[int, ...], level: int, margin: int) -> None:

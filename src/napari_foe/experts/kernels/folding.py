@@ -6,6 +6,7 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_foe.experts.bank import Doubles, FilterBank
 from napari_foe.experts.kernels.filters import CHUNK, MARGIN, PITCH, Floats, Offsets
@@ -32,14 +33,14 @@ class Atoms(NamedTuple):
     pairs: tuple[int, ...]
 
 
-def _parities(kernels: Doubles) -> tuple[Doubles, Doubles]:
+def _parities(kernels: Doubles) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """Return along which axes each kernel is odd, and whether it is even or odd along all three."""
     flipped = np.stack([np.flip(kernels, axis) for axis in (1, 2, 3)], axis=1)
     least = _TOLERANCE * np.abs(kernels).max(axis=(1, 2, 3))[:, None]
     even, odd = (
         np.abs(flipped - sign * kernels[:, None]).max(axis=(2, 3, 4)) <= least for sign in (1, -1)
     )
-    return ~even, (even | odd).all(axis=1)
+    return np.logical_not(even), (even | odd).all(axis=1)
 
 
 def atoms_of(bank: FilterBank) -> Atoms | None:
@@ -65,11 +66,11 @@ def fold(bank: FilterBank, atoms: Atoms, scale: float, stride: int) -> Folded:
     taps[..., 0, :] /= 2  # folding counts the middle row and column twice
     taps[..., 0] /= 2
     forward, backward = (
-        each._replace(factors=taps.astype(np.float32).ravel()[each.factors])
+        each._replace(factors=taps.astype(np.float32).ravel()[each.factors.astype(np.intp)])
         for each in (plan.forward, plan.backward)
     )
     return plan._replace(
-        row_folds=plan.row_folds * [1, 1, 1, stride, stride],
+        row_folds=plan.row_folds * _offsets([1, 1, 1, stride, stride]),
         forward=forward,
         backward=backward,
         pool=_sparse(bank.pooling, plan.squares),
