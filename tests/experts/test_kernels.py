@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import napari_foe as foe
 from napari_foe.experts.kernels import filters as kernels
 from napari_foe.experts.kernels import vectors as vector_kernels
-from napari_foe.experts.kernels.layout import Layout
+from napari_foe.experts.kernels.layout import Layout, run_passes
 from napari_foe.experts.objective import Objective
 
 from oracles import experts_energy, mirrored_bank, normal_equations, random_model
@@ -58,7 +58,8 @@ def test_scattered_weights_are_the_diagonal_for_one_filter():
     objective.evaluate(objective.flat(problem.noisy))
     [term], out = objective.banks, objective.layout.zeros()
     profile = np.array(problem.model.filters[0].T[None] ** 2, np.float32, order="C")
-    term.passes.run(kernels.scatter_weights, term.weights, np.ones(1, np.float32), profile, out)
+    norms = np.ones(1, np.float32)
+    run_passes([term.passes.pass_of(kernels.scatter_weights, term.weights, norms, profile, out)])
     diagonal = np.diag(normal_equations(problem, problem.noisy)[1]) - 1
     np.testing.assert_allclose(objective.layout.image(out).ravel(), diagonal, atol=1e-6)
 

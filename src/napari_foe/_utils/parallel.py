@@ -4,6 +4,7 @@ Numba's own ``parallel=True`` aborts the process when two threads call it at onc
 compiled with ``nogil=True`` and spread over this pool instead.
 """
 
+import operator
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -117,6 +118,11 @@ def spread(
         wait([helper for helper in helpers if not helper.cancel()])
         raise
     return [outcomes[index] for index in range(len(items))]
+
+
+def run_all(jobs: Sequence[Callable[[], Outcome]]) -> list[Outcome]:
+    """Call each of the `jobs`, as `spread` would."""
+    return spread(operator.call, jobs)
 
 
 def strips(length: int, values: int) -> list[slice]:

@@ -1,7 +1,8 @@
 """One level of an image pyramid, with mirrored borders."""
 
 import math
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_foe._utils.compiling import as_int, helper, kernel
-from napari_foe._utils.parallel import spread
+from napari_foe._utils.parallel import run_all
 from napari_foe.operators.observation import Values
 
 Indices = NDArray[np.uintp]
@@ -71,22 +72,27 @@ class PyramidLevel:
     def apply(self, image: Values) -> Values:
         """Return the level of `image`."""
         coarse = np.empty(self.output_shape, image.dtype)
-        self.apply_to(_planes(np.array(image, order="C")), _planes(coarse))
+        run_all(self.reducing(_planes(np.array(image, order="C")), _planes(coarse)))
         return coarse
 
     def adjoint(self, image: Values) -> Values:
         """Return the transpose of `apply` on a coarse `image`."""
         fine = np.zeros(self.input_shape, image.dtype)
-        self.add_adjoint(_planes(np.array(image, order="C")), _planes(fine))
+        run_all(self.expanding(_planes(np.array(image, order="C")), _planes(fine)))
         return fine
 
-    def apply_to(self, fine: Planes, coarse: Planes) -> None:
-        """Write the level of `fine` to `coarse`."""
-        spread(lambda band: _reduce(*band, self._sampling, fine, coarse), self._coarse_bands)
+    def reducing(self, fine: Planes, coarse: Planes) -> list[Callable[[], None]]:
+        """Return the jobs that write the level of `fine` to `coarse`."""
+        return [
+            partial(_reduce, *band, self._sampling, fine, coarse) for band in self._coarse_bands
+        ]
 
-    def add_adjoint(self, coarse: Planes, fine: Planes) -> None:
-        """Add the adjoint of `coarse` to `fine`."""
-        spread(lambda band: _expand(*band, self._sampling, coarse, fine), self._fine_bands)
+    def expanding(self, coarse: Planes, fine: Planes) -> list[Callable[[], None]]:
+        """Return the jobs that add the adjoint of `coarse` to `fine`.
+
+        The n-th job of every level of one image writes to the same rows.
+        """
+        return [partial(_expand, *band, self._sampling, coarse, fine) for band in self._fine_bands]
 
 
 @cache

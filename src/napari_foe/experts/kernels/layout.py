@@ -2,13 +2,14 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_foe._utils.parallel import check_cancelled, spread
+from napari_foe._utils.parallel import check_cancelled, run_all, spread
 from napari_foe.experts.bank import FilterBank
 from napari_foe.experts.kernels import filters, folded, folding
 from napari_foe.experts.kernels.filters import CHUNK, MARGIN, PITCH, Bank, Floats
@@ -20,6 +21,9 @@ from napari_foe.operators.pyramid import Planes
 _FILTER_WORK = 8_000_000
 _VECTOR_WORK = 512 * CHUNK
 _MOST_BANDS = 128
+
+#: A job for each band of an image, in order.
+Pass = list[Callable[[], float]]
 
 
 def zeros(length: int) -> Floats:
@@ -101,6 +105,18 @@ class Layout:
         return sum(spread(lambda band: kernel(*band, *arguments), self._bands))
 
 
+def run_passes(passes: Sequence[Pass]) -> float:
+    """Run passes that write to different images side by side, and return the sum of their values.
+
+    A band scatters into the next one too, so the even bands go first, and then the odd ones.
+    """
+    if len(passes) == len(passes[0]) == 1:
+        check_cancelled()
+        return passes[0][0]()
+    turns = ([job for each in passes for job in each[first::2]] for first in (0, 1))
+    return sum(sum(run_all(jobs)) for jobs in turns)
+
+
 class FilterPasses:
     """Passes of a filter bank over images of one layout. Deep filters span planes along `axis`."""
 
@@ -146,28 +162,25 @@ class FilterPasses:
         )
         self._folded = self._atoms and folding.fold(source, self._atoms, scale, self._layout.stride)
 
-    def reweight(self, gain: Floats, x: Floats, weights: Floats, gradient: Floats) -> float:
-        """Run `filters.reweight`, or its quicker twin if the bank has mirror symmetry."""
+    def reweighting(self, gain: Floats, x: Floats, weights: Floats, gradient: Floats) -> Pass:
+        """Return the pass `filters.reweight`, or its quicker twin if the bank has mirror symmetry."""
         if self._folded:
-            return self.run(folded.reweight, self._folded, gain, x, weights, gradient)
-        return self.run(filters.reweight, gain, x, weights, gradient)
+            return self.pass_of(folded.reweight, self._folded, gain, x, weights, gradient)
+        return self.pass_of(filters.reweight, gain, x, weights, gradient)
 
-    def multiply(self, weights: Floats, v: Floats, out: Floats) -> float:
-        """Run `filters.multiply`, or its quicker twin if the bank has mirror symmetry."""
+    def multiplying(self, weights: Floats, v: Floats, out: Floats) -> Pass:
+        """Return the pass `filters.multiply`, or its quicker twin if the bank has mirror symmetry."""
         if self._folded:
-            return self.run(folded.multiply, self._folded, weights, v, out)
-        return self.run(filters.multiply, weights, v, out)
+            return self.pass_of(folded.multiply, self._folded, weights, v, out)
+        return self.pass_of(filters.multiply, weights, v, out)
 
-    def run(self, kernel: Callable[..., float], *arguments: Floats | folded.Folded) -> float:
-        """Run a `kernel` that scatters into the next band too: even bands first, then odd ones."""
+    def pass_of(self, kernel: Callable[..., float], *arguments: Floats | folded.Folded) -> Pass:
+        """Return the pass of a `kernel` over the image."""
 
-        def run_band(band: tuple[int, int]) -> float:
-            return kernel(*band, self._scratch(), self.bank, *arguments)
+        def run_band(start: int, stop: int) -> float:
+            return kernel(start, stop, self._scratch(), self.bank, *arguments)
 
-        if len(self._bands) == 1:
-            check_cancelled()
-            return run_band(self._bands[0])
-        return sum(spread(run_band, self._bands[::2])) + sum(spread(run_band, self._bands[1::2]))
+        return [partial(run_band, *band) for band in self._bands]
 
     def _scratch(self) -> Floats:
         """Return this thread's room for a chunk: responses, squares, pooled squares, products."""

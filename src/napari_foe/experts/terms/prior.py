@@ -5,9 +5,10 @@ from functools import partial
 
 import numpy as np
 
+from napari_foe._utils.parallel import run_all, spread
 from napari_foe.experts.kernels import filters
 from napari_foe.experts.kernels.filters import CHUNK, Floats
-from napari_foe.experts.kernels.layout import FilterPasses, Layout, single, zeros
+from napari_foe.experts.kernels.layout import FilterPasses, Layout, Pass, run_passes, single, zeros
 from napari_foe.experts.problem import FoEProblem, PlacedBank
 
 #: Along an edge, where few filters hold all the weight, the curvature is a greater multiple of the
@@ -20,11 +21,11 @@ _SAMPLED_CHUNKS = 64
 
 
 class BankTerm:
-    """The penalty of one bank. `linearise` leaves the Gauss–Newton `weights` of its point."""
+    """The penalty of one bank. `reweighting` leaves the Gauss–Newton `weights` of its point."""
 
     def __init__(self, problem: FoEProblem, placed: PlacedBank, outer: Layout) -> None:
         self.bank, self.axis, self.level = bank, axis, level = placed
-        self._outer, self._weight = outer, problem.weight
+        self.outer, self._weight = outer, problem.weight
         #: The layout of the image that the bank sees.
         self.layout = layout = outer if level is None else Layout(level.output_shape, bank.size)
         self.passes = FilterPasses(layout, bank, axis)
@@ -32,7 +33,7 @@ class BankTerm:
         layout.patch_image(self._gains)[:] = problem.gains(placed)
         self.weights = zeros(len(self._gains) * len(bank.filters))
         if level is not None:
-            self._input, self._output = layout.zeros(), layout.zeros()
+            self.input, self.output = layout.zeros(), layout.zeros()
         squares = bank.kernels**2
         profile = np.einsum("k,k...->...", bank.flat_weights, squares) + 1e-30
         multiple = max(_HEADROOM * bank.curvatures.max() / profile.sum(), _LEAST_MULTIPLE)
@@ -46,17 +47,18 @@ class BankTerm:
         self.scale, self._step = scale, 1 if self.level is None else self.level.step
         self.passes.lay_out(scale, self._weight, level * self._step)
 
-    def linearise(self, y: Floats, gradient: Floats) -> float:
-        seen = self._seen(y)
-        return self._scatter(self.passes.reweight, gradient, self._gains, seen, self.weights)
+    def reweighting(self, seen: Floats, gradient: Floats) -> Pass:
+        """Return the pass that adds the `gradient` at the image that the bank has `seen`."""
+        return self.passes.reweighting(self._gains, seen, self.weights, gradient)
 
-    def multiply(self, v: Floats, out: Floats) -> float:
-        return self._scatter(self.passes.multiply, out, self.weights, self._seen(v))
+    def multiplying(self, seen: Floats, out: Floats) -> Pass:
+        """Return the pass that adds the product of the bank's matrix and what it has `seen`."""
+        return self.passes.multiplying(self.weights, seen, out)
 
-    def add_bound(self, out: Floats) -> None:
+    def bounding(self, _: Floats, out: Floats) -> Pass:
+        """Return the pass that adds a diagonal bound of the bank's matrix."""
         norms = single(self._norms * self.scale**2 * self._step)
-        run = partial(self.passes.run, filters.scatter_weights)
-        self._scatter(run, out, self.weights, norms, self._profile)
+        return self.passes.pass_of(filters.scatter_weights, self.weights, norms, self._profile, out)
 
     def lone_curvature(self) -> float:
         """Return about one filter's own curvature.
@@ -75,19 +77,30 @@ class BankTerm:
         means = np.einsum("ckp->k", chunks) / max(len(chunks) * CHUNK, 1) * self.scale**2
         return single(np.einsum("k,k...->...", means, self.bank.autocorrelations))
 
-    def _seen(self, y: Floats) -> Floats:
-        if self.level is None:
-            return y
-        self.level.apply_to(self._outer.planes(y), self.layout.planes(self._input))
-        return self._input
 
-    def _scatter(self, run: Callable[..., float], out: Floats, *arguments: Floats) -> float:
-        if self.level is None:
-            return run(*arguments, out)
-        self._output.fill(0)
-        value = run(*arguments, self._output)
-        self.level.add_adjoint(self.layout.planes(self._output), self._outer.planes(out))
-        return value
+def _through(
+    banks: Sequence[BankTerm],
+    pass_of: Callable[[BankTerm, Floats, Floats], Pass],
+    image: Floats | None,
+    out: Floats,
+) -> float:
+    """Take any `image` to the level of each bank, run its pass, and add the outcomes to `out`.
+
+    All banks do each stage together: the coarse ones alone are too small to share among threads.
+    """
+    if banks[0].level is None:
+        return run_passes([pass_of(banks[0], out if image is None else image, out)])
+    clearing: list[Callable[[], None]] = [partial(bank.output.fill, 0) for bank in banks]
+    reducing, expanding = [], []
+    for bank in banks:
+        assert bank.level is not None
+        fine, coarse = bank.outer.planes, bank.layout.planes
+        reducing += [] if image is None else bank.level.reducing(fine(image), coarse(bank.input))
+        expanding.append(bank.level.expanding(coarse(bank.output), fine(out)))
+    run_all(reducing + clearing)
+    value = run_passes([pass_of(bank, bank.input, bank.output) for bank in reversed(banks)])
+    spread(lambda jobs: [job() for job in jobs], list(zip(*expanding, strict=True)))
+    return value
 
 
 class PriorTerm:
@@ -97,17 +110,17 @@ class PriorTerm:
         self._banks, self._typical = banks, typical
 
     def linearise(self, y: Floats, gradient: Floats) -> float:
-        return sum(bank.linearise(y, gradient) for bank in self._banks)
+        return _through(self._banks, BankTerm.reweighting, y, gradient)
 
     def multiply(self, v: Floats, out: Floats) -> float:
-        return sum(bank.multiply(v, out) for bank in self._banks)
+        return _through(self._banks, BankTerm.multiplying, v, out)
 
     def add_bound(self, out: Floats) -> None:
         """Add the largest of the banks' bounds: each bank acts on a band of frequencies of its own."""
         out += max(bank.lone_curvature() for bank in self._banks) * self._typical
         first, *others = self._banks
         bases = [out.copy() for _ in others]
-        first.add_bound(out)
+        _through([first], BankTerm.bounding, None, out)
         for bank, bound in zip(others, bases, strict=True):
-            bank.add_bound(bound)
+            _through([bank], BankTerm.bounding, None, bound)
             np.maximum(out, bound, out=out)
