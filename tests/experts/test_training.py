@@ -17,6 +17,7 @@ from napari_foe.training import descent
 from napari_foe.training import parameters as space
 from napari_foe.training.crops import Crop
 from napari_foe.training.first_models import first_model, first_tuning
+from napari_foe.training.symmetry import mirrors_of
 
 from common import ROOT, noisy, photograph, psnr
 
@@ -74,6 +75,14 @@ def test_a_fine_tuned_model_keeps_its_symmetry_and_its_quick_kernels(name):
             for each in (image, image[::-1], image[..., ::-1], np.rot90(image, 1, (1, 2)))
         ]
         np.testing.assert_allclose(energies, energies[0], rtol=1e-5)
+
+
+def test_twin_experts_do_not_hide_the_symmetry():
+    model = first_model((5, 5), 7, True, 1, np.random.default_rng(0))
+    twins = foe.Model(model.filters, np.tile(model.alpha, 2), np.tile(model.pooling, (2, 1)))
+    assert len(mirrors := mirrors_of(twins)) == 3
+    for [mirror] in mirrors:
+        assert (mirror.experts[mirror.experts] == np.arange(len(twins.alpha))).all()
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, monkeypatch):

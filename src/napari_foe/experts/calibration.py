@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
+from napari_foe.experts.first_guess import first_guess
 from napari_foe.experts.levenberg_marquardt import LevenbergMarquardt
 from napari_foe.experts.linear.chebyshev import settling_steps
 from napari_foe.experts.linear.conjugate_gradients import ILL_CONDITIONED
@@ -46,7 +47,8 @@ def pose(model: Model | Sequence[Model], observation: Observation) -> Posed:
 
     A model of one scale gets a margin, so that every pixel lies in m² patches. It starts as a mirror
     image but counts as missing, or its noise would count twice. Other models mirror by themselves,
-    and get the margin only for an image that is thinner than their filters.
+    and get the margin only for an image that is thinner than their filters. They start from a
+    `first_guess`.
     """
     first = model if isinstance(model, Model) else model[0]
     start, weights, scale = observation
@@ -68,4 +70,4 @@ def pose(model: Model | Sequence[Model], observation: Observation) -> Posed:
         return image[inside]
 
     problem = FoEProblem(start, model, 1.0, data_weights=weights, noise_scale=scale)
-    return Posed(problem, start, solution)
+    return Posed(problem, first_guess(start, scale) if first.coarser else start, solution)

@@ -28,6 +28,8 @@ from napari_foe.training.symmetry import mirrors_of, symmetrised
 
 _STEPS_A_CHECKPOINT = 50
 _VALIDATIONS = 10
+#: An earlier model that validates better than the last one by less than this many dB was lucky.
+_CHANCE = 0.15
 #: The number of crops whose mean statistics a new tuning is centred on.
 _CENTRING_CROPS = 40
 
@@ -140,7 +142,7 @@ def _gain(model: Model, crops: list[Crop]) -> float:
 def _train(
     images: list[Pixels], training: Training, start: Model | None, checkpoint: Path | None
 ) -> Generator[Progress, None, None]:
-    """Train one prior, and yield last the one that did best on the held-out images."""
+    """Train one prior, and yield last the final one, unless another validated clearly better."""
     crops = CleanCrops(images)
     first = start or _first_model(crops, images[0].ndim == 3, training)
     whole_number("the filter size of start", first.size, least=2, most=LARGEST_SIZE)
@@ -163,7 +165,8 @@ def _train(
         with libraries.limit(limits=1):
             last = adam.step == training.steps
             if last or adam.step % math.ceil(training.steps / _VALIDATIONS) == 0:
-                if (gain := _gain(descent.model(), held_out)) > adam.best_psnr:
+                gain = _gain(descent.model(), held_out)
+                if gain > adam.best_psnr - last * _CHANCE:
                     adam.best, adam.best_psnr = dict(adam.parameters), gain
                 message = (
                     f"validation PSNR {gain:+.2f} dB over the input, best {adam.best_psnr:+.2f}"

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from napari_foe.experts.bank import FilterBank
+from napari_foe.experts.first_guess import first_guess
 from napari_foe.experts.kernels.filters import Floats
 from napari_foe.experts.linear.chebyshev import Chebyshev
 from napari_foe.experts.model import Model
@@ -27,7 +28,8 @@ def loss_and_gradients(model: Model, crop: Crop, effort: int) -> tuple[float, li
     for v half as many again.
     """
     objective = Objective(FoEProblem(crop.noisy, model, 1.0))
-    layout, y = objective.layout, objective.flat(crop.noisy)
+    layout = objective.layout
+    y = objective.flat(first_guess(crop.noisy) if model.coarser else crop.noisy)
     points = descend(objective, Chebyshev(objective), y, objective.evaluate(y), 0.0)
     y = last_point(points, effort, y)
     x, margin = objective.image(y), 0 if model.coarser else model.size - 1

@@ -17,8 +17,9 @@ from napari_foe.training.parameters import Parameters, level_name
 
 Order = NDArray[np.intp]
 
-#: Numbers that are this close, relative to the largest, are the same but for rounding.
-_TOLERANCE = 1e-4
+#: Numbers that are this close, relative to the largest, are the same but for a file's rounding, or
+#: for that of float64.
+_TOLERANCE, _TWINS = 1e-4, 1e-9
 
 
 class Mirror(NamedTuple):
@@ -38,10 +39,16 @@ def reflections(ndim: int) -> Iterator[Callable[[Doubles], Doubles]]:
 
 
 def _matching(rows: Doubles, choices: Doubles) -> Order | None:
-    """Return the number of the choice that equals each of the `rows`, if each has its own."""
-    distances = cdist(rows, choices, "chebyshev")
-    order: Order = distances.argmin(axis=1)
-    close = distances.min(axis=1).max() <= _TOLERANCE * np.abs(rows).max()
+    """Return the number of the choice that equals each of the `rows`, if each has its own.
+
+    Training can make two experts the same. Such twins take their choices in order.
+    """
+    distances = cdist(rows, choices, "chebyshev") / np.abs(rows).max()
+    nearest = distances <= distances.min(axis=1, keepdims=True) + _TWINS
+    first = nearest.argmax(axis=1)
+    earlier = np.tril(first[:, None] == first, -1).sum(axis=1)
+    order: Order = (nearest.cumsum(axis=1) > earlier[:, None]).argmax(axis=1)
+    close = distances[range(len(rows)), order].max() <= _TOLERANCE
     return order if close and len(set(order % len(rows))) == len(rows) else None
 
 

@@ -31,12 +31,11 @@ _STEADY = Stage(4, 0.045, 1.0, 0.6)
 #: The first steps for a model of several scales, by the highest curvature that each set is for.
 #: `benchmarks/fit_steps.py` fitted them to the training images.
 OPENINGS = {
-    25.0: (Stage(4, 0.025, 0.87, 0.5), Stage(4, 0.02, 0.82, 0.25), Stage(4, 0.03, 0.85, 0.3)),
+    25.0: (Stage(4, 0.025, 0.87, 0.5), Stage(4, 0.013, 0.85, 0.3)),
     50.0: (
-        Stage(5, 0.012, 0.87, 0.66),
+        Stage(5, 0.012, 0.87, 0.5),
         Stage(5, 0.012, 0.82, 0.2),
-        Stage(5, 0.0085, 0.82, 0.28),
-        Stage(5, 0.012, 0.82, 0.4),
+        Stage(5, 0.012, 0.82, 0.3),
         _STEADY,
     ),
 }

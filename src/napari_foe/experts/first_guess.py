@@ -1,0 +1,81 @@
+"""A quick, rough denoising, from which the solver needs about half as many steps.
+
+In dim light most of the solver's work is to take out noise where the picture is flat. A local
+Wiener filter in three bands does that for a small share of the cost of one step.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+
+from napari_foe._utils.parallel import check_cancelled, spread, strips
+from napari_foe.experts.kernels.filters import Floats
+from napari_foe.operators.observation import Values
+
+#: The distance between the taps of each band's blur. Only the first blurs across planes too.
+_SPACINGS = 1, 2, 4
+#: A band is dropped where its power is below this many times that of the noise. It is fitted to the
+#: training images.
+_CAUTION = 1.5
+#: How many rows away a pixel still counts: through every blur, and then that of the last power.
+_REACH = sum(_SPACINGS) + _SPACINGS[-1]
+
+
+def first_guess(noisy: Values, scale: Values | None = None) -> Values:
+    """Return `noisy`, of shape (*linked, rows, columns), less much of its noise of σ = `scale` or 1."""
+    guess, height = np.empty(noisy.shape), noisy.shape[-2]
+
+    def fill(rows: slice) -> None:
+        top = max(rows.start - _REACH, 0)
+        read = np.s_[..., top : rows.stop + _REACH, :]
+        variance = 1.0 if scale is None else np.broadcast_to(scale, noisy.shape)[read] ** 2
+        level = noisy[read].mean()  # which float32 has no digits for
+        removed = _noise_in(np.asarray(noisy[read] - level, np.float32), variance)
+        guess[..., rows, :] = (
+            noisy[..., rows, :] - removed[..., rows.start - top : rows.stop - top, :]
+        )
+
+    # Strips are many times as high as their overlap.
+    spread(fill, strips(height, min(noisy.size, height * 1024)))
+    return guess
+
+
+def _noise_in(image: Floats, variance: Values | float) -> Floats:
+    removed = np.zeros_like(image)
+    for (spacing, band), noise in zip(_bands(image), _noise_powers(image.ndim), strict=True):
+        check_cancelled()
+        least = np.asarray(_CAUTION * noise * variance, np.float32)
+        band *= least / np.maximum(_blurred(band * band, spacing), least)
+        removed += band
+    return removed
+
+
+def _bands(image: Floats) -> Iterator[tuple[int, Floats]]:
+    for spacing in _SPACINGS:
+        smoother = _blurred(image, spacing)
+        yield spacing, image - smoother
+        image = smoother
+
+
+def _blurred(image: Floats, spacing: int) -> Floats:
+    """Return `image` under the taps [1, 2, 1] / 4 along each axis, with mirrored borders."""
+    axes = range(image.ndim if spacing == 1 else 2)
+    padded = np.pad(
+        image,
+        [(spacing * (axis in axes),) * 2 for axis in reversed(range(image.ndim))],
+        "symmetric",
+    )
+    for axis in axes:
+        after = (slice(None),) * axis
+        for _ in range(2):
+            padded = padded[..., spacing:, *after] + padded[..., :-spacing, *after]
+    padded *= 0.25 ** len(axes)
+    return padded
+
+
+@cache
+def _noise_powers(ndim: int) -> list[float]:
+    """Return the power that white noise of σ = 1 has in each band."""
+    point = np.pad(np.ones((1,) * ndim, np.float32), [(2, 2)] * (ndim - 2) + [(_REACH,) * 2] * 2)
+    return [float(np.sum(band**2)) for _, band in _bands(point)]
