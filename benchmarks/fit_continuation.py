@@ -26,7 +26,12 @@ EFFORT = {
     "momentum": (0.55, 0.75, 0.9),
     "warm_up": (0.5, 1.0),
 }
-CONTINUATION = {"first": (15.0, 30.0, 100.0), "growth": (6.0, 12.0), "steps": (2, 3, 4)}
+CONTINUATION = {
+    "blur": (1.0, 1.5, 2.5),
+    "first": (300.0, 1000.0, 3000.0, 6000.0),
+    "growth": (4.0, 12.0, 20.0),
+    "steps": (2, 3, 4),
+}
 
 Case = tuple[foe.FoEProblem, float, float]
 
@@ -76,5 +81,5 @@ def fit(problems: list[Case], holder: dict, key: str, choices: dict) -> None:
 if __name__ == "__main__":
     data = Path(sys.argv[1])
     fit(cases(data, "2x2"), EFFORTS, "well conditioned", EFFORT)
-    fit(hard := cases(data, "3x3", "5x5"), EFFORTS, "ill conditioned", EFFORT)
-    fit(hard, vars(levenberg_marquardt), "CONTINUATION", CONTINUATION)
+    fit(hard := cases(data, "3x3", "5x5"), vars(levenberg_marquardt), "CONTINUATION", CONTINUATION)
+    fit(hard, EFFORTS, "ill conditioned", EFFORT)

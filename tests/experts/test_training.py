@@ -47,9 +47,9 @@ def test_gradients_match_finite_differences(name, shape, monkeypatch):
         return descent.gradients(space.model_of(values, 99), crop, 99)
 
     gradient = loss(parameters)[1][name]
-    nudge = 0.02 * gradient / np.linalg.norm(gradient)
+    nudge = 0.04 * gradient / np.linalg.norm(gradient)
     up, down = (loss(parameters | {name: parameters[name] + d})[0] for d in (nudge, -nudge))
-    assert (up - down) / 0.04 == pytest.approx(np.linalg.norm(gradient), rel=0.05)
+    assert (up - down) / 0.08 == pytest.approx(np.linalg.norm(gradient), rel=0.05)
 
 
 def test_training_improves_on_an_unseen_image():

@@ -7,6 +7,7 @@ from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter
 
 from napari_foe._utils.checks import one_of, positive, whole_number
 from napari_foe.experts.linear.chebyshev import Chebyshev
@@ -25,15 +26,20 @@ _LINEAR_SOLVERS: dict[str, Callable[[Objective], LinearSolver]] = {
 
 
 class Continuation(NamedTuple):
-    """Stages of so many `steps`, whose curvature rises from the `first` by up to `growth` each."""
+    """The way to the minimum of an ill-conditioned energy.
 
+    It begins with the start under a Gaussian `blur`, if that has less energy. Stages of so many
+    `steps` follow, whose curvature rises from the `first` by up to `growth` each.
+    """
+
+    blur: float
     first: float
     growth: float
     steps: int
 
 
 #: Fitted by `benchmarks/fit_continuation.py`.
-CONTINUATION = Continuation(30.0, 12.0, 3)
+CONTINUATION = Continuation(1.0, 3000.0, 20.0, 3)
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,8 @@ class LevenbergMarquardt(Solver):
     """Damped Gauss–Newton steps on the energy, seen as robustified non-linear least squares.
 
     Each step solves (AᵀWA/σ² + Σ_k B_kᵀ diag(α_k / (1 + ½r²)) B_k + λ) δ = −gradient. An
-    ill-conditioned energy is first solved with weaker filters, which is quicker and ends lower.
+    ill-conditioned energy is first solved from a blurred start and with weaker filters, which is
+    quicker and ends lower.
 
     Parameters
     ----------
@@ -80,7 +87,17 @@ class LevenbergMarquardt(Solver):
         linear = _LINEAR_SOLVERS[self.linear_solver](objective)
         y = objective.flat(start)
         yield Step(start, energy := objective.evaluate(y))
-        for factor in _softenings(objective.curvature) if problem.operator is None else ():
+        hard = problem.operator is None and objective.curvature > ILL_CONDITIONED
+        if hard:
+            smooth = objective.flat(
+                blurred := gaussian_filter(start, CONTINUATION.blur, axes=(-2, -1))
+            )
+            if (lower := objective.evaluate(smooth)) < energy:
+                y, energy = smooth, lower
+                yield Step(blurred, energy)
+            else:
+                objective.evaluate(y)
+        for factor in _softenings(objective.curvature) if hard else ():
             objective.soften(factor)
             points = descend(objective, linear, y, objective.evaluate(y), 0.0)
             y = last_point(points, CONTINUATION.steps, y)
@@ -97,8 +114,6 @@ class LevenbergMarquardt(Solver):
 
 def _softenings(curvature: float) -> list[float]:
     """Return what to divide the filters by in each stage of continuation."""
-    if curvature <= ILL_CONDITIONED:
-        return []
     excess = curvature / CONTINUATION.first
     stages = min(math.ceil(math.log(excess, CONTINUATION.growth)), 12)
     return [excess ** (left / stages / 2) for left in range(stages, 0, -1)]

@@ -26,7 +26,7 @@ class Effort(NamedTuple):
 #: `benchmarks/fit_continuation.py` fitted the first two to Roth's filters on open photographs.
 EFFORTS = {
     "well conditioned": Effort(3, 1.0, 0.55, 0.5),
-    "ill conditioned": Effort(4, 1.25, 0.9, 0.5),
+    "ill conditioned": Effort(3, 1.25, 0.9, 0.5),
     "blurred": Effort(4, 1.0, 0.8, 2.0),
 }
 
