@@ -80,7 +80,8 @@ def test_a_fine_tuned_model_keeps_its_symmetry_and_its_quick_kernels(name):
 def test_twin_experts_do_not_hide_the_symmetry():
     model = first_model((5, 5), 7, True, 1, np.random.default_rng(0))
     twins = foe.Model(model.filters, np.tile(model.alpha, 2), np.tile(model.pooling, (2, 1)))
-    assert len(mirrors := mirrors_of(twins)) == 3
+    mirrors = mirrors_of(twins)
+    assert len(mirrors) == 3
     for [mirror] in mirrors:
         assert (mirror.experts[mirror.experts] == np.arange(len(twins.alpha))).all()
 
