@@ -27,7 +27,7 @@ def score(opening: list[Stage], cases: list[tuple[foe.Model, Crop]]) -> float:
     return float(np.mean(-10 * np.log10(errors)))
 
 
-def fit(cases: list[tuple[foe.Model, Crop]], rounds: int = 2) -> list[Stage]:
+def fit(cases: list[tuple[foe.Model, Crop]], rounds: int = 3) -> list[Stage]:
     """Improve one number after another, in ever smaller changes. `high` stays safely near 1."""
     opening = list(chebyshev.OPENINGS[cases[0][0].tuning.curvature])
     print(f"{(best := score(opening, cases)):.3f} dB at first", flush=True)
@@ -46,6 +46,6 @@ def fit(cases: list[tuple[foe.Model, Crop]], rounds: int = 2) -> list[Stage]:
 
 if __name__ == "__main__":
     data, model, random = Path(sys.argv[1]), foe.load_model(sys.argv[2]), np.random.default_rng(3)
-    planes = CleanCrops(list(training_set.planes(data, 150))).draw(random, 32)
+    planes = CleanCrops(list(training_set.planes(data, 150))).draw(random, 100)
     stacks = CleanCrops(list(training_set.stacks(data, 150))).draw(random, 6)
     fit([(model, crop) for crop in planes] + [(model.stack, crop) for crop in stacks])

@@ -161,8 +161,8 @@ def compare(viewer: napari.Viewer) -> None:
 
 
 def filters() -> None:
-    figure = Figure((8, 4), layout="constrained")
-    for name, part in zip(SHIPPED, figure.subfigures(4, height_ratios=[1.7, 1, 1, 1]), strict=True):
+    figure = Figure((8, 5.5), layout="constrained")
+    for name, part in zip(SHIPPED, figure.subfigures(4, height_ratios=[3, 1.7, 1, 1]), strict=True):
         bank = foe.load_model(name).filters
         part.suptitle(name, x=0.01, ha="left", fontsize=10)
         for index, axes in enumerate(part.subplots(-(-len(bank) // 12), 12).ravel()):

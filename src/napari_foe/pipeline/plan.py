@@ -103,13 +103,12 @@ class Plan:
             return noises, linked, dict(methods)
         return noises, linked, {n: each.tuned_to(samples[n]) for n, each in methods.items()}
 
-    def _method_for(self, part: Image, place: Place) -> Method:
+    def _method_for(self, part: Image, place: Place, observed: Observed) -> Method:
         """Return the method of a block. One that is a whole, unlinked plane gets a prior of its own."""
         if not self._untuned:
             return self.method_of(place.window)
-        sample = Sample(
-            part, part.region(), self.noises_of(place.window), self._treatment, place=place
-        )
+        noises, whole = self.noises_of(place.window), observed.observations
+        sample = Sample(part, part.region(), noises, self._treatment, place=place, whole=whole)
         return self._untuned[self._channels_of(place.window).start or 0].tuned_to(sample)
 
     def _standardised(self, pixels: Floats, place: Place) -> Observed:
@@ -199,7 +198,7 @@ class Plan:
         standardised = self._standardised(pixels, place)
         self._counts[tuple(span.start for span in block.target)] = standardised.counts
         check_cancelled()
-        method = self._method_for(part, place)
+        method = self._method_for(part, place, standardised)
         posed = [method.pose(each, n) for n, each in enumerate(standardised.observations)]
 
         def output(results: Sequence[Result]) -> np.ndarray:

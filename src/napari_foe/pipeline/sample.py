@@ -32,7 +32,8 @@ class Sample:
     """Reads from the planes that `region`, which lies in one channel, touches, and their neighbours.
 
     What it reads depends neither on the region's place within the plane nor on the blocks. If
-    `image` is one plane that was cut from a larger image, `place` says where it lay.
+    `image` is one plane that was cut from a larger image, `place` says where it lay, and `whole`
+    may hold its observations, which are then not made again.
     """
 
     def __init__(
@@ -43,9 +44,11 @@ class Sample:
         treatment: Treatment,
         pixels: int = _PIXELS,
         place: Place | None = None,
+        whole: Sequence[Observation] | None = None,
     ) -> None:
         self._image, self._region, self.noises = image, region, noises
         self._treatment, self._pixels, self._place = treatment._replace(strength=1.0), pixels, place
+        self._whole, self._strength = whole, treatment.strength
         self._read: dict[int | None, list[list[Pixels]]] = {}
 
     def along(self, axis: int | None) -> list[list[Pixels]]:
@@ -105,6 +108,8 @@ class Sample:
     def _standardised(self, window: Window, axis: int | None) -> list[Pixels]:
         check_cancelled()
         image, linked = self._image, () if axis is None else (axis,)
+        if self._whole is not None and shape_of(window) == image.shape:
+            return [_unit_noise(each) * self._strength for each in self._whole]
         pixels, _ = measured_pixels(image.cut(window), linked)
         if np.isnan(pixels).all():
             return []

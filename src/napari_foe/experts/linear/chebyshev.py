@@ -31,7 +31,7 @@ _STEADY = Stage(4, 0.045, 1.0, 0.6)
 #: The first steps for a model of several scales, by the highest curvature that each set is for.
 #: `benchmarks/fit_steps.py` fitted them to the training images.
 OPENINGS = {
-    25.0: (Stage(4, 0.025, 0.87, 0.5), Stage(4, 0.013, 0.85, 0.3)),
+    25.0: (Stage(4, 0.02, 0.87, 0.35), Stage(4, 0.01, 0.85, 0.49)),
     50.0: (
         Stage(5, 0.028, 0.87, 0.5),
         Stage(5, 0.012, 1.15, 0.33),
