@@ -147,8 +147,9 @@ def lattice(side: int = 320) -> np.ndarray:
 def adapting(bench: Bench) -> None:
     seconds = 10 if bench.quick else 60
     bench.text(
-        f"## Adapting\n\nGain in dB of `adapt` over `default`, after {seconds} s on one frame with all "
-        "cores. A gain of 0.00 means that the held-out pixels kept the starting model."
+        f"## Adapting\n\nGain in dB of `adapt` over `default`, after {seconds} s on one frame with "
+        f"{len(os.sched_getaffinity(0))} of the cores. A gain of 0.00 means that the held-out "
+        "pixels kept the starting model."
     )
     cases = {"simulated crystal lattice": (noisy(crystal := lattice(), 1.5), crystal)}
     cases["first frame of W2S"] = next(pairs(bench, "W2S"))

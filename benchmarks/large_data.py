@@ -1,4 +1,4 @@
-"""A 4 GB Zarr through the command, alone and on a cluster that loses a worker. About 15 minutes."""
+"""Large Zarrs through the command, alone and on a cluster that loses a worker. About 8 minutes."""
 
 import math
 import os
@@ -52,7 +52,7 @@ def movie(bench: Bench, path: Path, count: int, **options: object) -> zarr.Array
 def linked(bench: Bench, folder: Path) -> None:
     stack = movie(bench, folder / "long.zarr", 480, compressors=None)
     seconds, memory = command(
-        folder / "long.zarr", folder / "linked.zarr", model="default", most=90
+        folder / "long.zarr", folder / "linked.zarr", model="default", most=60
     )
     bench.text(
         f"## Linked planes beyond memory\n\nWith the default model, which links its 480 planes of "
@@ -63,7 +63,7 @@ def linked(bench: Bench, folder: Path) -> None:
 
 
 def streaming(bench: Bench, folder: Path) -> None:
-    stack = movie(bench, folder / "in.zarr", count := 24 if bench.quick else 480)
+    stack = movie(bench, folder / "in.zarr", count := 24 if bench.quick else 144)
     seconds, memory = command(folder / "in.zarr", folder / "alone.zarr")
     sample, noise = stack[:24], foe.estimate_noise(stack)
     held = (

@@ -1,4 +1,4 @@
-"""Train the models that come with the package, on the CPU. About 95 minutes on one core.
+"""Train the models that come with the package, on the CPU. About 135 minutes on one core.
 
 python scripts/train_models.py DIR [NAME ...]
 """
@@ -17,11 +17,18 @@ import training_set
 FOLDER = Path(foe.__file__).parent / "experts" / "models"
 planes = partial(foe.Training, priors="planes")
 stacks = partial(foe.Training, priors="stacks")
-#: The runs that train each model: one for its prior for planes, and perhaps one for stacks.
+#: The runs that train each model. A later run for the same prior fine-tunes the one before.
 RECIPES = {
-    "default": [planes(15000, 7, 40, rate=0.02), stacks(6000, 7, 29, rate=0.02)],
+    "default": [
+        planes(15000, 7, 40, rate=0.02),
+        planes(6000, 7, 40, rate=0.02, seed=1),
+        planes(5000, 7, 40, rate=0.01, seed=2),
+        stacks(6000, 7, 29, rate=0.02),
+        stacks(3000, 7, 29, rate=0.02, seed=1),
+    ],
     "fast": [
         planes(5000, 7, 16, curvature=25, rate=0.02),
+        planes(4000, 7, 16, curvature=25, rate=0.02, seed=1),
         stacks(2000, 5, 13, curvature=25, rate=0.02),
     ],
     "small-3x3": [planes(1000, 3, 8, pooled=False, curvature=40)],

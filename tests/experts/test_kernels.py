@@ -34,7 +34,8 @@ def test_energy_gradient_and_matrix(case):
     objective = Objective(problem)
     layout, (gradient, matrix) = objective.layout, normal_equations(problem, x)
     assert problem.energy(x) == pytest.approx(experts_energy(problem, x), rel=1e-12)
-    assert objective.evaluate(objective.flat(x)) == pytest.approx(problem.energy(x), rel=1e-5)
+    for energy in (objective.energy, objective.evaluate):
+        assert energy(objective.flat(x)) == pytest.approx(problem.energy(x), rel=1e-5)
     found = layout.image(objective.gradient).ravel() / problem.sigma
     np.testing.assert_allclose(found, gradient, atol=2e-4 * np.abs(gradient).max() + 1e-6)
     expected = (problem.sigma**2 * matrix - np.diag(problem.known.ravel())) @ v.ravel()

@@ -104,7 +104,7 @@ class LevenbergMarquardt(Solver):
             objective.soften(1.0)
             yield Step(objective.image(y), energy := objective.evaluate(y))
         tolerance = linear.tolerance if self.tolerance is None else self.tolerance
-        points = descend(objective, linear, y, energy, tolerance * start.size)
+        points = descend(objective, linear, y, energy, tolerance * start.size, self.max_steps)
         for count, (y, energy) in enumerate(points, 1):
             yield Step(objective.image(y), energy)
             if count == self.max_steps:

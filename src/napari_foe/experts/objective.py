@@ -94,6 +94,13 @@ class Objective:
         """Return the energy at `y`, and linearise there."""
         return sum(term.linearise(y, self.gradient) for term in self._terms)
 
+    def energy(self, y: Floats) -> float:
+        """Return the energy at `y` sooner, and leave no valid gradient or matrix."""
+        return sum(
+            (term.energy if isinstance(term, PriorTerm) else term.linearise)(y, self.gradient)
+            for term in self._terms
+        )
+
     def multiply(self, v: Floats, out: Floats) -> float:
         """Add H v to `out` and return vᵀ H v, for the Gauss–Newton matrix H less `data.diagonal`."""
         return sum(term.multiply(v, out) for term in self._terms)

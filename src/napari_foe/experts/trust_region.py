@@ -49,33 +49,40 @@ class Damping:
 
 
 def descend(
-    objective: Objective, linear: LinearSolver, y: Floats, energy: float, least_gain: float
+    objective: Objective,
+    linear: LinearSolver,
+    y: Floats,
+    energy: float,
+    least_gain: float,
+    most: int | None = None,
 ) -> Iterator[tuple[Floats, float]]:
     """Yield the point and its energy after each step from `y`, which was evaluated last.
 
     The Gauss–Newton matrix of a concave loss overstates the curvature, so its steps all fall short
     in the same direction. Each is therefore tried with Nesterov's momentum first, and bare if that
-    raises the energy. The descent ends when a step gains less than `least_gain`. A point is valid
-    until the next one is asked for, and `y` is overwritten.
+    raises the energy. The descent ends when a step gains less than `least_gain`, or after the
+    `most` steps, the last of which leaves no linearisation. A point is valid until the next one is
+    asked for, and `y` is overwritten.
     """
     layout, damping = objective.layout, Damping()
     step, trial, aim = layout.zeros(), layout.zeros(), layout.zeros()
     np.copyto(aim, y)
-    streak = 0
+    streak = taken = 0
     while (predicted := linear.solve(damping.value, step)) > _RESOLUTION * abs(energy):
+        evaluate = objective.energy if taken + 1 == most else objective.evaluate
         streak += 1
         momentum = min(streak / (streak + linear.warm_up), linear.momentum)
         layout.vector_pass(extrapolate, momentum, y, step, aim, trial)
-        gain = energy - objective.evaluate(trial)
+        gain = energy - evaluate(trial)
         if not gain > 0:
             streak = 0
             np.copyto(trial, aim)
-            gain = energy - objective.evaluate(trial)
+            gain = energy - evaluate(trial)
         if gain > 0:
             damping.accept(gain / predicted)
             y, trial, energy = trial, y, energy - gain
             yield y, energy
-            if gain < least_gain and streak:
+            if (taken := taken + 1) == most or (gain < least_gain and streak):
                 return
         elif damping.value > _MOST_DAMPING:
             return

@@ -167,7 +167,7 @@ def reweight(
     start: int, stop: int, scratch: Floats, bank: Bank, folded: Folded,
     gain: Floats, x: Floats, weights: Floats, gradient: Floats,
 ) -> float:  # fmt: skip
-    """Do what `filters.reweight` does."""
+    """Do what `filters.reweight` does. With empty `weights`, only return the energy."""
     count = len(bank.bias)
     for j in range(len(bank.alpha)):
         store(scratch, folded.products + 2 * j * LANES, splat(1.0))
@@ -185,6 +185,8 @@ def reweight(
                         store(scratch, row + q, response)
                         store(scratch, folded.squares + k * STRIP + q, 0.5 * response * response)
                 _experts(bank.alpha, folded, scratch)
+                if not len(weights):
+                    continue
                 for k in range(count):
                     sums = _sparse_row(folded.unpool, k, 0.0, scratch)
                     row, stored = folded.places[k] + p, place * count + k * CHUNK + p
@@ -194,7 +196,8 @@ def reweight(
                         store(weights, stored + n * LANES, positive_part(weight * factor))
                         store(scratch, row + n * LANES, weight * load(scratch, row + n * LANES))
                 _swap_pairs(folded, scratch, p)
-            _scatter(bank, folded, scratch, gradient, plane, at)
+            if len(weights):
+                _scatter(bank, folded, scratch, gradient, plane, at)
     return log_sum(bank.alpha, scratch[folded.products :])
 
 

@@ -168,6 +168,10 @@ class FilterPasses:
             return self.pass_of(folded.reweight, self._folded, gain, x, weights, gradient)
         return self.pass_of(filters.reweight, gain, x, weights, gradient)
 
+    def measuring(self, gain: Floats, x: Floats, weights: Floats, gradient: Floats) -> Pass:
+        """Return a pass for the energy alone, which may spoil `weights` and `gradient`."""
+        return self.reweighting(gain, x, weights[:0] if self._folded else weights, gradient)
+
     def multiplying(self, weights: Floats, v: Floats, out: Floats) -> Pass:
         """Return the pass `filters.multiply`, or its quicker twin if the bank has mirror symmetry."""
         if self._folded:

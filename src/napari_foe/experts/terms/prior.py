@@ -51,6 +51,10 @@ class BankTerm:
         """Return the pass that adds the `gradient` at the image that the bank has `seen`."""
         return self.passes.reweighting(self._gains, seen, self.weights, gradient)
 
+    def measuring(self, seen: Floats, spare: Floats) -> Pass:
+        """Return the pass for the energy alone."""
+        return self.passes.measuring(self._gains, seen, self.weights, spare)
+
     def multiplying(self, seen: Floats, out: Floats) -> Pass:
         """Return the pass that adds the product of the bank's matrix and what it has `seen`."""
         return self.passes.multiplying(self.weights, seen, out)
@@ -111,6 +115,10 @@ class PriorTerm:
 
     def linearise(self, y: Floats, gradient: Floats) -> float:
         return _through(self._banks, BankTerm.reweighting, y, gradient)
+
+    def energy(self, y: Floats, spare: Floats) -> float:
+        """Return what `linearise` would, sooner. It may spoil the matrix, and write to `spare`."""
+        return _through(self._banks, BankTerm.measuring, y, spare)
 
     def multiply(self, v: Floats, out: Floats) -> float:
         return _through(self._banks, BankTerm.multiplying, v, out)
