@@ -35,7 +35,15 @@ def plain_guess(image, scale):
 def test_it_is_a_local_wiener_filter_whatever_the_offset(shape):
     random = np.random.default_rng(0)
     image, scale = 1e7 + random.normal(0, 1.5, shape), random.uniform(0.5, 2, shape[-2:])
-    np.testing.assert_allclose(first_guess(image, scale), plain_guess(image, scale), 0, 1e-4)
+    guess = first_guess(Observation(image, scale**-2, scale))
+    np.testing.assert_allclose(guess, plain_guess(image, scale), 0, 1e-4)
+
+
+def test_a_spike_is_kept_only_as_far_as_it_has_weight():
+    image, weights = np.pad([[30.0]], 12), np.ones((25, 25))
+    assert first_guess(Observation(image, weights))[12, 12] > 29
+    weights[12, 12] = 0.02
+    assert first_guess(Observation(image, weights))[12, 12] < 1
 
 
 @pytest.mark.parametrize("name", ["default", "fast"])

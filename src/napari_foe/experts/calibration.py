@@ -70,4 +70,6 @@ def pose(model: Model | Sequence[Model], observation: Observation) -> Posed:
         return image[inside]
 
     problem = FoEProblem(start, model, 1.0, data_weights=weights, noise_scale=scale)
-    return Posed(problem, first_guess(start, scale) if first.coarser else start, solution)
+    if first.coarser:
+        start = first_guess(Observation(start, weights, scale))
+    return Posed(problem, start, solution)

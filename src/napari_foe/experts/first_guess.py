@@ -11,19 +11,20 @@ import numpy as np
 
 from napari_foe._utils.parallel import check_cancelled, spread, strips
 from napari_foe.experts.kernels.filters import Floats
-from napari_foe.operators.observation import Values
+from napari_foe.operators.observation import Observation, Values
 
 #: The distance between the taps of each band's blur. Only the first blurs across planes too.
 _SPACINGS = 1, 2, 4
 #: A band is dropped where its power is below this many times that of the noise. It is fitted to the
 #: training images.
 _CAUTION = 1.5
-#: How many rows away a pixel still counts: through every blur, and then that of the last power.
-_REACH = sum(_SPACINGS) + _SPACINGS[-1]
+#: How many rows away a pixel still counts: through the blurs of trust, the bands and the last power.
+_REACH = 1 + sum(_SPACINGS) + _SPACINGS[-1]
 
 
-def first_guess(noisy: Values, scale: Values | None = None) -> Values:
-    """Return `noisy`, of shape (*linked, rows, columns), less much of its noise of σ = `scale` or 1."""
+def first_guess(observation: Observation) -> Values:
+    """Return the values, of shape (*linked, rows, columns), less much of their noise."""
+    noisy, weights, scale = observation
     guess, height = np.empty(noisy.shape), noisy.shape[-2]
 
     def fill(rows: slice) -> None:
@@ -31,24 +32,33 @@ def first_guess(noisy: Values, scale: Values | None = None) -> Values:
         read = np.s_[..., top : rows.stop + _REACH, :]
         variance = 1.0 if scale is None else np.broadcast_to(scale, noisy.shape)[read] ** 2
         level = noisy[read].mean()  # which float32 has no digits for
-        removed = _noise_in(np.asarray(noisy[read] - level, np.float32), variance)
-        guess[..., rows, :] = (
-            noisy[..., rows, :] - removed[..., rows.start - top : rows.stop - top, :]
-        )
+        image = np.asarray(noisy[read] - level, np.float32)
+        removed = np.zeros_like(image)
+        if weights.dtype != bool:
+            trust = np.minimum(np.broadcast_to(weights, noisy.shape)[read] * variance, 1)
+            removed += _doubtful_part(image, np.asarray(trust, np.float32))
+            image -= removed
+        _add_noise_in(image, variance, removed)
+        kept = np.s_[..., rows.start - top : rows.stop - top, :]
+        guess[..., rows, :] = noisy[..., rows, :] - removed[kept]
 
     # Strips are many times as high as their overlap.
     spread(fill, strips(height, min(noisy.size, height * 1024)))
     return guess
 
 
-def _noise_in(image: Floats, variance: Values | float) -> Floats:
-    removed = np.zeros_like(image)
+def _doubtful_part(image: Floats, trust: Floats) -> Floats:
+    """Return how far each pixel stands out from those around it, times its lack of `trust`."""
+    share = _blurred(trust, 1)
+    return (1 - trust) * (share * image - _blurred(trust * image, 1)) / (share + 1e-3)
+
+
+def _add_noise_in(image: Floats, variance: Values | float, removed: Floats) -> None:
     for (spacing, band), noise in zip(_bands(image), _noise_powers(image.ndim), strict=True):
         check_cancelled()
         least = np.asarray(_CAUTION * noise * variance, np.float32)
         band *= least / np.maximum(_blurred(band * band, spacing), least)
         removed += band
-    return removed
 
 
 def _bands(image: Floats) -> Iterator[tuple[int, Floats]]:

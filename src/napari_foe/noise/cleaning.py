@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_foe._utils.parallel import spread
 from napari_foe.noise.maps import Extent, Floats
 from napari_foe.noise.model import Noise
 from napari_foe.noise.outliers import (
@@ -95,7 +96,8 @@ def clean(pixels: Floats, noise: Noise, treatment: Treatment, place: Place) -> C
     of_planes = np.ones((*pixels.shape[:-2], 1, 1))
     if noise.planes is not None:
         of_planes *= place.fitted(noise.planes.at(place.extent)).mean((-2, -1), keepdims=True)
-    for index in np.ndindex(pixels.shape[:-2]):
+
+    def clean_plane(index: tuple[int, ...]) -> None:
         if treatment.hot_pixels == "mend":
             scale = 1.0 if factor is None else np.broadcast_to(factor, pixels.shape)[index]
             rows, columns, _, sizes, _ = _mend(pixels[index], noise, scale)
@@ -107,6 +109,8 @@ def clean(pixels: Floats, noise: Noise, treatment: Treatment, place: Place) -> C
                 offsets = row_offsets(in_sigmas(plane, noise) / of_planes[index])
                 with np.errstate(over="ignore"):
                     plane -= noise.sigma * (of_planes[index] * offsets[:, None])
+
+    spread(clean_plane, list(np.ndindex(pixels.shape[:-2])))
     return Cleaned(pixels, outliers, defects, factor, excess)
 
 

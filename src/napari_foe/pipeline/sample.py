@@ -12,7 +12,7 @@ from napari_foe.experts.tuning import Pixels
 from napari_foe.image import Image, Window, shape_of
 from napari_foe.image.windows import with_span
 from napari_foe.noise.model import Noise
-from napari_foe.noise.standardise import Place, Treatment, standardise
+from napari_foe.noise.standardise import Place, Treatment, extra_halo, standardise
 from napari_foe.operators.observation import Observation
 from napari_foe.pipeline.output import measured_pixels
 from napari_foe.pipeline.settings import Settings
@@ -105,11 +105,27 @@ class Sample:
         count = min(max(pixels // math.prod(shape_of(parts[0])), 1), len(ranked))
         return [ranked[int(len(ranked) * n / (count + 0.5))] for n in range(count)]
 
+    def _already_standardised(self, window: Window) -> Sequence[Observation] | None:
+        """Return a `window` of the whole plane's observations, unless its own would differ."""
+        if self._whole is None or shape_of(window) == self._image.shape:
+            return self._whole
+        if any(extra_halo(self.noises, self._treatment, False)):
+            return None
+        part = tuple(window[axis] for axis in self._image.plane)
+        return [
+            Observation(
+                values[part],
+                np.broadcast_to(weights, values.shape)[part],
+                None if scale is None else np.broadcast_to(scale, values.shape)[part],
+            )
+            for values, weights, scale in self._whole
+        ]
+
     def _standardised(self, window: Window, axis: int | None) -> list[Pixels]:
         check_cancelled()
         image, linked = self._image, () if axis is None else (axis,)
-        if self._whole is not None and shape_of(window) == image.shape:
-            return [_unit_noise(each) * self._strength for each in self._whole]
+        if (parts := self._already_standardised(window)) is not None:
+            return [_unit_noise(each) * self._strength for each in parts]
         pixels, _ = measured_pixels(image.cut(window), linked)
         if np.isnan(pixels).all():
             return []

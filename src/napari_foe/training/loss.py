@@ -12,6 +12,7 @@ from napari_foe.experts.model import Model
 from napari_foe.experts.objective import Objective
 from napari_foe.experts.problem import FoEProblem
 from napari_foe.experts.trust_region import descend, last_point
+from napari_foe.operators.observation import Observation
 from napari_foe.training.crops import Crop
 from napari_foe.training.parameters import Parameters
 
@@ -29,7 +30,8 @@ def loss_and_gradients(model: Model, crop: Crop, effort: int) -> tuple[float, li
     """
     objective = Objective(FoEProblem(crop.noisy, model, 1.0))
     layout = objective.layout
-    y = objective.flat(first_guess(crop.noisy) if model.coarser else crop.noisy)
+    observation = Observation(crop.noisy, np.ones(crop.noisy.shape, bool))
+    y = objective.flat(first_guess(observation) if model.coarser else crop.noisy)
     points = descend(objective, Chebyshev(objective), y, objective.evaluate(y), 0.0)
     y = last_point(points, effort, y)
     x, margin = objective.image(y), 0 if model.coarser else model.size - 1

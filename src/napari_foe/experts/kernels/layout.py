@@ -18,7 +18,7 @@ from napari_foe.operators.pyramid import Planes
 
 #: Multiply-adds in a band of a filter pass, and pixels in a band of a vector pass: enough that
 #: handing a band to another thread pays.
-_FILTER_WORK = 8_000_000
+_FILTER_WORK = 4_000_000
 _VECTOR_WORK = 512 * CHUNK
 _MOST_BANDS = 128
 

@@ -35,8 +35,8 @@ OPENINGS = {
     50.0: (
         Stage(5, 0.028, 0.87, 0.5),
         Stage(5, 0.012, 1.15, 0.33),
-        Stage(5, 0.0073, 0.82, 0.49),
-        Stage(4, 0.027, 0.82, 0.6),
+        Stage(5, 0.012, 1.1, 0.4),  # shorter than fitted, or nearly clean images would reject it
+        Stage(4, 0.027, 0.9, 0.6),
     ),
 }
 
