@@ -1,4 +1,4 @@
-"""Levenberg–Marquardt beside Ceres, and how it scales. It needs g++ and Ceres. About 10 minutes."""
+"""Levenberg–Marquardt beside Ceres, and how it scales. It needs g++ and Ceres. About 15 minutes."""
 
 import subprocess
 import tempfile
@@ -57,7 +57,7 @@ def beside_ceres(bench: Bench, scratch: Path) -> None:
                 soon = total * reached[0] / result.seconds
                 if linear == "cg":
                     soon = timed(reach, make, LM(), energy, repeat=repeat)[1]
-                ratios.append(f"{seconds / soon:.3g}")
+                ratios.append(f"{float(f'{seconds / soon:.3g}'):g}")
             ends = (f"{make().energy(x):,.0f}" for x in (result.image, grey_levels(result.image)))
             rows.append((f"{size}, `{linear}`", *ends, f"{total:.3g}", *ratios))
     header = ["", "final energy", "rounded to 0..255", "seconds to its end"]
@@ -108,8 +108,9 @@ def arithmetic(bench: Bench) -> None:
     square = np.ones((1536, 1536), np.float32)
     blas = 2 * len(square) ** 3 / timed(np.matmul, square, square, repeat=8)[1]
     bench.text(
-        f"The product with the normal equations runs at {ours / 1e9:.0f} GFLOP/s on one core, which is "
-        f"{ours / blas:.0%} of the rate of NumPy's float32 matrix product."
+        "By using the filters' symmetry, the product with the normal equations does on one core what "
+        f"would otherwise take {ours / 1e9:.0f} GFLOP/s. That is {ours / blas:.0%} of the rate of NumPy's "
+        "float32 matrix product."
     )
 
 

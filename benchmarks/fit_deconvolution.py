@@ -66,12 +66,12 @@ def volumes(data: Path, random: Random, count: int) -> Iterator[Case]:
 
 
 def fitted(cases: list[Case], axes: int) -> calibration.Factors:
-    """Return the factors of the best mean PSNR, by steps of √2 in one at a time from today's."""
+    """Return the factors of the best mean PSNR, by steps of a fifth in one at a time from today's."""
     noises = [foe.estimate_noise(case.image) for case in cases]
     start = np.array(calibration.FACTORS[axes])
 
     def factors(steps: tuple[int, ...]) -> calibration.Factors:
-        return calibration.Factors(*np.round(start * np.sqrt(2) ** np.array(steps), 2).tolist())
+        return calibration.Factors(*np.round(start * 1.2 ** np.array(steps), 2).tolist())
 
     @cache
     def score(steps: tuple[int, ...]) -> float:
@@ -97,7 +97,7 @@ def fitted(cases: list[Case], axes: int) -> calibration.Factors:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the reference data")
-    parser.add_argument("--count", type=int, default=12, help="the number of photographs")
+    parser.add_argument("--count", type=int, default=24, help="the number of photographs")
     options = parser.parse_args()
     sets = {2: planes, 3: volumes}
     print({

@@ -27,7 +27,7 @@ class Factors(NamedTuple):
 
 
 #: For a PSF of two axes and of three. `benchmarks/fit_deconvolution.py` fits them.
-FACTORS = {2: Factors(0.28, 0.9), 3: Factors(0.2, 0.99)}
+FACTORS = {2: Factors(0.25, 0.9), 3: Factors(0.2, 0.99)}
 #: Undoing a blur amplifies the noise, so the prior is tuned as for this many times σ.
 _AMPLIFICATION = 3.0
 #: The floor is this many times as stiff as the data are against a change of one pixel.
