@@ -9,7 +9,7 @@ from napari_foe.image import Image, Window, relative
 
 #: The longest side of a block, without its halo, unless `tile` says otherwise.
 TILE = 1024
-#: The most values in a block that spans planes, with its halo. Each needs about 300 bytes.
+#: The most values in a block that spans planes, with its halo. Each needs about 350 bytes.
 BLOCK_VALUES = 3_200_000
 
 

@@ -30,7 +30,7 @@ from napari_foe.pipeline.sample import Sample, samples_of
 from napari_foe.pipeline.settings import Settings
 from napari_foe.solving import Result, Solver
 
-_BYTES_A_VALUE = 300
+_BYTES_A_VALUE = 350
 #: The most that a halo grows to see out of a masked hole.
 _DEEPEST_HOLE = 256
 #: Blocks that span planes and hold more values than this run one at a time, on all threads.
