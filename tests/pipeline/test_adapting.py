@@ -39,6 +39,12 @@ def test_the_start_comes_back_if_held_out_pixels_do_not_gain(monkeypatch):
     assert foe.adapt([noisy(photograph(160), 25)], 15, "fast") is foe.load_model("fast")
 
 
+@pytest.mark.parametrize(("fall", "kept"), [(0.02, True), (0.1, False)])
+def test_a_gain_within_the_doubt_of_the_noise_does_not_count(monkeypatch, fall, kept):
+    monkeypatch.setattr(adapting, "_gain", lambda *_: (1.5, 0.1, fall))
+    assert (foe.adapt([noisy(photograph(160), 25)], 1, "fast") is foe.load_model("fast")) == kept
+
+
 def test_the_held_out_gain_is_the_true_gain():
     clean = gaussian_filter(photograph(), 1) / 25
     image = noisy(clean, 1)

@@ -20,9 +20,12 @@ from napari_foe.training.noisy_crops import NoisyCrops
 _RATE = 0.02
 #: At these shares of the time the prior is tried on the held-out pixels, and the best one is kept.
 _CHECKS = 0.1, 0.25, 0.5, 0.75, 1.0
-#: A new prior must be better by this many standard errors, and by this many dB. The second allows
-#: for noise that is not quite as it was found, which would make a worse prior look a little better.
+#: A new prior must be better by this many standard errors, and by this many dB.
 _STANDARD_ERRORS, _LEAST_GAIN = 3.0, 0.3
+#: Its squared error must also fall by this share of the noise's variance, which is about how well
+#: that is known. A camera's faint pattern is no noise to held-out pixels, and keeping it looks like
+#: a small gain.
+_LEAST_FALL = 0.04
 
 
 def adapted(
@@ -36,7 +39,7 @@ def adapted(
     descent = Descent(Adam(space.parameters_of(start)), crops, curvature)
     random, libraries = np.random.default_rng(seed), ThreadpoolController()
     began, allowed = time.perf_counter(), max(seconds - 2 * setup, seconds / 10)
-    gain, doubt, model = 0.0, 0.0, start
+    gain, doubt, fall, model = 0.0, 0.0, 0.0, start
     for end in _CHECKS:
         while (share := (time.perf_counter() - began) / allowed) < end:
             with libraries.limit(limits=1):
@@ -44,8 +47,8 @@ def adapted(
             yield Progress(0.98 * share, f"Adapting, step {descent.adam.step}")
         found = _gain(held_out, before, denoised(latest := descent.model(), held_out))
         if found[0] > gain:
-            (gain, doubt), model = found, latest
-    if gain > max(_LEAST_GAIN, _STANDARD_ERRORS * doubt):
+            (gain, doubt, fall), model = found, latest
+    if gain > max(_LEAST_GAIN, _STANDARD_ERRORS * doubt) and fall > _LEAST_FALL:
         yield Progress(
             1.0, f"The adapted model is about {gain:.1f} dB better on held-out pixels.", model
         )
@@ -55,8 +58,11 @@ def adapted(
         )
 
 
-def _gain(crops: list[Crop], before: list[Doubles], after: list[Doubles]) -> tuple[float, float]:
-    """Return the gain in dB from the results `before` to those `after`, and its standard error.
+def _gain(
+    crops: list[Crop], before: list[Doubles], after: list[Doubles]
+) -> tuple[float, float, float]:
+    """Return the gain in dB from the results `before` to those `after`, its standard error, and the
+    fall of the squared error.
 
     The crops give only the difference of the squared errors. The error itself is about the share of
     the added noise that comes through, as it is exactly for the best denoiser there can be.
@@ -77,4 +83,4 @@ def _gain(crops: list[Crop], before: list[Doubles], after: list[Doubles]) -> tup
     in_db = 10 * np.log10(
         1 + np.maximum([fall.mean(), fall.std() / math.sqrt(fall.size)], 0) / error
     )
-    return float(in_db[0]), float(in_db[1])
+    return float(in_db[0]), float(in_db[1]), float(fall.mean())
