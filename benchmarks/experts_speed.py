@@ -109,8 +109,8 @@ def arithmetic(bench: Bench) -> None:
     blas = 2 * len(square) ** 3 / timed(np.matmul, square, square, repeat=8)[1]
     bench.text(
         "By using the filters' symmetry, the product with the normal equations does on one core what "
-        f"would otherwise take {ours / 1e9:.0f} GFLOP/s. That is {ours / blas:.0%} of the rate of NumPy's "
-        "float32 matrix product."
+        f"would otherwise take {ours / 1e9:.0f} GFLOP/s. That is {ours / blas:.0%} of the rate of "
+        "NumPy's float32 matrix product."
     )
 
 
