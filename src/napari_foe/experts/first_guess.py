@@ -35,7 +35,9 @@ def first_guess(observation: Observation) -> Values:
         image = np.asarray(noisy[read] - level, np.float32)
         removed = np.zeros_like(image)
         if weights.dtype != bool:
-            trust = np.minimum(np.broadcast_to(weights, noisy.shape)[read] * variance, 1)
+            trust = np.minimum(
+                np.multiply(np.broadcast_to(weights, noisy.shape)[read], variance), 1
+            )
             removed += _doubtful_part(image, np.asarray(trust, np.float32))
             image -= removed
         _add_noise_in(image, variance, removed)
@@ -77,9 +79,10 @@ def _blurred(image: Floats, spacing: int) -> Floats:
         "symmetric",
     )
     for axis in axes:
-        after = (slice(None),) * axis
+        lines = padded.swapaxes(0, -1 - axis)
         for _ in range(2):
-            padded = padded[..., spacing:, *after] + padded[..., :-spacing, *after]
+            lines = lines[spacing:] + lines[:-spacing]
+        padded = lines.swapaxes(0, -1 - axis)
     padded *= 0.25 ** len(axes)
     return padded
 

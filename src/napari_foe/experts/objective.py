@@ -14,6 +14,7 @@ from napari_foe.experts.terms import DataTerm, Term
 from napari_foe.experts.terms.data import DirectData, OperatorData
 from napari_foe.experts.terms.floor import FloorTerm
 from napari_foe.experts.terms.prior import BankTerm, PriorTerm
+from napari_foe.operators.observation import Values
 
 
 class Objective:
@@ -74,7 +75,7 @@ class Objective:
         #: The prior's largest curvature, and so about the condition number of the linear systems.
         self.curvature = problem.weight * sum(m.curvature for m in problem.models) * scale * scale
 
-    def flat(self, image: Doubles) -> Floats:
+    def flat(self, image: Values) -> Floats:
         """Return the y of an image x."""
         return self.layout.flat((image - self._level) * (1 / self.problem.sigma))
 

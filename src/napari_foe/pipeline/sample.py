@@ -115,7 +115,7 @@ class Sample:
         return [
             Observation(
                 values[part],
-                np.broadcast_to(weights, values.shape)[part],
+                np.broadcast_arrays(weights, values)[0][part],
                 None if scale is None else np.broadcast_to(scale, values.shape)[part],
             )
             for values, weights, scale in self._whole
