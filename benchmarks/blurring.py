@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft, signal
+from scipy import fft, ndimage, signal
+
+from napari_foe.operators.convolution import Convolution
 
 
 class Case(NamedTuple):
@@ -35,20 +37,38 @@ def bell(shape: tuple[int, ...], widths: tuple[float, ...]) -> np.ndarray:
     return np.exp(-np.sum(places**2, axis=-1).T / 2)
 
 
-def richardson_lucy(image: np.ndarray, psf: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield the iterates of Richardson–Lucy, with the scene outside the image as further unknowns."""
-    counts = image.clip(1e-3)
+def specimens(random: np.random.Generator) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield volumes of spots, of hollow spheres and of filled ones, with dark end planes."""
+    shape = (24, 104, 104)
+    places = np.moveaxis(np.indices(shape), 0, -1)
+    centres = random.uniform(0.2, 0.8, (10, 3)) * shape
+    depths = [
+        np.linalg.norm((places - centre) * (2.8, 1, 1), axis=-1) - random.uniform(7, 16)
+        for centre in centres
+    ]
+    scenes = {
+        "spots": (random.random(shape) < 0.0007) * random.uniform(0.4, 1.4, shape),
+        "membranes": np.exp(-np.square(depths)).sum(axis=0),
+        "nuclei": np.less(depths, 0).any(axis=0) * random.lognormal(0, 1.5, shape),
+    }
+    for name, scene in scenes.items():
+        scene[[0, 1, -2, -1]] = 0
+        yield name, ndimage.gaussian_filter(scene, (0.6, 0.9, 0.9))
 
-    def back(values: np.ndarray) -> np.ndarray:
-        return signal.correlate(values, psf, "full", "fft")
 
-    sensitivity = back(np.ones(image.shape)).clip(1e-3)
-    scene = np.pad(counts, [(side // 2, side - 1 - side // 2) for side in psf.shape], "edge")
-    first = np.array(psf.shape) - 1 - np.array(psf.shape) // 2
+def richardson_lucy(image: np.ndarray, psf: np.ndarray, offset: float = 0) -> Iterator[np.ndarray]:
+    """Yield the iterates of Richardson–Lucy from a flat start, as it is usually run.
+
+    The scene outside the image is solved for too, and the `offset` is taken as known.
+    """
+    blur = Convolution(psf.astype(np.float32), image.shape)
+    counts = image.clip(0).astype(np.float32)
+    sensitivity = blur.adjoint(np.ones_like(counts))
+    scene = np.where(sensitivity > 1e-3, counts.mean() - offset, 0).astype(np.float32)
     while True:
-        expected = signal.fftconvolve(scene, psf, "valid").clip(1e-6)
-        scene = scene * back(counts / expected).clip(0) / sensitivity
-        yield scene[tuple(map(slice, first, first + image.shape))]
+        expected = (blur.apply(scene) + offset).clip(1e-6)
+        scene = scene * blur.adjoint(counts / expected).clip(0) / sensitivity.clip(1e-3)
+        yield scene[blur.inside] + offset
 
 
 def wiener_filters(image: np.ndarray, psf: np.ndarray) -> Iterator[np.ndarray]:

@@ -7,14 +7,15 @@ from itertools import islice
 import numpy as np
 import tifffile
 from matplotlib.figure import Figure
+from scipy import signal
 from skimage import restoration
 
 import napari_foe as foe
 from napari_foe.image import Image
 from napari_foe.pipeline.deconvolution.plan import DeconvolutionPlan
 
-from blurring import Case, bell, middle, photographed, richardson_lucy, wiener_filters
-from harness import ROOT, Bench, noisy, one_core, psnr, timed
+from blurring import Case, bell, middle, photographed, richardson_lucy, specimens, wiener_filters
+from harness import ROOT, Bench, decibels, noisy, one_core, psnr, timed
 
 bench = Bench("Deconvolution", __doc__)
 KERNELS = list(np.load(bench.data / "blur" / "levin09.npz").values())
@@ -67,7 +68,7 @@ def compared(case: Case) -> list[float]:
     def scores(images: Iterable[np.ndarray]) -> Iterator[float]:
         return (psnr(image, case.truth) for image in images)
 
-    peer, seconds = rising(scores(islice(richardson_lucy(case.image, case.psf), 100)), 3)
+    peer, seconds = rising(scores(islice(richardson_lucy(case.image, case.psf), 600)), 20)
     library, wiener = (
         rising(scores(scikit_images(case)), 0)[0],
         max(scores(wiener_filters(case.image, case.psf))),
@@ -98,7 +99,8 @@ def simulations() -> None:
         "noise with four grey levels a photon. Light is blurred in from outside each image. "
         "`deconvolve` has its defaults, and is not told the noise. Each other method is stopped, or "
         "weighted, where it "
-        "is best, which takes the truth. Richardson–Lucy has free borders; scikit-image's takes the "
+        "is best, which takes the truth. Richardson–Lucy starts from a flat scene, and has free "
+        "borders; scikit-image's takes the "
         "scene to be black outside. The table has the mean PSNR in dB, and the largest change of the "
         "total light."
     )
@@ -119,9 +121,9 @@ def simulations() -> None:
     ))  # fmt: skip
     bench.text(
         "## Time\n\nProcessor time on one core, as a multiple of the time that Richardson–Lucy, on "
-        "SciPy's `fftconvolve`, takes to its best PSNR. Planning finds the noise and tunes the prior, "
-        "once for a whole file. Solving is timed until its picture is as good as that best one, and "
-        "then goes on to the PSNR above."
+        "the same Fourier transforms, takes to its best PSNR. Planning finds the noise and tunes the "
+        "prior, once for a whole file. Solving is timed until its picture is as good as that best one "
+        "(inf: it never is), and then goes on to the PSNR above."
     )
     header = ["", "Richardson–Lucy, s", "planning", "solving to its PSNR", "both", "to the end"]
     totals = {name: rows[:, 6:].mean(axis=0) for name, rows in measured.items()}
@@ -129,6 +131,30 @@ def simulations() -> None:
         [name, f"{peer:.2f}", *(f"{each / peer:.2f}" for each in (plan, reach, plan + reach, whole))]
         for name, (peer, plan, reach, whole) in totals.items()
     ))  # fmt: skip
+
+
+def fluorescence() -> None:
+    optics = {"numerical_aperture": 1.4, "wavelength": 520, "refractive_index": 1.515}
+    rows = []
+    for kind in ("widefield", "confocal"):
+        psf = foe.Optics(kind, **optics).psf((0.2, 0.07, 0.07)).kernel
+        for name, scene in list(specimens(random))[: 1 if bench.quick else None]:
+            blurred = signal.fftconvolve(scene, psf, "same").clip(0)[:, 16:-16, 16:-16]
+            scale = 100 / blurred.max()
+            truth, photons = (
+                scale * scene[:, 16:-16, 16:-16] + 2,
+                random.poisson(scale * blurred + 2),
+            )
+            peer = islice(richardson_lucy(photons, psf, offset=2), 600)
+            best = rising((-decibels(each - truth) for each in peer), 20)[0]
+            result = (foe.deconvolve(100 + 2 * photons, psf) - 100) / 2
+            rows.append([f"{kind}, {name}", f"{-decibels(result - truth) - best:+.1f}"])
+    bench.text(
+        "## Fluorescence\n\nSimulated specimens on a dark background, under an oil objective of NA 1.4, "
+        "with 100 photons in the brightest voxel and two of background. Richardson–Lucy is told the "
+        "background, and is stopped where it is best. `deconvolve` is told only the PSF."
+    )
+    bench.table(["", "dB over Richardson–Lucy"], rows)
 
 
 def blocks() -> None:
@@ -224,6 +250,7 @@ with one_core():
     for axes in (2, 3):  # loads the kernels
         foe.deconvolve(noisy(np.zeros((16,) * axes), 1), np.ones((3,) * axes))
     simulations()
+    fluorescence()
     blocks()
     bars()
     real_stacks()

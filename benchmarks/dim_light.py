@@ -1,15 +1,9 @@
-"""Real dim frames beside BM3D, Noise2Void and the best blur; spots; adapting. About 20 minutes.
-
-CAREamics must be installed, here or for the Python that the variable CAREAMICS_PYTHON names.
-"""
+"""Real dim frames beside BM3D and the best blur; spots; adapting. About 10 minutes."""
 
 import os
-import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 
 import bm3d
 import imageio.v3 as imageio
@@ -23,7 +17,6 @@ import napari_foe as foe
 from harness import Bench, blurs, decibels, noisy, one_core, spot_grid, timed
 
 SETS = {"W2S": ("pairs", "w2s*"), "Hagen": ("pairs", "hagen*"), "FMD": ("fmd", "*")}
-NOISE2VOID_STEPS = 600
 
 Frames = list[np.ndarray]
 #: From the frames of one data set to their results, and the seconds that it took.
@@ -52,17 +45,6 @@ def stabilised_bm3d(frame: np.ndarray) -> np.ndarray:
     """
     noise = foe.estimate_noise(frame)
     return noise.restore(bm3d.bm3d(noise.stabilise(frame.astype(float)), noise.coarseness))
-
-
-def noise2void(steps: int, frames: Frames) -> tuple[Frames, float]:
-    """Train one network on the `frames`, and apply it to them."""
-    script = Path(__file__).with_name("peers") / "noise2void.py"
-    with tempfile.TemporaryDirectory() as folder:
-        raw, results = (Path(folder) / name for name in ("raw.npy", "results.npy"))
-        np.save(raw, frames)
-        command = [os.environ.get("CAREAMICS_PYTHON", sys.executable), script, raw, results]
-        printed = subprocess.check_output([*command, str(steps)], text=True)
-        return list(np.load(results)), float(printed.split()[-1])
 
 
 def one_by_one(denoiser: Callable[[np.ndarray], np.ndarray]) -> Contender:
@@ -97,23 +79,19 @@ def contest(bench: Bench, contenders: dict[str, Contender], side: int) -> None:
 
 
 def microscopes(bench: Bench) -> None:
-    steps = 30 if bench.quick else NOISE2VOID_STEPS
     ours = {name: one_by_one(partial(foe.denoise, model=name)) for name in ("default", "fast")}
     bench.text(
         "## Real frames\n\nGain in dB over the raw frame, against the mean of many frames, after the "
         "best gain and offset. Nothing but the frame is given. The best blur is the Gaussian whose "
         "width is chosen for each frame with the truth in hand. Times are for one core, and include "
-        "finding the noise, or training.\n\nThe whole frames:"
+        "finding the noise.\n\nThe whole frames:"
     )
     contest(bench, ours, sys.maxsize)
     bench.text(
-        "Their middle 256² pixels, beside slower peers. BM3D (PyPI's `bm3d`) works on the Anscombe "
-        "transform, with our estimate of the noise. Noise2Void (CAREamics) trains one network on the "
-        f"frames of each data set, for {steps} steps of eight 64² patches. That is a few minutes on "
-        "one core; it is usually trained far longer, on a GPU, and may then do better."
+        "Their middle 256² pixels, beside a slower peer. BM3D (PyPI's `bm3d`) works on the Anscombe "
+        "transform, with our estimate of the noise."
     )
-    peers = {"BM3D": one_by_one(stabilised_bm3d), "Noise2Void": partial(noise2void, steps)}
-    contest(bench, ours | peers, 256)
+    contest(bench, ours | {"BM3D": one_by_one(stabilised_bm3d)}, 256)
 
 
 def spots(bench: Bench) -> None:
