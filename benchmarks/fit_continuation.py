@@ -24,7 +24,7 @@ EFFORT = {
     "iterations": (3, 4, 5),
     "relaxation": (1.0, 1.25, 1.5),
     "momentum": (0.55, 0.75, 0.9),
-    "warm_up": (0.5, 1.0),
+    "ramp": (0.5, 1.0),
 }
 CONTINUATION = {
     "blur": (1.0, 1.5, 2.5),

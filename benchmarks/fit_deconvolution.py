@@ -1,6 +1,6 @@
 """Fit the factors by which a prior that was trained to denoise is multiplied, to deconvolve.
 
-It prints `FACTORS` for napari_foe/experts/deblurring/calibration.py, and uses training data alone.
+It prints `FACTORS` for napari_foe/experts/deblurring/posing.py, and uses training data alone.
 """
 
 import argparse
@@ -13,7 +13,7 @@ import numpy as np
 from scipy import ndimage
 
 import napari_foe as foe
-from napari_foe.experts.deblurring import calibration
+from napari_foe.experts.deblurring import posing
 
 from blurring import Case, bell, middle, photographed
 from harness import ROOT, psnr
@@ -65,17 +65,17 @@ def volumes(data: Path, random: Random, count: int) -> Iterator[Case]:
         yield counted(random, scene, bell((9, 11, 11), (depth, width, width)), (1, 3, 6)[n % 3])
 
 
-def fitted(cases: list[Case], axes: int) -> calibration.Factors:
+def fitted(cases: list[Case], axes: int) -> posing.Factors:
     """Return the factors of the best mean PSNR, by steps of a fifth in one at a time from today's."""
     noises = [foe.estimate_noise(case.image) for case in cases]
-    start = np.array(calibration.FACTORS[axes])
+    start = np.array(posing.FACTORS[axes])
 
-    def factors(steps: tuple[int, ...]) -> calibration.Factors:
-        return calibration.Factors(*np.round(start * 1.2 ** np.array(steps), 2).tolist())
+    def factors(steps: tuple[int, ...]) -> posing.Factors:
+        return posing.Factors(*np.round(start * 1.2 ** np.array(steps), 2).tolist())
 
     @cache
     def score(steps: tuple[int, ...]) -> float:
-        calibration.FACTORS[axes] = factors(steps)
+        posing.FACTORS[axes] = factors(steps)
         results = (
             foe.deconvolve(c.image, c.psf, noise=n) for c, n in zip(cases, noises, strict=True)
         )

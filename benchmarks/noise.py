@@ -11,7 +11,7 @@ from scipy import ndimage
 from skimage import data
 
 import napari_foe as foe
-from napari_foe.noise.finding import photographs
+from napari_foe.survey.noise import photographs
 
 from cameras import simulated_pair
 from harness import Bench, noisy, one_core, psnr, timed

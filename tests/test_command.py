@@ -10,9 +10,9 @@ import pytest
 import tifffile
 
 import napari_foe as foe
+from napari_foe.batch.batch import Batch
+from napari_foe.batch.inputs import images_in, request
 from napari_foe.cli.main import main
-from napari_foe.io.batch import Batch
-from napari_foe.io.inputs import images_in, request
 from napari_foe.pipeline.plan import Plan
 
 from common import both_methods, rms

@@ -1,6 +1,8 @@
 from . import samples as samples
 from . import solving as solving
 from ._utils.parallel import threads as threads
+from .batch.learning import adapt as adapt
+from .batch.learning import train as train
 from .experts.fusion_moves import FusionMoves as FusionMoves
 from .experts.levenberg_marquardt import LevenbergMarquardt as LevenbergMarquardt
 from .experts.model import Model as Model
@@ -8,9 +10,6 @@ from .experts.model_files import load_model as load_model
 from .experts.model_files import save_model as save_model
 from .experts.problem import FoEProblem as FoEProblem
 from .io.psf import load_psf as load_psf
-from .io.training import adapt as adapt
-from .io.training import train as train
-from .noise.model import Noise as Noise
 from .pairwise.icm import ICM as ICM
 from .pairwise.messages.solvers import BP as BP
 from .pairwise.messages.solvers import BPS as BPS
@@ -21,13 +20,14 @@ from .pairwise.moves.swap import Swap as Swap
 from .pairwise.priors import TruncatedLinear as TruncatedLinear
 from .pairwise.priors import TruncatedQuadratic as TruncatedQuadratic
 from .pairwise.problem import PairwiseProblem as PairwiseProblem
+from .physics.noise.model import Noise as Noise
+from .physics.psf.beads import psf_from_beads as psf_from_beads
+from .physics.psf.model import PSF as PSF
+from .physics.psf.optics import Optics as Optics
 from .pipeline.api import denoise as denoise
 from .pipeline.api import estimate_noise as estimate_noise
 from .pipeline.deconvolution.api import deconvolve as deconvolve
 from .pipeline.settings import Settings as Settings
-from .psf.beads import psf_from_beads as psf_from_beads
-from .psf.model import PSF as PSF
-from .psf.optics import Optics as Optics
 from .solving import Result as Result
 from .solving import iterate as iterate
 from .solving import minimize as minimize

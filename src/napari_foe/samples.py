@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-LayerData = list[tuple[np.ndarray, dict[str, Any]]]
+SampleLayers = list[tuple[np.ndarray, dict[str, Any]]]
 
 #: The camera of the simulated specimens: counts a photon, counts in the dark, and their spread.
 _GAIN, _OFFSET, _READ_NOISE = 10, 100, 5
@@ -116,7 +116,7 @@ def _recorded(photons: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return np.asarray(np.rint(counts), np.uint16)
 
 
-def dim_stack_layers() -> LayerData:
+def dim_stack_layers() -> SampleLayers:
     """Return the z-stack's PSF, hidden, and its three channels, as napari's sample data."""
     stack = dim_stack()
     shared = {"scale": _VOXEL, "units": ("µm",) * 3, "axis_labels": ("z", "y", "x")}
@@ -130,24 +130,24 @@ def dim_stack_layers() -> LayerData:
     return layers
 
 
-def dim_movie_layers() -> LayerData:
+def dim_movie_layers() -> SampleLayers:
     """Return the calcium movie as napari's sample data."""
     axes = {"scale": _MOVIE_STEP, "units": ("s", "µm", "µm"), "axis_labels": ("t", "y", "x")}
     look = {"name": "calcium (simulated)", "contrast_limits": (_OFFSET, 200)}
     return [(dim_movie()[1], look | axes)]
 
 
-def camera_frame_layers() -> LayerData:
+def camera_frame_layers() -> SampleLayers:
     """Return the faulty camera frame as napari's sample data."""
     look = {"name": "camera frame (simulated)", "contrast_limits": (500, 1500)}
     return [(camera_frame()[1], look)]
 
 
-def noisy_photograph() -> LayerData:
+def noisy_photograph() -> SampleLayers:
     """Return the noisy photograph as napari's sample data."""
     return [(photograph()[1], {"name": "photograph", "contrast_limits": (0, 255)})]
 
 
-def noisy_micrograph() -> LayerData:
+def noisy_micrograph() -> SampleLayers:
     """Return the noisy micrograph as napari's sample data."""
     return [(micrograph()[1], {"name": "micrograph", "contrast_limits": (500, 1500)})]

@@ -11,7 +11,7 @@ from napari_foe.experts.deblurring.spectrum import PowerLaw, fitted
 from napari_foe.experts.deblurring.start import wiener_start
 from napari_foe.experts.linear.blur_preconditioner import BlurPreconditioner
 from napari_foe.experts.objective import Objective
-from napari_foe.operators.convolution import Convolution, mirrored_blur
+from napari_foe.physics.operators.convolution import Convolution, mirrored_blur
 
 randoms = st.integers(0, 10**6).map(np.random.default_rng)
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage, special
 
 import napari_foe as foe
-from napari_foe.psf.kernels import off_centre
+from napari_foe.physics.psf.kernels import off_centre
 
 
 def gaussian(shape, widths, shift=0.0):

@@ -5,10 +5,10 @@ import pytest
 from scipy import ndimage
 
 import napari_foe as foe
-from napari_foe.experts.calibration import pose, solver_for
+from napari_foe.experts.denoising import pose, solver_for
 from napari_foe.experts.first_guess import first_guess
 from napari_foe.experts.tuning import statistics
-from napari_foe.operators.observation import Observation
+from napari_foe.physics.observation import Observation
 
 from common import noisy, photograph, rms
 

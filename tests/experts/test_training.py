@@ -32,7 +32,7 @@ SMALL = foe.Training(steps=60, size=3, filters=6, curvature=30)
 def test_gradients_match_finite_differences(name, shape, monkeypatch):
     monkeypatch.setattr(descent, "settling_steps", lambda *_: 40)
     monkeypatch.setattr("napari_foe.training.loss._DAMPING", 0)
-    monkeypatch.setattr("napari_foe.experts.linear.chebyshev.OPENINGS", {50.0: ()})
+    monkeypatch.setattr("napari_foe.experts.linear.chebyshev.WARM_UPS", {50.0: ()})
     random, clean = np.random.default_rng(0), photograph(40) / 40
     clean = clean if len(shape) == 2 else np.stack([clean[t : t + 24, :24] for t in range(3)])
     model = first_model(shape, 4, True, 3, random).capped(2)

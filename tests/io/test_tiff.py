@@ -14,7 +14,7 @@ import pytest
 import tifffile
 from ome_types import model
 
-from napari_foe.io.inputs import images_in
+from napari_foe.batch.inputs import images_in
 
 from common import noisy, step
 from files import (

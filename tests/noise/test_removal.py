@@ -8,8 +8,8 @@ from skimage import data
 
 import napari_foe as foe
 from napari_foe.image import Image
-from napari_foe.noise import binning
-from napari_foe.noise.standardise import MENDED
+from napari_foe.physics.data_term import binning
+from napari_foe.physics.data_term.term import MENDED
 from napari_foe.pipeline.plan import Plan
 
 from common import both_methods, noisy, photograph, rms

@@ -6,7 +6,7 @@ import tifffile
 from skimage import data
 
 import napari_foe as foe
-from napari_foe.noise.verdict import judge
+from napari_foe.pipeline.check import judge
 
 from common import noisy, photograph
 

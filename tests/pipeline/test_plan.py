@@ -14,13 +14,14 @@ from scipy.ndimage import uniform_filter
 
 import napari_foe as foe
 from napari_foe.image import Image
-from napari_foe.operators.observation import Posed
-from napari_foe.pipeline import blocks, linking, methods
+from napari_foe.physics.observation import Posed
+from napari_foe.pipeline import blocks, methods
 from napari_foe.pipeline import plan as module
 from napari_foe.pipeline.lazy import lazy_result
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import as_python, provenance
 from napari_foe.solving import Solver, Step
+from napari_foe.survey import linking
 
 from common import Counted, step
 

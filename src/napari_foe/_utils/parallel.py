@@ -18,7 +18,7 @@ from napari_foe._utils.checks import whole_number
 from napari_foe._utils.limits import usable_cores
 
 Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
+Returned = TypeVar("Returned")
 
 _STRIP_VALUES = 1 << 17
 
@@ -76,22 +76,22 @@ def thread_count() -> int:
 
 
 def spread(
-    work: Callable[[Item], Outcome], items: Sequence[Item], stop: threading.Event | None = None
-) -> list[Outcome]:
+    work: Callable[[Item], Returned], items: Sequence[Item], stop: threading.Event | None = None
+) -> list[Returned]:
     """Return ``[work(item) for item in items]``, computed on as many threads as are allowed.
 
     The calling thread takes part, and each call of `work` is itself held to one thread. After an
     error or Ctrl-C no further item is begun, and `stop` is set, for long work to look at.
     """
 
-    def checked(item: Item) -> Outcome:
+    def checked(item: Item) -> Returned:
         check_cancelled()
         return work(item)
 
     count = min(thread_count(), len(items)) if len(items) > 1 else 1
     if count == 1:
         return [checked(item) for item in items]
-    outcomes: dict[int, Outcome] = {}
+    outcomes: dict[int, Returned] = {}
     queue, failed = enumerate(items), stop or threading.Event()
     cancel = _cancel.get()
 
@@ -120,7 +120,7 @@ def spread(
     return [outcomes[index] for index in range(len(items))]
 
 
-def run_all(jobs: Sequence[Callable[[], Outcome]]) -> list[Outcome]:
+def run_all(jobs: Sequence[Callable[[], Returned]]) -> list[Returned]:
     """Call each of the `jobs`, as `spread` would."""
     return spread(operator.call, jobs)
 

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 PathLike = str | os.PathLike[str]
+#: Provenance, or any other JSON object.
+Record = dict[str, Any]
 
 
 @contextmanager

@@ -15,8 +15,8 @@ from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.settings import Settings
 
 if TYPE_CHECKING:
-    from napari_foe.io.batch import Progress
-    from napari_foe.io.conversion import Outcome
+    from napari_foe.batch.batch import BatchProgress
+    from napari_foe.batch.conversion import Outcome
 
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
 
@@ -36,7 +36,7 @@ def run(
     options: argparse.Namespace, settings: Settings, make_plan: Callable[[Image, Settings], Plan]
 ) -> int:
     """Apply `make_plan` to each image that `options` name, and return the exit status."""
-    from napari_foe.io.batch import Batch
+    from napari_foe.batch.batch import Batch
 
     batch = Batch(
         options.inputs,
@@ -61,7 +61,7 @@ def run(
     return int(any(outcome.state == "failed" for outcome in batch.outcomes))
 
 
-def _follow(name: str, steps: Iterator["Progress"]) -> "Outcome":
+def _follow(name: str, steps: Iterator["BatchProgress"]) -> "Outcome":
     """Show a bar until a file has its outcome. A log file gets no bar."""
     with tqdm(total=1.0, desc=name, bar_format=_BAR, leave=False, disable=None) as bar:
         while (progress := next(steps)).outcome is None:

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from napari_foe.cli import batch, settings
+from napari_foe.physics.psf.beads import psf_from_beads
+from napari_foe.physics.psf.model import PSF, voxel_sizes
+from napari_foe.physics.psf.optics import KINDS, Optics
 from napari_foe.pipeline.deconvolution.method import check_settings
-from napari_foe.psf.beads import psf_from_beads
-from napari_foe.psf.model import PSF, voxel_sizes
-from napari_foe.psf.optics import KINDS, Optics
 
 if TYPE_CHECKING:
     from napari_foe.io.psf import Source

@@ -13,8 +13,8 @@ from PIL import ImageDraw, ImageFont
 from napari_foe import samples
 from napari_foe._utils.storage import replacing
 from napari_foe.image import Image
-from napari_foe.noise.quality import psnr
 from napari_foe.pipeline.plan import Plan
+from napari_foe.pipeline.quality import psnr
 from napari_foe.pipeline.settings import Settings
 
 _CAPTION, _MARGIN, _ZOOM = 36, 70, 3

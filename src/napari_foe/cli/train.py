@@ -4,9 +4,9 @@ import argparse
 from dataclasses import fields
 from pathlib import Path
 
+from napari_foe.batch.learning import adapt, train
 from napari_foe.experts.model import Model
 from napari_foe.experts.model_files import check_model_path, save_model
-from napari_foe.io.training import adapt, train
 from napari_foe.training.fitting import checkpoints
 from napari_foe.training.options import Training
 

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from napari_foe._utils.checks import frozen, real_array
-
-Doubles = NDArray[np.float64]
+from napari_foe._utils.hints import Doubles, Values
 
 MAX_SIZE = 31
 MAX_FILTERS = 1024
@@ -96,7 +95,7 @@ class FilterBank:
         lags = fft.irfftn(np.abs(fft.rfftn(self.kernels, shape)) ** 2, shape)
         return frozen(fft.fftshift(lags, axes=(1, 2, 3)))
 
-    def patches(self, planes: NDArray[np.floating]) -> NDArray[np.floating]:
+    def patches(self, planes: Values) -> Values:
         """Return a view (planes, rows, columns, depth, m, m) of the patches of a 3-D array.
 
         The first and the last plane stand in for the neighbours that they lack.
@@ -104,7 +103,7 @@ class FilterBank:
         extended = np.pad(planes, [(self.depth // 2,) * 2, (0, 0), (0, 0)], "edge")
         return sliding_window_view(extended, self.kernels.shape[1:])
 
-    def patch_energies(self, patches: NDArray[np.floating]) -> Doubles:
+    def patch_energies(self, patches: Values) -> Doubles:
         """Return the penalty of each patch in an array whose last axes are those of a filter."""
         filters = np.moveaxis(self.filters, 0, -1)
         return self.penalties(np.tensordot(patches, filters, filters.ndim - 1))

@@ -9,9 +9,9 @@ from functools import cache
 
 import numpy as np
 
+from napari_foe._utils.hints import Singles, Values
 from napari_foe._utils.parallel import check_cancelled, spread, strips
-from napari_foe.experts.kernels.filters import Floats
-from napari_foe.operators.observation import Observation, Values
+from napari_foe.physics.observation import Observation
 
 #: The distance between the taps of each band's blur. Only the first blurs across planes too.
 _SPACINGS = 1, 2, 4
@@ -49,13 +49,13 @@ def first_guess(observation: Observation) -> Values:
     return guess
 
 
-def _doubtful_part(image: Floats, trust: Floats) -> Floats:
+def _doubtful_part(image: Singles, trust: Singles) -> Singles:
     """Return how far each pixel stands out from those around it, times its lack of `trust`."""
     share = _blurred(trust, 1)
     return (1 - trust) * (share * image - _blurred(trust * image, 1)) / (share + 1e-3)
 
 
-def _add_noise_in(image: Floats, variance: Values | float, removed: Floats) -> None:
+def _add_noise_in(image: Singles, variance: Values | float, removed: Singles) -> None:
     for (spacing, band), noise in zip(_bands(image), _noise_powers(image.ndim), strict=True):
         check_cancelled()
         least = np.asarray(_CAUTION * noise * variance, np.float32)
@@ -63,14 +63,14 @@ def _add_noise_in(image: Floats, variance: Values | float, removed: Floats) -> N
         removed += band
 
 
-def _bands(image: Floats) -> Iterator[tuple[int, Floats]]:
+def _bands(image: Singles) -> Iterator[tuple[int, Singles]]:
     for spacing in _SPACINGS:
         smoother = _blurred(image, spacing)
         yield spacing, image - smoother
         image = smoother
 
 
-def _blurred(image: Floats, spacing: int) -> Floats:
+def _blurred(image: Singles, spacing: int) -> Singles:
     """Return `image` under the taps [1, 2, 1] / 4 along each axis, with mirrored borders."""
     axes = range(image.ndim if spacing == 1 else 2)
     padded = np.pad(

@@ -7,17 +7,15 @@ from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
 from napari_foe._utils.checks import one_of, whole_number
+from napari_foe._utils.hints import Doubles
 from napari_foe._utils.memory import require_memory
 from napari_foe.experts.objective import Objective
 from napari_foe.experts.problem import FoEProblem
 from napari_foe.pairwise.maxflow.roof_duality import Monomials, reduce_to_quadratic, roof_dual
 from napari_foe.solving import Solver, Step, Steps
-
-Image = NDArray[np.float64]
 
 #: The least and the greatest width of a blur, in pixels.
 _BLURS = 0.3, 0.8
@@ -59,7 +57,7 @@ class FusionMoves(Solver):
     def holds_gil(self) -> bool:
         return True
 
-    def steps(self, problem: FoEProblem, start: Image) -> Steps:
+    def steps(self, problem: FoEProblem, start: Doubles) -> Steps:
         if (size := problem.model.size) != 2:
             raise ValueError(
                 f"FusionMoves needs 2×2 filters, and this model's are {size}×{size}. "
@@ -88,15 +86,15 @@ class FusionMoves(Solver):
 
 
 def _blur_random(
-    problem: FoEProblem, x: Image, limits: Image, random: np.random.Generator
-) -> Iterator[Image]:
+    problem: FoEProblem, x: Doubles, limits: Doubles, random: np.random.Generator
+) -> Iterator[Doubles]:
     yield gaussian_filter(x, random.uniform(*_BLURS))
     yield random.uniform(limits[0], limits[1], x.shape)
 
 
 def _gradient(
-    problem: FoEProblem, x: Image, limits: Image, random: np.random.Generator
-) -> Iterator[Image]:
+    problem: FoEProblem, x: Doubles, limits: Doubles, random: np.random.Generator
+) -> Iterator[Doubles]:
     """Yield one step, of a random length from the longest that is useful to the safe one."""
     objective = Objective(problem)
     objective.evaluate(y := objective.flat(x))
@@ -104,13 +102,13 @@ def _gradient(
     yield objective.image(y - length * objective.gradient)
 
 
-def fuse(problem: FoEProblem, x: Image, proposal: Image) -> Image:
+def fuse(problem: FoEProblem, x: Doubles, proposal: Doubles) -> Doubles:
     """Return a mix of `x` and `proposal` whose energy is no higher than that of `x`."""
     linear, quadratic = reduce_to_quadratic(x.size, _polynomial(problem, x, proposal))
     return np.where(roof_dual(linear, quadratic)[: x.size].reshape(x.shape) == 1, proposal, x)
 
 
-def _polynomial(problem: FoEProblem, x: Image, proposal: Image) -> Iterator[Monomials]:
+def _polynomial(problem: FoEProblem, x: Doubles, proposal: Doubles) -> Iterator[Monomials]:
     """Yield the change in energy as a polynomial in which pixels take the proposal."""
     pixels = np.arange(x.size).reshape(x.shape)
     squares = (proposal - problem.noisy) ** 2 - (x - problem.noisy) ** 2

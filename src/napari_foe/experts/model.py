@@ -7,7 +7,8 @@ from typing import Literal, TypeVar, get_args
 import numpy as np
 
 from napari_foe._utils.checks import one_of, positive
-from napari_foe.experts.bank import Doubles, FilterBank
+from napari_foe._utils.hints import Doubles
+from napari_foe.experts.bank import FilterBank
 from napari_foe.experts.tuning import PLANE_STATISTICS, STACK_STATISTICS, Tuning
 
 Units = Literal["sigma", "8-bit", "image"]

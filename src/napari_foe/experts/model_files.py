@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from napari_foe._utils.hints import Doubles
 from napari_foe._utils.storage import PathLike, read_record, write_record
-from napari_foe.experts.bank import Doubles, FilterBank, check_limits
+from napari_foe.experts.bank import FilterBank, check_limits
 from napari_foe.experts.model import Model, model_from_fields
 
 SHIPPED = ("default", "fast", "small-3x3", "small-2x2")

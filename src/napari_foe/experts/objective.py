@@ -4,17 +4,15 @@ import math
 
 import numpy as np
 
+from napari_foe._utils.hints import Doubles, Singles, Values
 from napari_foe._utils.memory import require_memory
 from napari_foe._utils.parallel import check_cancelled, spread, strips
-from napari_foe.experts.bank import Doubles
-from napari_foe.experts.kernels.filters import Floats
-from napari_foe.experts.kernels.layout import Layout
+from napari_foe.experts.kernels.layout import Layout, single
 from napari_foe.experts.problem import FoEProblem
 from napari_foe.experts.terms import DataTerm, Term
 from napari_foe.experts.terms.data import DirectData, OperatorData
 from napari_foe.experts.terms.floor import FloorTerm
 from napari_foe.experts.terms.prior import BankTerm, PriorTerm
-from napari_foe.operators.observation import Values
 
 
 class Objective:
@@ -42,7 +40,7 @@ class Objective:
         sample = problem.noisy[..., ::7, ::7][problem.data_weights[..., ::7, ::7] > 0]
         self._level = float(sample.mean()) if sample.size else 0.0
         self.gradient = self.layout.zeros()
-        typical: Floats | float = 1.0
+        typical: Singles | float = 1.0
         if problem.noise_scale is not None:
             typical = self.layout.zeros() + 1
             self.layout.image(typical)[:] = problem.noise_scale**-2
@@ -57,8 +55,8 @@ class Objective:
             self._terms.append(FloorTerm(self.layout, floor, weights * typical, self.data.diagonal))
         self.soften(1.0)
 
-    def _data_term(self, typical: Floats | float) -> DataTerm:
-        problem, weights = self.problem, np.asarray(self.problem.data_weights)
+    def _data_term(self, typical: Singles | float) -> DataTerm:
+        problem, weights = self.problem, single(self.problem.data_weights)
         if problem.operator is None:
             return DirectData(self.layout, self.flat(problem.noisy), weights, typical)
         level = problem.operator.apply(np.full(problem.shape, self._level))
@@ -75,11 +73,11 @@ class Objective:
         #: The prior's largest curvature, and so about the condition number of the linear systems.
         self.curvature = problem.weight * sum(m.curvature for m in problem.models) * scale * scale
 
-    def flat(self, image: Values) -> Floats:
+    def flat(self, image: Values) -> Singles:
         """Return the y of an image x."""
         return self.layout.flat((image - self._level) * (1 / self.problem.sigma))
 
-    def image(self, y: Floats) -> Doubles:
+    def image(self, y: Singles) -> Doubles:
         """Return the image x of a y."""
         source, image = self.layout.image(y), np.empty(self.layout.shape)
 
@@ -91,22 +89,22 @@ class Objective:
         spread(convert, strips(len(image), image.size))
         return image
 
-    def evaluate(self, y: Floats) -> float:
+    def evaluate(self, y: Singles) -> float:
         """Return the energy at `y`, and linearise there."""
         return sum(term.linearise(y, self.gradient) for term in self._terms)
 
-    def energy(self, y: Floats) -> float:
+    def energy(self, y: Singles) -> float:
         """Return the energy at `y` sooner, and leave no valid gradient or matrix."""
         return sum(
             (term.energy if isinstance(term, PriorTerm) else term.linearise)(y, self.gradient)
             for term in self._terms
         )
 
-    def multiply(self, v: Floats, out: Floats) -> float:
+    def multiply(self, v: Singles, out: Singles) -> float:
         """Add H v to `out` and return vᵀ H v, for the Gauss–Newton matrix H less `data.diagonal`."""
         return sum(term.multiply(v, out) for term in self._terms)
 
-    def add_bound(self, out: Floats) -> None:
+    def add_bound(self, out: Singles) -> None:
         """Add a diagonal matrix that bounds the Gauss–Newton matrix."""
         for term in self._terms:
             term.add_bound(out)

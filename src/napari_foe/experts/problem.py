@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from napari_foe._utils.checks import frozen, known_pixels, positive, real_array
-from napari_foe.experts.bank import Doubles, FilterBank
+from napari_foe._utils.hints import Doubles, Flags, Singles, Values
+from napari_foe.experts.bank import FilterBank
 from napari_foe.experts.model import Model
-from napari_foe.operators.base import Operator
-from napari_foe.operators.pyramid import PyramidLevel
+from napari_foe.physics.operators.base import Operator
+from napari_foe.physics.operators.pyramid import PyramidLevel
 
 _VALUES_AT_ONCE = 1 << 20
 
@@ -65,8 +66,8 @@ class FoEProblem:
     models: tuple[Model, ...]
     sigma: float
     weight: float
-    data_weights: NDArray[np.floating] | NDArray[np.bool_]
-    noise_scale: NDArray[np.float32] | None
+    data_weights: Values | Flags
+    noise_scale: Singles | None
     operator: Operator | None
     floor: Doubles | None
     floor_weight: float
@@ -100,7 +101,7 @@ class FoEProblem:
                 raise ValueError("floor needs an operator, and must not be NaN or +inf.")
             floor = np.broadcast_to(floor, operator.input_shape)
         known = known_pixels(image, mask)
-        weights: NDArray[np.floating] | NDArray[np.bool_] = known
+        weights: Values | Flags = known
         image[~known] = 0
         if data_weights is not None:
             weights = known * _factors("data_weights", data_weights, image.shape, zero=True)
@@ -124,7 +125,7 @@ class FoEProblem:
         return self.models[0]
 
     @property
-    def known(self) -> NDArray[np.bool_]:
+    def known(self) -> Flags:
         """Where the noisy image has a weight above 0."""
         return np.asarray(self.data_weights > 0)
 
@@ -145,7 +146,7 @@ class FoEProblem:
                 level = PyramidLevel(self.shape, halvings, bank.size - 1) if model.coarser else None
                 yield PlacedBank(bank, axis, level)
 
-    def gains(self, placed: PlacedBank) -> NDArray[np.floating] | float:
+    def gains(self, placed: PlacedBank) -> Values | float:
         """Return what multiplies the responses of each patch of a bank."""
         if self.noise_scale is None:
             return 1.0
@@ -202,15 +203,13 @@ class FoEProblem:
         return energy
 
 
-def _stacks(image: NDArray[np.floating], axis: int) -> NDArray[np.floating]:
+def _stacks(image: Values, axis: int) -> Values:
     """Return `image` as a series of 3-D arrays whose first axis is `axis`."""
     moved = np.moveaxis(image, axis, -3) if image.ndim > 2 else image[None]
     return moved.reshape(-1, *moved.shape[-3:])
 
 
-def _factors(
-    name: str, value: ArrayLike, shape: tuple[int, ...], zero: bool = False
-) -> NDArray[np.float32]:
+def _factors(name: str, value: ArrayLike, shape: tuple[int, ...], zero: bool = False) -> Singles:
     factors = real_array(name, value).astype(np.float32)
     for end in (factors.min(), factors.max()):
         positive(name, float(end), zero=zero)

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from napari_foe.experts.kernels.filters import Floats
+from napari_foe._utils.hints import Singles
 from napari_foe.experts.kernels.vectors import extrapolate
 from napari_foe.experts.objective import Objective
 
@@ -22,11 +22,11 @@ class LinearSolver(Protocol):
 
     #: The most momentum that suits its steps, and the steps that it takes to reach ½.
     momentum: float
-    warm_up: float
+    ramp: float
     #: The fall in energy, a pixel, below which one of its steps is not worth its time.
     tolerance: float
 
-    def solve(self, damping: float, step: Floats) -> float:
+    def solve(self, damping: float, step: Singles) -> float:
         """Write the step to `step`, and return the fall in energy that it should bring."""
 
 
@@ -51,11 +51,11 @@ class Damping:
 def descend(
     objective: Objective,
     linear: LinearSolver,
-    y: Floats,
+    y: Singles,
     energy: float,
     least_gain: float,
     most: int | None = None,
-) -> Iterator[tuple[Floats, float]]:
+) -> Iterator[tuple[Singles, float]]:
     """Yield the point and its energy after each step from `y`, which was evaluated last.
 
     The Gauss–Newton matrix of a concave loss overstates the curvature, so its steps all fall short
@@ -71,7 +71,7 @@ def descend(
     while (predicted := linear.solve(damping.value, step)) > _RESOLUTION * abs(energy):
         evaluate = objective.energy if taken + 1 == most else objective.evaluate
         streak += 1
-        momentum = min(streak / (streak + linear.warm_up), linear.momentum)
+        momentum = min(streak / (streak + linear.ramp), linear.momentum)
         layout.vector_pass(extrapolate, momentum, y, step, aim, trial)
         gain = energy - evaluate(trial)
         if not gain > 0:
@@ -92,6 +92,6 @@ def descend(
             objective.evaluate(y)
 
 
-def last_point(points: Iterator[tuple[Floats, float]], steps: int, start: Floats) -> Floats:
+def last_point(points: Iterator[tuple[Singles, float]], steps: int, start: Singles) -> Singles:
     """Return where a descent from `start` is after at most `steps` steps."""
     return [start, *(point for point, _ in islice(points, steps))][-1]

@@ -9,12 +9,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from napari_foe._utils.checks import positive
-from napari_foe.experts.bank import Doubles, own_array
-
-Pixels = NDArray[np.floating]
+from napari_foe._utils.hints import Doubles, Values
+from napari_foe.experts.bank import own_array
 
 _PLANE_LEVELS, _CHANGE_LEVELS = 5, 3
 #: How many planes apart the differences are that tell how quickly a stack changes.
@@ -28,7 +26,7 @@ PLANE_STATISTICS = 3 * _PLANE_LEVELS
 STACK_STATISTICS = PLANE_STATISTICS + (3 * len(_LAGS) + 2) * _CHANGE_LEVELS
 
 
-def band_powers(samples: Sequence[Pixels], levels: int = _PLANE_LEVELS) -> Doubles:
+def band_powers(samples: Sequence[Values], levels: int = _PLANE_LEVELS) -> Doubles:
     """Return three powers for each level of the Haar transform of planes that are NaN where missing.
 
     They are the mean square of the diagonal details, that of the horizontal and vertical ones, and
@@ -49,7 +47,7 @@ def band_powers(samples: Sequence[Pixels], levels: int = _PLANE_LEVELS) -> Doubl
     return powers
 
 
-def _details(planes: Pixels) -> Iterator[tuple[Pixels, Pixels, Pixels]]:
+def _details(planes: Values) -> Iterator[tuple[Values, Values, Values]]:
     while min(planes.shape[-2:]) > 1:
         planes = planes[..., : planes.shape[-2] // 2 * 2, : planes.shape[-1] // 2 * 2] / 2
         upper, lower = planes[..., ::2, :], planes[..., 1::2, :]
@@ -59,14 +57,14 @@ def _details(planes: Pixels) -> Iterator[tuple[Pixels, Pixels, Pixels]]:
         yield left - right, left + right, sums[..., ::2] - sums[..., 1::2]
 
 
-def change_powers(stacks: Sequence[Pixels], lag: int, levels: int = _CHANGE_LEVELS) -> Doubles:
+def change_powers(stacks: Sequence[Values], lag: int, levels: int = _CHANGE_LEVELS) -> Doubles:
     """Return the `band_powers` of what changes over `lag` planes, or as many as there are."""
     lags = [min(lag, len(stack) - 1) for stack in stacks]
     changes = [(s[n:] - s[:-n]) * math.sqrt(0.5) for s, n in zip(stacks, lags, strict=True)]
     return band_powers(changes, levels)
 
 
-def statistics(samples: Sequence[Pixels], linked: bool) -> Doubles:
+def statistics(samples: Sequence[Values], linked: bool) -> Doubles:
     """Return what a `Tuning` reads of an image. If `linked`, samples are (planes, rows, columns)."""
     planes, changes = band_powers(samples), [change_powers(samples, n) for n in _LAGS if linked]
     excess = np.maximum(np.concatenate([planes, *changes]).ravel() - 1, 0) + _LEAST_EXCESS

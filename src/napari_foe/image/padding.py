@@ -1,10 +1,9 @@
 """Telling the zeros that pad a field, after stitching or registration, from zeros that were measured."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 
-Flags = NDArray[np.bool_]
+from napari_foe._utils.hints import Doubles, Flags
 
 #: Padding holds a square of zeros of this side, or else whole rows or columns at an image's edge,
 #: which are at least so long.
@@ -15,7 +14,7 @@ _FIELD_SHARE = 0.25
 _PLANE = (-2, -1)
 
 
-def zero_padding(pixels: NDArray[np.float64]) -> Flags:
+def zero_padding(pixels: Doubles) -> Flags:
     """Return where `pixels`, of shape (..., rows, columns, colours), are padding, less the last axis.
 
     Padding is a solid area of exact zeros that ends abruptly at a field of other values.

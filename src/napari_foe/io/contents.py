@@ -28,9 +28,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from napari_foe._utils.storage import Record
 from napari_foe.image import Image
 from napari_foe.io.destination import Destination
-from napari_foe.io.streaming import Output, Record
+from napari_foe.io.output import Output
 
 
 class Calibration(NamedTuple):

@@ -3,8 +3,8 @@
 from importlib import import_module
 from pathlib import Path
 
+from napari_foe._utils.storage import Record
 from napari_foe.io.contents import Format
-from napari_foe.io.streaming import Record
 
 #: The modules in this package. They are imported when a file needs them.
 FORMATS = {

@@ -10,16 +10,14 @@ from typing import Any
 
 import numpy as np
 from numpy.polynomial.polynomial import polyval
-from numpy.typing import NDArray
 
+from napari_foe._utils.hints import Doubles, Singles
 from napari_foe.image import Image, Window
 from napari_foe.image.arrays import Array
 
-Values = NDArray[np.float64]
-
 _NONE, _OPTICAL_DENSITY = 20, 21
 #: The functions by ImageJ's numbers for them.
-_FUNCTIONS: dict[int, Callable[[Values, Sequence[float]], Any]] = {
+_FUNCTIONS: dict[int, Callable[[Doubles, Sequence[float]], Any]] = {
     **dict.fromkeys((0, 1, 2, 3), polyval),
     4: lambda x, c: c[0] * np.exp(c[1] * x),
     5: lambda x, c: c[0] * x ** c[1],
@@ -33,11 +31,11 @@ _KEYS = {"cf", "vunit", "zeroclip", *(f"c{index}" for index in range(9))}
 class _Measured:
     """Stored numbers, which are looked up in a table as they are read."""
 
-    def __init__(self, stored: Array, table: NDArray[np.float32]) -> None:
+    def __init__(self, stored: Array, table: Singles) -> None:
         self._stored, self._table = stored, table
         self.shape, self.dtype = stored.shape, table.dtype
 
-    def __getitem__(self, window: Window, /) -> NDArray[np.float32]:
+    def __getitem__(self, window: Window, /) -> Singles:
         return np.asarray(self._table[self._stored[window]], np.float32)
 
 

@@ -13,11 +13,11 @@ from napari_foe.image import Image, Window
 from napari_foe.io.formats import format_of
 from napari_foe.io.optics import optics_in
 from napari_foe.io.units import converted
-from napari_foe.pipeline.deconvolution.matching import blurred_axes, depth_axis, matched
+from napari_foe.physics.psf.matching import blurred_axes, depth_axis, matched
+from napari_foe.physics.psf.model import PSF, voxel_sizes
+from napari_foe.physics.psf.optics import Optics
 from napari_foe.pipeline.deconvolution.plan import DeconvolutionPlan
 from napari_foe.pipeline.settings import Settings
-from napari_foe.psf.model import PSF, voxel_sizes
-from napari_foe.psf.optics import Optics
 
 __all__ = ["OpticsRequest", "load_psf", "optics_in", "planner", "psf_of", "psfs_for", "voxel_size"]
 

@@ -10,12 +10,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from napari_foe._utils.storage import PathLike
+from napari_foe._utils.storage import PathLike, Record
 from napari_foe.image import Image, Window, shape_of
 from napari_foe.io.contents import Contents
 from napari_foe.io.destination import claim
 from napari_foe.io.formats import format_of, record_in
-from napari_foe.io.streaming import Output, Pieces, Record, output_of
+from napari_foe.io.output import Output, Pieces, output_of
 from napari_foe.io.units import TIMES
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import provenance

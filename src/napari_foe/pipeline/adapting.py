@@ -4,17 +4,18 @@ from collections.abc import Generator, Sequence
 from dataclasses import replace
 
 from napari_foe._utils.checks import positive, whole_number
+from napari_foe._utils.hints import Values
 from napari_foe._utils.storage import PathLike
-from napari_foe.experts.calibration import in_sigma_units
+from napari_foe.experts.denoising import in_sigma_units
 from napari_foe.experts.model import Model
 from napari_foe.experts.model_files import load_model, name_of
-from napari_foe.experts.tuning import Pixels
 from napari_foe.image import Image
-from napari_foe.pipeline import linking, resolving
-from napari_foe.pipeline.sample import samples_of
+from napari_foe.pipeline import resolving
 from napari_foe.pipeline.settings import Settings
+from napari_foe.survey import linking
+from napari_foe.survey.sampling import samples_of
 from napari_foe.training.adapting import adapted
-from napari_foe.training.fitting import Progress
+from napari_foe.training.fitting import TrainingProgress
 from napari_foe.training.noisy_crops import NoisyCrops
 
 #: About this many pixels are learned from, of all images together.
@@ -26,13 +27,13 @@ def adapting_steps(
     max_seconds: float = 60,
     start: Model | PathLike = "default",
     seed: int = 0,
-) -> Generator[Progress, None, None]:
+) -> Generator[TrainingProgress, None, None]:
     """Adapt a model to `images`, and yield after every step. See `adapt`."""
     seconds, seed = positive("max_seconds", max_seconds), whole_number("seed", seed, least=0)
     base = in_sigma_units(original := load_model(start))
-    sets: dict[str, list[list[Pixels]]] = {"planes": [], "stacks": []}
+    sets: dict[str, list[list[Values]]] = {"planes": [], "stacks": []}
     for number, image in enumerate(images, 1):
-        yield Progress(0.0, f"Finding the noise of image {number} of {len(images)}")
+        yield TrainingProgress(0.0, f"Finding the noise of image {number} of {len(images)}")
         for parts in _unit_noise(image, Settings(model=base), max(_PIXELS // len(images), 50_000)):
             sets["planes" if parts[0].ndim == 2 else "stacks"].append(parts)
     if not (kinds := [kind for kind, found in sets.items() if found]):
@@ -44,7 +45,7 @@ def adapting_steps(
         steps = adapted(first, NoisyCrops(sets[kind]), seconds / len(kinds), seed)
         for share, message, model in steps:
             if model is None:
-                yield Progress((index + share) / len(kinds), message)
+                yield TrainingProgress((index + share) / len(kinds), message)
         messages.append(message if len(kinds) == 1 else f"For {kind}: {message}")
         if model is not None and model is not first:
             origin = {
@@ -55,10 +56,12 @@ def adapting_steps(
             priors[kind] = replace(model, origin=origin)
     planes, stack = priors["planes"] or base, priors["stacks"]
     unchanged = planes is base and stack is base.stack
-    yield Progress(1.0, " ".join(messages), original if unchanged else replace(planes, stack=stack))
+    yield TrainingProgress(
+        1.0, " ".join(messages), original if unchanged else replace(planes, stack=stack)
+    )
 
 
-def _unit_noise(image: Image, settings: Settings, pixels: int) -> list[list[Pixels]]:
+def _unit_noise(image: Image, settings: Settings, pixels: int) -> list[list[Values]]:
     """Return parts of each channel or colour component, as `denoise` would give them to the prior."""
     region = image.region()
     image = resolving.with_channels(image, region, settings)

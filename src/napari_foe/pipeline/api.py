@@ -11,14 +11,14 @@ from napari_foe._utils.storage import PathLike
 from napari_foe.experts.model import Model
 from napari_foe.image import Image
 from napari_foe.image.arrays import Array, is_dask
-from napari_foe.noise.given import noise_of_sigma
-from napari_foe.noise.model import Noise
-from napari_foe.noise.sampling import find_noise
 from napari_foe.pairwise.priors import Prior
+from napari_foe.physics.noise.given import noise_of_sigma
+from napari_foe.physics.noise.model import Noise
 from napari_foe.pipeline.freezing import frozen
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.settings import Settings
 from napari_foe.solving import Solver
+from napari_foe.survey.noise.channels import find_noise
 
 
 def denoise(

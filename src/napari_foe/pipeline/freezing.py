@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from napari_foe.experts.tuning import statistics
-from napari_foe.noise.model import Noise
+from napari_foe.physics.noise.model import Noise
 from napari_foe.pipeline.plan import Plan
-from napari_foe.pipeline.sample import samples_of
+from napari_foe.survey.sampling import samples_of
 
 
 def frozen(plan: Plan) -> tuple[Noise, ...]:

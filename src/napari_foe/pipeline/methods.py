@@ -4,19 +4,19 @@ import copy
 from collections.abc import Callable
 from typing import Protocol
 
-from napari_foe.experts.bank import Doubles
-from napari_foe.experts.calibration import in_sigma_units, pose, solver_for
+from napari_foe._utils.hints import Doubles
+from napari_foe.experts.denoising import in_sigma_units, pose, solver_for
 from napari_foe.experts.fusion_moves import FusionMoves
 from napari_foe.experts.model import Model
 from napari_foe.experts.model_files import load_model
 from napari_foe.experts.tuning import PLANE_STATISTICS, statistics
-from napari_foe.operators.observation import Observation, Posed
-from napari_foe.pairwise.calibration import PRIORS, labelled
+from napari_foe.pairwise.denoising import PRIORS, labelled
 from napari_foe.pairwise.moves.split_moves import SplitMoves
-from napari_foe.pipeline import linking
-from napari_foe.pipeline.sample import Sample
+from napari_foe.physics.observation import Observation, Posed
 from napari_foe.pipeline.settings import Settings
 from napari_foe.solving import Solver
+from napari_foe.survey import linking
+from napari_foe.survey.sampling import Sample
 
 #: How many pixels a block looks beyond its edge, for planes and for stacks.
 _HALO_OF_PLANES, _HALO_OF_STACKS = 32, 16

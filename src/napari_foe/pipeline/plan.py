@@ -12,23 +12,23 @@ from typing import Protocol
 
 import numpy as np
 
+from napari_foe._utils.hints import Doubles, Values
 from napari_foe._utils.memory import require_memory
 from napari_foe._utils.parallel import check_cancelled, spread
 from napari_foe.image import Image, Window, shape_of
 from napari_foe.image.holes import deepest_hole
-from napari_foe.noise.maps import Floats
-from napari_foe.noise.model import Noise
-from napari_foe.noise.sampling import find_noise
-from napari_foe.noise.standardise import Place, Treatment, extra_halo, standardise
-from napari_foe.operators.observation import Observation, Values
+from napari_foe.physics.data_term.term import Place, Treatment, extra_halo, standardise
+from napari_foe.physics.noise.model import Noise
+from napari_foe.physics.observation import Observation
 from napari_foe.pipeline import resolving
 from napari_foe.pipeline.blocks import TILE, Block, Blocks
 from napari_foe.pipeline.methods import METHODS, Denoiser, Method
 from napari_foe.pipeline.output import converted, default_dtype, measured_pixels, merged
-from napari_foe.pipeline.progress import Progress, side_by_side
-from napari_foe.pipeline.sample import Sample, samples_of
+from napari_foe.pipeline.progress import BlockProgress, side_by_side
 from napari_foe.pipeline.settings import Settings
 from napari_foe.solving import Result, Solver
+from napari_foe.survey.noise.channels import find_noise
+from napari_foe.survey.sampling import Sample, samples_of
 
 _BYTES_A_VALUE = 350
 #: The most that a halo grows to see out of a masked hole.
@@ -45,7 +45,7 @@ class Observed(Protocol):
     observations: list[Observation]
     counts: dict[str, int]
 
-    def restore(self, solutions: Sequence[Values]) -> Floats:
+    def restore(self, solutions: Sequence[Values]) -> Doubles:
         """Return new pixels, in the image's units, for one solution of each observation."""
 
 
@@ -111,7 +111,7 @@ class Plan:
         sample = Sample(part, part.region(), noises, self._treatment, place=place, whole=whole)
         return self._untuned[self._channels_of(place.window).start or 0].tuned_to(sample)
 
-    def _standardised(self, pixels: Floats, place: Place) -> Observed:
+    def _standardised(self, pixels: Doubles, place: Place) -> Observed:
         return standardise(pixels, self.noises_of(place.window), self._treatment, place)
 
     @property
@@ -173,7 +173,7 @@ class Plan:
         block: Block,
         part: Image | None = None,
         host: Callable[[Solver], Solver] = lambda solver: solver,
-    ) -> Generator[Progress, None, None]:
+    ) -> Generator[BlockProgress, None, None]:
         """Denoise one `block`, and yield after each step. To cancel, stop iterating.
 
         `part` is ``image.cut(block.outer)``, for a caller that has read it already. `host` may put
@@ -190,7 +190,7 @@ class Plan:
         pixels, untouched = measured_pixels(part, linked)
         kept = part.cut(block.inner)
         if untouched[place.inner].all():
-            yield Progress([], partial(converted, np.asarray(kept.data), self.dtype), 1.0)
+            yield BlockProgress([], partial(converted, np.asarray(kept.data), self.dtype), 1.0)
             return
         if np.isnan(pixels).all():
             pixels[...] = self._levels[self._channels_of(block.outer)]
@@ -210,7 +210,7 @@ class Plan:
             for step, results in enumerate(rounds):
                 running = any(result.status == "running" for result in results)
                 share = min(step / method.steps, 0.95) if running else 1.0
-                yield Progress(results, partial(output, results), share)
+                yield BlockProgress(results, partial(output, results), share)
 
     def solve(
         self, block: Block, part: Image | None = None, stop: threading.Event | None = None

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_foe.operators.observation import Posed
+from napari_foe.physics.observation import Posed
 from napari_foe.solving import Result, Solver, iterate
 
 
-class Progress(NamedTuple):
+class BlockProgress(NamedTuple):
     """A block after one step of its solver."""
 
     #: The newest result of each colour component that has noise.

@@ -6,13 +6,13 @@ from itertools import combinations
 from napari_foe.image import Image, Window
 from napari_foe.image.axes import UNRELATED, axis_index
 from napari_foe.image.windows import with_span
-from napari_foe.noise.given import check_fit
-from napari_foe.noise.model import Noise
-from napari_foe.noise.sampling import find_noise
-from napari_foe.pipeline import linking
+from napari_foe.physics.noise.given import check_fit
+from napari_foe.physics.noise.model import Noise
 from napari_foe.pipeline.methods import obstacle_to_linking
-from napari_foe.pipeline.sample import Sample
 from napari_foe.pipeline.settings import Settings
+from napari_foe.survey import linking
+from napari_foe.survey.noise.channels import find_noise
+from napari_foe.survey.sampling import Sample
 
 _MOST_CHANNELS = 6
 #: Two noises whose σ differ by more than this factor are not one.

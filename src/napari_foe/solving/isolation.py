@@ -30,11 +30,11 @@ class Child:
         )
         self.tickets = count()
 
-    def ask(self, ticket: int, opening: Any = None) -> Any:
-        """Return a run's next step, or at its end its status. Its first call has an `opening`."""
+    def ask(self, ticket: int, request: Any = None) -> Any:
+        """Return a run's next step, or at its end its status. Its first call has an `request`."""
         assert self._process.stdin and self._process.stdout
         try:
-            pickle.dump((ticket, opening), self._process.stdin)
+            pickle.dump((ticket, request), self._process.stdin)
             self._process.stdin.flush()
             answer = pickle.load(self._process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
@@ -76,11 +76,11 @@ def _serve() -> None:
     os.dup2(2, 1)  # whatever a library prints must not end up among the answers
     runs: dict[int, Steps] = {}
     while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        ticket, opening = pickle.load(sys.stdin.buffer)
+        ticket, request = pickle.load(sys.stdin.buffer)
         answer: Any
         try:
-            if opening:
-                solver, problem, start, limit = opening
+            if request:
+                solver, problem, start, limit = request
                 runs[ticket] = solver.steps(problem, start)
             with threads(limit):
                 answer = next(runs[ticket])

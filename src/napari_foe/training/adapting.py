@@ -7,14 +7,14 @@ from collections.abc import Generator
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from napari_foe.experts.bank import Doubles
+from napari_foe._utils.hints import Doubles
 from napari_foe.experts.linear.conjugate_gradients import ILL_CONDITIONED
 from napari_foe.experts.model import Model
 from napari_foe.training import parameters as space
 from napari_foe.training.adam import Adam
 from napari_foe.training.crops import Crop
 from napari_foe.training.descent import Descent, denoised, schedule
-from napari_foe.training.fitting import Progress
+from napari_foe.training.fitting import TrainingProgress
 from napari_foe.training.noisy_crops import NoisyCrops
 
 _RATE = 0.02
@@ -30,7 +30,7 @@ _LEAST_FALL = 0.04
 
 def adapted(
     start: Model, crops: NoisyCrops, seconds: float, seed: int
-) -> Generator[Progress, None, None]:
+) -> Generator[TrainingProgress, None, None]:
     """Yield after every step. The last has the better prior, or `start` itself."""
     began, held_out = time.perf_counter(), crops.validation()
     before = denoised(start, held_out)
@@ -44,16 +44,16 @@ def adapted(
         while (share := (time.perf_counter() - began) / allowed) < end:
             with libraries.limit(limits=1):
                 descent.step(_RATE * schedule(share, descent.adam.step), random)
-            yield Progress(0.98 * share, f"Adapting, step {descent.adam.step}")
+            yield TrainingProgress(0.98 * share, f"Adapting, step {descent.adam.step}")
         found = _gain(held_out, before, denoised(latest := descent.model(), held_out))
         if found[0] > gain:
             (gain, doubt, fall), model = found, latest
     if gain > max(_LEAST_GAIN, _STANDARD_ERRORS * doubt) and fall > _LEAST_FALL:
-        yield Progress(
+        yield TrainingProgress(
             1.0, f"The adapted model is about {gain:.1f} dB better on held-out pixels.", model
         )
     else:
-        yield Progress(
+        yield TrainingProgress(
             1.0, "Held-out pixels show no clear gain, so the starting model is kept.", start
         )
 

@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from napari_foe.experts.bank import Doubles
-from napari_foe.experts.tuning import Pixels, band_powers, change_powers, statistics
+from napari_foe._utils.hints import Doubles, Values
+from napari_foe.experts.tuning import band_powers, change_powers, statistics
 
 #: The least side of a plane to train on, and the side of its crops if it is large enough.
 SIDE, _CROP_SIDE = 56, 64
@@ -62,7 +62,7 @@ def crop_shape(ndim: int, random: np.random.Generator) -> tuple[int, ...]:
 class CleanCrops:
     """Clean planes, or clean stacks, each scaled to its own range. Every twentieth is held out."""
 
-    def __init__(self, images: Sequence[Pixels]) -> None:
+    def __init__(self, images: Sequence[Values]) -> None:
         if len(images) == 1 and max(images[0].shape[-2:]) >= 2 * SIDE:
             axis = int(np.argmax(images[0].shape[-2:])) - 2
             images = np.split(images[0], [max(SIDE, images[0].shape[axis] // 5)], axis)
@@ -97,7 +97,7 @@ class CleanCrops:
         ]
 
 
-def _range(image: Pixels) -> float:
+def _range(image: Values) -> float:
     """Return the span of values that noise levels are a share of.
 
     It is the range, lessened where few pixels are bright, or the rest would drown. It is up to
@@ -108,12 +108,12 @@ def _range(image: Pixels) -> float:
     return span * (1 + stillness(values) ** 4 if span and values.ndim == 3 else 1)
 
 
-def stillness(stack: Pixels) -> float:
+def stillness(stack: Values) -> float:
     """Return about the correlation of the first plane and the last, or 0 if that is negative."""
     return max(1 - float(np.var(stack[0] - stack[-1]) / np.var(stack)) / 2, 0.0)
 
 
-def _crop(image: Pixels, span: float, shape: Sequence[int], random: np.random.Generator) -> Crop:
+def _crop(image: Values, span: float, shape: Sequence[int], random: np.random.Generator) -> Crop:
     """Return a crop at a random noise level, with the statistics of what surrounds it."""
     sigma = span * _MEDIAN_SIGMA * math.exp(_SIGMA_SPREAD * np.clip(random.normal(), -3, 3))
     if random.random() < _DIM_SHARE:
@@ -128,7 +128,7 @@ def _crop(image: Pixels, span: float, shape: Sequence[int], random: np.random.Ge
     return Crop(noisy[part].astype(float), context[part].astype(float), measured, floor)
 
 
-def _wiener_error(clean: Pixels) -> float:
+def _wiener_error(clean: Values) -> float:
     """Return about the squared error that is left of a whole image, so that all count alike.
 
     It is that of a Wiener filter on Haar bands, by the powers that are typical of them.

@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
+from napari_foe._utils.hints import Doubles
 from napari_foe._utils.parallel import spread
-from napari_foe.experts.bank import Doubles
-from napari_foe.experts.calibration import pose, solver_for
+from napari_foe.experts.denoising import pose, solver_for
 from napari_foe.experts.linear.chebyshev import settling_steps
 from napari_foe.experts.model import Model
-from napari_foe.operators.observation import Observation
+from napari_foe.physics.observation import Observation
 from napari_foe.solving import minimize
 from napari_foe.training import parameters as space
 from napari_foe.training.adam import Adam

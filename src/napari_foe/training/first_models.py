@@ -7,7 +7,8 @@ import numpy as np
 from numpy.polynomial.hermite_e import HermiteE
 from scipy import fft
 
-from napari_foe.experts.bank import Doubles, FilterBank
+from napari_foe._utils.hints import Doubles
+from napari_foe.experts.bank import FilterBank
 from napari_foe.experts.model import Model
 from napari_foe.experts.tuning import Tuning
 from napari_foe.training.symmetry import reflections

@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike
 from threadpoolctl import ThreadpoolController
 
 from napari_foe._utils.checks import real_array, whole_number
+from napari_foe._utils.hints import Values
 from napari_foe._utils.storage import PathLike
 from napari_foe.experts.bank import DEPTH
-from napari_foe.experts.calibration import in_sigma_units
+from napari_foe.experts.denoising import in_sigma_units
 from napari_foe.experts.model import MAX_SCALES, Model
 from napari_foe.experts.model_files import load_model, name_of
-from napari_foe.experts.tuning import Pixels
 from napari_foe.training import parameters as space
 from napari_foe.training.adam import Adam
 from napari_foe.training.crops import SIDE, CleanCrops, Crop
@@ -34,7 +34,7 @@ _CHANCE = 0.15
 _CENTRING_CROPS = 40
 
 
-class Progress(NamedTuple):
+class TrainingProgress(NamedTuple):
     """How far training has come. The last has a `share` of 1, and the finished model."""
 
     share: float
@@ -52,7 +52,7 @@ def training_steps(
     training: Training,
     start: Model | PathLike | None = None,
     checkpoint: PathLike | None = None,
-) -> Generator[Progress, None, None]:
+) -> Generator[TrainingProgress, None, None]:
     """Train on clean planes and stacks, by name, and yield after every step. See `train`."""
     arrays = [checked(name, image) for name, image in images.items()]
     sets = {
@@ -86,12 +86,14 @@ def training_steps(
             if model:
                 priors[kind] = replace(model, origin=origin)
             else:
-                yield Progress((index + share) / len(kinds), f"Prior for {kind}: {message}")
+                yield TrainingProgress((index + share) / len(kinds), f"Prior for {kind}: {message}")
     assert priors["planes"] is not None
-    yield Progress(1.0, f"Trained: {message}", replace(priors["planes"], stack=priors["stacks"]))
+    yield TrainingProgress(
+        1.0, f"Trained: {message}", replace(priors["planes"], stack=priors["stacks"])
+    )
 
 
-def checked(name: str, image: ArrayLike) -> Pixels:
+def checked(name: str, image: ArrayLike) -> Values:
     """Return a plane or a stack that is fit to train on."""
     array = real_array(name, image)
     if (
@@ -110,7 +112,7 @@ def _least_side(ndim: int) -> int:
     return SIDE if ndim == 2 else 40
 
 
-def _digest(images: list[Pixels]) -> str:
+def _digest(images: list[Values]) -> str:
     digest = hashlib.sha256()
     for image in images:
         digest.update(image[..., ::5, ::5].astype(np.float64).tobytes())
@@ -140,8 +142,8 @@ def _gain(model: Model, crops: list[Crop]) -> float:
 
 
 def _train(
-    images: list[Pixels], training: Training, start: Model | None, checkpoint: Path | None
-) -> Generator[Progress, None, None]:
+    images: list[Values], training: Training, start: Model | None, checkpoint: Path | None
+) -> Generator[TrainingProgress, None, None]:
     """Train one prior, and yield last the final one, unless another validated clearly better."""
     crops = CleanCrops(images)
     first = start or _first_model(crops, images[0].ndim == 3, training)
@@ -177,5 +179,5 @@ def _train(
             descent.step(rate * schedule(adam.step / training.steps, adam.step), random)
         if checkpoint is not None and adam.step % _STEPS_A_CHECKPOINT == 0:
             adam.save(checkpoint, run)
-        yield Progress(adam.step / training.steps, message)
-    yield Progress(1.0, message, descent.model(adam.best))
+        yield TrainingProgress(adam.step / training.steps, message)
+    yield TrainingProgress(1.0, message, descent.model(adam.best))

@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
+from napari_foe._utils.hints import Singles
 from napari_foe.experts.bank import FilterBank
 from napari_foe.experts.first_guess import first_guess
-from napari_foe.experts.kernels.filters import Floats
 from napari_foe.experts.linear.chebyshev import Chebyshev
 from napari_foe.experts.model import Model
 from napari_foe.experts.objective import Objective
 from napari_foe.experts.problem import FoEProblem
 from napari_foe.experts.trust_region import descend, last_point
-from napari_foe.operators.observation import Observation
+from napari_foe.physics.observation import Observation
 from napari_foe.training.crops import Crop
 from napari_foe.training.parameters import Parameters
 
@@ -48,7 +48,7 @@ def loss_and_gradients(model: Model, crop: Crop, effort: int) -> tuple[float, li
     return math.log(squared / error[inner].size), gradients
 
 
-def _solve_hessian(objective: Objective, y: Floats, right: Floats, steps: int) -> Floats:
+def _solve_hessian(objective: Objective, y: Singles, right: Singles, steps: int) -> Singles:
     """Solve H v = `right` by conjugate gradients, with H from differences of the gradient.
 
     The objective must have been evaluated at `y` last.
@@ -73,7 +73,7 @@ def _solve_hessian(objective: Objective, y: Floats, right: Floats, steps: int) -
     return v
 
 
-def _mixed_derivative(bank: FilterBank, y: Floats, v: Floats) -> Parameters:
+def _mixed_derivative(bank: FilterBank, y: Singles, v: Singles) -> Parameters:
     """Return the gradient of F = vᵀ g(y) = Σ_P Σ_j α_j c_j / (1 + s_j) by the bank's arrays.
 
     Here r = B y and q = B v are filter responses, s = pooling · r²/2 and c = pooling · (r q).

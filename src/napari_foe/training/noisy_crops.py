@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from napari_foe.experts.bank import Doubles
-from napari_foe.experts.tuning import Pixels, statistics
+from napari_foe._utils.hints import Doubles, Values
+from napari_foe.experts.tuning import statistics
 from napari_foe.training.crops import Crop, crop_shape, window
 
 #: The a of the formula. A small one keeps the noise level near the image's own.
@@ -27,7 +27,7 @@ class NoisyCrops:
     Crops come in pairs with opposite n, in which most of the noise that n adds to a sum cancels.
     """
 
-    def __init__(self, images: Sequence[Sequence[Pixels]]) -> None:
+    def __init__(self, images: Sequence[Sequence[Values]]) -> None:
         tiles = []
         for parts in images:
             measured = statistics(parts, parts[0].ndim == 3)
@@ -58,7 +58,7 @@ class NoisyCrops:
         ]
 
 
-def _tiles(image: Pixels) -> Iterator[Pixels]:
+def _tiles(image: Values) -> Iterator[Values]:
     rows, columns = (max(round(side / _TILE), 1) for side in image.shape[-2:])
     for strip in np.array_split(image, rows, -2):
         for tile in np.array_split(strip, columns, -1):
@@ -66,7 +66,7 @@ def _tiles(image: Pixels) -> Iterator[Pixels]:
                 yield tile - tile.mean()
 
 
-def _pair(noisy: Pixels, measured: Doubles, random: np.random.Generator) -> list[Crop]:
+def _pair(noisy: Values, measured: Doubles, random: np.random.Generator) -> list[Crop]:
     added, sigma = random.standard_normal(noisy.shape), math.hypot(1, ADDED)
     return [
         Crop(

@@ -6,10 +6,10 @@ The names of a coarser bank's numbers end in its level, as in "shapes/1".
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import fft
 
-from napari_foe.experts.bank import Doubles, FilterBank
+from napari_foe._utils.hints import Doubles, Flags
+from napari_foe.experts.bank import FilterBank
 from napari_foe.experts.kernels.folding import atoms_of
 from napari_foe.experts.model import Model
 from napari_foe.experts.tuning import Tuning
@@ -62,7 +62,7 @@ def parameters_of(model: Model) -> Parameters:
     return parameters
 
 
-def _linked(parameters: Parameters, level: int) -> NDArray[np.bool_]:
+def _linked(parameters: Parameters, level: int) -> Flags:
     """Return where the pooling of a bank counts: at its strongest links, if their number is limited."""
     roots = parameters[level_name("root_pooling", level)]
     most = min(int(parameters.get(level_name("links", level), roots.size)), roots.size)

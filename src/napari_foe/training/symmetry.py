@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
-from napari_foe.experts.bank import Doubles, FilterBank
+from napari_foe._utils.hints import Doubles
+from napari_foe.experts.bank import FilterBank
 from napari_foe.experts.model import Model
 from napari_foe.training.parameters import Parameters, level_name
 

@@ -10,9 +10,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
+from napari_foe._utils.hints import Values
 from napari_foe._utils.parallel import check_cancelled
-from napari_foe.operators.convolution import mirrored_blur
-from napari_foe.operators.observation import Observation, Values
+from napari_foe.physics.observation import Observation
+from napari_foe.physics.operators.convolution import mirrored_blur
 
 #: Light goes to each pixel in proportion to its height above the floor plus this many σ.
 _PEDESTAL = 0.02

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_foe.operators import fourier
-from napari_foe.operators.convolution import transfer
-from napari_foe.operators.observation import Values
+from napari_foe._utils.hints import Values
+from napari_foe.physics.operators import fourier
+from napari_foe.physics.operators.convolution import transfer
 
 _AMPLITUDES = np.geomspace(1e-4, 1e10, 113)
 _EXPONENTS = np.arange(1.0, 2.6, 0.25)

@@ -8,19 +8,18 @@ Above all, this finds which pixels rest on the floor, which Gauss–Newton steps
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
+from napari_foe._utils.hints import Flags, Values
 from napari_foe.experts.deblurring.spectrum import PowerLaw
-from napari_foe.operators import fourier
-from napari_foe.operators.convolution import Convolution, transfer
-from napari_foe.operators.observation import Values
+from napari_foe.physics.operators import fourier
+from napari_foe.physics.operators.convolution import Convolution, transfer
 
 _OVER_RELAXATION, _NEAR = np.float32(1.7), 12
 
 
 def wiener_start(
     values: Values,
-    weights: Values | NDArray[np.bool_],
+    weights: Values | Flags,
     blur: Convolution,
     law: PowerLaw,
     floor: Values | float,

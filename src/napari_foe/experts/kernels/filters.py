@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_foe._utils.compiling import as_bool, as_int, helper, kernel
+from napari_foe._utils.hints import Singles
 from napari_foe.experts.kernels.products import BLOCK_ROWS, mix_block
 from napari_foe.experts.kernels.simd import (
     LANES,
@@ -26,7 +27,6 @@ from napari_foe.experts.kernels.simd import (
     total,
 )
 
-Floats = NDArray[np.float32]
 Offsets = NDArray[np.intp]
 
 CHUNK = 256
@@ -38,15 +38,15 @@ PITCH = CHUNK + MARGIN
 class Bank(NamedTuple):
     """K filters of d × m × m and J experts, laid out for P planes whose rows are `stride` apart."""
 
-    filters: Floats  #: (d·m², K)
+    filters: Singles  #: (d·m², K)
     taps: Offsets  #: (P, d·m²) where each tap lies for the first patch of each plane
     neighbours: Offsets  #: (P, d) where the planes start that each plane's filters span
-    columns: Floats  #: (d, K·m, m): each column of each filter
+    columns: Singles  #: (d, K·m, m): each column of each filter
     column_taps: Offsets  #: (K·m,) where a column's factor lies among a chunk's responses
-    bias: Floats  #: (K,) added to the responses
-    alpha: Floats  #: (J,)
-    pool: Floats  #: (K, J), or empty if each filter is its own expert
-    unpool: Floats  #: (J, K), its transpose
+    bias: Singles  #: (K,) added to the responses
+    alpha: Singles  #: (J,)
+    pool: Singles  #: (K, J), or empty if each filter is its own expert
+    unpool: Singles  #: (J, K), its transpose
     rows: Offsets  #: (max(J, K),) the multiples of PITCH
     stride: int
     positions: int  #: the number of positions in a plane
@@ -54,8 +54,8 @@ class Bank(NamedTuple):
 
 @helper
 def _mix(
-    out: Floats, to: int, pitch: int, add: bool,
-    matrix: Floats, source: Floats, at: int, offsets: Offsets, width: int,
+    out: Singles, to: int, pitch: int, add: bool,
+    matrix: Singles, source: Singles, at: int, offsets: Offsets, width: int,
 ) -> None:  # fmt: skip
     """Set or raise out[to + i·pitch + p] by Σ_t matrix[t, i] source[at + offsets[t] + p]."""
     count = matrix.shape[1]
@@ -72,14 +72,16 @@ def _mix(
 
 
 @helper
-def _rows(matrix: Floats, source: Floats, at: int, offsets: Offsets, out: Floats, to: int) -> None:
+def _rows(
+    matrix: Singles, source: Singles, at: int, offsets: Offsets, out: Singles, to: int
+) -> None:
     """Fill one chunk's rows of `out`, `PITCH` apart, with mixes of `source`."""
     _mix(out, to, as_int(PITCH), as_bool(False), matrix, source, at, offsets, as_int(CHUNK))
 
 
 @helper
 def _scatter(
-    bank: Bank, columns: Floats, scratch: Floats, out: Floats, plane: int, at: int
+    bank: Bank, columns: Singles, scratch: Singles, out: Singles, plane: int, at: int
 ) -> None:
     """Add Σ_k B_kᵀ z_k to `out`, for the rows z_k of one chunk at the start of `scratch`."""
     width, first = CHUNK + columns.shape[2] - 1, as_int(MARGIN)
@@ -89,7 +91,7 @@ def _scatter(
 
 
 @helper
-def _square(bank: Bank, scratch: Floats, gain: Floats, at: int, to: int) -> None:
+def _square(bank: Bank, scratch: Singles, gain: Singles, at: int, to: int) -> None:
     """Complete one chunk's responses r_k with the bias, and put r_k²/2 in the rows at `to`."""
     for k in range(len(bank.bias)):
         for p in range(0, CHUNK, LANES):
@@ -100,7 +102,7 @@ def _square(bank: Bank, scratch: Floats, gain: Floats, at: int, to: int) -> None
 
 
 @helper
-def _experts(alpha: Floats, scratch: Floats, at: int, products: Floats) -> None:
+def _experts(alpha: Singles, scratch: Singles, at: int, products: Singles) -> None:
     """Turn each row s_j at `at` into α_j / (1 + s_j), and multiply `products` by 1 + s_j.
 
     A product is kept as mantissas and exponents, so that one logarithm serves a whole band.
@@ -118,7 +120,7 @@ def _experts(alpha: Floats, scratch: Floats, at: int, products: Floats) -> None:
 
 
 @helper
-def log_sum(alpha: Floats, products: Floats) -> float:
+def log_sum(alpha: Singles, products: Singles) -> float:
     """Return Σ_j α_j log(product_j)."""
     energy = 0.0
     for j in range(len(alpha)):
@@ -132,8 +134,8 @@ def log_sum(alpha: Floats, products: Floats) -> float:
 
 @kernel
 def reweight(
-    start: int, stop: int, scratch: Floats, bank: Bank,
-    gain: Floats, x: Floats, weights: Floats, gradient: Floats,
+    start: int, stop: int, scratch: Singles, bank: Bank,
+    gain: Singles, x: Singles, weights: Singles, gradient: Singles,
 ) -> float:  # fmt: skip
     """Return the prior's energy over a band, store its weights and add its gradient.
 
@@ -170,7 +172,7 @@ def reweight(
 
 @kernel
 def multiply(
-    start: int, stop: int, scratch: Floats, bank: Bank, weights: Floats, v: Floats, out: Floats
+    start: int, stop: int, scratch: Singles, bank: Bank, weights: Singles, v: Singles, out: Singles
 ) -> float:
     """Add H v to `out` and return vᵀ H v, for a band's share of H = Σ_k B_kᵀ diag(w_k) B_k."""
     count, first = len(bank.bias), as_int(MARGIN)
@@ -192,8 +194,8 @@ def multiply(
 
 @kernel
 def scatter_weights(
-    start: int, stop: int, scratch: Floats, bank: Bank,
-    weights: Floats, norms: Floats, profile: Floats, out: Floats,
+    start: int, stop: int, scratch: Singles, bank: Bank,
+    weights: Singles, norms: Singles, profile: Singles, out: Singles,
 ) -> float:  # fmt: skip
     """Share each patch's Σ_k norms_k w_k among its pixels in `out`, by the transposed `profile`.
 

@@ -9,7 +9,8 @@ pooling is taken to be sparse. `folding` lays a bank out for these kernels.
 from typing import NamedTuple
 
 from napari_foe._utils.compiling import as_int, helper, kernel
-from napari_foe.experts.kernels.filters import CHUNK, PITCH, Bank, Floats, Offsets, log_sum
+from napari_foe._utils.hints import Singles
+from napari_foe.experts.kernels.filters import CHUNK, PITCH, Bank, Offsets, log_sum
 from napari_foe.experts.kernels.products import fold_block
 from napari_foe.experts.kernels.simd import (
     LANES,
@@ -29,7 +30,7 @@ class Products(NamedTuple):
     """Rows that are mixes of sums and differences of other rows. See `fold_block`."""
 
     blocks: Offsets  #: (blocks, 6): to, rows, factor, offset, evens and terms
-    factors: Floats
+    factors: Singles
     offsets: Offsets
 
 
@@ -38,7 +39,7 @@ class Sparse(NamedTuple):
 
     starts: Offsets
     sources: Offsets
-    factors: Floats
+    factors: Singles
 
 
 class Folded(NamedTuple):
@@ -63,7 +64,7 @@ class Folded(NamedTuple):
 
 @helper
 def _butterfly(
-    out: Floats, to_a: int, to_b: int, source: Floats, a: int, b: int, width: int
+    out: Singles, to_a: int, to_b: int, source: Singles, a: int, b: int, width: int
 ) -> None:
     """Set the rows of `out` at `to_a` and `to_b` to the sum and the difference of two rows."""
     for p in range(0, width, LANES):
@@ -74,7 +75,7 @@ def _butterfly(
 
 @helper
 def _multiply_out(
-    products: Products, scratch: Floats, width: int, wanted: Floats, ahead: int
+    products: Products, scratch: Singles, width: int, wanted: Singles, ahead: int
 ) -> None:
     blocks = products.blocks
     for n in range(len(blocks)):
@@ -87,7 +88,7 @@ def _multiply_out(
 
 @helper
 def _respond(
-    bank: Bank, folded: Folded, scratch: Floats, x: Floats, plane: int, at: int, weights: Floats
+    bank: Bank, folded: Folded, scratch: Singles, x: Singles, plane: int, at: int, weights: Singles
 ) -> None:
     """Put the atoms' responses to one chunk of `x` in their rows."""
     folds = folded.row_folds
@@ -108,7 +109,9 @@ def _respond(
 
 
 @helper
-def _scatter(bank: Bank, folded: Folded, scratch: Floats, out: Floats, plane: int, at: int) -> None:
+def _scatter(
+    bank: Bank, folded: Folded, scratch: Singles, out: Singles, plane: int, at: int
+) -> None:
     """Add the transpose of `_respond` to `out`."""
     _multiply_out(folded.backward, scratch, folded.width, out, bank.neighbours[plane, 0] + at)
     folds, lines = folded.row_folds, folded.lines
@@ -126,7 +129,7 @@ def _scatter(bank: Bank, folded: Folded, scratch: Floats, out: Floats, plane: in
 
 
 @helper
-def _swap_pairs(folded: Folded, scratch: Floats, p: int) -> None:
+def _swap_pairs(folded: Folded, scratch: Singles, p: int) -> None:
     """Turn a strip of the atoms' responses into the filters', or apply the transpose."""
     for k in folded.pairs:
         a, b = folded.places[k] + p, folded.places[k + 1] + p
@@ -134,7 +137,7 @@ def _swap_pairs(folded: Folded, scratch: Floats, p: int) -> None:
 
 
 @helper
-def _sparse_row(matrix: Sparse, row: int, first: float, scratch: Floats) -> tuple[Floats, ...]:
+def _sparse_row(matrix: Sparse, row: int, first: float, scratch: Singles) -> tuple[Singles, ...]:
     """Return the four vectors of a strip of `first` plus one row of a product."""
     a = b = c = d = splat(first)
     for n in range(matrix.starts[row], matrix.starts[row + 1]):
@@ -147,7 +150,7 @@ def _sparse_row(matrix: Sparse, row: int, first: float, scratch: Floats) -> tupl
 
 
 @helper
-def _experts(alpha: Floats, folded: Folded, scratch: Floats) -> None:
+def _experts(alpha: Singles, folded: Folded, scratch: Singles) -> None:
     """Make a strip of each α_j / (1 + s_j), and multiply the products by 1 + s_j."""
     for j in range(len(alpha)):
         values, weight = _sparse_row(folded.pool, j, 1.0, scratch), splat(alpha[j])
@@ -164,8 +167,8 @@ def _experts(alpha: Floats, folded: Folded, scratch: Floats) -> None:
 
 @kernel
 def reweight(
-    start: int, stop: int, scratch: Floats, bank: Bank, folded: Folded,
-    gain: Floats, x: Floats, weights: Floats, gradient: Floats,
+    start: int, stop: int, scratch: Singles, bank: Bank, folded: Folded,
+    gain: Singles, x: Singles, weights: Singles, gradient: Singles,
 ) -> float:  # fmt: skip
     """Do what `filters.reweight` does. With empty `weights`, only return the energy."""
     count = len(bank.bias)
@@ -203,8 +206,8 @@ def reweight(
 
 @kernel
 def multiply(
-    start: int, stop: int, scratch: Floats, bank: Bank, folded: Folded,
-    weights: Floats, v: Floats, out: Floats,
+    start: int, stop: int, scratch: Singles, bank: Bank, folded: Folded,
+    weights: Singles, v: Singles, out: Singles,
 ) -> float:  # fmt: skip
     """Do what `filters.multiply` does."""
     curvature = 0.0

@@ -6,10 +6,10 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from napari_foe.experts.bank import Doubles, FilterBank
-from napari_foe.experts.kernels.filters import CHUNK, MARGIN, PITCH, Floats, Offsets
+from napari_foe._utils.hints import Doubles, Flags, Singles
+from napari_foe.experts.bank import FilterBank
+from napari_foe.experts.kernels.filters import CHUNK, MARGIN, PITCH, Offsets
 from napari_foe.experts.kernels.folded import STRIP, Folded, Products, Sparse
 from napari_foe.experts.kernels.products import BLOCK_ROWS
 from napari_foe.experts.kernels.simd import LANES
@@ -22,7 +22,7 @@ Parity = tuple[bool, bool, bool]
 #: A folded row of a patch: odd across planes, odd across rows, the plane, and the row from the middle.
 Line = tuple[bool, bool, int, int]
 #: Two places in the scratch array, whether to subtract, and each output row's tap of an atom.
-Term = tuple[int, int, bool, list[tuple[int, int, int, int]]]
+FoldedTerm = tuple[int, int, bool, list[tuple[int, int, int, int]]]
 
 
 class Atoms(NamedTuple):
@@ -33,7 +33,7 @@ class Atoms(NamedTuple):
     pairs: tuple[int, ...]
 
 
-def _parities(kernels: Doubles) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+def _parities(kernels: Doubles) -> tuple[Flags, Flags]:
     """Return along which axes each kernel is odd, and whether it is even or odd along all three."""
     flipped = np.stack([np.flip(kernels, axis) for axis in (1, 2, 3)], axis=1)
     least = _TOLERANCE * np.abs(kernels).max(axis=(1, 2, 3))[:, None]
@@ -81,7 +81,7 @@ def fold(bank: FilterBank, atoms: Atoms, scale: float, stride: int) -> Folded:
 def _sparse(matrix: Doubles, first: int) -> Sparse:
     rows, columns = np.nonzero(matrix)
     starts = np.searchsorted(rows, np.arange(len(matrix) + 1))
-    factors: Floats = matrix[rows, columns].astype(np.float32)
+    factors: Singles = matrix[rows, columns].astype(np.float32)
     return Sparse(starts.astype(np.uintp), (first + columns * STRIP).astype(np.uintp), factors)
 
 
@@ -106,11 +106,11 @@ def _plan(
     at = {line[1:]: MARGIN + PITCH * (count + n) for n, line in enumerate(lines)}
     spare = MARGIN + PITCH * (count + len(lines))  # for the middle row less itself
     shift = PITCH * (len(lines) + 1)
-    forward: list[tuple[int, list[Term]]] = []
-    backward: list[tuple[int, list[Term]]] = []
+    forward: list[tuple[int, list[FoldedTerm]]] = []
+    backward: list[tuple[int, list[FoldedTerm]]] = []
     for kind in sorted({line[:2] for line in lines}):
         own = [(at[line[1:]], line[2] or depth - 1, line[3]) for line in lines if line[:2] == kind]
-        terms: list[Term] = []
+        terms: list[FoldedTerm] = []
         for odd in (False, True):
             atoms, columns = [k for k in order if parities[k] == (*kind, odd)], range(odd, half + 1)
             terms += [
@@ -123,7 +123,7 @@ def _plan(
             ]
             forward += [(places[atoms[0]], gathered)] if atoms else []
         # Without an atom of this kind, its rows are still to be set: a row less itself is 0.
-        nothing: Term = (MARGIN, MARGIN, True, [(0, 0, 0, 0)] * len(own))
+        nothing: FoldedTerm = (MARGIN, MARGIN, True, [(0, 0, 0, 0)] * len(own))
         backward.append((own[0][0] + shift, terms or [nothing]))
     row_folds = [
         (at[False, plane, row], at.get((True, plane, row), spare), plane, half + row, half - row)
@@ -157,7 +157,7 @@ def scratch_size(folded: Folded) -> int:
     return folded.products + 2 * LANES * (len(folded.pool.starts) - 1)
 
 
-def _products(groups: Sequence[tuple[int, list[Term]]], shape: tuple[int, ...]) -> Products:
+def _products(groups: Sequence[tuple[int, list[FoldedTerm]]], shape: tuple[int, ...]) -> Products:
     """Cut groups of rows, each with its first place and its terms, into blocks."""
     blocks, taps, offsets = [], list[tuple[int, ...]](), list[int]()
     for first, terms in groups:

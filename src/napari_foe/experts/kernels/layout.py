@@ -9,12 +9,13 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
+from napari_foe._utils.hints import Singles
 from napari_foe._utils.parallel import check_cancelled, run_all, spread
 from napari_foe.experts.bank import FilterBank
 from napari_foe.experts.kernels import filters, folded, folding
-from napari_foe.experts.kernels.filters import CHUNK, MARGIN, PITCH, Bank, Floats
+from napari_foe.experts.kernels.filters import CHUNK, MARGIN, PITCH, Bank
 from napari_foe.experts.kernels.simd import LANES
-from napari_foe.operators.pyramid import Planes
+from napari_foe.physics.operators.pyramid import Planes
 
 #: Multiply-adds in a band of a filter pass, and pixels in a band of a vector pass: enough that
 #: handing a band to another thread pays.
@@ -26,14 +27,14 @@ _MOST_BANDS = 128
 Pass = list[Callable[[], float]]
 
 
-def zeros(length: int) -> Floats:
+def zeros(length: int) -> Singles:
     """Return float32 zeros that start on a cache line."""
     buffer = np.zeros(length + LANES, np.float32)
     skip = -(buffer.ctypes.data // 4) % LANES
     return buffer[skip : skip + length]
 
 
-def single(array: ArrayLike) -> Floats:
+def single(array: ArrayLike) -> Singles:
     """Return a C-ordered float32 copy."""
     return np.array(array, np.float32, order="C")
 
@@ -71,34 +72,34 @@ class Layout:
         self.length = _round_up(self.plane_count * self.pitch, CHUNK)
         self._bands = _bands(self.length, _VECTOR_WORK, 2)
 
-    def zeros(self) -> Floats:
+    def zeros(self) -> Singles:
         """Return a flat image of zeros."""
         return zeros(self.length)
 
-    def flat(self, image: ArrayLike) -> Floats:
+    def flat(self, image: ArrayLike) -> Singles:
         """Return a flat copy of `image`."""
         flat = self.zeros()
         self.image(flat)[:] = image
         return flat
 
-    def image(self, flat: Floats) -> Floats:
+    def image(self, flat: Singles) -> Singles:
         """Return the view of a flat image that has the layout's shape."""
         return self._view(flat, self.pitch, self.shape[-2:])
 
-    def patch_image(self, values: Floats) -> Floats:
+    def patch_image(self, values: Singles) -> Singles:
         """Return the view by plane, row and column of an array with a value for each position."""
         return self._view(values, self.positions, self.patches)
 
-    def _view(self, flat: Floats, pitch: int, sides: tuple[int, ...]) -> Floats:
+    def _view(self, flat: Singles, pitch: int, sides: tuple[int, ...]) -> Singles:
         planes = flat[: self.plane_count * pitch].reshape(*self.shape[:-2], pitch)
         rows = planes[..., : sides[0] * self.stride]
         return rows.reshape(*self.shape[:-2], sides[0], self.stride)[..., : sides[1]]
 
-    def planes(self, flat: Floats) -> Planes:
+    def planes(self, flat: Singles) -> Planes:
         """Return a flat image as the pyramid's kernels take it."""
         return Planes(flat, self.pitch, self.stride)
 
-    def vector_pass(self, kernel: Callable[..., float], *arguments: Floats | float) -> float:
+    def vector_pass(self, kernel: Callable[..., float], *arguments: Singles | float) -> float:
         """Run a pixel-by-pixel `kernel` over the image, and return the sum of its values."""
         if len(self._bands) == 1:
             return kernel(0, self.length, *arguments)
@@ -162,23 +163,23 @@ class FilterPasses:
         )
         self._folded = self._atoms and folding.fold(source, self._atoms, scale, self._layout.stride)
 
-    def reweighting(self, gain: Floats, x: Floats, weights: Floats, gradient: Floats) -> Pass:
+    def reweighting(self, gain: Singles, x: Singles, weights: Singles, gradient: Singles) -> Pass:
         """Return the pass `filters.reweight`, or its quicker twin if the bank has mirror symmetry."""
         if self._folded:
             return self.pass_of(folded.reweight, self._folded, gain, x, weights, gradient)
         return self.pass_of(filters.reweight, gain, x, weights, gradient)
 
-    def measuring(self, gain: Floats, x: Floats, weights: Floats, gradient: Floats) -> Pass:
+    def measuring(self, gain: Singles, x: Singles, weights: Singles, gradient: Singles) -> Pass:
         """Return a pass for the energy alone, which may spoil `weights` and `gradient`."""
         return self.reweighting(gain, x, weights[:0] if self._folded else weights, gradient)
 
-    def multiplying(self, weights: Floats, v: Floats, out: Floats) -> Pass:
+    def multiplying(self, weights: Singles, v: Singles, out: Singles) -> Pass:
         """Return the pass `filters.multiply`, or its quicker twin if the bank has mirror symmetry."""
         if self._folded:
             return self.pass_of(folded.multiply, self._folded, weights, v, out)
         return self.pass_of(filters.multiply, weights, v, out)
 
-    def pass_of(self, kernel: Callable[..., float], *arguments: Floats | folded.Folded) -> Pass:
+    def pass_of(self, kernel: Callable[..., float], *arguments: Singles | folded.Folded) -> Pass:
         """Return the pass of a `kernel` over the image."""
 
         def run_band(start: int, stop: int) -> float:
@@ -186,12 +187,12 @@ class FilterPasses:
 
         return [partial(run_band, *band) for band in self._bands]
 
-    def _scratch(self) -> Floats:
+    def _scratch(self) -> Singles:
         """Return this thread's room for a chunk: responses, squares, pooled squares, products."""
         if not hasattr(self._local, "scratch"):
             plain = MARGIN + len(self._rows) * (3 * PITCH + 2 * LANES)
             self._local.scratch = zeros(
                 folding.scratch_size(self._folded) if self._folded else plain
             )
-        scratch: Floats = self._local.scratch
+        scratch: Singles = self._local.scratch
         return scratch

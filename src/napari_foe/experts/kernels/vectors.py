@@ -5,13 +5,14 @@ float64 across chunks.
 """
 
 from napari_foe._utils.compiling import kernel
-from napari_foe.experts.kernels.filters import CHUNK, Floats
+from napari_foe._utils.hints import Singles
+from napari_foe.experts.kernels.filters import CHUNK
 from napari_foe.experts.kernels.simd import LANES, load, splat, store, total
 
 
 @kernel
 def fit_data(
-    start: int, stop: int, x: Floats, noisy: Floats, weights: Floats, gradient: Floats
+    start: int, stop: int, x: Singles, noisy: Singles, weights: Singles, gradient: Singles
 ) -> float:
     """Set gradient = weights · (x − noisy), and return the energy Σ weights · (x − noisy)² / 2."""
     energy = 0.0
@@ -27,7 +28,9 @@ def fit_data(
 
 
 @kernel
-def combine(start: int, stop: int, out: Floats, a: float, u: Floats, b: float, v: Floats) -> float:
+def combine(
+    start: int, stop: int, out: Singles, a: float, u: Singles, b: float, v: Singles
+) -> float:
     """Set out = a·u + b·v, and return its squared norm."""
     norm = 0.0
     for at in range(start, stop, CHUNK):
@@ -42,8 +45,8 @@ def combine(start: int, stop: int, out: Floats, a: float, u: Floats, b: float, v
 
 @kernel
 def next_direction(
-    start: int, stop: int, direction: Floats, keep: float, residual: Floats,
-    diagonal: Floats, damping: float, product: Floats,
+    start: int, stop: int, direction: Singles, keep: float, residual: Singles,
+    diagonal: Singles, damping: float, product: Singles,
 ) -> float:  # fmt: skip
     """Set p = keep·p + residual and product = (diagonal + damping)·p; return pᵀ product."""
     curvature = 0.0
@@ -62,7 +65,7 @@ def next_direction(
 @kernel
 def advance(
     start: int, stop: int, length: float, keep: float,
-    step: Floats, direction: Floats, residual: Floats, product: Floats,
+    step: Singles, direction: Singles, residual: Singles, product: Singles,
 ) -> float:  # fmt: skip
     """Set step = keep·step + length·direction and residual −= length·product; return |residual|²."""
     norm = 0.0
@@ -79,7 +82,13 @@ def advance(
 
 @kernel
 def extrapolate(
-    start: int, stop: int, momentum: float, y: Floats, step: Floats, previous: Floats, out: Floats
+    start: int,
+    stop: int,
+    momentum: float,
+    y: Singles,
+    step: Singles,
+    previous: Singles,
+    out: Singles,
 ) -> float:
     """With aim = y + step, set out = aim + momentum·(aim − previous), and previous = aim."""
     for i in range(start, stop, LANES):
@@ -90,7 +99,7 @@ def extrapolate(
 
 
 @kernel
-def dot(start: int, stop: int, u: Floats, v: Floats) -> float:
+def dot(start: int, stop: int, u: Singles, v: Singles) -> float:
     """Return uᵀ v."""
     product = 0.0
     for at in range(start, stop, CHUNK):
@@ -102,7 +111,7 @@ def dot(start: int, stop: int, u: Floats, v: Floats) -> float:
 
 
 @kernel
-def divide(start: int, stop: int, out: Floats, u: Floats, v: Floats) -> float:
+def divide(start: int, stop: int, out: Singles, u: Singles, v: Singles) -> float:
     """Set out = u / v."""
     for i in range(start, stop, LANES):
         store(out, i, load(u, i) / load(v, i))

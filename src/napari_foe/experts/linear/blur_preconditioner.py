@@ -7,12 +7,12 @@ and the pull of the floor, is taken out by scaling before and after it.
 
 import numpy as np
 
-from napari_foe.experts.kernels.filters import Floats
+from napari_foe._utils.hints import Singles
 from napari_foe.experts.kernels.layout import single
 from napari_foe.experts.objective import Objective
 from napari_foe.experts.terms.prior import BankTerm
-from napari_foe.operators import fourier
-from napari_foe.operators.convolution import Convolution, transfer
+from napari_foe.physics.operators import fourier
+from napari_foe.physics.operators.convolution import Convolution, transfer
 
 #: This share of the floor's mean curvature goes into the spectrum; the scaling sees to the rest.
 _FLOOR_SHARE = 0.3
@@ -43,7 +43,7 @@ class BlurPreconditioner:
         usual = 1 / float(self._inverse.mean(dtype=np.float64))
         self._scale = (self._weights * (1 + held / np.float32(usual))) ** np.float32(-0.5)
 
-    def apply(self, residual: Floats, out: Floats) -> None:
+    def apply(self, residual: Singles, out: Singles) -> None:
         """Write the preconditioned `residual` to `out`."""
         layout = self._objective.layout
         whole = [slice(side) for side in layout.shape]
@@ -52,7 +52,7 @@ class BlurPreconditioner:
         )
         np.multiply(scaled, self._scale, out=layout.image(out))
 
-    def _spectrum(self, bank: BankTerm) -> Floats:
+    def _spectrum(self, bank: BankTerm) -> Singles:
         """Return the spectrum of a bank's mean matrix on the scene, less its aliases."""
         lags, step = bank.mean_autocorrelation(), 1 if bank.level is None else bank.level.step
         grid = self._frequencies

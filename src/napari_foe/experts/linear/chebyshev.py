@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_foe.experts.kernels.filters import Floats
+from napari_foe._utils.hints import Singles
 from napari_foe.experts.kernels.vectors import advance, combine, divide, dot, next_direction
 from napari_foe.experts.model import Model
 from napari_foe.experts.objective import Objective
@@ -30,7 +30,7 @@ class Stage(NamedTuple):
 _STEADY = Stage(4, 0.045, 1.0, 0.6)
 #: The first steps for a model of several scales, by the highest curvature that each set is for.
 #: `benchmarks/fit_steps.py` fitted them to the training images.
-OPENINGS = {
+WARM_UPS = {
     25.0: (Stage(4, 0.02, 0.87, 0.35), Stage(4, 0.01, 0.85, 0.49)),
     50.0: (
         Stage(5, 0.028, 0.87, 0.5),
@@ -41,16 +41,16 @@ OPENINGS = {
 }
 
 
-def _opening_for(curvature: float) -> float:
-    """Return the key of the opening that suits a `curvature`, which rounding may have raised."""
-    return min((most for most in OPENINGS if curvature <= 1.001 * most), default=max(OPENINGS))
+def _warm_up_for(curvature: float) -> float:
+    """Return the key of the warm-up that suits a `curvature`, which rounding may have raised."""
+    return min((most for most in WARM_UPS if curvature <= 1.001 * most), default=max(WARM_UPS))
 
 
 def settling_steps(model: Model, curvature: float) -> int:
     """Return the number of outer steps after which an image that is denoised hardly improves."""
     if model.coarser:
-        most = _opening_for(curvature)
-        return round(len(OPENINGS[most]) * math.sqrt(max(curvature / most, 1)))
+        most = _warm_up_for(curvature)
+        return round(len(WARM_UPS[most]) * math.sqrt(max(curvature / most, 1)))
     return max(round(0.8 * math.sqrt(curvature)), 4)
 
 
@@ -67,13 +67,13 @@ class Chebyshev:
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
         scales = objective.problem.model.coarser
-        opening = OPENINGS[_opening_for(objective.curvature)] if scales else ()
-        self._stages = chain(opening, repeat(_STEADY))
-        self.momentum, self.warm_up = 0.0, 0.0 if opening else 2.0
+        warm_up = WARM_UPS[_warm_up_for(objective.curvature)] if scales else ()
+        self._stages = chain(warm_up, repeat(_STEADY))
+        self.momentum, self.ramp = 0.0, 0.0 if warm_up else 2.0
         zeros = objective.layout.zeros
         self._residual, self._direction, self._product, self._bound = (zeros() for _ in range(4))
 
-    def solve(self, damping: float, step: Floats) -> float:
+    def solve(self, damping: float, step: Singles) -> float:
         """Write δ to `step`, and return about the fall in energy that the damped model predicts."""
         objective, run = self._objective, self._objective.layout.vector_pass
         residual, direction, product = self._residual, self._direction, self._product

@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csc_matrix
 
+from napari_foe._utils.hints import Doubles, Singles
 from napari_foe._utils.memory import require_memory
-from napari_foe.experts.kernels.filters import CHUNK, Floats
+from napari_foe.experts.kernels.filters import CHUNK
 from napari_foe.experts.linear.conjugate_gradients import ConjugateGradients
 from napari_foe.experts.objective import Objective
 
@@ -29,7 +29,7 @@ class Cholmod(ConjugateGradients):
         super().__init__(objective)
         self._preconditioner = _Factor(objective)
         self._iterations = 1 if objective.problem.is_single_bank else 4
-        self.momentum, self.warm_up = 0.8, 1.0
+        self.momentum, self.ramp = 0.8, 1.0
 
 
 class _Factor:
@@ -73,12 +73,12 @@ class _Factor:
             self._factor.factorize(lower)
             self._solve = self._factor.solve
 
-    def apply(self, residual: Floats, out: Floats) -> None:
+    def apply(self, residual: Singles, out: Singles) -> None:
         layout = self._objective.layout
         solution = self._solve(layout.image(residual).astype(np.float64).ravel())
         layout.image(out)[:] = solution.reshape(layout.shape)
 
-    def _stencil(self) -> NDArray[np.float64]:
+    def _stencil(self) -> Doubles:
         """Return, for each offset, the image of H's entries between a pixel and that neighbour."""
         term, layout, size = self._term, self._term.layout, self._term.bank.size
         filters = term.passes.bank.filters.astype(np.float64)

@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from napari_foe.experts.kernels.filters import Floats
+from napari_foe._utils.hints import Singles
 from napari_foe.experts.kernels.vectors import advance, combine, dot, next_direction
 from napari_foe.experts.linear.blur_preconditioner import BlurPreconditioner
 from napari_foe.experts.linear.preconditioner import FourierPreconditioner, Preconditioner
 from napari_foe.experts.objective import Objective
-from napari_foe.operators.convolution import Convolution
+from napari_foe.physics.operators.convolution import Convolution
 
 #: Above this curvature of the prior, preconditioning and continuation pay for themselves.
 ILL_CONDITIONED = 300.0
@@ -20,7 +20,7 @@ class Effort(NamedTuple):
     #: The matrix overstates the curvature, so any factor below 2 still lowers the energy.
     relaxation: float
     momentum: float
-    warm_up: float
+    ramp: float
 
 
 #: `benchmarks/fit_continuation.py` fitted the first two to Roth's filters on open photographs.
@@ -53,9 +53,9 @@ class ConjugateGradients:
             if objective.problem.is_single_bank:
                 self._preconditioner = FourierPreconditioner(objective)
             kind = "ill conditioned"
-        self._iterations, self._relaxation, self.momentum, self.warm_up = EFFORTS[kind]
+        self._iterations, self._relaxation, self.momentum, self.ramp = EFFORTS[kind]
 
-    def solve(self, damping: float, step: Floats) -> float:
+    def solve(self, damping: float, step: Singles) -> float:
         """Write δ to `step`, and return the fall in energy that the damped model predicts."""
         objective, run = self._objective, self._objective.layout.vector_pass
         residual, direction, product = self._residual, self._direction, self._product

@@ -9,8 +9,8 @@ from typing import Protocol
 import numpy as np
 from scipy import fft
 
+from napari_foe._utils.hints import Singles
 from napari_foe._utils.parallel import spread, strips
-from napari_foe.experts.kernels.filters import Floats
 from napari_foe.experts.objective import Objective
 
 
@@ -20,7 +20,7 @@ class Preconditioner(Protocol):
     def update(self, damping: float) -> None:
         """Take the weights of the objective's last point."""
 
-    def apply(self, residual: Floats, out: Floats) -> None:
+    def apply(self, residual: Singles, out: Singles) -> None:
         """Write the preconditioned `residual` to `out`."""
 
 
@@ -47,7 +47,7 @@ class FourierPreconditioner:
         spectrum += self._data + damping
         self._inverse = np.reciprocal(spectrum, out=spectrum)
 
-    def apply(self, residual: Floats, out: Floats) -> None:
+    def apply(self, residual: Singles, out: Singles) -> None:
         """Write the preconditioned `residual` to `out`."""
         layout, (height, width) = self._objective.layout, self._shape
         rows, columns = layout.shape

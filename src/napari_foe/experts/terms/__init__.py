@@ -2,19 +2,19 @@
 
 from typing import Protocol
 
-from napari_foe.experts.kernels.filters import Floats
+from napari_foe._utils.hints import Singles
 
 
 class Term(Protocol):
     """One summand of the energy. Its matrix is its Gauss–Newton matrix at the last point."""
 
-    def linearise(self, y: Floats, gradient: Floats) -> float:
+    def linearise(self, y: Singles, gradient: Singles) -> float:
         """Return its energy at `y`, and add its gradient. The data term comes first, and sets it."""
 
-    def multiply(self, v: Floats, out: Floats) -> float:
+    def multiply(self, v: Singles, out: Singles) -> float:
         """Add H v to `out` and return vᵀ H v, for its matrix H less any `DataTerm.diagonal`."""
 
-    def add_bound(self, out: Floats) -> None:
+    def add_bound(self, out: Singles) -> None:
         """Add a diagonal matrix that is, for practical purposes, no smaller than its matrix."""
 
 
@@ -22,4 +22,4 @@ class DataTerm(Term, Protocol):
     """The term that ties the solution to the noisy image."""
 
     #: A diagonal part of its matrix, which the solvers apply in passes that they make anyway.
-    diagonal: Floats
+    diagonal: Singles

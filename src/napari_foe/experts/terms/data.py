@@ -2,28 +2,27 @@
 
 import numpy as np
 
+from napari_foe._utils.hints import Singles, Values
 from napari_foe.experts.kernels import vectors
-from napari_foe.experts.kernels.filters import Floats
 from napari_foe.experts.kernels.layout import Layout, single
-from napari_foe.operators.base import Operator
-from napari_foe.operators.observation import Values
+from napari_foe.physics.operators.base import Operator
 
 
 class DirectData:
     """Each pixel is observed itself. `typical` is about the weight that a missing one would have."""
 
-    def __init__(self, layout: Layout, noisy: Floats, weights: Values, typical: Floats | float):
+    def __init__(self, layout: Layout, noisy: Singles, weights: Values, typical: Singles | float):
         self._layout, self._noisy = layout, noisy
         self.diagonal = layout.flat(weights)
         self._typical = typical
 
-    def linearise(self, y: Floats, gradient: Floats) -> float:
+    def linearise(self, y: Singles, gradient: Singles) -> float:
         return self._layout.vector_pass(vectors.fit_data, y, self._noisy, self.diagonal, gradient)
 
-    def multiply(self, v: Floats, out: Floats) -> float:
+    def multiply(self, v: Singles, out: Singles) -> float:
         return 0.0
 
-    def add_bound(self, out: Floats) -> None:
+    def add_bound(self, out: Singles) -> None:
         out += np.maximum(self.diagonal, self._typical)
 
 
@@ -35,18 +34,18 @@ class OperatorData:
         self._noisy, self._weights = single(noisy), single(weights)
         self.diagonal = layout.zeros()
 
-    def linearise(self, y: Floats, gradient: Floats) -> float:
+    def linearise(self, y: Singles, gradient: Singles) -> float:
         gradient.fill(0)
         return self._add(self._operator.apply(self._layout.image(y)) - self._noisy, gradient) / 2
 
-    def multiply(self, v: Floats, out: Floats) -> float:
+    def multiply(self, v: Singles, out: Singles) -> float:
         return self._add(self._operator.apply(self._layout.image(v)), out)
 
-    def add_bound(self, out: Floats) -> None:
+    def add_bound(self, out: Singles) -> None:
         """Add the sums of the matrix's rows, which bound it since no entry is negative."""
         self.multiply(self._layout.flat(1.0), out)
 
-    def _add(self, residual: Values, out: Floats) -> float:
+    def _add(self, residual: Values, out: Singles) -> float:
         weighted = self._weights * residual
         self._layout.image(out)[:] += self._operator.adjoint(weighted)
         return float(np.sum(weighted * residual, dtype=np.float64))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_foe.experts.kernels.filters import Floats
+from napari_foe._utils.hints import Singles
 from napari_foe.experts.kernels.layout import Layout
 from napari_foe.experts.kernels.vectors import dot
 
@@ -10,10 +10,10 @@ from napari_foe.experts.kernels.vectors import dot
 class FloorTerm:
     """A one-sided penalty. Its matrix is diagonal, so it becomes the data term's `diagonal`."""
 
-    def __init__(self, layout: Layout, floor: Floats, weights: Floats, diagonal: Floats) -> None:
+    def __init__(self, layout: Layout, floor: Singles, weights: Singles, diagonal: Singles) -> None:
         self._layout, self._floor, self._weights, self._diagonal = layout, floor, weights, diagonal
 
-    def linearise(self, y: Floats, gradient: Floats) -> float:
+    def linearise(self, y: Singles, gradient: Singles) -> float:
         depth = y - self._floor
         np.multiply(self._weights, depth < 0, out=self._diagonal)
         np.minimum(depth, 0, out=depth)
@@ -21,8 +21,8 @@ class FloorTerm:
         gradient += force
         return self._layout.vector_pass(dot, force, depth) / 2
 
-    def multiply(self, v: Floats, out: Floats) -> float:
+    def multiply(self, v: Singles, out: Singles) -> float:
         return 0.0
 
-    def add_bound(self, out: Floats) -> None:
+    def add_bound(self, out: Singles) -> None:
         out += self._weights

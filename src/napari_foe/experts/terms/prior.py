@@ -5,9 +5,10 @@ from functools import partial
 
 import numpy as np
 
+from napari_foe._utils.hints import Singles
 from napari_foe._utils.parallel import run_all, spread
 from napari_foe.experts.kernels import filters
-from napari_foe.experts.kernels.filters import CHUNK, Floats
+from napari_foe.experts.kernels.filters import CHUNK
 from napari_foe.experts.kernels.layout import FilterPasses, Layout, Pass, run_passes, single, zeros
 from napari_foe.experts.problem import FoEProblem, PlacedBank
 
@@ -47,19 +48,19 @@ class BankTerm:
         self.scale, self._step = scale, 1 if self.level is None else self.level.step
         self.passes.lay_out(scale, self._weight, level * self._step)
 
-    def reweighting(self, seen: Floats, gradient: Floats) -> Pass:
+    def reweighting(self, seen: Singles, gradient: Singles) -> Pass:
         """Return the pass that adds the `gradient` at the image that the bank has `seen`."""
         return self.passes.reweighting(self._gains, seen, self.weights, gradient)
 
-    def measuring(self, seen: Floats, spare: Floats) -> Pass:
+    def measuring(self, seen: Singles, spare: Singles) -> Pass:
         """Return the pass for the energy alone."""
         return self.passes.measuring(self._gains, seen, self.weights, spare)
 
-    def multiplying(self, seen: Floats, out: Floats) -> Pass:
+    def multiplying(self, seen: Singles, out: Singles) -> Pass:
         """Return the pass that adds the product of the bank's matrix and what it has `seen`."""
         return self.passes.multiplying(self.weights, seen, out)
 
-    def bounding(self, _: Floats, out: Floats) -> Pass:
+    def bounding(self, _: Singles, out: Singles) -> Pass:
         """Return the pass that adds a diagonal bound of the bank's matrix."""
         norms = single(self._norms * self.scale**2 * self._step)
         return self.passes.pass_of(filters.scatter_weights, self.weights, norms, self._profile, out)
@@ -68,13 +69,13 @@ class BankTerm:
         """Return about one filter's own curvature.
 
         In strong texture a lone response near zero holds its full weight among weights near zero,
-        and no multiple of the diagonal covers that. The long opening steps of a pyramid need a
+        and no multiple of the diagonal covers that. The long warm-up steps of a pyramid need a
         few times as much.
         """
         mean = float(np.mean(self.bank.flat_weights * self._lone_norms))
         return 1.5 * self._weight * mean * self.scale**2
 
-    def mean_autocorrelation(self) -> Floats:
+    def mean_autocorrelation(self) -> Singles:
         """Return the kernel of its matrix with each filter's weight replaced by the mean."""
         chunks = self.weights.reshape(-1, len(self.bank.filters), CHUNK)
         chunks = chunks[:: len(chunks) // _SAMPLED_CHUNKS | 1]
@@ -84,9 +85,9 @@ class BankTerm:
 
 def _through(
     banks: Sequence[BankTerm],
-    pass_of: Callable[[BankTerm, Floats, Floats], Pass],
-    image: Floats | None,
-    out: Floats,
+    pass_of: Callable[[BankTerm, Singles, Singles], Pass],
+    image: Singles | None,
+    out: Singles,
 ) -> float:
     """Take any `image` to the level of each bank, run its pass, and add the outcomes to `out`.
 
@@ -110,20 +111,20 @@ def _through(
 class PriorTerm:
     """The `banks` of one model. `typical` is the square of the gain of the responses at a pixel."""
 
-    def __init__(self, banks: Sequence[BankTerm], typical: Floats | float) -> None:
+    def __init__(self, banks: Sequence[BankTerm], typical: Singles | float) -> None:
         self._banks, self._typical = banks, typical
 
-    def linearise(self, y: Floats, gradient: Floats) -> float:
+    def linearise(self, y: Singles, gradient: Singles) -> float:
         return _through(self._banks, BankTerm.reweighting, y, gradient)
 
-    def energy(self, y: Floats, spare: Floats) -> float:
+    def energy(self, y: Singles, spare: Singles) -> float:
         """Return what `linearise` would, sooner. It may spoil the matrix, and write to `spare`."""
         return _through(self._banks, BankTerm.measuring, y, spare)
 
-    def multiply(self, v: Floats, out: Floats) -> float:
+    def multiply(self, v: Singles, out: Singles) -> float:
         return _through(self._banks, BankTerm.multiplying, v, out)
 
-    def add_bound(self, out: Floats) -> None:
+    def add_bound(self, out: Singles) -> None:
         """Add the largest of the banks' bounds: each bank acts on a band of frequencies of its own."""
         out += max(bank.lone_curvature() for bank in self._banks) * self._typical
         first, *others = self._banks

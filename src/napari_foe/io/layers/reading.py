@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from napari_foe._utils.storage import PathLike
+from napari_foe._utils.storage import PathLike, Record
 from napari_foe.image import Image
 from napari_foe.io.contents import named_axes
 from napari_foe.io.formats import format_of, record_in
 from napari_foe.io.layers.writing import LayerData
 from napari_foe.io.saving import with_time_axis
-from napari_foe.io.streaming import Record
 from napari_foe.pipeline.provenance import KEY
 
 _COLORMAPS = {

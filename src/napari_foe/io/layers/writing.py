@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from napari_foe._utils.storage import PathLike
+from napari_foe._utils.storage import PathLike, Record
 from napari_foe.image import Image, Window
 from napari_foe.io.contents import named_axes
+from napari_foe.io.output import Output, Pieces
 from napari_foe.io.saving import outline, save, with_time_axis
-from napari_foe.io.streaming import Output, Pieces, Record
 from napari_foe.io.units import unit_named
 from napari_foe.pipeline.provenance import KEY
 

@@ -15,7 +15,7 @@ import tifffile
 
 from napari_foe.io.contents import calibration_of, named_axes
 from napari_foe.io.ome_xml.reading import AXES
-from napari_foe.io.streaming import Output
+from napari_foe.io.output import Output
 from napari_foe.io.units import LENGTHS, TIMES
 
 _TYPES = ("int8", "int16", "int32", "uint8", "uint16", "uint32", "float32", "float64")

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import zarr
 
+from napari_foe._utils.storage import Record
 from napari_foe.image import Image
 from napari_foe.image.arrays import Array
 from napari_foe.image.axes import infer_axes, roles_of
 from napari_foe.io import pyramid
 from napari_foe.io.contents import named_axes
-from napari_foe.io.streaming import Record
 from napari_foe.io.units import unit_named
 
 #: The key that marks a store of several images, and where their OME-XML is.

@@ -7,14 +7,14 @@ from typing import Any
 
 import zarr
 
+from napari_foe._utils.storage import Record
+from napari_foe.batch.fingerprint import files_in
 from napari_foe.image import Image
 from napari_foe.image.axes import roles_of
 from napari_foe.io import ome_xml
 from napari_foe.io.contents import Contents
-from napari_foe.io.fingerprint import files_in
 from napari_foe.io.ome_zarr import metadata
 from napari_foe.io.ome_zarr.stored import StoredArray
-from napari_foe.io.streaming import Record
 from napari_foe.pipeline.provenance import KEY
 
 _HEADERS = (".zgroup", ".zattrs", ".zmetadata", "zarr.json")

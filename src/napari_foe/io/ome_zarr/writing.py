@@ -9,13 +9,14 @@ from typing import Any, Literal
 
 import zarr
 
+from napari_foe._utils.storage import Record
 from napari_foe.image import Image, shape_of
 from napari_foe.io import intensity, ome_xml, pyramid
 from napari_foe.io.contents import Contents, level_shapes
 from napari_foe.io.destination import Destination
 from napari_foe.io.ome_zarr import metadata
+from napari_foe.io.output import Output, fill
 from napari_foe.io.pictures.shown import upright
-from napari_foe.io.streaming import Output, Record, fill
 from napari_foe.pipeline.provenance import KEY
 
 #: In an unfinished store: what is being written, and in each image the blocks that have been.

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_foe._utils.storage import Record
 from napari_foe.io.contents import Contents, Format, image_of
+from napari_foe.io.output import Output
 from napari_foe.io.pictures import shown
-from napari_foe.io.streaming import Output, Record
 from napari_foe.pipeline.provenance import KEY
 
 _GAP = rb"(?:\s|#[^\r\n]*+)++"

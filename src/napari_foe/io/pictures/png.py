@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL.PngImagePlugin import PngImageFile
 
+from napari_foe._utils.storage import Record
 from napari_foe.image import Image
 from napari_foe.io.contents import Contents, Format, image_of
+from napari_foe.io.output import Output
 from napari_foe.io.pictures import shown
-from napari_foe.io.streaming import Output, Record
 from napari_foe.pipeline.provenance import KEY
 
 _SIGNATURE = 8

@@ -12,7 +12,7 @@ from napari_foe.image import Image
 from napari_foe.io.contents import Contents
 from napari_foe.io.destination import Destination
 from napari_foe.io.intensity import measured
-from napari_foe.io.streaming import Output, fill
+from napari_foe.io.output import Output, fill
 
 _ORIENTATION = 274
 

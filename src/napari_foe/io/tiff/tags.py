@@ -9,9 +9,9 @@ import PIL.Image
 import tifffile
 from tifffile import RESUNIT, TiffPage
 
+from napari_foe._utils.storage import Record
 from napari_foe.image import Image
 from napari_foe.io.contents import Calibration
-from napari_foe.io.streaming import Record
 from napari_foe.io.units import converted
 
 #: A tag as tifffile writes it: code, type, count, value, and whether only the first page has it.

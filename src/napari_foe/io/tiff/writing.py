@@ -12,7 +12,7 @@ from napari_foe.image import Image
 from napari_foe.io import intensity, ome_xml, pyramid
 from napari_foe.io.contents import Contents, level_shapes, named_axes
 from napari_foe.io.destination import Destination
-from napari_foe.io.streaming import Output, fill
+from napari_foe.io.output import Output, fill
 from napari_foe.io.tiff import imagej, tags
 from napari_foe.io.tiff.canvas import FileCanvas
 

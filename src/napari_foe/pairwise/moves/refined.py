@@ -21,7 +21,7 @@ from napari_foe.pairwise.terms import framed, framed_data, framed_energy, label_
 from napari_foe.solving import Step, Steps
 
 #: A rectangle of the framed image, with its own frame.
-Block = tuple[slice, slice]
+Rectangle = tuple[slice, slice]
 
 _BLOCK_SIDE = 300
 _SEAM_REACH = 16
@@ -57,7 +57,7 @@ def refined_steps(problem: PairwiseProblem, start: Labels, engine: Engine) -> St
     return None
 
 
-def _passes(height: int, width: int) -> list[list[Block]]:
+def _passes(height: int, width: int) -> list[list[Rectangle]]:
     """Return groups of blocks. Within a group they share only frames, and so are independent."""
     rows, columns = (
         np.linspace(0, side + 1, math.ceil(side / _BLOCK_SIDE) + 1).astype(int).tolist()

@@ -8,13 +8,12 @@ while gradient descent follows the minimum.
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from napari_foe._utils.compiling import greater, helper, kernel, lesser
+from napari_foe._utils.hints import Singles
 from napari_foe.pairwise.problem import Labels
 from napari_foe.pairwise.terms import ABSENT, Terms
 
-Floats = NDArray[np.float32]
 #: A term pulls at distance d with max(0, min(slope · d, top, fade · (reach − d))).
 Force = tuple[np.float32, np.float32, np.float32, np.float32]
 
@@ -54,7 +53,7 @@ def _pull(force: Force, difference: np.float32) -> np.float32:
 
 @kernel
 def _descend(
-    x: Floats, target: Floats, known: Floats, present: Floats,
+    x: Singles, target: Singles, known: Singles, present: Singles,
     data: Force, prior: Force, rate: np.float32, momentum: np.float32,
 ) -> None:  # fmt: skip
     """Take heavy-ball gradient steps on `x`. Indices count up from 0, so the loops vectorise."""

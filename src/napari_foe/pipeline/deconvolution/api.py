@@ -11,11 +11,11 @@ from napari_foe._utils.storage import PathLike
 from napari_foe.experts.model import Model
 from napari_foe.image import Image
 from napari_foe.image.arrays import Array, is_dask
-from napari_foe.noise.given import noise_of_sigma
-from napari_foe.noise.model import Noise
 from napari_foe.pairwise.priors import Prior
+from napari_foe.physics.noise.given import noise_of_sigma
+from napari_foe.physics.noise.model import Noise
+from napari_foe.physics.psf.matching import PSFs
 from napari_foe.pipeline.api import checked
-from napari_foe.pipeline.deconvolution.matching import PSFs
 from napari_foe.pipeline.deconvolution.plan import DeconvolutionPlan
 from napari_foe.pipeline.settings import Settings
 from napari_foe.solving import Solver

@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_foe.experts.calibration import in_sigma_units
-from napari_foe.experts.deblurring.calibration import Deblurring
+from napari_foe._utils.hints import Doubles
+from napari_foe.experts.deblurring.posing import Deblurring
+from napari_foe.experts.denoising import in_sigma_units
 from napari_foe.experts.levenberg_marquardt import LevenbergMarquardt
 from napari_foe.experts.model_files import load_model
-from napari_foe.noise.cleaning import Place, Treatment, clean
-from napari_foe.noise.maps import Floats
-from napari_foe.noise.model import Noise
-from napari_foe.operators.observation import Observation, Posed
+from napari_foe.physics.data_term.cleaning import Place, Treatment, clean
+from napari_foe.physics.noise.model import Noise
+from napari_foe.physics.observation import Observation, Posed
+from napari_foe.physics.psf.kernels import Kernel
 from napari_foe.pipeline.deconvolution.observing import Units
 from napari_foe.pipeline.deconvolution.survey import floor_of
 from napari_foe.pipeline.settings import Settings
-from napari_foe.psf.kernels import Kernel
 from napari_foe.solving import Solver
 
 #: For a PSF of two axes and of three: the steps after which the picture hardly improves. Every block
@@ -29,7 +29,7 @@ _HALO_OF_PLANES, _HALO_OF_STACKS, _HALO_IN_PLANES = 32, 16, 6
 class Part(NamedTuple):
     """A window of the image: its pixels as a block has them, and its place."""
 
-    pixels: Floats
+    pixels: Doubles
     place: Place
 
 

@@ -10,14 +10,14 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
+from napari_foe._utils.hints import Doubles, Values
 from napari_foe.image.filling import fill_smoothly
-from napari_foe.noise.cleaning import Cleaned, Place, Treatment, clean
-from napari_foe.noise.maps import Floats
-from napari_foe.noise.model import Noise
-from napari_foe.noise.spectrum import FREQUENCIES
-from napari_foe.noise.standardise import MENDED
-from napari_foe.operators.convolution import transfer
-from napari_foe.operators.observation import Observation, Values
+from napari_foe.physics.data_term.cleaning import Cleaned, Place, Treatment, clean
+from napari_foe.physics.data_term.term import MENDED
+from napari_foe.physics.noise.model import Noise
+from napari_foe.physics.noise.spectrum import FREQUENCIES
+from napari_foe.physics.observation import Observation
+from napari_foe.physics.operators.convolution import transfer
 
 #: The variance is that of a copy which is blurred by this many pixels, plus this many photons' worth,
 #: so that a few pixels without a photon do not pass for certain darkness.
@@ -38,7 +38,7 @@ class Units:
         #: The intensity of one unit.
         self.step = noise.sigma * math.sqrt(np.mean([np.mean(each) for each in variances]))
 
-    def of(self, intensity: Floats | float) -> Floats:
+    def of(self, intensity: Doubles | float) -> Doubles:
         """Return an `intensity` in these units."""
         return np.asarray((intensity - self.noise.level) / self.step)
 
@@ -52,7 +52,7 @@ class Units:
         variance = np.maximum(variance, _LEAST_VARIANCE).astype(np.float32)
         return Observation(values, known / variance, np.sqrt(variance))
 
-    def _variance(self, cleaned: Cleaned, pixels: Floats) -> Floats:
+    def _variance(self, cleaned: Cleaned, pixels: Doubles) -> Doubles:
         """Return the variance of each pixel over the noise's σ², or one number if it is even."""
         noise, variance = self.noise, np.array(1.0)
         if stabiliser := noise.stabiliser(_SOFTENING):
@@ -73,7 +73,7 @@ class Weighted:
     """A block as `observations`, one for each colour that has `units`. It stands for `Standardised`."""
 
     def __init__(
-        self, pixels: Floats, units: Sequence[Units | None], treatment: Treatment, place: Place
+        self, pixels: Doubles, units: Sequence[Units | None], treatment: Treatment, place: Place
     ) -> None:
         self._pixels, self._strength = pixels, treatment.strength
         self._units = {colour: each for colour, each in enumerate(units) if each}
@@ -90,7 +90,7 @@ class Weighted:
         count = int(np.count_nonzero(mended[place.inner]))
         self.counts: dict[str, int] = {MENDED: count} if count else {}
 
-    def restore(self, solutions: Sequence[Values]) -> Floats:
+    def restore(self, solutions: Sequence[Values]) -> Doubles:
         """Return new pixels, in the image's units, for one solution of each observation."""
         picture = self._pixels.copy()
         for (colour, units), solution in zip(self._units.items(), solutions, strict=True):
@@ -100,7 +100,7 @@ class Weighted:
         return picture
 
 
-def _filled(cleaned: Cleaned, noise: Noise) -> Floats:
+def _filled(cleaned: Cleaned, noise: Noise) -> Doubles:
     """Return the pixels with a guess for each that is missing."""
     known, farthest = (
         ~np.isnan(cleaned.pixels),

@@ -4,24 +4,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from napari_foe._utils.hints import Doubles
 from napari_foe.image import Image, Window
 from napari_foe.image.filling import fill_smoothly
 from napari_foe.image.windows import with_span
-from napari_foe.noise.cleaning import Place
-from napari_foe.noise.maps import Floats
-from napari_foe.noise.model import Noise
-from napari_foe.operators.convolution import mirrored_blur
+from napari_foe.physics.data_term.cleaning import Place
+from napari_foe.physics.noise.model import Noise
+from napari_foe.physics.operators.convolution import mirrored_blur
+from napari_foe.physics.psf.kernels import off_centre
+from napari_foe.physics.psf.matching import PSFs, blurred_axes, kernel_for, matched
 from napari_foe.pipeline import resolving
 from napari_foe.pipeline.deconvolution import survey
-from napari_foe.pipeline.deconvolution.matching import PSFs, blurred_axes, kernel_for, matched
 from napari_foe.pipeline.deconvolution.method import Deconvolution, Part, check_settings
 from napari_foe.pipeline.deconvolution.observing import Weighted
 from napari_foe.pipeline.methods import Method
 from napari_foe.pipeline.output import measured_pixels
 from napari_foe.pipeline.plan import Observed, Plan, Resolved
-from napari_foe.pipeline.sample import samples_of
 from napari_foe.pipeline.settings import Settings
-from napari_foe.psf.kernels import off_centre
+from napari_foe.survey.sampling import samples_of
 
 
 class DeconvolutionPlan(Plan):
@@ -78,7 +78,7 @@ class DeconvolutionPlan(Plan):
             pixels, Place(image.shape, window, (*linked, *image.plane), inner, image.channel_axis)
         )
 
-    def _standardised(self, pixels: Floats, place: Place) -> Observed:
+    def _standardised(self, pixels: Doubles, place: Place) -> Observed:
         method = self.method_of(place.window)
         assert isinstance(method, Deconvolution)
         return Weighted(pixels, method.units, self._treatment, place)
@@ -104,7 +104,7 @@ class DeconvolutionPlan(Plan):
             *self.warnings,
         )
 
-    def reblurred(self, result: np.ndarray) -> Floats:
+    def reblurred(self, result: np.ndarray) -> Doubles:
         """Return a `result` of this plan's shape blurred again: the input, less its noise.
 
         Nothing is known here of what lies outside the region, so its border is mirrored.

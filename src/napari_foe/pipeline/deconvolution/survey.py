@@ -7,10 +7,10 @@ from itertools import product
 import numpy as np
 from scipy import ndimage
 
+from napari_foe._utils.hints import Doubles
 from napari_foe._utils.parallel import check_cancelled
 from napari_foe.image import Image, Window
-from napari_foe.noise.maps import Floats
-from napari_foe.noise.model import Noise
+from napari_foe.physics.noise.model import Noise
 
 #: The longest sides of a window of planes, and of one along one linked axis or more.
 _SIDES = {0: (320, 320), 1: (40, 128, 128), 2: (8, 12, 80, 80)}
@@ -60,14 +60,14 @@ def windows_of(image: Image, region: Window, linked: tuple[int, ...]) -> list[Wi
     return [windows[number] for number in chosen]
 
 
-def _contrast(pixels: Floats) -> float:
+def _contrast(pixels: Doubles) -> float:
     check_cancelled()
     known = pixels[..., ::2, ::2, :] / pixels.size
     known = known[np.isfinite(known)]
     return float(np.abs(known - known.mean()).sum()) if known.size else 0.0
 
 
-def with_least_noise(noise: Noise, parts: Sequence[Floats], whole_counts: bool) -> Noise:
+def with_least_noise(noise: Noise, parts: Sequence[Doubles], whole_counts: bool) -> Noise:
     """Return `noise`, or a little more if there is next to none: no PSF is exact enough for that."""
     values = np.concatenate([part[np.isfinite(part)] for part in parts])
     if not values.size:
@@ -81,7 +81,7 @@ def with_least_noise(noise: Noise, parts: Sequence[Floats], whole_counts: bool) 
     return Noise(float(least), level=float(middle))
 
 
-def floor_of(parts: Sequence[Floats], noise: Noise) -> float:
+def floor_of(parts: Sequence[Doubles], noise: Noise) -> float:
     """Return the intensity below which the sharp image is not expected to go; -inf if there is none.
 
     That is the level of the background, if the image is light on an even one. Otherwise it is the
@@ -103,7 +103,7 @@ def floor_of(parts: Sequence[Floats], noise: Noise) -> float:
     return max(min(noise.offset, float(dark) - 2 * error), 0.0)
 
 
-def _levels(part: Floats) -> Floats:
+def _levels(part: Doubles) -> Doubles:
     """Return the means of the squares of `part` in which most pixels are known."""
     known = np.isfinite(part)
     if not known.any():

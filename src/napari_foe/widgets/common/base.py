@@ -14,7 +14,7 @@ from napari.utils.notifications import show_error
 
 from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.lifetime import CloseWatcher, make_canvas_current
-from napari_foe.widgets.common.outputs import Output, Outputs, is_output
+from napari_foe.widgets.common.outputs import OutputLayer, OutputLayers, is_output
 from napari_foe.widgets.common.runner import COMPILING, Run, Runner, Work
 
 #: The entry of the Image list that stands for all the layers that are selected.
@@ -47,7 +47,7 @@ class SolverWidget(Container[Widget]):
         super().__init__(labels=False)
         # napari hands over a proxy, whose layers are not the layers themselves.
         self.viewer: Viewer = getattr(viewer, "__wrapped__", viewer)
-        self.outputs = Outputs(self.viewer)
+        self.outputs = OutputLayers(self.viewer)
         #: The layers that were last selected in napari's list, other than results.
         self._selected = weakref.WeakSet[ImageLayer]()
         self.layer = controls.Choice(
@@ -61,7 +61,7 @@ class SolverWidget(Container[Widget]):
         self.progress = ProgressBar(max=1000)
         self.status = controls.text_label()
         #: The outputs that the task is writing to. They are partial if it ends now.
-        self.writing: list[Output] = []
+        self.writing: list[OutputLayer] = []
         self._running: Task | None = None
         self._quiet = False
         self._runner = Runner(self.native, self._ended, self._say_compiling)

@@ -1,4 +1,4 @@
-"""Output layers: placed like their source, reused from run to run, and left alone once edited."""
+"""OutputLayer layers: placed like their source, reused from run to run, and left alone once edited."""
 
 import weakref
 import zlib
@@ -13,6 +13,7 @@ from napari.layers import Layer
 from napari.utils.events import Event
 from napari.utils.transforms import CompositeAffine
 
+from napari_foe._utils.storage import Record
 from napari_foe.image import Window
 from napari_foe.image.arrays import Array
 from napari_foe.io.plugin import prefer_our_writer
@@ -21,7 +22,6 @@ from napari_foe.widgets.common import world
 from napari_foe.widgets.common.stacking import Stacking
 
 #: What was done to a layer, as JSON would hold it.
-Record = dict[str, Any]
 
 _PLACEMENT = ("scale", "rotate", "shear", "units", "axis_labels")
 _APPEARANCE = (
@@ -49,7 +49,7 @@ def _place(layer: Layer) -> list[object]:
     return [np.asarray(array).tolist() for array in arrays]
 
 
-class Output:
+class OutputLayer:
     """The layer in which one kind of result for one source is shown."""
 
     def __init__(self, viewer: Viewer, source: ImageLayer, suffix: str) -> None:
@@ -155,17 +155,17 @@ class Output:
             Stacking.of(self._viewer).hide(layer)
 
 
-class Outputs:
+class OutputLayers:
     """A widget's outputs, by source and suffix. One whose layer or source is deleted is forgotten."""
 
     def __init__(self, viewer: Viewer) -> None:
         self._viewer = viewer
-        self._outputs: dict[tuple[Layer, str, Hashable], Output] = {}
+        self._outputs: dict[tuple[Layer, str, Hashable], OutputLayer] = {}
         viewer.layers.events.removed.connect(self._forget)
 
-    def of(self, source: ImageLayer, suffix: str, part: Hashable = None) -> Output:
+    def of(self, source: ImageLayer, suffix: str, part: Hashable = None) -> OutputLayer:
         """Return the output for a `part` of `source`, whose name ends in `suffix`."""
-        output = Output(self._viewer, source, suffix)
+        output = OutputLayer(self._viewer, source, suffix)
         return self._outputs.setdefault((source, suffix, part), output)
 
     def hide(self, suffix: str) -> None:

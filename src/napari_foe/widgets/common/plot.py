@@ -24,7 +24,7 @@ _MOST_CURVES = 12
 _LEAST_HEIGHT, _LEGEND_ROW = 110, 17
 
 
-class Graph(PlotWidget):
+class Chart(PlotWidget):
     """Axes with a legend beneath them, where it hides no curve."""
 
     def __init__(self, viewer: Viewer) -> None:
@@ -98,7 +98,7 @@ class EnergyPlot(QWidget):
 
     def __init__(self, viewer: Viewer, against: str = STEP) -> None:
         super().__init__()
-        self.graph = Graph(viewer)
+        self.graph = Chart(viewer)
         self.graph.setLabels(left="energy")
         self.against, self.logarithmic = QComboBox(), QCheckBox("log energy")
         self.against.addItems([STEP, TIME, LOG_TIME])

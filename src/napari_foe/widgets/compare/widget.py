@@ -15,13 +15,14 @@ from napari.layers import Labels
 
 from napari_foe import __version__
 from napari_foe._utils.checks import positive
-from napari_foe._utils.storage import PathLike
+from napari_foe._utils.storage import PathLike, Record
 from napari_foe.experts.problem import FoEProblem
 from napari_foe.image import Image, Window, shape_of
 from napari_foe.image.arrays import Array
-from napari_foe.noise import quality
-from napari_foe.operators.observation import Posed
-from napari_foe.pairwise.calibration import PRIORS
+from napari_foe.pairwise.denoising import PRIORS
+from napari_foe.physics.observation import Posed
+from napari_foe.pipeline import quality
+from napari_foe.pipeline.contest import EXPERTS, Contest
 from napari_foe.solving import Result, Solver, iterate, minimize
 from napari_foe.solving.catalogue import variants
 from napari_foe.widgets.common import controls, scope
@@ -30,10 +31,9 @@ from napari_foe.widgets.common.controls import Numbers
 from napari_foe.widgets.common.marks import full_data
 from napari_foe.widgets.common.model_choice import ModelChoice
 from napari_foe.widgets.common.names import solver_name
-from napari_foe.widgets.common.outputs import Output, Record
+from napari_foe.widgets.common.outputs import OutputLayer
 from napari_foe.widgets.common.plot import LOG_TIME, EnergyPlot
 from napari_foe.widgets.common.runner import Call, Run, Work
-from napari_foe.widgets.compare.contest import EXPERTS, Contest
 from napari_foe.widgets.compare.results_table import ResultsTable, Row
 
 _FRAME_SECONDS = 0.25
@@ -135,7 +135,7 @@ class CompareWidget(SolverWidget):
 
     def _work(
         self, contest: Contest, selection: scope.Selection, clean: Array | None,
-        outputs: dict[str, Output], limit: float, run: Run,
+        outputs: dict[str, OutputLayer], limit: float, run: Run,
     ) -> Work:  # fmt: skip
         source, region = selection.described(), selection.region
         plane = source.read(region)[..., 0]
@@ -162,7 +162,12 @@ class CompareWidget(SolverWidget):
         yield Call(partial(self.advance, 1.0, "Done."))
 
     def _solve(
-        self, race: _Race, label: str, solver: Solver, output: Output, opening: Callable[[], None]
+        self,
+        race: _Race,
+        label: str,
+        solver: Solver,
+        output: OutputLayer,
+        opening: Callable[[], None],
     ) -> Work:
         due = 0.0
         with closing(iterate(race.posed.problem, solver, None, race.limit)) as results:
@@ -183,7 +188,7 @@ class CompareWidget(SolverWidget):
         yield Call(lambda: self.writing.pop().seal())
 
     def _open(
-        self, output: Output, data: np.ndarray, region: Window, record: Record, reuse: bool
+        self, output: OutputLayer, data: np.ndarray, region: Window, record: Record, reuse: bool
     ) -> None:
         output.open(data, region, record, reuse, on_top=True, blending="translucent")
         self.writing.append(output)

@@ -6,8 +6,8 @@ from scipy.ndimage import uniform_filter
 from napari_foe.image import Image, Window, relative
 from napari_foe.image.filling import fill_smoothly
 from napari_foe.image.windows import with_span
-from napari_foe.operators.convolution import mirrored_blur
-from napari_foe.pipeline.deconvolution.matching import blurred_axes, kernel_for
+from napari_foe.physics.operators.convolution import mirrored_blur
+from napari_foe.physics.psf.matching import blurred_axes, kernel_for
 from napari_foe.pipeline.deconvolution.plan import DeconvolutionPlan
 from napari_foe.widgets.common.scope import middle
 from napari_foe.widgets.denoise.verdict import Verdict

@@ -10,12 +10,12 @@ from napari.layers import Layer
 
 from napari_foe.image import Image, Window
 from napari_foe.io.psf import Source, planner
-from napari_foe.pipeline.deconvolution.matching import blurred_axes
+from napari_foe.physics.psf.matching import blurred_axes
 from napari_foe.pipeline.deconvolution.plan import DeconvolutionPlan
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import KEY
 from napari_foe.widgets.common import controls
-from napari_foe.widgets.common.outputs import Output
+from napari_foe.widgets.common.outputs import OutputLayer
 from napari_foe.widgets.deconvolve.psf_form import OPTICS, PSFForm, is_named_psf
 from napari_foe.widgets.deconvolve.verdict import judge_deconvolution
 from napari_foe.widgets.denoise.live import PlanMaker
@@ -78,7 +78,7 @@ class DeconvolutionWidget(DenoisingWidget):
         assert isinstance(plan, DeconvolutionPlan)
         return judge_deconvolution(plan, result, viewed)
 
-    def _set_contrast(self, output: Output) -> None:
+    def _set_contrast(self, output: OutputLayer) -> None:
         output.widen_contrast()
 
     def _describe_psf(self) -> None:

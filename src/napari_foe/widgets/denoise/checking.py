@@ -10,12 +10,12 @@ from napari.layers import Image as ImageLayer
 
 from napari_foe.image import Image, Window, relative, shape_of
 from napari_foe.image.arrays import Array
-from napari_foe.noise import quality
+from napari_foe.pipeline import quality
 from napari_foe.pipeline.plan import Plan
 from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.base import SolverWidget
 from napari_foe.widgets.common.marks import full_data
-from napari_foe.widgets.common.outputs import Output
+from napari_foe.widgets.common.outputs import OutputLayer
 from napari_foe.widgets.common.runner import Call, Run, Runner, Work
 from napari_foe.widgets.common.scope import middle
 from napari_foe.widgets.denoise.results import Results
@@ -88,7 +88,7 @@ class CheckPanel:
         self.runner.start(partial(self._work, complete, clean, residual))
 
     def _work(
-        self, checked: list[_Checked], clean: Array | None, residual: Output | None, _: Run
+        self, checked: list[_Checked], clean: Array | None, residual: OutputLayer | None, _: Run
     ) -> Work:
         verdicts = [(each.name, self._judged(*each[1:])) for each in checked]
         name, verdict = min(verdicts, key=lambda pair: pair[1].is_good)
@@ -100,7 +100,7 @@ class CheckPanel:
         if residual is not None:
             yield from self._subtract(checked[0], residual)
 
-    def _subtract(self, checked: _Checked, residual: Output) -> Work:
+    def _subtract(self, checked: _Checked, residual: OutputLayer) -> Work:
         _, plan, result, viewed = checked
         source, in_memory = plan.image, isinstance(result.data, np.ndarray)
         region = plan.region if in_memory else middle(viewed, source.plane, _SCORED_SIDE)
@@ -116,7 +116,7 @@ class CheckPanel:
         yield Call(partial(self._show, residual, shown, region, residual.is_intact(), reach))
 
     def _show(
-        self, residual: Output, data: np.ndarray, region: Window, reuse: bool, reach: float
+        self, residual: OutputLayer, data: np.ndarray, region: Window, reuse: bool, reach: float
     ) -> None:
         self._residual_due = False
         look = {"colormap": "gray", "gamma": 1.0, "blending": "translucent", "opacity": 1.0}

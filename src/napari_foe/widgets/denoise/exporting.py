@@ -13,7 +13,7 @@ from napari.layers import Labels
 from napari.utils.notifications import show_warning
 
 from napari_foe._utils.storage import PathLike
-from napari_foe.io.batch import Batch
+from napari_foe.batch.batch import Batch
 from napari_foe.io.layers import saving_layers
 from napari_foe.io.layers.writing import LayerData
 from napari_foe.pipeline.provenance import as_python
@@ -25,7 +25,7 @@ from napari_foe.widgets.common.marks import Marks
 from napari_foe.widgets.common.runner import Call, Run, Work
 from napari_foe.widgets.denoise.live import PlanMaker
 from napari_foe.widgets.denoise.methods_text import methods_text
-from napari_foe.widgets.denoise.results import Outcome, Results
+from napari_foe.widgets.denoise.results import LayerResult, Results
 from napari_foe.widgets.denoise.settings_form import SettingsForm
 
 _SETTINGS_FILES = "Settings (*.json)"
@@ -83,7 +83,7 @@ class ExportPanel:
                 yield Call(partial(self._widget.advance, share, "Saving"), "progress")
         yield Call(partial(self._widget.advance, 1.0, f"Saved {path}."), "progress")
 
-    def _complete(self) -> list[Outcome]:
+    def _complete(self) -> list[LayerResult]:
         if not self._results.of_run:
             raise ValueError("There is no result yet. Click Run first.")
         if not self._results.is_complete:

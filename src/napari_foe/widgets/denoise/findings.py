@@ -7,16 +7,16 @@ from magicgui.widgets import CheckBox
 
 from napari_foe.image import Window
 from napari_foe.image.axes import UNRELATED
-from napari_foe.noise.model import Noise
-from napari_foe.noise.standardise import MENDED
-from napari_foe.noise.wording import describe_noise
+from napari_foe.physics.data_term.term import MENDED
+from napari_foe.physics.noise.model import Noise
+from napari_foe.physics.noise.wording import describe_noise
 from napari_foe.pipeline.freezing import frozen
 from napari_foe.pipeline.plan import Plan
 from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.base import SolverWidget, Task
 from napari_foe.widgets.common.runner import Call, Run, Work
 from napari_foe.widgets.common.scope import axis_name
-from napari_foe.widgets.denoise.results import Outcome, Results
+from napari_foe.widgets.denoise.results import LayerResult, Results
 from napari_foe.widgets.denoise.settings_form import SettingsForm
 
 _COLOURS = ("red", "green", "blue")
@@ -103,7 +103,7 @@ class Findings:
             self.freeze.value = False
 
 
-def _whole_plans(outcomes: Sequence[Outcome]) -> list[Plan]:
+def _whole_plans(outcomes: Sequence[LayerResult]) -> list[Plan]:
     """Return the plans of `outcomes`, which must know the noise of every channel."""
     plans = [outcome.plan for outcome in outcomes]
     for plan in plans:
@@ -113,7 +113,7 @@ def _whole_plans(outcomes: Sequence[Outcome]) -> list[Plan]:
     return plans
 
 
-def _channel_name(outcome: Outcome, viewed: Window) -> str:
+def _channel_name(outcome: LayerResult, viewed: Window) -> str:
     axis = None if outcome.plan.image.rgb else outcome.plan.image.channel_axis
     return str(outcome.source.name) + ("" if axis is None else f", channel {viewed[axis].start}")
 
@@ -126,7 +126,7 @@ def _summary(noises: Sequence[Noise], name: str, found: bool) -> str:
     return f"Noise {'found in' if found else 'given for'} {name}: {text}."
 
 
-def _linking(outcome: Outcome) -> str:
+def _linking(outcome: LayerResult) -> str:
     plan, image = outcome.plan, outcome.plan.image
     if plan.linked:
         names = " and ".join(axis_name(image, axis) for axis in plan.linked)

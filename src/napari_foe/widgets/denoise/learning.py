@@ -8,12 +8,12 @@ from pathlib import Path
 from magicgui.widgets import CheckBox, FloatSpinBox
 
 from napari_foe._utils.storage import PathLike
+from napari_foe.batch.inputs import images_in
+from napari_foe.batch.learning import named_images
 from napari_foe.experts.model import Model
 from napari_foe.experts.model_files import load_model, model_fields, save_model
-from napari_foe.io.inputs import images_in
-from napari_foe.io.training import named_images
 from napari_foe.pipeline.adapting import adapting_steps
-from napari_foe.training.fitting import Progress, training_steps
+from napari_foe.training.fitting import TrainingProgress, training_steps
 from napari_foe.training.options import Training
 from napari_foe.widgets.common import controls, scope
 from napari_foe.widgets.common.base import SolverWidget, Task
@@ -22,7 +22,7 @@ from napari_foe.widgets.common.model_choice import ModelChoice
 from napari_foe.widgets.common.runner import Call, Run, Work
 from napari_foe.widgets.denoise.targets import TargetForm
 
-Steps = Generator[Progress, None, None]
+TrainingSteps = Generator[TrainingProgress, None, None]
 
 
 class LearningPanel:
@@ -52,7 +52,7 @@ class LearningPanel:
             selections = [self._targets.select(layer, scope.WHOLE) for layer in layers]
             seconds, start = self.seconds.value, self._model.value
 
-            def steps() -> Steps:
+            def steps() -> TrainingSteps:
                 return adapting_steps([each.described() for each in selections], seconds, start)
 
             work = partial(self._work, steps, start, f"adapted to {layers[0].name}")
@@ -65,7 +65,7 @@ class LearningPanel:
         noisy, start = self.noisy.value, self._model.value
         seconds, training = self.seconds.value, Training(steps=int(self.steps.value))
 
-        def steps() -> Steps:
+        def steps() -> TrainingSteps:
             if noisy:
                 return adapting_steps([image for _, image in images_in(folder)], seconds, start)
             return training_steps(named_images(folder), training, start)
@@ -74,7 +74,7 @@ class LearningPanel:
         self._widget.start(lambda: Task(work, "The model is as it was."))
 
     def _work(
-        self, begin: Callable[[], Steps], start: Model | PathLike, label: str, _: Run
+        self, begin: Callable[[], TrainingSteps], start: Model | PathLike, label: str, _: Run
     ) -> Work:
         clock = Clock()
         with closing(begin()) as steps:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_foe._utils.storage import Record
 from napari_foe.image import Image
 from napari_foe.image.arrays import Array
 from napari_foe.io.layers import open_levels
@@ -19,7 +20,7 @@ from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import provenance
 from napari_foe.pipeline.settings import Settings
 from napari_foe.widgets.common.clock import Clock
-from napari_foe.widgets.common.outputs import Output, Record, checksum
+from napari_foe.widgets.common.outputs import OutputLayer, checksum
 from napari_foe.widgets.common.runner import Call, Run, Work
 from napari_foe.widgets.common.scope import Selection, plane_near
 
@@ -57,7 +58,7 @@ class Job:
     selection: Selection
     settings: Settings
     make_plan: PlanMaker
-    output: Output
+    output: OutputLayer
     checkpoint: Checkpoint
     #: Takes the plan, its first data, its provenance, and whether the old layer may be reused.
     opened: Callable[[Plan, Array | list[Array], Record, bool], None]

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from napari_foe.noise.model import Noise
-from napari_foe.noise.standardise import MENDED
+from napari_foe._utils.storage import Record
+from napari_foe.physics.data_term.term import MENDED
+from napari_foe.physics.noise.model import Noise
 from napari_foe.widgets.common.names import solver_name
-from napari_foe.widgets.common.outputs import Record
 
 _LINES = {"rows": "rows", "columns": "columns", "both": "rows and columns"}
 _PRIORS = {"TruncatedLinear": "truncated linear", "TruncatedQuadratic": "truncated quadratic"}

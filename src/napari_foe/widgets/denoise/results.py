@@ -9,6 +9,7 @@ from napari.layers import Labels
 from napari.utils.events import Event
 from psygnal import Signal
 
+from napari_foe._utils.storage import Record
 from napari_foe.image import Image, Window
 from napari_foe.io.layers.writing import LayerData
 from napari_foe.pipeline.plan import Plan
@@ -16,11 +17,10 @@ from napari_foe.pipeline.provenance import KEY
 from napari_foe.widgets.common import scope, world
 from napari_foe.widgets.common.marks import full_data
 from napari_foe.widgets.common.original import is_calibrated
-from napari_foe.widgets.common.outputs import Record
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class LayerResult:
     """One source, the layer with its result, and the plan that leads from one to the other."""
 
     source: ImageLayer
@@ -67,17 +67,17 @@ class Results:
 
     def __init__(self, viewer: Viewer) -> None:
         self._viewer = viewer
-        self.outcomes: list[Outcome] = []
+        self.outcomes: list[LayerResult] = []
         #: The outcome whose source or result was last selected, or else the newest.
-        self.current: Outcome | None = None
+        self.current: LayerResult | None = None
         #: Those of the last run that was no preview, and how many more it has to add.
-        self.of_run: list[Outcome] = []
+        self.of_run: list[LayerResult] = []
         self._awaited = 0
         viewer.layers.events.removed.connect(self._layer_removed)
         viewer.layers.selection.events.active.connect(self._follow_selection)
         viewer.dims.events.point.connect(self._sliders_moved)
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: LayerResult) -> None:
         """Add the outcome whose work begins now."""
         self.outcomes.append(outcome)
         if not outcome.record["preview"]:
@@ -105,17 +105,17 @@ class Results:
             self.of_run, self._awaited = [], awaited
         self.changed.emit()
 
-    def required(self) -> list[Outcome]:
+    def required(self) -> list[LayerResult]:
         """Return the outcomes, of which there must be one."""
         if not self.outcomes:
             raise ValueError("There is no result yet. Click Run first.")
         return self.outcomes
 
-    def required_current(self) -> Outcome:
+    def required_current(self) -> LayerResult:
         """Return the current outcome, which must exist."""
         return self.current or self.required()[-1]
 
-    def viewed(self, outcome: Outcome) -> Window:
+    def viewed(self, outcome: LayerResult) -> Window:
         """Return the plane of an outcome's region that is nearest to the view, in its source."""
         index = world.viewed_index(self._viewer, outcome.source)
         return scope.plane_near(outcome.plan.image, outcome.plan.region, index)

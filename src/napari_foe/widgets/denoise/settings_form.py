@@ -10,7 +10,7 @@ from magicgui.widgets import FloatSpinBox, Widget
 from napari_foe.experts.fusion_moves import FusionMoves
 from napari_foe.image import Image
 from napari_foe.image.axes import UNRELATED
-from napari_foe.pairwise.calibration import PRIORS
+from napari_foe.pairwise.denoising import PRIORS
 from napari_foe.pipeline.blocks import TILE
 from napari_foe.pipeline.settings import HOT_PIXELS, PROBLEMS, STRIPES, Settings
 from napari_foe.solving.catalogue import variants
@@ -60,7 +60,7 @@ class SettingsForm:
         self.tile = Numbers("Tile", "The longest side of a tile, in pixels", str(TILE))
         types = [("automatic", None), *controls.named(["uint8", "uint16", "float32", "float64"])]
         self.dtype = Choice(
-            "Output type",
+            "OutputLayer type",
             "Automatic is floating point, but an RGB picture keeps its integer type. Integers are "
             "rounded and clipped.",
             types,

@@ -17,16 +17,16 @@ from napari_foe.image.windows import with_span
 from napari_foe.pipeline.plan import Plan
 from napari_foe.widgets.common import controls, world
 from napari_foe.widgets.common.base import SolverWidget
-from napari_foe.widgets.common.plot import COLOURS, GREY, Graph
+from napari_foe.widgets.common.plot import COLOURS, GREY, Chart
 from napari_foe.widgets.common.runner import Call, Run, Runner, Work
 from napari_foe.widgets.common.scope import axis_name
-from napari_foe.widgets.denoise.results import Outcome, Results
+from napari_foe.widgets.denoise.results import LayerResult, Results
 
 _HOW = "Click Pick a point and then the image, or draw a region on a Shapes layer and choose that."
 _KEY = f'<b style="color: {GREY}">raw</b> and <b style="color: {COLOURS[1]}">result</b>'
 
 
-class Trace(NamedTuple):
+class TimeCourse(NamedTuple):
     """The mean intensity of some pixels in each plane along an axis."""
 
     #: What `places` are, with their unit.
@@ -44,8 +44,8 @@ class TracePanel:
         self.where = widget.layer_choice(
             "At", "Its selected point or shape, or its last", (Points, Shapes), True
         )
-        self.note, self.graph = controls.text_label(), Graph(widget.viewer)
-        self.trace: Trace | None = None
+        self.note, self.graph = controls.text_label(), Chart(widget.viewer)
+        self.trace: TimeCourse | None = None
         pick = widget.button("Pick a point", "Then click on the image", self.pick)
         save = widget.button("CSV…", "Save both traces as a table", self._ask)
         self.form = controls.form([controls.row(pick, self.where, save), self.note], labels=False)
@@ -131,9 +131,9 @@ class TracePanel:
         if unit := image.units[axis]:
             places = image.origin[axis] + image.spacing[axis] * places
             label = f"{axis_name(image, axis)} ({unit}s)"
-        yield Call(partial(self._show, Trace(label, places, *np.transpose(means)), ""))
+        yield Call(partial(self._show, TimeCourse(label, places, *np.transpose(means)), ""))
 
-    def _show(self, trace: Trace | None, note: str) -> None:
+    def _show(self, trace: TimeCourse | None, note: str) -> None:
         if trace is None and self.trace is None and note == self.note.value:
             return
         self.trace, self.note.value, self.note.visible = trace, note, bool(note)
@@ -155,7 +155,7 @@ def _axis_of(plan: Plan) -> int:
 
 
 def _corners(
-    viewer: Viewer, outcome: Outcome, layer: Points | Shapes | None
+    viewer: Viewer, outcome: LayerResult, layer: Points | Shapes | None
 ) -> NDArray[np.float64]:
     """Return the rows and columns of a point, or of the corners of a shape, in the source."""
     if layer is None or not len(layer.data):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from napari_foe.image import Image, Window, relative
 from napari_foe.image.axes import UNRELATED
 from napari_foe.image.windows import with_span
-from napari_foe.noise.verdict import judge
+from napari_foe.pipeline.check import judge
 from napari_foe.pipeline.plan import Plan
 from napari_foe.widgets.common.scope import middle
 

@@ -11,7 +11,7 @@ from magicgui.widgets import Container, Widget
 from napari.layers import Image as ImageLayer
 from napari.utils.notifications import show_warning
 
-from napari_foe._utils.storage import PathLike
+from napari_foe._utils.storage import PathLike, Record
 from napari_foe.image import Image, Window
 from napari_foe.image.arrays import Array
 from napari_foe.pipeline.blocks import TILE
@@ -20,7 +20,7 @@ from napari_foe.pipeline.settings import Settings
 from napari_foe.widgets.common import controls, scope
 from napari_foe.widgets.common.base import SolverWidget, Task
 from napari_foe.widgets.common.marks import full_data
-from napari_foe.widgets.common.outputs import Output, Record
+from napari_foe.widgets.common.outputs import OutputLayer
 from napari_foe.widgets.common.plot import EnergyPlot
 from napari_foe.widgets.common.scope import Selection
 from napari_foe.widgets.denoise.checking import CheckPanel
@@ -29,7 +29,7 @@ from napari_foe.widgets.denoise.findings import Findings
 from napari_foe.widgets.denoise.learning import LearningPanel
 from napari_foe.widgets.denoise.live import Checkpoint, Job, Live, PlanMaker
 from napari_foe.widgets.denoise.preview import Preview
-from napari_foe.widgets.denoise.results import Outcome, Results
+from napari_foe.widgets.denoise.results import LayerResult, Results
 from napari_foe.widgets.denoise.settings_form import ExpertsForm, SettingsForm, SplitMovesForm
 from napari_foe.widgets.denoise.targets import TargetForm, part_name, settings_of_each
 from napari_foe.widgets.denoise.trace import TracePanel
@@ -58,7 +58,7 @@ class DenoisingWidget(SolverWidget):
         )
         self._previews = Preview(self.viewer, self._start_preview)
         self.preview, self.scope = self._previews.box, self.targets.scope
-        self._checkpoints = weakref.WeakKeyDictionary[Output, Checkpoint]()
+        self._checkpoints = weakref.WeakKeyDictionary[OutputLayer, Checkpoint]()
         self._lay_out()
 
     @property
@@ -81,7 +81,7 @@ class DenoisingWidget(SolverWidget):
         """Return what only this kind of widget adds to the provenance."""
         return {}
 
-    def _set_contrast(self, output: Output) -> None:
+    def _set_contrast(self, output: OutputLayer) -> None:
         """Adjust the look of a finished result. A denoised one keeps that of its source."""
 
     def _own_controls(self) -> tuple[list[Widget], dict[str, Container[Widget]]]:
@@ -210,7 +210,7 @@ class DenoisingWidget(SolverWidget):
                 self.writing.append(output)
                 if plan.unchanged:
                     show_warning(f"{layer.name}: {plan.unchanged}")
-            self.results.add(Outcome(layer, result, plan, labels))
+            self.results.add(LayerResult(layer, result, plan, labels))
 
         def completed(record: Record) -> None:
             if full_data(layer) is not selection.data:

@@ -1,0 +1,1 @@
+"""Work on files and folders: finding the inputs, streaming the results, and resuming."""

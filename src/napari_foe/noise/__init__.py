@@ -1,1 +1,0 @@
-"""Finding the noise of an image, and the data term that follows from it."""

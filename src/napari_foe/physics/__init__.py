@@ -1,0 +1,1 @@
+"""How an image came about: its noise, its blur, and the data term that follows from them."""

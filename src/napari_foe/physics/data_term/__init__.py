@@ -1,0 +1,1 @@
+"""From pixels and their noise to what a solver fits, and back."""

@@ -1,0 +1,146 @@
+"""Hot and dead pixels: single pixels that are too far from their neighbours to be light.
+
+Optics spread even a point over its neighbours. A spot with a standard deviation of 0.8 pixels
+lifts them to 46% of its peak, so a pixel counts as an outlier only if they stay well below that.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_foe._utils.hints import Doubles, Flags
+
+#: Gaussian noise passes this many σ in less than one pixel of a million.
+THRESHOLD = 5.4
+#: In noise with heavy tails, a pixel this many σ out is more likely a stray than the picture.
+STRAY = 2.8
+#: The finest detail of a sharp photograph seldom reaches the first `prominence`. The second is enough
+#: in an image that is known to have many outliers.
+CLEAR, LIKELY = 1.0, 0.35
+#: The most that a spot rises above its four neighbours, in units of their own rise. It is 1.2 at a
+#: width of 0.8 pixels, and the rest is room for noise.
+_SHARPEST = 2.5
+#: A pixel at a value where others are stuck is suspect already at this many σ.
+_STUCK_THRESHOLD = 1.0
+
+_DOWN, _ACROSS = np.mgrid[-2:3, -2:3].reshape(2, -1)
+_DISTANCE = np.maximum(np.abs(_DOWN), np.abs(_ACROSS))
+_NEAR, _RING, _SIDES = _DISTANCE == 1, _DISTANCE == 2, np.abs(_DOWN) + np.abs(_ACROSS) == 1
+
+Indices = NDArray[np.intp]
+
+
+class Outliers(NamedTuple):
+    """Pixels of a plane that stand out."""
+
+    rows: Indices
+    columns: Indices
+    guesses: Doubles  #: the median of each one's neighbours
+    sizes: Doubles  #: how far it is from that, in σ
+    #: How clearly it stands out from the texture around it. See `CLEAR` and `LIKELY`.
+    prominence: Doubles
+
+    def where(self, chosen: Flags) -> "Outliers":
+        """Return the `chosen` ones."""
+        return Outliers(*(column[chosen] for column in self))  # type: ignore[arg-type]
+
+
+def find_outliers(
+    plane: Doubles,
+    sigma: Doubles | float,
+    stuck: Sequence[float] = (),
+    threshold: float = THRESHOLD,
+) -> Outliers:
+    """Return the `LIKELY` outliers of a `plane` that is NaN where missing, and has noise of `sigma`.
+
+    `stuck` are values that defective pixels are known to take.
+    """
+    sigmas = np.broadcast_to(sigma, plane.shape)
+    padded = np.pad(plane, 2, constant_values=np.nan)
+    parts = []
+    if stuck:
+        parts.append(_stuck(padded, sigmas, stuck))
+        padded[parts[0].rows + 2, parts[0].columns + 2] = np.nan
+    # A quick test picks the suspects. Beside a missing pixel it gives NaN, which makes one too.
+    excess = padded[1:-3, 2:-2] + padded[3:-1, 2:-2]
+    excess += padded[2:-2, 1:-3]
+    excess += padded[2:-2, 3:-1]
+    excess -= 4 * plane
+    flat = np.abs(excess, out=excess) < 4 * 0.7 * threshold * sigma
+    rows, columns = np.divmod(np.flatnonzero(~flat & ~np.isnan(padded[2:-2, 2:-2])), plane.shape[1])
+    parts += [_peaks(padded, rows, columns, sigmas, sign, threshold) for sign in (1, -1)]
+    return Outliers(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def in_flat_surroundings(plane: Doubles, found: Outliers) -> Flags:
+    """Return which of the `found` pixels have few around them that stand out a quarter as far.
+
+    A glint in a sharp photograph lies among other fine detail, and a defect seldom does.
+    """
+    down, across = np.mgrid[0:11, 0:11]
+    patches = np.pad(plane, 5, "edge")[
+        found.rows[:, None, None] + down, found.columns[:, None, None] + across
+    ]
+    own = np.abs(patches[:, 5, 5] - found.guesses)
+    patches[:, 5, 5] = found.guesses
+    around = (
+        patches[:, :-2, 1:-1] + patches[:, 2:, 1:-1] + patches[:, 1:-1, :-2] + patches[:, 1:-1, 2:]
+    )
+    excess = np.abs(patches[:, 1:-1, 1:-1] - around / 4)
+    noise = own / found.sizes
+    rough = excess > np.maximum(own / 4, 3.5 * noise)[:, None, None]
+    return np.asarray(np.count_nonzero(rough, axis=(1, 2)) < 6)
+
+
+def _stuck(padded: Doubles, sigmas: Doubles, values: Sequence[float]) -> Outliers:
+    """Return the pixels at these `values` that neither fit in nor belong to a saturated area."""
+    rows, columns = np.nonzero(np.isin(padded[2:-2, 2:-2], values))
+    own, near = padded[rows + 2, columns + 2], _around(padded, rows, columns, _NEAR)
+    alone = np.count_nonzero(near == own[:, None], axis=1) < 4
+    guesses = _median(np.where(np.isin(near, values), np.nan, near))
+    certain = np.full(len(rows), np.inf)
+    found = Outliers(rows, columns, guesses, certain, certain)
+    return found.where(alone & (np.abs(own - guesses) > _STUCK_THRESHOLD * sigmas[rows, columns]))
+
+
+def _peaks(
+    padded: Doubles, rows: Indices, columns: Indices, sigmas: Doubles, sign: int, threshold: float
+) -> Outliers:
+    """Return those of the given pixels that are too bright, or with a `sign` of -1 too dark."""
+    own, sigma = sign * padded[rows + 2, columns + 2], sigmas[rows, columns]
+    near = sign * _around(padded, rows, columns, _NEAR)
+    # One neighbour may be an outlier too. Two are a line, an edge or a spot.
+    close = near > (own - threshold / 2 * sigma)[:, None]
+    keep = (np.count_nonzero(close, axis=1) < 2) & (np.count_nonzero(~np.isnan(near), axis=1) > 2)
+    rows, columns, own, sigma, near = (each[keep] for each in (rows, columns, own, sigma, near))
+    patch = sign * _around(padded, rows, columns, _DISTANCE >= 0)
+    centre, sides, others = _median(near), _median(patch[:, _SIDES]), patch[:, _DISTANCE > 0]
+    scatter = _median(np.abs(others - _median(others)[:, None])) + sigma / 100
+    high, low = -np.sort(-near, axis=1)[:, 1], np.sort(near, axis=1)[:, 1]
+    prominence = np.minimum(
+        (own - centre) / scatter / 9, (own - high) / (high - low + sigma / 100) / 1.5
+    )
+    sharp = own - sides > _SHARPEST * (sides - _median(patch[:, _RING]))
+    passed = (own - centre > threshold * sigma) & (prominence > LIKELY) & sharp
+    # The end of a thin line has one high neighbour as well, but that one does not pass.
+    marks = np.zeros(padded.shape)
+    marks[rows[passed] + 2, columns[passed] + 2] = 1
+    high_too = near - centre[:, None] > np.maximum((own - centre) / 2, threshold * sigma)[:, None]
+    passed &= ~(high_too & (_around(marks, rows, columns, _NEAR) == 0)).any(axis=1)
+    return Outliers(rows, columns, sign * centre, (own - centre) / sigma, prominence).where(passed)
+
+
+def _around(padded: Doubles, rows: Indices, columns: Indices, which: Flags) -> Doubles:
+    """Return a row for each pixel, with the values of the chosen part of its 5×5 patch."""
+    return np.asarray(
+        padded[rows[:, None] + 2 + _DOWN[which], columns[:, None] + 2 + _ACROSS[which]]
+    )
+
+
+def _median(rows: Doubles) -> Doubles:
+    """Return the median of each row, leaving out NaN. It is far quicker than `np.nanmedian`."""
+    ranked, count = np.sort(rows, axis=1), np.count_nonzero(~np.isnan(rows), axis=1)
+    index = np.arange(len(rows))
+    return np.asarray(ranked[index, (count - 1) // 2] / 2 + ranked[index, count // 2] / 2)

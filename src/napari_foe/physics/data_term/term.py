@@ -1,0 +1,150 @@
+"""From a block's pixels to observations with white noise of σ = 1, and back to the image's units.
+
+Each colour is cleaned of outliers and stripes, and its noise is made equal at every brightness.
+Then the colours are mixed into brightness and hues, and the noise of each is whitened.
+"""
+
+import sys
+from collections.abc import Sequence
+
+import numpy as np
+
+from napari_foe._utils.hints import Doubles, Values
+from napari_foe._utils.parallel import check_cancelled
+from napari_foe.image.filling import fill_smoothly
+from napari_foe.physics.data_term import binning, stripes
+from napari_foe.physics.data_term.cleaning import Place, Treatment, clean
+from napari_foe.physics.data_term.scaling import Evened
+from napari_foe.physics.noise.colour import to_opponent
+from napari_foe.physics.noise.model import Noise
+from napari_foe.physics.noise.spectrum import SpectrumShape, Whitening
+from napari_foe.physics.observation import Observation
+
+__all__ = ["MENDED", "Place", "Standardised", "Treatment", "extra_halo", "standardise"]
+
+#: The name under which mended pixels are counted.
+MENDED = "mended_pixels"
+#: Colours are denoised together only if this share of the pixels that have one have all three.
+_COMPLETE_SHARE = 0.9
+
+
+def extra_halo(noises: Sequence[Noise], treatment: Treatment, linked: bool) -> tuple[int, int]:
+    """Return how many rows and columns `standardise` needs around a block, beyond the method's.
+
+    Mending and evening look only a few pixels far, which any method's halo covers.
+    """
+    shapes = {shape for noise in noises for shape in (noise.shape, noise.hue_spectrum) if shape}
+    halo = max((Whitening(shape).reach for shape in shapes), default=0)
+    if not linked and any(map(binning.needs_bins, noises)):
+        halo += binning.REACH
+    # An offset is measured along the whole of its line.
+    across, along = halo + stripes.REACH, sys.maxsize // 4
+    by_stripes = {"rows": (across, along), "columns": (along, across), "both": (along, along)}
+    return by_stripes.get(treatment.stripes or "", (halo, halo))
+
+
+def standardise(
+    pixels: Doubles, noises: Sequence[Noise], treatment: Treatment, place: Place
+) -> "Standardised":
+    """Return the observations in `pixels`, which it may write to.
+
+    `pixels` has the shape (*linked, rows, columns, colours), and is NaN where missing. There is one
+    of `noises` for each colour.
+    """
+    return Standardised(pixels, noises, treatment, place)
+
+
+class Standardised:
+    """A block as `observations`, one for each colour component that has noise.
+
+    A single grey plane with very few photons has a second, smaller one: see `binning`.
+    """
+
+    def __init__(
+        self, pixels: Doubles, noises: Sequence[Noise], treatment: Treatment, place: Place
+    ) -> None:
+        self._pixels, self._strength = pixels, treatment.strength
+        self._colours: dict[int, Evened] = {}
+        self._bins: binning.Binned | None = None
+        mended, scales = np.zeros(pixels.shape[:-1], bool), []
+        for colour, noise in enumerate(noises):
+            plane = pixels[..., colour]
+            if noise.sigma:
+                cleaned = clean(plane, noise, treatment, place)
+                check_cancelled()
+                self._colours[colour] = Evened(cleaned, noise)
+                if plane.ndim == 2 and len(noises) == 1 and binning.needs_bins(noise):
+                    corner = tuple(place.window[axis].start for axis in place.axes)
+                    self._bins = binning.Binned(cleaned.pixels, noise, corner)
+                mended |= cleaned.defects
+                scales.append(cleaned.factor)
+            else:
+                plane[...] = fill_smoothly(plane, ~np.isnan(plane))
+        count = int(np.count_nonzero(mended[place.inner]))
+        #: What was done in the block's inner part. A plan sums the counts by name.
+        self.counts: dict[str, int] = {MENDED: count} if count else {}
+        weights = [each.weights for each in self._colours.values()]
+        self._mix = _mix_of(pixels, noises)
+        self._before = [noises[colour].shape for colour in self._colours]
+        self._after: list[SpectrumShape | None] = [None] * len(weights)
+        if self._mix is not None:
+            if (hue := noises[0].hue_spectrum) is not None:
+                self._before, self._after = self._after, [noises[0].shape, hue, hue]
+            # An outlier in one colour is no reason to drop the other two, so its guess stands.
+            complete = ~np.isnan(pixels).any(axis=-1) & np.logical_or.reduce(weights)
+            weights, scales = [complete] * 3, [_mean(scales)] * 3
+        planes = _whitened([each.values for each in self._colours.values()], self._before)
+        planes = _whitened(_mixed(self._mix, planes), self._after)
+        self.observations = [
+            Observation(
+                plane / self._strength, weight if scale is None else weight / scale**2, scale
+            )
+            for plane, weight, scale in zip(planes, weights, scales, strict=True)
+        ]
+        if (bins := self._bins) is not None:
+            self.observations.append(Observation(bins.evened.values / self._strength, bins.weights))
+
+    def restore(self, solutions: Sequence[Values]) -> Doubles:
+        """Return new pixels, in the image's units, for one solution of each observation."""
+        planes = [np.multiply(each, self._strength, dtype=np.float64) for each in solutions]
+        coarse = None if self._bins is None else planes.pop()
+        planes = _whitened(planes, self._after, undo=True)
+        if self._mix is not None:
+            planes = _mixed(np.asarray(np.linalg.inv(self._mix), np.float64), planes)
+        planes = _whitened(planes, self._before, undo=True)
+        picture = self._pixels.copy()
+        for (colour, evened), plane in zip(self._colours.items(), planes, strict=True):
+            picture[..., colour] = evened.restore(plane)
+        if self._bins is not None and coarse is not None:
+            picture[..., 0] = self._bins.blend(picture[..., 0], coarse)
+        return picture
+
+
+def _mix_of(pixels: Doubles, noises: Sequence[Noise]) -> Doubles | None:
+    """Return the matrix to brightness and hues, or None if the colours must stay apart."""
+    if len(noises) != 3 or not all(noise.sigma for noise in noises):
+        return None
+    known = ~np.isnan(pixels)
+    if known.all(axis=-1).sum() < _COMPLETE_SHARE * known.any(axis=-1).sum():
+        return None
+    return to_opponent(noises[0].colour_correlation)
+
+
+def _mean(scales: Sequence[Doubles | None]) -> Doubles | None:
+    if all(scale is None for scale in scales):
+        return None
+    return np.asarray(np.sqrt(sum(1 if scale is None else scale**2 for scale in scales) / 3))
+
+
+def _mixed(matrix: Doubles | None, planes: list[Doubles]) -> list[Doubles]:
+    if matrix is None:
+        return planes
+    return [a * planes[0] + b * planes[1] + c * planes[2] for a, b, c in matrix]
+
+
+def _whitened(
+    planes: list[Doubles], shapes: list[SpectrumShape | None], undo: bool = False
+) -> list[Doubles]:
+    step = Whitening.undo if undo else Whitening.apply
+    pairs = zip(planes, shapes, strict=True)
+    return [plane if shape is None else step(Whitening(shape), plane) for plane, shape in pairs]

@@ -1,0 +1,281 @@
+"""What is known about an image's noise."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, asdict, dataclass, fields
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_foe._utils.checks import finite, one_of, positive
+from napari_foe._utils.hints import Doubles
+from napari_foe.physics.noise.maps import Camera, Map
+from napari_foe.physics.noise.spectrum import Bell, Spectrum, SpectrumShape
+from napari_foe.physics.noise.stabilising import Stabiliser
+
+Stripes = Literal["rows", "columns", "both"]
+STRIPES = ("rows", "columns", "both")
+
+#: The value of the Anscombe transform at no photons.
+_DARK = 2 * math.sqrt(3 / 8)
+#: Past this many photons at the typical level, the noise is as good as even.
+_MOST_PHOTONS = 1e8
+
+
+@dataclass(frozen=True, repr=False)
+class Noise:
+    """Noise whose variance at the intensity x is ``sigma**2 + gain * (x - level)``.
+
+    The first five parameters describe most noise. The others can only be given by name, and are
+    mostly filled in by `estimate_noise`.
+
+    Parameters
+    ----------
+    sigma
+        The standard deviation of one pixel at the intensity `level`, in the image's units. It is 0
+        for an image with no noise to be found, which `denoise` then leaves as it is.
+    gain
+        The intensity that one photon adds; 0 for Gaussian noise.
+    level
+        A typical intensity of the image.
+    correlation
+        The correlation between the noise of neighbouring pixels; 0 for white noise.
+    colour_correlation
+        With ``rgb=True``, the correlation between the noise of one pixel's colours.
+    floor
+        The standard deviation in the darkest parts, which is the read noise if no light gets there.
+    curve
+        Pairs of an intensity and the standard deviation there as a multiple of `sigma`, for noise
+        that does not follow the formula above. They take its place.
+    spectrum, hue_spectrum
+        How the noise is spread over frequencies, in place of `correlation`. With ``rgb=True`` the
+        first is that of the brightness, and the second that of the hue.
+    field, planes
+        Factors on the standard deviation, which are stretched over the image: one array for the
+        places in a plane, and one of shape (..., 1, 1) for the planes of a stack.
+    camera
+        A sensor's calibration; see `from_camera`.
+    clipped
+        The lowest and the highest intensity, if the noise was cut off there. Either may be None.
+        The result is then corrected for the part that was cut off.
+    defects
+        Whether hot or dead pixels are common. If so, doubtful ones are mended too.
+    stuck
+        Values at which defective pixels are stuck, as in salt-and-pepper noise.
+    heavy_tails
+        Whether single pixels stray far more often than in Gaussian noise, as on sCMOS sensors.
+        Smaller strays then count as outliers.
+    shared
+        The share of the variance that neighbouring planes have in common.
+    stripes
+        Which lines were seen to have offsets of their own. This alone does not remove them.
+    unsure
+        Whether the noise could not be told from fine texture, so that `sigma` is a low guess.
+    picture
+        From ``estimate_noise(..., freeze=True)``: the measures of the image by which the prior is
+        tuned, for each linked axis and each colour component.
+
+    Examples
+    --------
+    >>> print(Noise(sigma=4, gain=0.5, level=120))
+    σ = 4 at intensity 120, photon noise of gain 0.5, white
+    """
+
+    sigma: float
+    gain: float = 0.0
+    level: float = 0.0
+    correlation: float = 0.0
+    colour_correlation: float = 0.0
+    _: KW_ONLY
+    floor: float = 0.0
+    curve: tuple[tuple[float, float], ...] = ()
+    spectrum: Spectrum | None = None
+    hue_spectrum: Spectrum | None = None
+    field: Map | None = None
+    planes: Map | None = None
+    camera: Camera | None = None
+    clipped: tuple[float | None, float | None] = (None, None)
+    defects: bool = False
+    stuck: tuple[float, ...] = ()
+    heavy_tails: bool = False
+    shared: float = 0.0
+    stripes: Stripes | None = None
+    unsure: bool = False
+    picture: tuple[tuple[tuple[float, ...], ...], ...] = ()
+
+    def __post_init__(self) -> None:
+        values = vars(self)
+        for name in ("sigma", "gain", "correlation", "colour_correlation", "floor", "shared"):
+            values[name] = positive(name, values[name], zero=True)
+        values["level"] = finite("level", self.level)
+        values |= {name: bool(values[name]) for name in ("defects", "heavy_tails", "unsure")}
+        if (most := max(self.correlation, self.colour_correlation, self.shared)) >= 1:
+            raise ValueError(f"A correlation must be below 1, not {most}.")
+        if self.gain and not self.sigma:
+            raise ValueError(f"With gain {self.gain}, give sigma, the noise at a level, above 0.")
+        if self.stripes is not None:
+            one_of("stripes", self.stripes, STRIPES)
+        values["stuck"] = tuple(finite("stuck", value) for value in self.stuck)
+        values["clipped"] = _checked_ends(self.clipped)
+        values["picture"] = tuple(
+            tuple(tuple(finite("picture", each) for each in row) for row in rows)
+            for rows in self.picture
+        )
+        values["curve"] = _checked_curve(self.curve)
+        for name in ("field", "planes"):
+            if values[name] is not None and not isinstance(values[name], Map):
+                values[name] = Map(name, values[name])
+        for name, kind in (("spectrum", Spectrum), ("hue_spectrum", Spectrum), ("camera", Camera)):
+            if isinstance(values[name], dict):
+                values[name] = kind(**values[name])
+            elif not (values[name] is None or isinstance(values[name], kind)):
+                raise TypeError(f"{name} must be a dictionary or None, not {values[name]!r}.")
+
+    @classmethod
+    def from_camera(cls, gain: ArrayLike, offset: ArrayLike, variance: ArrayLike) -> "Noise":
+        """Return the noise of a calibrated camera. Each argument is a number or a plane-sized map.
+
+        Denoising with it also evens out the differences in offset and gain between pixels.
+
+        Parameters
+        ----------
+        gain
+            The counts that one photoelectron adds.
+        offset
+            The counts in the dark.
+        variance
+            The variance of the counts in the dark.
+        """
+        camera = Camera(offset, gain, variance)  # type: ignore[arg-type]
+        step, dark = float(camera.gain.values.mean()), float(camera.offset.values.mean())
+        read = float(np.median(camera.variance.values))
+        varies = any(each.values.ndim for each in vars(camera).values())
+        sigma = math.sqrt(read + step**2)
+        return cls(
+            sigma, step, dark + step, floor=math.sqrt(read), camera=camera if varies else None
+        )
+
+    def record(self, brief: bool = False) -> dict[str, Any]:
+        """Return the arguments that make this noise again, as plain data for JSON.
+
+        In a `brief` record, a large map is only named by its shape and its checksum.
+        """
+        return {name: _plain(value, brief) for name, value in self._arguments().items()}
+
+    def _arguments(self) -> dict[str, Any]:
+        pairs = ((each, getattr(self, each.name)) for each in fields(self))
+        return {
+            each.name: value for each, value in pairs if not each.kw_only or value != each.default
+        }
+
+    def __repr__(self) -> str:
+        return (
+            f"Noise({', '.join(f'{name}={value!r}' for name, value in self._arguments().items())})"
+        )
+
+    def __str__(self) -> str:
+        from napari_foe.physics.noise.wording import summary
+
+        return summary(self)
+
+    @property
+    def shape(self) -> SpectrumShape | None:
+        """The spectrum, however it was given; None for white noise."""
+        return self.spectrum or (Bell(self.correlation) if self.correlation else None)
+
+    def stabiliser(self, softening: float = 0.0) -> Stabiliser | None:
+        """Return the transform of ``(x - level) / sigma`` that evens out the noise, if it needs one.
+
+        It takes the variance to be larger by that of `softening` photons.
+        """
+        photons = self._photons()
+        if not (photons or self.curve):
+            return None
+        extra = softening / photons if photons else 0.0
+        if self.curve:
+            intensities, factors = np.transpose(self.curve)
+            knots, variances = (intensities - self.level) / self.sigma, factors**2
+            slope = max((variances[-1] - variances[0]) / (knots[-1] - knots[0]), 0)
+            return Stabiliser(knots, variances + extra, slope * (variances[-1] >= variances.max()))
+        least = max(min(self.floor / self.sigma, 1) ** 2, 1e-3 / max(photons, 1))
+        knot = (least - 1) * math.sqrt(photons)
+        return Stabiliser(np.array([knot]), np.array([least + extra]), 1 / math.sqrt(photons))
+
+    def variance(self, intensity: ArrayLike) -> Doubles:
+        """Return the variance at each `intensity`, before the factors `field` and `planes`."""
+        values = np.asarray(intensity, np.float64)
+        if (stabiliser := self.stabiliser()) is None:
+            return np.full(values.shape, self.sigma * self.sigma)
+        return self.sigma * self.sigma * stabiliser.variance((values - self.level) / self.sigma)
+
+    @property
+    def offset(self) -> float:
+        """The intensity at which the variance would vanish; -inf for Gaussian noise."""
+        return self.level - self.sigma * (self.sigma / self.gain) if self.gain else -math.inf
+
+    @property
+    def coarseness(self) -> float:
+        """How many times stronger than `sigma` the noise is at coarse scales, where the picture is.
+
+        A bell-shaped correlation ρ^(d²) sums to this along each axis.
+        """
+        return float(np.sum(self.correlation ** (np.arange(-12, 13) ** 2)))
+
+    def stabilise(self, image: Doubles) -> Doubles:
+        """Return `image` in units in which the noise has σ = 1 everywhere, and `level` is near 0.
+
+        With a gain, this is the generalised Anscombe transform. Below the offset it goes on as a
+        straight line, so that no value is lost.
+        """
+        even = (image - self.level) / self.sigma
+        if not (photons := self._photons()):
+            return np.asarray(even)
+        counts = photons + even * math.sqrt(photons)
+        roots = 2 * np.sqrt(np.maximum(counts, 0) + 3 / 8) + np.minimum(counts, 0) * 2 / _DARK
+        return np.asarray(roots - 2 * math.sqrt(photons))
+
+    def restore(self, stabilised: Doubles) -> Doubles:
+        """Return the intensities whose noisy values have these means after `stabilise`.
+
+        The plain inverse would be a quarter of a photon too dark. This is Mäkitalo and Foi's closed
+        form of the unbiased one (IEEE Transactions on Image Processing 20, 2011).
+        """
+        if not (photons := self._photons()):
+            return np.asarray(self.level + self.sigma * stabilised)
+        roots = stabilised + 2 * math.sqrt(photons)
+        lit = np.maximum(roots, _DARK)
+        counts = lit**2 / 4 - 1 / 8 + (_DARK / 4 - (11 / 8 - 5 / 8 * _DARK / lit) / lit) / lit
+        counts += (roots - lit) * _DARK / 2
+        return np.asarray(self.level + self.gain * (counts - photons))
+
+    def _photons(self) -> float:
+        """Return the photons at `level`, or 0 if the noise needs no stabilising."""
+        if self.gain * math.sqrt(_MOST_PHOTONS) <= self.sigma:
+            return 0.0
+        return max((self.sigma / self.gain) ** 2, 1e-12)
+
+
+def _checked_ends(ends: Sequence[float | None]) -> tuple[float | None, ...]:
+    pair = tuple(None if end is None else finite("clipped", end) for end in ends)
+    if len(pair) != 2 or (pair[0] is not None and pair[1] is not None and pair[0] >= pair[1]):
+        raise ValueError(f"clipped must be the lowest and then the highest intensity, not {ends}.")
+    return pair
+
+
+def _checked_curve(curve: Sequence[Sequence[float]]) -> tuple[tuple[float, float], ...]:
+    pairs = tuple((finite("curve", x), positive("curve", factor)) for x, factor in curve)
+    if len(pairs) == 1 or any(a[0] >= b[0] for a, b in pairwise(pairs)):
+        raise ValueError(f"curve must have two or more pairs with rising intensities, not {curve}.")
+    return pairs
+
+
+def _plain(value: object, brief: bool) -> object:
+    if isinstance(value, Map):
+        return value.record(brief)
+    if isinstance(value, Camera):
+        return {name: _plain(each, brief) for name, each in vars(value).items()}
+    if isinstance(value, tuple):
+        return [_plain(each, brief) for each in value]
+    return asdict(value) if isinstance(value, Spectrum) else value

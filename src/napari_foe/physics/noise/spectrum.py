@@ -1,0 +1,134 @@
+"""How the power of noise is spread over spatial frequencies, and the filter that evens it out.
+
+Frequencies are in units of the highest one, so they run from 0 to 1 along each axis.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy import fft
+
+from napari_foe._utils.checks import positive
+from napari_foe._utils.hints import Doubles
+
+#: Frequencies that are spread evenly enough for their mean to stand for an integral.
+FREQUENCIES = (np.arange(64) + 0.5) / 64
+#: Whitening treats weaker noise as if it had this share of the peak power. Without such a floor it
+#: would amplify rounding errors, and reach too far.
+FLOOR = 0.03
+_MOST_REACH = 32
+
+
+class SpectrumShape(Protocol):
+    """A spectrum whose mean over all frequencies is 1."""
+
+    def power(self, down: Doubles, across: Doubles) -> Doubles:
+        """Return the power on the grid of these frequencies."""
+
+
+def low_pass(down: Doubles, across: Doubles, steepness: float, fine: float) -> Doubles:
+    """Return a bell from 1 to `fine`, on a grid of frequencies that are divided by their cutoffs."""
+    rows, columns = (np.exp2(-np.minimum(each**steepness, 200)) for each in (down, across))
+    return np.asarray(fine + (1 - fine) * np.outer(rows, columns))
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """Noise that has one power at low frequencies, and another at high ones.
+
+    Parameters
+    ----------
+    down, across
+        The frequencies at which the power is half way between the two, down the columns and along
+        the rows. 1 is the highest frequency that an image holds.
+    steepness
+        How suddenly it changes from one to the other. 2 is a Gaussian bell.
+    fine
+        The power at high frequencies, as a share of that at low ones.
+    """
+
+    down: float
+    across: float
+    steepness: float = 2.0
+    fine: float = 0.0
+
+    def __post_init__(self) -> None:
+        limits = {
+            "down": (0.01, 100),
+            "across": (0.01, 100),
+            "steepness": (1, 20),
+            "fine": (0, 1e3),
+        }
+        for name, (least, most) in limits.items():
+            value = positive(name, getattr(self, name), zero=True)
+            if not least <= value <= most:
+                raise ValueError(f"{name} must be from {least:g} to {most:g}, not {value}.")
+            object.__setattr__(self, name, value)
+
+    def power(self, down: Doubles, across: Doubles) -> Doubles:
+        """Return the power on the grid of these frequencies. Its mean over all of them is 1."""
+        return np.asarray(self._power(down, across) / self._power(FREQUENCIES, FREQUENCIES).mean())
+
+    def _power(self, down: Doubles, across: Doubles) -> Doubles:
+        return low_pass(down / self.down, across / self.across, self.steepness, self.fine)
+
+
+@dataclass(frozen=True)
+class Bell:
+    """The spectrum of noise whose correlation at the distance d is ``correlation ** (d * d)``."""
+
+    correlation: float
+
+    def power(self, down: Doubles, across: Doubles) -> Doubles:
+        """Return the power on the grid of these frequencies."""
+        lags = np.arange(-40, 41)
+        rows, columns = (
+            np.maximum(np.cos(np.pi * np.outer(each, lags)) @ self.correlation ** (lags**2), 0)
+            for each in (down, across)
+        )
+        return np.outer(rows, columns)
+
+
+def correlations(shape: SpectrumShape) -> tuple[float, float]:
+    """Return the correlation between neighbours in a column, and between neighbours in a row."""
+    power, cosines = shape.power(FREQUENCIES, FREQUENCIES), np.cos(np.pi * FREQUENCIES)
+    down, across = (float(np.mean(power.mean(axis=axis) * cosines)) for axis in (1, 0))
+    return down, across
+
+
+class Whitening:
+    """The filter that turns noise of unit variance and a given spectrum into white noise.
+
+    It acts on the last two axes, with mirrored borders, and has an exact inverse.
+    """
+
+    def __init__(self, shape: SpectrumShape) -> None:
+        self._shape = shape
+        self._peak = float(shape.power(FREQUENCIES, FREQUENCIES).max())
+
+    def amplitude(self, rows: int, columns: int) -> Doubles:
+        """Return what it divides the cosine transform of a plane of this size by."""
+        power = self._shape.power(np.arange(rows) / rows, np.arange(columns) / columns)
+        return np.asarray(np.sqrt(np.hypot(power, FLOOR * self._peak)))
+
+    @property
+    def reach(self) -> int:
+        """How many pixels away the filter still has an effect worth counting."""
+        gain = 1 / self.amplitude(64, 64)
+        profiles = np.abs(fft.dct([gain[0], gain[:, 0]], 1)).max(axis=0)
+        lags = np.flatnonzero(profiles > 0.002 * profiles[0])
+        return min(math.ceil(lags[-1]), _MOST_REACH)
+
+    def apply(self, planes: Doubles) -> Doubles:
+        """Return `planes` whitened."""
+        return _filtered(planes, 1 / self.amplitude(*planes.shape[-2:]))
+
+    def undo(self, planes: Doubles) -> Doubles:
+        """Return the planes that `apply` turns into these."""
+        return _filtered(planes, self.amplitude(*planes.shape[-2:]))
+
+
+def _filtered(planes: Doubles, gain: Doubles) -> Doubles:
+    return np.asarray(fft.idctn(fft.dctn(planes, axes=(-2, -1)) * gain, axes=(-2, -1)))

@@ -1,0 +1,1 @@
+"""All that is measured of an image before it is solved."""
