@@ -12,7 +12,7 @@ from skimage import restoration
 
 import napari_foe as foe
 from napari_foe.image import Image
-from napari_foe.pipeline.deconvolution.plan import DeconvolutionPlan
+from napari_foe.pipeline.plan import Plan
 
 from blurring import Case, bell, middle, photographed, richardson_lucy, specimens, wiener_filters
 from harness import ROOT, Bench, decibels, noisy, one_core, psnr, timed
@@ -54,9 +54,7 @@ def scikit_images(case: Case) -> Iterator[np.ndarray]:
 
 def ours(case: Case, target: float) -> tuple[np.ndarray, list[float]]:
     """Return the result; and the seconds to plan, to reach the `target` after that, and for all."""
-    plan, planning = timed(
-        lambda: DeconvolutionPlan(Image.of(case.image), foe.Settings(), psf=case.psf)
-    )
+    plan, planning = timed(lambda: Plan(Image.of(case.image), foe.Settings(), psf=case.psf))
     (block,), reached, began = plan.blocks, np.inf, time.process_time()
     for progress in plan.steps(block):
         if reached == np.inf and psnr(progress.pixels(), case.truth) >= target:

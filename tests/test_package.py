@@ -2,6 +2,8 @@
 
 import ast
 import doctest
+import re
+from collections import Counter
 from graphlib import TopologicalSorter
 from importlib import import_module
 
@@ -16,11 +18,13 @@ SOURCE = ROOT / "src" / "napari_foe"
 #: From the bottom up. A module may import from lower rows, and within a row in one direction.
 ROWS = [
     {"__version__", "_utils"},
-    {"image", "operators", "psf", "solving", "samples"},
+    {"image", "solving", "samples"},
+    {"physics"},
     {"experts", "pairwise"},
-    {"noise", "training"},
+    {"survey", "training"},
     {"pipeline"},
     {"io"},
+    {"batch"},
     {"widgets", "cli"},
     {"__main__", "__init__"},
 ]
@@ -49,6 +53,31 @@ def test_imports_point_down():
     for user, used in uses:
         graph.add(user, *{used} - {user})
     graph.prepare()  # raises if folders import one another in a circle
+
+
+def test_no_modules_import_one_another():
+    """A folder's `__init__` may gather its modules, and one of those may name it."""
+    graph = TopologicalSorter()
+    for module, name in imports():
+        for used in (".".join(name[1:]), ".".join(name[1:-1])):
+            if name[0] == "napari_foe" and used in MODULES:
+                graph.add(".".join(module), used)
+    graph.prepare()
+
+
+def test_formats_know_nothing_of_plans():
+    used = {tuple(name[1:3]) for module, name in imports() if module[0] == "io"}
+    assert {each for each in used if each[:1] == ("pipeline",)} <= {("pipeline", "provenance")}
+
+
+def test_a_name_has_one_meaning():
+    classes = Counter(
+        name
+        for text in MODULES.values()
+        for name in re.findall(r"^(?:class )?([A-Z][a-z]\w+)(?=[(:]| = (?!TypeVar))", text, re.M)
+        if re.search(rf"^(class {name}\b|{name} = )", text, re.M)
+    )
+    assert not [name for name, count in classes.items() if count > 1]
 
 
 def test_only_widgets_and_the_demo_import_a_window():

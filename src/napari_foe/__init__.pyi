@@ -20,17 +20,18 @@ from .pairwise.moves.swap import Swap as Swap
 from .pairwise.priors import TruncatedLinear as TruncatedLinear
 from .pairwise.priors import TruncatedQuadratic as TruncatedQuadratic
 from .pairwise.problem import PairwiseProblem as PairwiseProblem
-from .physics.noise.model import Noise as Noise
 from .physics.psf.beads import psf_from_beads as psf_from_beads
 from .physics.psf.model import PSF as PSF
 from .physics.psf.optics import Optics as Optics
+from .pipeline.api import deconvolve as deconvolve
 from .pipeline.api import denoise as denoise
 from .pipeline.api import estimate_noise as estimate_noise
-from .pipeline.deconvolution.api import deconvolve as deconvolve
 from .pipeline.settings import Settings as Settings
 from .solving import Result as Result
 from .solving import iterate as iterate
 from .solving import minimize as minimize
+from .survey.surveyed import Noise as Noise
+from .survey.surveyed import SurveyedNoise as SurveyedNoise
 from .training.options import Training as Training
 from .widgets.denoise.scripting import denoise_layer as denoise_layer
 

@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 from scipy import ndimage, optimize, signal
 
 import napari_foe as foe
-from napari_foe.experts.deblurring.spectrum import PowerLaw, fitted
+from napari_foe.experts.deblurring.spectrum import PowerLaw, Scene
 from napari_foe.experts.deblurring.start import wiener_start
 from napari_foe.experts.linear.blur_preconditioner import BlurPreconditioner
 from napari_foe.experts.objective import Objective
+from napari_foe.experts.tuning import statistics
 from napari_foe.physics.operators.convolution import Convolution, mirrored_blur
 
 randoms = st.integers(0, 10**6).map(np.random.default_rng)
@@ -152,6 +153,8 @@ def test_the_scenes_spectrum_is_found_through_the_blur():
     waves = 4 * np.sin(np.pi * np.fft.fftfreq(200)) ** 2
     gains = np.sqrt(300 / np.maximum(waves[:, None] + waves, 1e-4) ** 1.5)
     scene = np.fft.ifft2(np.fft.fft2(random.normal(size=(200, 200))) * gains).real
-    law = fitted([random.normal(signal.fftconvolve(scene, kernel, "valid"))], kernel)
+    law = Scene(
+        statistics([random.normal(signal.fftconvolve(scene, kernel, "valid"))], False), kernel
+    ).law
     assert law.exponent == 1.5
     assert law.amplitude == pytest.approx(300, rel=0.25)

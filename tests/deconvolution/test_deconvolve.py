@@ -11,7 +11,7 @@ from skimage import restoration
 
 import napari_foe as foe
 from napari_foe.image import Image
-from napari_foe.pipeline.deconvolution.plan import DeconvolutionPlan
+from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import as_python, provenance
 
 from common import noisy, photograph, psnr, rms
@@ -219,13 +219,13 @@ def test_what_does_not_fit_is_refused(image, psf, options, message):
 
 
 def test_a_plan_steps_downhill_reblurs_and_can_be_sent_and_repeated():
-    plan = DeconvolutionPlan(Image.of(SHAKEN), foe.Settings(strength=1.1), psf=HOOK)
+    plan = Plan(Image.of(SHAKEN), foe.Settings(strength=1.1), psf=HOOK)
     (block,) = plan.blocks
-    light = pickle.loads(pickle.dumps(plan.without_image()))
+    light = pickle.loads(pickle.dumps(plan.without_pixels()))
     steps = list(light.steps(block, plan.image.cut(block.outer)))
     energies, result = [step.energy for step in steps], steps[-1].pixels()
     assert energies == sorted(energies, reverse=True) and energies[-1] < energies[0]
-    assert rms((plan.reblurred(result) - SHAKEN)[5:-5, 5:-5]) == pytest.approx(3, rel=0.2)
+    assert rms(through(result, HOOK)[1], SHAKEN[4:-4, 4:-4]) == pytest.approx(3, rel=0.2)
     names = {"image": SHAKEN, "kernel": HOOK}
     exec(as_python(provenance(plan), "image", psf="kernel"), names)
     np.testing.assert_array_equal(names["result"], result)

@@ -8,9 +8,11 @@ import tifffile
 from scipy import ndimage
 
 import napari_foe as foe
+from napari_foe.batch.psfs import OpticsRequest, psfs_for
 from napari_foe.cli.main import main
 from napari_foe.io.formats import format_of, record_in
-from napari_foe.io.psf import OpticsRequest, optics_in, psfs_for, voxel_size
+from napari_foe.io.optics import optics_in
+from napari_foe.io.psf import voxel_size
 from napari_foe.pipeline.provenance import as_python
 
 from common import noisy, photograph

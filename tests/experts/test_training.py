@@ -13,10 +13,12 @@ from skimage import data
 import napari_foe as foe
 from napari_foe.cli.main import main
 from napari_foe.experts.kernels.folding import atoms_of
+from napari_foe.experts.tuning import statistics
 from napari_foe.training import descent
 from napari_foe.training import parameters as space
 from napari_foe.training.crops import Crop
 from napari_foe.training.first_models import first_model, first_tuning
+from napari_foe.training.loss import loss_and_gradient
 from napari_foe.training.symmetry import mirrors_of
 
 from common import ROOT, noisy, photograph, psnr
@@ -25,12 +27,44 @@ IMAGES = [data.coins()[top : top + 90, 100:200] for top in (0, 100, 200)]
 SMALL = foe.Training(steps=60, size=3, filters=6, curvature=30)
 
 
+@pytest.mark.parametrize("linked", [False, True], ids=["planes", "stacks"])
+@pytest.mark.parametrize(
+    "names",
+    ["shapes", "log_norms", "log_alpha", "root_pooling", ("inputs", "biases", "outputs")],
+    ids=str,
+)
+def test_the_gradient_along_random_directions_with_the_real_settings(names, linked):
+    """The descent is short and the Hessian is damped, so it is close to the slope, but not equal."""
+    random, model, clean = np.random.default_rng(0), foe.load_model("fast"), photograph(48) / 30
+    if linked:
+        model, clean = model.stack, np.stack([clean[t : t + 32, :32] for t in range(6)])
+    image, cap = noisy(clean, 1), model.tuning.curvature
+    crop, start = Crop(image, clean, statistics([image], linked), 0.1), space.parameters_of(model)
+    gradient, slopes = loss_and_gradient(start, crop, cap)[1], []
+    for _ in range(12):
+        # A link that is left out has a gradient only so that it can return.
+        nudge = {
+            name: random.normal(0, 0.01, each.shape) * (start[name] if "root" in name else 1)
+            for name, each in gradient.items()
+            if name.startswith(names)
+        }
+        up, down = (
+            loss_and_gradient(
+                start | {k: start[k] + sign * d for k, d in nudge.items()}, crop, cap
+            )[0]
+            for sign in (1, -1)
+        )
+        slopes.append(((up - down) / 2, sum(np.vdot(gradient[k], d) for k, d in nudge.items())))
+    measured, predicted = np.transpose(slopes)
+    assert np.linalg.norm(predicted - measured) < 0.45 * np.linalg.norm(measured)
+
+
 @pytest.mark.parametrize("shape", [(3, 3), (3, 2, 2)], ids=str)
 @pytest.mark.parametrize(
     "name", ["shapes", "log_norms/1", "log_alpha/2", "root_pooling", "inputs", "biases", "outputs"]
 )
-def test_gradients_match_finite_differences(name, shape, monkeypatch):
-    monkeypatch.setattr(descent, "settling_steps", lambda *_: 40)
+def test_at_a_true_minimum_the_gradient_is_exact(name, shape, monkeypatch):
+    monkeypatch.setattr("napari_foe.training.loss.settling_steps", lambda *_: 40)
     monkeypatch.setattr("napari_foe.training.loss._DAMPING", 0)
     monkeypatch.setattr("napari_foe.experts.linear.chebyshev.WARM_UPS", {50.0: ()})
     random, clean = np.random.default_rng(0), photograph(40) / 40
@@ -42,14 +76,23 @@ def test_gradients_match_finite_differences(name, shape, monkeypatch):
     )
     parameters["outputs"] = random.normal(0, 0.05, parameters["outputs"].shape)
     crop = Crop(noisy(clean, 1), clean, measured[0], 0.1)
-
-    def loss(values):
-        return descent.gradients(space.model_of(values, 99), crop, 99)
-
-    gradient = loss(parameters)[1][name]
+    gradient = loss_and_gradient(parameters, crop, 99)[1][name]
     nudge = 0.04 * gradient / np.linalg.norm(gradient)
-    up, down = (loss(parameters | {name: parameters[name] + d})[0] for d in (nudge, -nudge))
+    up, down = (
+        loss_and_gradient(parameters | {name: parameters[name] + d}, crop, 99)[0]
+        for d in (nudge, -nudge)
+    )
     assert (up - down) / 0.08 == pytest.approx(np.linalg.norm(gradient), rel=0.05)
+
+
+def test_training_tunes_a_prior_as_denoising_does():
+    model, measured = foe.load_model("default"), statistics([noisy(photograph(64) / 20, 1)], False)
+    expected = model.multiplied(model.factors(measured)).banks
+    for bank, other in zip(
+        space.banks_of(space.parameters_of(model), measured), expected, strict=True
+    ):
+        np.testing.assert_allclose(bank.filters, other.filters, atol=1e-3)
+        np.testing.assert_allclose(bank.alpha, other.alpha, rtol=1e-6)
 
 
 def test_training_improves_on_an_unseen_image():

@@ -12,10 +12,10 @@ from napari.components import ViewerModel
 from npe2 import PluginManifest
 
 import napari_foe as foe
+from napari_foe.batch.streaming import write_result
 from napari_foe.image import Image
 from napari_foe.io.layers import get_reader, open_levels
 from napari_foe.io.plugin import prefer_our_writer
-from napari_foe.io.saving import write_result
 from napari_foe.pipeline.plan import Plan
 
 from common import ROOT

@@ -19,9 +19,9 @@ from distributed import Client, LocalCluster
 
 import napari_foe as foe
 from napari_foe.batch.batch import Batch
+from napari_foe.batch.streaming import write_result
 from napari_foe.image import Image
 from napari_foe.io.formats import is_result, record_in
-from napari_foe.io.saving import write_result
 from napari_foe.pipeline.plan import Plan
 
 from common import ROOT, step

@@ -1,11 +1,16 @@
 """A frozen noise treats the same pixels alike, whatever else is in the image."""
 
+import json
+
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import napari_foe as foe
+from napari_foe.image import Image
+from napari_foe.pipeline.plan import Plan
 
-from common import noisy, photograph, rms
+from common import Counted, noisy, photograph, rms
 
 
 @pytest.mark.parametrize("depth", [(), (4,)], ids=["plane", "stack"])
@@ -37,3 +42,45 @@ def test_a_noise_frozen_on_a_plane_serves_a_stack():
     stack = noisy(np.zeros((4, 48, 48)), 10)
     noise = foe.estimate_noise(stack[0], freeze=True)
     assert rms(foe.denoise(stack, noise=noise, linked_axes=(0,))) < 2
+
+
+@pytest.mark.parametrize("depth", [(), (6,)], ids=["plane", "stack"])
+def test_control_and_treated_get_the_same_energy_in_deconvolution(depth):
+    psf = ndimage.gaussian_filter(np.pad(np.ones((1,) * (2 + len(depth))), 3), 1)
+    light = np.broadcast_to(
+        5 + ndimage.gaussian_filter(photograph(192)[:48], 1) / 20, (*depth, 48, 192)
+    )
+    control = np.random.default_rng(0).poisson(light)
+    treated = control.copy()
+    treated[..., 120:] = np.random.default_rng(1).poisson(
+        30 + 3 * photograph(72)[:48], (*depth, 48, 72)
+    )
+    noise = foe.estimate_noise(control, freeze=True)
+
+    def difference(noise):
+        pair = (foe.deconvolve(each, psf, noise=noise) for each in (control, treated))
+        return rms(*(each[..., :40] for each in pair)) / noise.sigma
+
+    assert difference(noise) < 0.01 < difference(foe.estimate_noise(control)) / 3
+
+
+def test_nothing_is_measured_of_an_image_with_a_frozen_survey():
+    control = noisy(np.stack([photograph(64)] * 8), 10)
+    noise, unrelated = foe.estimate_noise(control, freeze=True), Counted(noisy(0 * control, 30, 1))
+    for psf in (None, np.ones((3, 3)), np.ones((3, 3, 3))):
+        plan = Plan(Image.of(unrelated), foe.Settings(noise=noise), psf=psf)
+        assert plan.linked == (0,) and not unrelated.reads
+
+
+def test_a_frozen_survey_fits_the_last_axes_of_another_stack():
+    volume = noisy(np.stack([photograph(48)] * 6), 10)
+    noise = foe.estimate_noise(volume, freeze=True)
+    movie = foe.denoise(np.stack([volume] * 3), noise=noise, model="fast")
+    assert (movie == foe.denoise(volume, noise=noise, model="fast")).all()
+
+
+def test_a_frozen_survey_comes_back_from_its_record_and_a_plain_noise_has_none():
+    noise = foe.estimate_noise(noisy(np.stack([photograph(48)] * 3), 10), freeze=True)
+    again = foe.Noise(**json.loads(json.dumps(noise.record())))
+    assert again == noise and again.picture and isinstance(again, foe.Noise)
+    assert not hasattr(foe.Noise(1), "picture")

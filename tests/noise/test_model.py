@@ -11,9 +11,9 @@ import napari_foe as foe
 from napari_foe.image import Image
 from napari_foe.physics.noise.maps import Extent, Map
 from napari_foe.physics.noise.spectrum import Bell, Spectrum, Whitening, correlations
-from napari_foe.physics.noise.wording import describe_noise
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import as_python, provenance
+from napari_foe.survey.surveyed import describe_noise
 
 from common import noisy
 
@@ -39,7 +39,7 @@ def test_provenance_repeats_what_was_found_and_names_a_large_map():
     plan = Plan(Image.of(image), foe.Settings(model="fast", linked_axes=()))
     script = {"image": image}
     exec(as_python(json.loads(json.dumps(provenance(plan))), "image"), script)
-    assert plan.noises[0].planes is not None
+    assert plan.noises[0].typical
     np.testing.assert_array_equal(script["result"], plan.run())
 
     camera = foe.Noise.from_camera(2, image[0], 9)

@@ -9,8 +9,7 @@ from skimage import data
 import napari_foe as foe
 from napari_foe.image import Image
 from napari_foe.physics.data_term import binning
-from napari_foe.physics.data_term.term import MENDED
-from napari_foe.pipeline.plan import Plan
+from napari_foe.pipeline.plan import MENDED, Plan
 
 from common import both_methods, noisy, photograph, rms
 

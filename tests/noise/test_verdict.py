@@ -6,7 +6,7 @@ import tifffile
 from skimage import data
 
 import napari_foe as foe
-from napari_foe.pipeline.check import judge
+from napari_foe.pipeline.checking.residual import kind_of
 
 from common import noisy, photograph
 
@@ -16,7 +16,7 @@ IMAGE = noisy(CLEAN, 10)
 
 def verdict(image, noise=None, **options):
     noise = noise or foe.estimate_noise(image)
-    return judge(image, foe.denoise(image, noise=noise, model="fast", **options), noise).kind
+    return kind_of(image, foe.denoise(image, noise=noise, model="fast", **options), noise)
 
 
 @pytest.mark.parametrize(("strength", "kind"), [(1, "good"), (5, "smoothed"), (0.2, "noisy")])
@@ -39,7 +39,7 @@ def test_lost_spots_are_noticed():
     image = IMAGE.copy()
     for row, column in np.ndindex(3, 3):
         image[20 + 60 * row :, 20 + 60 * column :][:3, :3] += 50
-    assert judge(image, CLEAN, foe.Noise(10)).kind == "smoothed"
+    assert kind_of(image, CLEAN, foe.Noise(10)) == "smoothed"
 
 
 def test_texture_is_admitted_to():

@@ -13,9 +13,8 @@ import zarr
 from scipy.ndimage import uniform_filter
 
 import napari_foe as foe
-from napari_foe.image import Image
+from napari_foe.image import Image, blocks
 from napari_foe.physics.observation import Posed
-from napari_foe.pipeline import blocks, methods
 from napari_foe.pipeline import plan as module
 from napari_foe.pipeline.lazy import lazy_result
 from napari_foe.pipeline.plan import Plan
@@ -46,8 +45,8 @@ class BoxFilter(Solver):
 class Blur:
     solver, alignment, steps = BoxFilter(), 4, 2
 
-    def __init__(self, settings, linked, sample):
-        self.halo = (2,) * (len(linked) + 2)
+    def __init__(self, settings, links, kernels):
+        self.halo = (2,) * (len(links) + 2)
 
     def tuned_to(self, sample):
         return self
@@ -58,7 +57,7 @@ class Blur:
 
 @pytest.fixture
 def blur(monkeypatch):
-    monkeypatch.setitem(methods.METHODS, "foe", Blur)
+    monkeypatch.setattr(module, "method_for", Blur)
     monkeypatch.setattr(module, "extra_halo", lambda *_: (0, 0))
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 3000)
     monkeypatch.setattr(module, "_LARGE_BLOCK", 1000)
@@ -85,12 +84,14 @@ def test_linked_axes_may_lie_behind_the_plane(blur):
 
 def test_one_plane_reads_its_neighbours_and_no_more(blur):
     planes = Counted(STACK[:, 0])
-    foe.denoise(planes, linked_axes=(0,), region=np.s_[7:8], **PLAIN)
+    plan = Plan(Image.of(planes), foe.Settings(linked_axes=(0,), **PLAIN), np.s_[7:8])
+    planes.reads.clear()  # of the survey, which this blur has no use for
+    plan.run()
     assert sum(size for _, size in planes.reads) == 5 * 30 * 34
 
 
 def test_auto_chooses_among_axes_that_can_be_linked(blur, monkeypatch):
-    monkeypatch.setattr(linking, "alike_axes", lambda image, samples, axes: tuple(axes))
+    monkeypatch.setattr(linking, "alike_axes", lambda image, likeness: tuple(likeness))
     image = Image(np.broadcast_to(STACK[0, 0], (2, 3, 2, 1, 4, 30, 34)), "PTCQZYX")
     assert Plan(image, foe.Settings(**PLAIN)).linked == (1, 4)
     assert Plan(image, foe.Settings("split-moves", **PLAIN)).linked == ()
@@ -133,24 +134,19 @@ def test_ctrl_c_ends_every_thread_after_its_step(blur, monkeypatch):
     assert len(taken) < 500
 
 
-def test_counts_are_summed_once_for_each_block(blur, monkeypatch):
-    def counting(pixels, noises, treatment, place):
-        standardised = standardise(pixels, noises, treatment, place)
-        standardised.counts = {"values": pixels[place.inner].size}
-        return standardised
-
-    standardise = module.standardise
-    monkeypatch.setattr(module, "standardise", counting)
-    plan = Plan(Image.of(STACK), foe.Settings(linked_axes=(0,), **PLAIN))
+def test_counts_are_summed_once_for_each_block(blur):
+    stack = STACK.copy()
+    stack[:, :, 5::10, 5::10] += 1000
+    plan = Plan(Image.of(stack), foe.Settings(linked_axes=(0,), noise=foe.Noise(10), tile=12))
     plan.run()
     lazy_result(plan).compute()
-    assert plan.counts == {"values": STACK.size}
+    assert plan.counts == {module.MENDED: stack[:, :, 5::10, 5::10].size}
 
 
 def test_a_worker_gets_a_plan_without_its_pixels():
     stack = step((400, 40, 40))[1]
     plan = Plan(Image.of(stack), foe.Settings(model="small-2x2", linked_axes=(), **PLAIN))
-    sent, block = pickle.dumps(plan.without_image()), plan.blocks.at((7, 0, 0))
+    sent, block = pickle.dumps(plan.without_pixels()), plan.blocks.at((7, 0, 0))
     assert len(sent) < stack.nbytes / 20
     assert (pickle.loads(sent).solve(block, plan.image.cut(block.outer)) == plan.solve(block)).all()
 

@@ -5,7 +5,7 @@ import pytest
 import tifffile
 
 import napari_foe as foe
-from napari_foe.widgets.denoise.verdict import flickers, holds_lines
+from napari_foe.pipeline.checking.residual import flickers, holds_lines
 
 from common import noisy, photograph, rms, step
 

@@ -48,3 +48,13 @@ def read_record(path: PathLike, kind: str, version: int) -> dict[str, Any]:
             "Upgrade napari-foe."
         )
     return record
+
+
+def files_in(path: Path) -> Iterator[Path]:
+    """Yield `path` if it is a file, and otherwise every file below it, in a fixed order."""
+    if not path.is_dir():
+        yield path
+        return
+    for entry in sorted(path.iterdir()):
+        if entry.name not in (".DS_Store", "Thumbs.db"):  # looking at a folder changes these
+            yield from files_in(entry)

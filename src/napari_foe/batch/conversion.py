@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 from napari_foe._utils.storage import Record
 from napari_foe.batch.fingerprint import fingerprint
 from napari_foe.batch.notes import notes_on
+from napari_foe.batch.streaming import forget_pixels, output_of
 from napari_foe.image import Image
 from napari_foe.image.arrays import as_array
 from napari_foe.io.contents import Contents, Format
 from napari_foe.io.destination import claim
 from napari_foe.io.formats import format_of, is_result, record_in
-from napari_foe.io.output import Output, forget_pixels, output_of
+from napari_foe.io.output import Output
 from napari_foe.io.saving import check_nothing_added
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import provenance

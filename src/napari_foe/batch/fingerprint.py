@@ -1,9 +1,11 @@
 """A digest of an input's content, by which a result is known to belong to it."""
 
 import hashlib
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from napari_foe._utils.storage import files_in
 
 _PIECE = 1 << 24
 
@@ -31,13 +33,3 @@ def fingerprint(paths: Sequence[Path], share: float) -> Generator[float, None, F
                     digest.update(piece)
                     yield share
     return Fingerprint(digest.hexdigest(), tuple(stamps))
-
-
-def files_in(path: Path) -> Iterator[Path]:
-    """Yield `path` if it is a file, and otherwise every file below it, in a fixed order."""
-    if not path.is_dir():
-        yield path
-        return
-    for entry in sorted(path.iterdir()):
-        if entry.name not in (".DS_Store", "Thumbs.db"):  # looking at a folder changes these
-            yield from files_in(entry)

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from napari_foe.physics.data_term.term import MENDED
-from napari_foe.physics.noise.wording import describe_noise
-from napari_foe.pipeline.plan import Plan
+from napari_foe.pipeline.plan import APART, LEVELLED, MENDED, Plan
+from napari_foe.survey.surveyed import describe_noise
 
 _AXES = {"T": "time", "Z": "z"}
 
@@ -16,6 +15,14 @@ def notes_on(plans: Mapping[str, Plan]) -> tuple[str, ...]:
         for place, plan in plans.items()
         for note in _notes(plan)
     )
+
+
+def notes_on_planes(counts: Mapping[str, int]) -> Iterator[str]:
+    """Yield sentences on the planes that differed from the others, from the `counts` of a plan."""
+    if count := counts.get(LEVELLED):
+        yield f"Planes whose noise had a level of its own: {count:,}."
+    if count := counts.get(APART):
+        yield f"Planes that showed far more than the others, and were surveyed apart: {count:,}."
 
 
 def _notes(plan: Plan) -> Iterator[str]:
@@ -33,10 +40,11 @@ def _notes(plan: Plan) -> Iterator[str]:
     if plan.linked:
         axes = (_AXES.get(image.axes[axis], f"axis {axis}") for axis in plan.linked)
         yield f"Planes were linked along {' and '.join(axes)}."
-    elif any(image.shape[axis] > 1 and axis != image.channel_axis for axis in image.stack_axes):
+    elif any(image.shape[axis] > 1 for axis in image.series_axes):
         yield "No planes were linked: each was denoised by itself."
     if mended := plan.counts.get(MENDED):
         yield f"Hot or dead pixels mended: {mended:,}."
-    yield from plan.notes
+    yield from notes_on_planes(plan.counts)
+    yield from plan.operator.notes
     if plan.unchanged:
         yield f"Unchanged: {plan.unchanged}"

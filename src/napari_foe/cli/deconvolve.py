@@ -2,6 +2,7 @@
 
 import argparse
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,10 +10,10 @@ from napari_foe.cli import batch, settings
 from napari_foe.physics.psf.beads import psf_from_beads
 from napari_foe.physics.psf.model import PSF, voxel_sizes
 from napari_foe.physics.psf.optics import KINDS, Optics
-from napari_foe.pipeline.deconvolution.method import check_settings
+from napari_foe.pipeline.methods import check_settings
 
 if TYPE_CHECKING:
-    from napari_foe.io.psf import Source
+    from napari_foe.batch.psfs import Source
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,14 +44,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(options: argparse.Namespace) -> int:
-    from napari_foe.io.psf import planner
+    from napari_foe.batch.psfs import blurred_plan
 
-    check_settings(chosen := settings.chosen(options))
-    return batch.run(options, chosen, planner(_source(options)))
+    check_settings(chosen := settings.chosen(options), True)
+    return batch.run(options, chosen, partial(blurred_plan, _source(options)))
 
 
 def _source(options: argparse.Namespace) -> "Source":
-    from napari_foe.io.psf import OpticsRequest, load_psf
+    from napari_foe.batch.psfs import OpticsRequest
+    from napari_foe.io.psf import load_psf
 
     optics = {field.name: getattr(options, field.name) for field in fields(Optics)}
     computed = any(value is not None for value in optics.values())

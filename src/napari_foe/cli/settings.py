@@ -6,8 +6,8 @@ from pathlib import Path
 
 from napari_foe._utils.checks import positive
 from napari_foe.experts.model_files import load_model
-from napari_foe.physics.noise.model import Noise
-from napari_foe.pipeline.settings import HOT_PIXELS, PROBLEMS, STRIPES, Settings
+from napari_foe.physics.noise.model import STRIPES, Noise
+from napari_foe.pipeline.settings import HOT_PIXELS, PROBLEMS, Settings
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ from napari_foe._utils.memory import require_memory
 from napari_foe._utils.parallel import check_cancelled, spread, strips
 from napari_foe.experts.kernels.layout import Layout, single
 from napari_foe.experts.problem import FoEProblem
-from napari_foe.experts.terms import DataTerm, Term
+from napari_foe.experts.terms import FitTerm, Term
 from napari_foe.experts.terms.data import DirectData, OperatorData
 from napari_foe.experts.terms.floor import FloorTerm
 from napari_foe.experts.terms.prior import BankTerm, PriorTerm
@@ -55,7 +55,7 @@ class Objective:
             self._terms.append(FloorTerm(self.layout, floor, weights * typical, self.data.diagonal))
         self.soften(1.0)
 
-    def _data_term(self, typical: Singles | float) -> DataTerm:
+    def _data_term(self, typical: Singles | float) -> FitTerm:
         problem, weights = self.problem, single(self.problem.data_weights)
         if problem.operator is None:
             return DirectData(self.layout, self.flat(problem.noisy), weights, typical)

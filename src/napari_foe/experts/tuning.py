@@ -14,19 +14,19 @@ from napari_foe._utils.checks import positive
 from napari_foe._utils.hints import Doubles, Values
 from napari_foe.experts.bank import own_array
 
-_PLANE_LEVELS, _CHANGE_LEVELS = 5, 3
+PLANE_LEVELS, CHANGE_LEVELS = 5, 3
 #: How many planes apart the differences are that tell how quickly a stack changes.
-_LAGS = 1, 3
+LAGS = 1, 3
 #: An excess of power below this cannot be told from a slightly wrong σ.
-_LEAST_EXCESS = 0.1
+LEAST_EXCESS = 0.1
 #: The power that lasts from plane to plane does not depend on σ, so far less of it can be told.
 _LEAST_LASTING = 0.01
 #: The numbers of `statistics` for planes, and for stacks.
-PLANE_STATISTICS = 3 * _PLANE_LEVELS
-STACK_STATISTICS = PLANE_STATISTICS + (3 * len(_LAGS) + 2) * _CHANGE_LEVELS
+PLANE_STATISTICS = 3 * PLANE_LEVELS
+STACK_STATISTICS = PLANE_STATISTICS + (3 * len(LAGS) + 2) * CHANGE_LEVELS
 
 
-def band_powers(samples: Sequence[Values], levels: int = _PLANE_LEVELS) -> Doubles:
+def band_powers(samples: Sequence[Values], levels: int = PLANE_LEVELS) -> Doubles:
     """Return three powers for each level of the Haar transform of planes that are NaN where missing.
 
     They are the mean square of the diagonal details, that of the horizontal and vertical ones, and
@@ -57,7 +57,7 @@ def _details(planes: Values) -> Iterator[tuple[Values, Values, Values]]:
         yield left - right, left + right, sums[..., ::2] - sums[..., 1::2]
 
 
-def change_powers(stacks: Sequence[Values], lag: int, levels: int = _CHANGE_LEVELS) -> Doubles:
+def change_powers(stacks: Sequence[Values], lag: int, levels: int = CHANGE_LEVELS) -> Doubles:
     """Return the `band_powers` of what changes over `lag` planes, or as many as there are."""
     lags = [min(lag, len(stack) - 1) for stack in stacks]
     changes = [(s[n:] - s[:-n]) * math.sqrt(0.5) for s, n in zip(stacks, lags, strict=True)]
@@ -66,13 +66,25 @@ def change_powers(stacks: Sequence[Values], lag: int, levels: int = _CHANGE_LEVE
 
 def statistics(samples: Sequence[Values], linked: bool) -> Doubles:
     """Return what a `Tuning` reads of an image. If `linked`, samples are (planes, rows, columns)."""
-    planes, changes = band_powers(samples), [change_powers(samples, n) for n in _LAGS if linked]
-    excess = np.maximum(np.concatenate([planes, *changes]).ravel() - 1, 0) + _LEAST_EXCESS
-    if linked:
-        lasting = (planes[:_CHANGE_LEVELS] - np.mean(changes, axis=0))[:, :2]
-        least = _LEAST_LASTING * 2.0 ** np.arange(_CHANGE_LEVELS)[:, None]
+    changes = [change_powers(samples, lag) for lag in LAGS if linked]
+    return statistics_of(np.concatenate([band_powers(samples), *changes]))
+
+
+def statistics_of(powers: Doubles) -> Doubles:
+    """Return the statistics for the `band_powers` of planes, followed by any of their changes."""
+    excess = np.maximum(powers.ravel() - 1, 0) + LEAST_EXCESS
+    if len(powers) > PLANE_LEVELS:
+        changes = powers[PLANE_LEVELS:].reshape(len(LAGS), CHANGE_LEVELS, -1)
+        lasting = (powers[:CHANGE_LEVELS] - changes.mean(axis=0))[:, :2]
+        least = _LEAST_LASTING * 2.0 ** np.arange(CHANGE_LEVELS)[:, None]
         excess = np.r_[excess, (np.maximum(lasting, 0) + least).ravel()]
     return np.asarray(np.log(excess))
+
+
+def excess_powers(measured: Doubles) -> Doubles:
+    """Return the picture's part of the powers whose `statistics_of` these are."""
+    count = len(measured) - 2 * CHANGE_LEVELS * (len(measured) > PLANE_STATISTICS)
+    return np.maximum(np.exp(measured[:count]) - LEAST_EXCESS, 0).reshape(-1, 3)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,10 +115,7 @@ class Tuning:
             raise ValueError("the arrays of tuning do not match one another in shape.")
         object.__setattr__(self, "curvature", positive("curvature", self.curvature))
 
-    def hidden(self, measured: Doubles) -> Doubles:
-        """Return the values of the hidden layer."""
-        return np.asarray(np.tanh(self.inputs @ (measured - self.centre) + self.biases))
-
     def factors(self, measured: Doubles) -> Doubles:
         """Return the factors for an image with these statistics."""
-        return np.asarray(np.exp(self.outputs @ (self.hidden(measured) - np.tanh(self.biases))))
+        hidden = np.tanh(self.inputs @ (measured - self.centre) + self.biases)
+        return np.asarray(np.exp(self.outputs @ (hidden - np.tanh(self.biases))))

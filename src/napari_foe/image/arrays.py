@@ -2,12 +2,14 @@
 
 import math
 import sys
+from dataclasses import dataclass
 from typing import Any, Protocol, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_foe._utils.checks import real_array
+from napari_foe.image.windows import Window, contains, relative
 
 
 class Array(Protocol):
@@ -51,3 +53,20 @@ def split_masked(value: Array | ArrayLike) -> tuple[Array | ArrayLike, Array | N
         masked = sys.modules["dask.array"].ma
         return masked.getdata(value), ~masked.getmaskarray(value)
     return value, None
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """The `values` of a `window` of a larger array, which are indexed as they are in that."""
+
+    values: np.ndarray
+    window: Window
+    shape: tuple[int, ...]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.values.dtype
+
+    def __getitem__(self, window: Window) -> np.ndarray:
+        assert contains(self.window, window)
+        return self.values[relative(window, self.window)]

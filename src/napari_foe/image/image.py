@@ -8,10 +8,10 @@ from typing import Any, SupportsInt
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from napari_foe.image.arrays import Array, as_array, is_dask, split_masked
-from napari_foe.image.axes import axis_index, infer_axes, roles_of
+from napari_foe.image.arrays import Array, Placed, as_array, is_dask, split_masked
+from napari_foe.image.axes import UNRELATED, axis_index, infer_axes, roles_of
 from napari_foe.image.reading import Reader
-from napari_foe.image.windows import Window
+from napari_foe.image.windows import Window, with_span
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,6 +109,11 @@ class Image:
         return first, second
 
     @property
+    def plane_shape(self) -> tuple[int, int]:
+        """The number of rows and of columns."""
+        return self.shape[self.plane[0]], self.shape[self.plane[1]]
+
+    @property
     def channel_axis(self) -> int | None:
         """The axis of the colours, or else of the channels."""
         roles = "S" if self.rgb else "CS"
@@ -124,6 +129,16 @@ class Image:
         """The axes along which planes follow one another: all but the plane's and the colours'."""
         inside = "YXS" if self.rgb else "YX"
         return [axis for axis, role in enumerate(self.axes) if role not in inside]
+
+    @property
+    def series_axes(self) -> list[int]:
+        """The `stack_axes` within one channel."""
+        return [axis for axis in self.stack_axes if axis != self.channel_axis]
+
+    @property
+    def linkable_axes(self) -> list[int]:
+        """The axes along which there are several planes, which may show the same thing."""
+        return [a for a in self.stack_axes if self.axes[a] not in UNRELATED and self.shape[a] > 1]
 
     @cached_property
     def reader(self) -> Reader:
@@ -166,6 +181,23 @@ class Image:
         """Return the pixels and the mask in `window`, in memory and without metadata."""
         mask = None if self.mask is None else np.asarray(self.mask[window])
         return Image(self.reader.read(window), self.axes, mask, rgb=self.rgb)
+
+    def placed(self, window: Window, shape: tuple[int, ...]) -> "Image":
+        """Return the image of this `shape` from which this one was `cut`. Only `window` can be read."""
+        mask = None if self.mask is None else Placed(np.asarray(self.mask), window, shape)
+        return Image(Placed(np.asarray(self.data), window, shape), self.axes, mask, rgb=self.rgb)
+
+    def channels_in(self, window: Window) -> slice:
+        """Return which of the `channels` or colours a `window` holds."""
+        axis = None if self.rgb else self.channel_axis
+        return slice(0, self.channels) if axis is None else window[axis]
+
+    def by_channel(self, region: Window) -> dict[int, Window]:
+        """Return the part of `region` in each of its channels. Colours are all channel 0."""
+        if self.rgb or (axis := self.channel_axis) is None:
+            return {0: region}
+        numbers = range(region[axis].start, region[axis].stop)
+        return {number: with_span(region, axis, number, number + 1) for number in numbers}
 
     def arranged(self, values: np.ndarray, linked: Sequence[int] = ()) -> np.ndarray:
         """Return a view of a window's `values` as (*linked, rows, columns, colours), less alpha.

@@ -8,7 +8,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from napari_foe.image.arrays import Array
+from napari_foe.image.arrays import Array, Placed
 from napari_foe.image.windows import Window, contains, relative, shape_of
 
 #: The most bytes that are read at once, beyond what was asked for.
@@ -31,7 +31,7 @@ class Reader:
 
     def read(self, window: Window) -> np.ndarray:
         """Return the values in `window`. The caller must not write to them."""
-        if isinstance(self.array, np.ndarray):
+        if isinstance(self.array, np.ndarray | Placed):
             return self.array[window]
         with self._lock:
             for slab, values in self._slabs:

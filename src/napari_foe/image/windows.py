@@ -1,5 +1,7 @@
 """Rectangular parts of an array."""
 
+from collections.abc import Sequence
+
 #: A slice of every axis, each with a start and a stop and no step.
 Window = tuple[slice, ...]
 
@@ -23,3 +25,11 @@ def contains(outer: Window, inner: Window) -> bool:
 def with_span(window: Window, axis: int, start: int, stop: int) -> Window:
     """Return `window` with another span along one `axis`."""
     return (*window[:axis], slice(start, stop), *window[axis + 1 :])
+
+
+def middle(window: Window, axes: Sequence[int], side: int) -> Window:
+    """Return `window` with at most this `side` along each of the `axes`, about its centre."""
+    for axis in axes:
+        start = window[axis].start + max(shape_of(window)[axis] - side, 0) // 2
+        window = with_span(window, axis, start, min(start + side, window[axis].stop))
+    return window

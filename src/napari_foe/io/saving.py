@@ -1,4 +1,4 @@
-"""Saving results that come from the window, and not from a file."""
+"""Writing results to one file, whole or not at all."""
 
 import os
 from collections.abc import Generator, Iterator, Sequence
@@ -10,29 +10,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from napari_foe._utils.storage import PathLike, Record
-from napari_foe.image import Image, Window, shape_of
+from napari_foe.image import Image
 from napari_foe.io.contents import Contents
 from napari_foe.io.destination import claim
 from napari_foe.io.formats import format_of, record_in
-from napari_foe.io.output import Output, Pieces, output_of
+from napari_foe.io.output import Output, Pieces
 from napari_foe.io.units import TIMES
-from napari_foe.pipeline.plan import Plan
-from napari_foe.pipeline.provenance import provenance
 
 Item = TypeVar("Item")
-
-
-def write_result(
-    path: PathLike, plan: Plan, record: Record | None = None
-) -> Generator[float, None, None]:
-    """Compute `plan` into a TIFF or Zarr, and yield the share that is done. Close it to cancel.
-
-    The file has the place, the scale and the channels of the plan's region, and its `record`.
-    """
-    output = output_of(plan, record or provenance(plan))
-    image = with_time_axis(_cropped(plan.image, plan.region))
-    yield from save(Path(path), [replace(output, image=image)])
 
 
 def save(path: Path, outputs: Sequence[Output]) -> Generator[float, None, None]:
@@ -77,22 +62,6 @@ def with_time_axis(image: Image) -> Image:
 def outline(shape: Sequence[int]) -> np.ndarray:
     """Return an array that stands for a shape, and takes no memory."""
     return np.broadcast_to(np.uint8(0), shape)
-
-
-def _cropped(image: Image, region: Window) -> Image:
-    """Return the description of a `region` of `image`."""
-    if shape_of(region) == image.shape:
-        return image
-    starts = [span.start for span in region]
-    channels = region[image.axes.index("C")] if "C" in image.axes else slice(None)
-    return replace(
-        image,
-        data=outline(shape_of(region)),
-        mask=None,
-        origin=tuple(np.add(image.origin, np.multiply(starts, image.spacing)).tolist()),
-        channel_names=image.channel_names[channels],
-        native={"colours": image.native.get("colours", ())[channels]},
-    )
 
 
 def _positions(output: Output) -> Iterator[Output]:

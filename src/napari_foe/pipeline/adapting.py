@@ -10,10 +10,11 @@ from napari_foe.experts.denoising import in_sigma_units
 from napari_foe.experts.model import Model
 from napari_foe.experts.model_files import load_model, name_of
 from napari_foe.image import Image
-from napari_foe.pipeline import resolving
+from napari_foe.pipeline.plan import brief_for
 from napari_foe.pipeline.settings import Settings
-from napari_foe.survey import linking
-from napari_foe.survey.sampling import samples_of
+from napari_foe.survey.picture import Picture
+from napari_foe.survey.sampling import Sampler
+from napari_foe.survey.survey import take_survey
 from napari_foe.training.adapting import adapted
 from napari_foe.training.fitting import TrainingProgress
 from napari_foe.training.noisy_crops import NoisyCrops
@@ -63,11 +64,11 @@ def adapting_steps(
 
 def _unit_noise(image: Image, settings: Settings, pixels: int) -> list[list[Values]]:
     """Return parts of each channel or colour component, as `denoise` would give them to the prior."""
-    region = image.region()
-    image = resolving.with_channels(image, region, settings)
-    noises = resolving.noises(image, region, settings)
-    samples = list(samples_of(image, region, noises, settings).values())
-    linked = resolving.linked_axes(image, settings, samples)
-    axis = max(linked, key=lambda each: linking.axis_benefit(samples[0], each), default=None)
-    larger = samples_of(image, region, noises, settings, pixels // image.channels)
-    return [parts for sample in larger.values() for parts in sample.along(axis)]
+    survey = take_survey(image, image.region(), brief := brief_for(settings))
+    image, pictures = image.with_axes(None if image.rgb else survey.channel_axis), []
+    for own in image.by_channel(image.region()).values():
+        noises, share = survey.noises[image.channels_in(own)], pixels // image.channels
+        pictures.append(Picture(Sampler.of(image, own), noises, brief.treatment, share))
+    links = zip(survey.linked, survey.channels[0].links, strict=True)
+    axis, _ = max(links, key=lambda pair: pair[1].share, default=(None, None))
+    return [parts for picture in pictures for parts in picture.along(axis)]

@@ -1,7 +1,8 @@
-"""The two functions that most scripts need."""
+"""The functions that most scripts need."""
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -9,16 +10,18 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from napari_foe._utils.storage import PathLike
 from napari_foe.experts.model import Model
-from napari_foe.image import Image
+from napari_foe.image import Image, Window
 from napari_foe.image.arrays import Array, is_dask
 from napari_foe.pairwise.priors import Prior
 from napari_foe.physics.noise.given import noise_of_sigma
 from napari_foe.physics.noise.model import Noise
-from napari_foe.pipeline.freezing import frozen
+from napari_foe.physics.psf.matching import PSFs
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.settings import Settings
 from napari_foe.solving import Solver
-from napari_foe.survey.noise.channels import find_noise
+from napari_foe.survey.finding import find_noises, with_levels_reported
+from napari_foe.survey.survey import Brief, frozen, take_survey
+from napari_foe.survey.surveyed import SurveyedNoise
 
 
 def denoise(
@@ -114,17 +117,98 @@ def denoise(
     >>> print(f"{np.std(noisy - truth):.0f}", np.std(result - truth) < 2.5)
     10 True
     """
-    source = checked(Image.of(image, mask, channel_axis, rgb, axes))
-    if sigma is not None:
-        if noise is not None:
-            raise ValueError(f"Give sigma ({sigma}) or noise, not both.")
-        noise = noise_of_sigma(sigma, source)
     settings = Settings(
         method, model, strength, noise, prior, solver, tile, dtype, linked_axes, hot_pixels, stripes
     )
-    plan = Plan(source, settings, region)
-    if plan.noise_found and plan.unchanged and source.mask is None:
-        warnings.warn(plan.unchanged, stacklevel=2)
+    return _result(Image.of(image, mask, channel_axis, rgb, axes), sigma, settings, region)
+
+
+def deconvolve(
+    image: Array | ArrayLike,
+    psf: PSFs,
+    sigma: ArrayLike | None = None,
+    *,
+    method: str = Settings.method,
+    model: Model | PathLike = Settings.model,
+    strength: float = Settings.strength,
+    noise: Noise | Sequence[Noise] | None = None,
+    mask: Array | ArrayLike | None = None,
+    channel_axis: int | None = None,
+    rgb: bool = False,
+    tile: int | None = None,
+    dtype: DTypeLike | None = None,
+    axes: Sequence[int] | None = None,
+    region: tuple[slice, ...] | None = None,
+    prior: Prior | None = None,
+    solver: Solver | None = None,
+    linked_axes: str | Sequence[int] = Settings.linked_axes,
+    hot_pixels: str = Settings.hot_pixels,
+    stripes: str | None = None,
+) -> np.ndarray:
+    """Return `image` freed of its blur and its noise, in its own shape and units.
+
+    This minimises ½ ‖W^½ (psf ∗ x − image)‖² plus the Fields of Experts prior of x, where W is the
+    inverse of each pixel's variance. The light is kept, and x stays above the image's offset. The
+    arguments that are not described here are those of `denoise`; `method` must be "foe".
+
+    Parameters
+    ----------
+    psf
+        An array of two axes, or three for a z-stack, with the image's pixel size and its centre at
+        ``shape // 2``. Its size, its sum and its background level do not matter. It may also be a
+        `PSF`, from `Optics`, `psf_from_beads` or `load_psf`; or a list with one for each channel.
+    strength
+        Above 1 gives a smoother result, and below 1 a sharper and noisier one.
+    linked_axes
+        As for `denoise`. The axis z of a PSF of three axes is always linked, and "auto" then links
+        no other. It is the axis named z, or else the last one that has no role.
+
+    Returns
+    -------
+    array
+        A new array, of the shape of `image` or `region`. A Dask array gives a lazy Dask array.
+
+    Warns
+    -----
+    UserWarning
+        If the PSF is far off centre, which shifts the result.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from scipy.signal import fftconvolve
+    >>> import napari_foe as foe
+    >>> y, x = np.ogrid[-6:7, -6:7]
+    >>> psf = np.exp(-(y**2 + x**2) / 8)
+    >>> scene = np.kron(np.indices((6, 6)).sum(axis=0) % 2 * 200 + 20, np.ones((14, 14)))
+    >>> blurred = np.random.default_rng(0).poisson(fftconvolve(scene, psf / psf.sum(), "valid"))
+    >>> truth, result = scene[6:-6, 6:-6], foe.deconvolve(blurred, psf)
+    >>> print(np.std(result - truth) < 0.85 * np.std(blurred - truth))
+    True
+    """
+    settings = Settings(
+        method, model, strength, noise, prior, solver, tile, dtype, linked_axes, hot_pixels, stripes
+    )
+    if psf is None:
+        raise TypeError("psf must be an array or a PSF, not None. Without a blur, use denoise().")
+    return _result(Image.of(image, mask, channel_axis, rgb, axes), sigma, settings, region, psf)
+
+
+def _result(
+    source: Image,
+    sigma: ArrayLike | None,
+    settings: Settings,
+    region: Window | None,
+    psf: PSFs | None = None,
+) -> np.ndarray:
+    if sigma is not None:
+        if settings.noise is not None:
+            raise ValueError(f"Give sigma ({sigma}) or noise, not both.")
+        settings = replace(settings, noise=noise_of_sigma(sigma, source))
+    plan = Plan(_checked(source), settings, region, psf=psf)
+    unexpected = psf is not None or (plan.noise_found and source.mask is None)
+    for warning in filter(None, (*plan.operator.warnings, plan.unchanged if unexpected else None)):
+        warnings.warn(warning, stacklevel=3)
     if is_dask(source.data):
         from napari_foe.pipeline.lazy import lazy_result
 
@@ -140,15 +224,16 @@ def estimate_noise(
     rgb: bool = False,
     axes: Sequence[int] | None = None,
     freeze: bool = False,
-) -> Noise | tuple[Noise, ...]:
+) -> SurveyedNoise | tuple[SurveyedNoise, ...]:
     """Return the noise of `image`, from a sample of it. Most arguments are those of `denoise`.
 
-    With `freeze`, the result also keeps the prior as it was tuned to this image, and drops the levels
-    of single planes. Other images that are denoised with it then get exactly the same treatment.
+    With `freeze`, the result keeps the whole survey of this image: its noise, its linked axes, and
+    what the prior is tuned by. Other images that are denoised or deconvolved with it then get exactly
+    the same treatment, and nothing is measured of them.
 
     Returns
     -------
-    Noise or tuple of Noise
+    SurveyedNoise or tuple of SurveyedNoise
         One for each channel or colour if `channel_axis`, `rgb` or an xarray's dimensions name any,
         and otherwise a single one. Pass it to `denoise` as `noise`.
 
@@ -160,15 +245,19 @@ def estimate_noise(
     >>> round(foe.estimate_noise(noisy).sigma)
     10
     """
-    source = checked(Image.of(image, mask, channel_axis, rgb, axes))
+    source = _checked(Image.of(image, mask, channel_axis, rgb, axes))
     if freeze:
-        noises = frozen(Plan(source, Settings(), guess_channels=False))
+        noises = frozen(
+            source,
+            source.region(),
+            take_survey(source, source.region(), Brief(guess_channels=False)),
+        )
     else:
-        noises = find_noise(source, source.region())
+        noises = with_levels_reported(source, find_noises(source, source.region()))
     return noises[0] if source.channel_axis is None else noises
 
 
-def checked(source: Image) -> Image:
+def _checked(source: Image) -> Image:
     """Refuse an image of one plane in which nothing is known."""
     alone = all(source.shape[axis] == 1 for axis in source.stack_axes)
     if alone and isinstance(source.data, np.ndarray) and not is_dask(source.mask):

@@ -1,25 +1,33 @@
-"""The two methods. Each turns an observation with unit noise into a problem, and has a solver."""
+"""The methods. Each turns an observation with unit noise into a problem, and has a solver."""
 
 import copy
-from collections.abc import Callable
+import math
+from collections.abc import Sequence
 from typing import Protocol
 
+import numpy as np
+
 from napari_foe._utils.hints import Doubles
+from napari_foe.experts.deblurring.posing import Deblurring, halo_of
 from napari_foe.experts.denoising import in_sigma_units, pose, solver_for
 from napari_foe.experts.fusion_moves import FusionMoves
+from napari_foe.experts.levenberg_marquardt import LevenbergMarquardt
 from napari_foe.experts.model import Model
 from napari_foe.experts.model_files import load_model
-from napari_foe.experts.tuning import PLANE_STATISTICS, statistics
 from napari_foe.pairwise.denoising import PRIORS, labelled
 from napari_foe.pairwise.moves.split_moves import SplitMoves
+from napari_foe.physics.data_term.scaling import typical_sigma
 from napari_foe.physics.observation import Observation, Posed
 from napari_foe.pipeline.settings import Settings
 from napari_foe.solving import Solver
-from napari_foe.survey import linking
-from napari_foe.survey.sampling import Sample
+from napari_foe.survey.linking import Link
+from napari_foe.survey.survey import ChannelSurvey
 
-#: How many pixels a block looks beyond its edge, for planes and for stacks.
+#: How many pixels the prior looks beyond a block's edge, for planes and for stacks.
 _HALO_OF_PLANES, _HALO_OF_STACKS = 32, 16
+#: Under a blur: how many planes it looks, and for a PSF of two axes and of three, the steps after
+#: which the picture hardly improves. Every block takes them all, so that neighbours agree.
+_BLURRED_REACH, _BLURRED_STEPS = 6, {2: 14, 3: 7}
 
 
 class Method(Protocol):
@@ -33,90 +41,48 @@ class Method(Protocol):
     #: About how many steps a block takes; only progress bars read it.
     steps: int
 
-    def pose(self, observation: Observation, component: int) -> Posed:
-        """Return the problem of a block's colour `component`, which is 0 for a grey image."""
-
-
-class Denoiser(Method, Protocol):
-    """A method that must see a sample of the image before it poses a problem."""
-
-    def tuned_to(self, sample: Sample) -> Method:
-        """Return the method with the weights that suit `sample`."""
-
-
-class FieldsOfExperts:
-    """The method "foe", with the model tuned to each colour component along each linked axis."""
-
-    def __init__(self, settings: Settings, linked: tuple[int, ...], sample: Sample) -> None:
-        if isinstance(settings.solver, FusionMoves):
-            raise ValueError(
-                "solver FusionMoves rounds to whole grey levels, which would spoil a picture in units "
-                "of σ. Use it on a FoEProblem, or in Compare solvers."
-            )
-        model = in_sigma_units(load_model(settings.model))
-        if model.depth > 1:
-            raise ValueError("model must be one for planes. Pass the model whose stack this is.")
-        if linked and (obstacle := obstacle_to_linking(settings)):
-            raise ValueError(f"linked_axes cannot be {linked}: {obstacle}.")
-        #: The prior before it is tuned.
-        self.model = model = model.stack if linked and model.stack else model
-        shares = linking.shares(sample, linked) if linked[1:] else [1.0]
-        self._shares = dict(zip(linked or [None], shares, strict=True))
-        #: For each colour component, a prior for each linked axis, or the one for planes.
-        self._priors: list[tuple[Model, ...]] = []
-        self.solver: Solver = settings.solver or solver_for(model)
-        self.steps = min(solver_for(model).max_steps, 30)
-        self.alignment = 2 ** len(model.coarser)
-        across = _HALO_OF_STACKS if linked else max(3 * model.size, _HALO_OF_PLANES)
-        along = [linking.reach(sample, axis, self._shares[axis]) for axis in linked]
-        self.halo = (*along, across, across)
-
-    def tuned_to(self, sample: Sample) -> "FieldsOfExperts":
-        method = copy.copy(self)
-        only, *others = self._shares
-        more = 1.0 if only is None or others else linking.shortness(sample, only)
-        by_axis = [
-            _tuned(self.model, self._measured(sample, axis), share, more)
-            for axis, share in self._shares.items()
-        ]
-        method._priors = list(zip(*by_axis, strict=True))
-        return method
-
-    def _measured(self, sample: Sample, axis: int | None) -> list[Doubles]:
-        """Return the statistics of each colour component, of which a frozen noise's go first.
-
-        If that was frozen with other linked axes, only what it says of single planes is used.
-        """
-        components = sample.along(axis) if self.model.tuning else []
-        measured = [statistics(parts, axis is not None) for parts in components]
-        if picture := sample.noises[0].picture:
-            alike = len(picture) == len(self._shares)
-            rows = picture[list(self._shares).index(axis) if alike else 0]
-            for own, kept in zip(measured, rows, strict=False):
-                count = len(own) if alike and len(kept) == len(own) else PLANE_STATISTICS
-                own[: len(kept[:count])] = kept[:count]
-        return measured
+    def tuned_to(self, survey: ChannelSurvey) -> "Method":
+        """Return the method with the weights that suit a `survey`. Only that one can `pose`."""
 
     def pose(self, observation: Observation, component: int) -> Posed:
-        return pose(self._priors[component], observation)
+        """Return the problem of a colour `component`, counted among those that have noise."""
 
 
-def _tuned(model: Model, measured: list[Doubles], share: float, more: float) -> list[Model]:
-    """Return a `share` of the prior for each of the three colour components that there may be.
+def method_for(settings: Settings, links: Sequence[Link], kernels: Sequence[Doubles]) -> Method:
+    """Return the method of a channel with these `links`, and with `kernels` if it is blurred."""
+    if settings.method != "foe":
+        return Pairwise(settings)
+    model = in_sigma_units(load_model(settings.model))
+    if model.depth > 1:
+        raise ValueError("model must be one for planes. Pass the model whose stack this is.")
+    model = model.stack if links and model.stack else model
+    if kernels:
+        return Deconvolution(settings, model, links, kernels)
+    return Denoising(settings, model, links)
 
-    Its α is `more` times as large, at the same curvature.
-    """
-    priors = [model.tuned(each) for each in measured]
-    if more > 1:
-        priors = [each.multiplied([(more**-0.5, more)] * len(each.banks)) for each in priors]
-    priors += [model] * (3 - len(priors))
-    return [
-        each if share == 1 else each.multiplied([(1.0, share)] * len(each.banks)) for each in priors
-    ]
+
+def check_settings(settings: Settings, blurred: bool) -> None:
+    """Refuse the settings that cannot be honoured, in denoising or of a `blurred` image."""
+    solver = settings.solver
+    if blurred and settings.method != "foe":
+        raise ValueError(
+            f'Deconvolution needs method="foe": {settings.method} cannot model a blur.'
+        )
+    if blurred and solver and getattr(solver, "linear_solver", "") not in ("cg", "chebyshev"):
+        raise ValueError(
+            f'solver must be LevenbergMarquardt with "cg" or "chebyshev" to deconvolve, not {solver}.'
+        )
+    if isinstance(solver, FusionMoves):
+        raise ValueError(
+            "solver FusionMoves rounds to whole grey levels, which would spoil a picture in units "
+            "of σ. Use it on a FoEProblem, or in Compare solvers."
+        )
 
 
 def obstacle_to_linking(settings: Settings) -> str | None:
-    """Return why the method "foe" cannot link planes with these settings, or None if it can."""
+    """Return why planes cannot be linked with these settings, or None if they can."""
+    if settings.method != "foe":
+        return "split moves work plane by plane"
     if load_model(settings.model).stack is None:
         return 'the model has no prior for stacks, as "default" and "fast" have'
     if getattr(settings.solver, "linear_solver", None) == "cholmod":
@@ -124,24 +90,92 @@ def obstacle_to_linking(settings: Settings) -> str | None:
     return None
 
 
+class Denoising:
+    """The method "foe", with the `model` tuned to each colour component along each linked axis."""
+
+    def __init__(self, settings: Settings, model: Model, links: Sequence[Link]) -> None:
+        self._model = model
+        self._priors: list[list[Model]] = []
+        self.solver: Solver = settings.solver or solver_for(model)
+        self.steps, self.alignment = min(solver_for(model).max_steps, 30), 2 ** len(model.coarser)
+        across = _HALO_OF_STACKS if links else max(3 * model.size, _HALO_OF_PLANES)
+        self.halo = (*(link.reach for link in links), across, across)
+
+    def tuned_to(self, survey: ChannelSurvey) -> "Denoising":
+        assert survey.statistics is not None
+        method, axes = (
+            copy.copy(self),
+            list(zip(survey.statistics, survey.links or [None], strict=True)),
+        )
+        method._priors = [
+            [self._prior(rows[component : component + 1], link) for rows, link in axes]
+            for component in range(
+                max(len(survey.noises), len(survey.statistics[0]), 2 - len(survey.links))
+            )
+        ]
+        return method
+
+    def _prior(self, statistics: Sequence[Doubles], link: Link | None) -> Model:
+        """Return the prior along one axis, tuned to a component's `statistics` if there are any."""
+        prior = self._model.tuned(statistics[0]) if statistics else self._model
+        if link is None or link.share == link.strengthening == 1:
+            return prior
+        # A stronger prior has a larger α at the same curvature.
+        factors = link.strengthening**-0.5, link.strengthening * link.share
+        return prior.multiplied([factors] * len(prior.banks))
+
+    def pose(self, observation: Observation, component: int) -> Posed:
+        return pose(self._priors[component], observation)
+
+
+class Deconvolution:
+    """The method "foe" for a channel whose colours are blurred, each by one of the `kernels`."""
+
+    def __init__(
+        self, settings: Settings, model: Model, links: Sequence[Link], kernels: Sequence[Doubles]
+    ) -> None:
+        self._model, self._kernels, self._strength = model, kernels, settings.strength
+        self._colours: list[Deblurring] = []
+        self.steps, self.alignment = _BLURRED_STEPS[kernels[0].ndim], 2 ** len(model.coarser)
+        self.solver: Solver = settings.solver or LevenbergMarquardt("cg", 0.0, self.steps)
+        across = _HALO_OF_STACKS if links else _HALO_OF_PLANES
+        halo = np.array([_BLURRED_REACH] * len(links) + [across] * 2)
+        halo[-kernels[0].ndim :] += np.max([halo_of(kernel) for kernel in kernels], axis=0)
+        self.halo: tuple[int, ...] = tuple(halo.tolist())
+
+    def tuned_to(self, survey: ChannelSurvey) -> "Deconvolution":
+        assert survey.statistics is not None
+        method = copy.copy(self)
+        method._colours = []
+        colours = zip(survey.noises, self._kernels, survey.light, strict=True)
+        for noise, kernel, (background, mean) in colours:
+            if noise.sigma:
+                # Of colours that were mixed, the first component is their brightness.
+                rows = [each[0] for each in survey.statistics]
+                floor = (
+                    -math.inf if background is None else (background - noise.level) / noise.sigma
+                )
+                typical = typical_sigma(noise, kernel, mean or 0.0)
+                method._colours.append(
+                    Deblurring(self._model, kernel, rows, floor, typical, self._strength)
+                )
+        return method
+
+    def pose(self, observation: Observation, component: int) -> Posed:
+        return self._colours[component].pose(observation)
+
+
 class Pairwise:
     """The method "split-moves", which works plane by plane."""
 
-    def __init__(self, settings: Settings, linked: tuple[int, ...], sample: Sample) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.prior = settings.prior or PRIORS["linear"]
         self.solver: Solver = settings.solver or SplitMoves()
         self.halo: tuple[int, ...] = (24, 24)
         self.alignment, self.steps = 1, 60
 
-    def tuned_to(self, sample: Sample) -> "Pairwise":
+    def tuned_to(self, survey: ChannelSurvey) -> "Pairwise":
         return self
 
     def pose(self, observation: Observation, component: int) -> Posed:
         return labelled(self.prior, observation)
-
-
-#: Each is made from the settings, the linked axes and a sample of the channel.
-METHODS: dict[str, Callable[[Settings, tuple[int, ...], Sample], Denoiser]] = {
-    "foe": FieldsOfExperts,
-    "split-moves": Pairwise,
-}

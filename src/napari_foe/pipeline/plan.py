@@ -1,4 +1,4 @@
-"""An image and its settings with everything resolved, and the one loop that denoises a block."""
+"""An image, its survey and its operator, and the one loop that solves a block."""
 
 import copy
 import math
@@ -8,27 +8,34 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from typing import Protocol
 
 import numpy as np
 
-from napari_foe._utils.hints import Doubles, Values
+from napari_foe._utils.hints import Doubles
 from napari_foe._utils.memory import require_memory
 from napari_foe._utils.parallel import check_cancelled, spread
+from napari_foe.experts.model_files import load_model
 from napari_foe.image import Image, Window, shape_of
+from napari_foe.image.blocks import TILE, Block, Blocks
 from napari_foe.image.holes import deepest_hole
-from napari_foe.physics.data_term.term import Place, Treatment, extra_halo, standardise
-from napari_foe.physics.noise.model import Noise
-from napari_foe.physics.observation import Observation
-from napari_foe.pipeline import resolving
-from napari_foe.pipeline.blocks import TILE, Block, Blocks
-from napari_foe.pipeline.methods import METHODS, Denoiser, Method
-from napari_foe.pipeline.output import converted, default_dtype, measured_pixels, merged
+from napari_foe.image.output import converted, default_dtype, measured_pixels, merged
+from napari_foe.image.windows import contains, with_span
+from napari_foe.physics.data_term.cleaning import Place, Treatment
+from napari_foe.physics.data_term.term import DataTerm, extra_halo
+from napari_foe.physics.observation import Posed
+from napari_foe.physics.psf.matching import Blur, PSFs, blurred_axes, matched
+from napari_foe.pipeline.methods import Method, check_settings, method_for, obstacle_to_linking
 from napari_foe.pipeline.progress import BlockProgress, side_by_side
 from napari_foe.pipeline.settings import Settings
 from napari_foe.solving import Result, Solver
-from napari_foe.survey.noise.channels import find_noise
-from napari_foe.survey.sampling import Sample, samples_of
+from napari_foe.survey.finding import find_noises
+from napari_foe.survey.planes import Measured, PlaneSurveys, Stretch
+from napari_foe.survey.survey import Brief, take_survey
+from napari_foe.survey.surveyed import SurveyedNoise
+
+#: The names under which a plan counts the pixels that it mends, the planes whose noise has a level
+#: of its own, and those that are unlike the survey's sample.
+MENDED, LEVELLED, APART = "mended_pixels", "planes_of_another_level", "planes_surveyed_apart"
 
 _BYTES_A_VALUE = 350
 #: The most that a halo grows to see out of a masked hole.
@@ -36,24 +43,25 @@ _DEEPEST_HOLE = 256
 #: Blocks that span planes and hold more values than this run one at a time, on all threads.
 _LARGE_BLOCK = 1 << 19
 
-Resolved = tuple[tuple[Noise, ...], tuple[int, ...], dict[int, Method]]
 
-
-class Observed(Protocol):
-    """A block as a method takes it, and the way back. See `Standardised`."""
-
-    observations: list[Observation]
-    counts: dict[str, int]
-
-    def restore(self, solutions: Sequence[Values]) -> Doubles:
-        """Return new pixels, in the image's units, for one solution of each observation."""
+def brief_for(
+    settings: Settings, blurred: tuple[int, ...] = (), guess_channels: bool = True
+) -> Brief:
+    """Return what a survey must know of the `settings`, for an image that is `blurred` along axes."""
+    treatment = Treatment(settings.strength, settings.hot_pixels, settings.stripes)
+    model = load_model(settings.model) if settings.method == "foe" else None
+    tuned = any(each and each.tuning for each in (model, model and model.stack))
+    links = not obstacle_to_linking(settings)
+    return Brief(
+        settings.noise, settings.linked_axes, treatment, links, tuned, blurred, guess_channels
+    )
 
 
 class Plan:
-    """The denoising of a `region` of an image, as `blocks` that can be solved in any order.
+    """The work on a `region` of an image, as `blocks` that can be solved in any order.
 
-    Making one reads a sample of the image, to find its noise, its linked axes, the prior that suits
-    it and, if `guess_channels`, channels that it does not name.
+    With a `psf` that has the image's sampling it is a deconvolution, and without one a denoising.
+    Making it surveys a sample of the image, which may find channels if `guess_channels`.
     """
 
     def __init__(
@@ -62,25 +70,42 @@ class Plan:
         settings: Settings,
         region: Window | slice | None = None,
         guess_channels: bool = True,
+        psf: PSFs | None = None,
     ) -> None:
+        check_settings(settings, psf is not None)
         self.region = image.region(region)
         #: The shape and the type of the result.
         self.shape = shape_of(self.region)
         self.dtype = np.dtype(settings.dtype or default_dtype(image.data.dtype))
-        if guess_channels:
-            image = resolving.with_channels(image, self.region, settings)
-        self.image = image
-        self._image_shape = image.shape
-        self._channel_axis = None if image.rgb else image.channel_axis
-        self.noise_found = settings.noise is None
-        self._treatment = Treatment(settings.strength, settings.hot_pixels, settings.stripes)
-        self._untuned: dict[int, Denoiser] = {}
-        #: The noise of each channel or colour; the axes along which planes are solved together; and
-        #: the method of each channel in the region, where the colours of RGB are all channel 0.
-        self.noises, self.linked, self.methods = self._resolved(settings)
+        image, psfs = (image, ()) if psf is None else matched(image, psf)
+        brief = brief_for(settings, blurred_axes(image, psfs[0]) if psfs else (), guess_channels)
+        self.survey = survey = take_survey(image, self.region, brief)
+        if survey.channel_axis != image.channel_axis:
+            image = image.with_axes(survey.channel_axis)
+        self.image, self.operator = image, Blur(image, psfs)
+        self.noises, self.linked, self.noise_found = (
+            survey.noises,
+            survey.linked,
+            brief.noise is None,
+        )
+        if self.linked and not (psfs or brief.links):
+            raise ValueError(
+                f"linked_axes cannot be {self.linked}: {obstacle_to_linking(settings)}."
+            )
         noise = self.noises if self.noises[1:] else self.noises[0]
-        #: The settings that repeat this plan without looking at a sample.
+        #: The settings that repeat this plan without looking for the noise and the linked axes.
         self.settings = replace(settings, noise=noise, linked_axes=self.linked)
+        #: The method of each channel in the region, where the colours of RGB are all channel 0.
+        self.methods: dict[int, Method] = {}
+        for number, own in image.by_channel(self.region).items():
+            channel, kernels = (
+                survey.channels[number],
+                self.operator.kernels[image.channels_in(own)],
+            )
+            method = method_for(settings, channel.links, kernels)
+            self.methods[number] = (
+                method if channel.statistics is None else method.tuned_to(channel)
+            )
         self.blocks = self._cut(0)
         #: A typical value of each channel, for blocks in a hole that see no known pixel.
         self._levels = [noise.level for noise in self.noises]
@@ -88,62 +113,23 @@ class Plan:
             depth = deepest_hole(image, self.region, _DEEPEST_HOLE)
             self.blocks = self._cut(depth)
             if depth == _DEEPEST_HOLE and not self.noise_found:
-                self._levels = [noise.level for noise in find_noise(image, self.region)]
-        self._counts: dict[tuple[int, ...], dict[str, int]] = {}
-
-    def _resolved(self, settings: Settings) -> Resolved:
-        noises = resolving.noises(self.image, self.region, settings)
-        samples = samples_of(self.image, self.region, noises, settings)
-        linked = resolving.linked_axes(self.image, settings, list(samples.values()))
-        make = METHODS[settings.method]
-        methods = {n: make(settings, linked, each) for n, each in samples.items()}
-        sides = [(self.shape[axis], self.image.shape[axis]) for axis in self.image.plane]
-        if not linked and all(kept == side <= (settings.tile or TILE) for kept, side in sides):
-            self._untuned = methods
-            return noises, linked, dict(methods)
-        return noises, linked, {n: each.tuned_to(samples[n]) for n, each in methods.items()}
-
-    def _method_for(self, part: Image, place: Place, observed: Observed) -> Method:
-        """Return the method of a block. One that is a whole, unlinked plane gets a prior of its own."""
-        if not self._untuned:
-            return self.method_of(place.window)
-        noises, whole = self.noises_of(place.window), observed.observations
-        sample = Sample(part, part.region(), noises, self._treatment, place=place, whole=whole)
-        return self._untuned[self._channels_of(place.window).start or 0].tuned_to(sample)
-
-    def _standardised(self, pixels: Doubles, place: Place) -> Observed:
-        return standardise(pixels, self.noises_of(place.window), self._treatment, place)
-
-    @property
-    def details(self) -> dict[str, object]:
-        """What else decides the result, besides the image and the settings, as plain data."""
-        return {}
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """The `details` in sentences, with any doubts about them."""
-        return ()
+                self._levels = [noise.level for noise in find_noises(image, self.region)]
+        self._measured: Measured = {}
+        self._counts: dict[tuple[int, ...], Counter[str]] = {}
 
     def _cut(self, hole: int) -> Blocks:
         """Return blocks whose halo reaches the known pixels around a masked `hole` of this depth."""
         methods, plane = self.methods.values(), self.image.plane
         widest = map(max, zip(*(method.halo for method in methods), strict=True))
         halos = dict(zip((*self.linked, *plane), widest, strict=True))
-        extra = extra_halo(self.noises, self._treatment, bool(self.linked))
+        extra = extra_halo(self.noises, self.survey.brief.treatment, bool(self.linked))
         halos |= {axis: halos[axis] + hole + more for axis, more in zip(plane, extra, strict=True)}
         alignment = math.lcm(*(method.alignment for method in methods))
         return Blocks(self.image, self.region, halos, alignment, self.settings.tile or TILE)
 
-    def noises_of(self, window: Window) -> tuple[Noise, ...]:
+    def noises_of(self, window: Window) -> tuple[SurveyedNoise, ...]:
         """Return the noise of each colour of `window`."""
-        return self.noises[self._channels_of(window)]
-
-    def _channels_of(self, window: Window) -> slice:
-        return slice(None) if self._channel_axis is None else window[self._channel_axis]
-
-    def method_of(self, window: Window) -> Method:
-        """Return the method of the channel of `window`."""
-        return self.methods[self._channels_of(window).start or 0]
+        return self.noises[self.image.channels_in(window)]
 
     @property
     def one_at_a_time(self) -> bool:
@@ -153,70 +139,125 @@ class Plan:
     @property
     def unchanged(self) -> str | None:
         """Why the image, or some of its channels, will not be denoised. None if all will be."""
-        noises = (
-            self.noises if self._channel_axis is None else [self.noises[c] for c in self.methods]
-        )
+        channels = range(3) if self.image.rgb else self.methods
+        quiet = [str(channel) for channel in channels if not self.noises[channel].sigma]
         cause = "No noise was found" if self.noise_found else "The noise was given as 0"
-        if not any(noise.sigma for noise in noises):
+        if len(quiet) == len(channels):
             return f"{cause}, so the image comes back as it is. To smooth it anyway, give sigma."
-        channels = range(len(noises)) if self._channel_axis is None else self.methods
-        quiet = ", ".join(str(channel) for channel in channels if not self.noises[channel].sigma)
-        return f"{cause} in channel {quiet}, which comes back as it is." if quiet else None
+        return (
+            f"{cause} in channel {', '.join(quiet)}, which comes back as it is." if quiet else None
+        )
 
     @property
     def counts(self) -> dict[str, int]:
         """What was done to the blocks that this process has begun, such as pixels mended."""
-        return dict(sum(map(Counter, list(self._counts.values())), Counter[str]()))
+        return dict(sum(list(self._counts.values()), Counter[str]()))
 
     def steps(
         self,
         block: Block,
         part: Image | None = None,
         host: Callable[[Solver], Solver] = lambda solver: solver,
+        measured: Measured | None = None,
     ) -> Generator[BlockProgress, None, None]:
-        """Denoise one `block`, and yield after each step. To cancel, stop iterating.
+        """Solve one `block`, and yield after each step. To cancel, stop iterating.
 
-        `part` is ``image.cut(block.outer)``, for a caller that has read it already. `host` may put
-        the solver in another process.
+        `part` is ``image.cut(block.outer)``, for a caller that has read it already, and `measured` is
+        what `measure` gave for its planes. `host` may put the solver in another process.
         """
         values = math.prod(shape_of(block.outer))
         require_memory(
             _BYTES_A_VALUE * values, f"A tile of {values:,} values", "Choose a smaller tile."
         )
         part, linked = part or self.image.cut(block.outer), self.linked
-        axes = (*linked, *part.plane)
-        inner = tuple(block.inner[axis] for axis in axes)
-        place = Place(self._image_shape, block.outer, axes, inner, part.channel_axis)
+        inner = tuple(block.inner[axis] for axis in (*linked, *part.plane))
         pixels, untouched = measured_pixels(part, linked)
-        kept = part.cut(block.inner)
-        if untouched[place.inner].all():
+        kept, colours = part.cut(block.inner), self.image.channels_in(block.outer)
+        if untouched[inner].all():
             yield BlockProgress([], partial(converted, np.asarray(kept.data), self.dtype), 1.0)
             return
         if np.isnan(pixels).all():
-            pixels[...] = self._levels[self._channels_of(block.outer)]
-        check_cancelled()
-        standardised = self._standardised(pixels, place)
-        self._counts[tuple(span.start for span in block.target)] = standardised.counts
-        check_cancelled()
-        method = self._method_for(part, place, standardised)
-        posed = [method.pose(each, n) for n, each in enumerate(standardised.observations)]
+            pixels[...] = self._levels[colours]
+        planes = self._planes(part, block.outer, self._measured if measured is None else measured)
+        wanted, method = np.zeros(pixels.shape[:-3], bool), self.methods[colours.start]
+        wanted[inner[:-2]] = True
+        stretches = planes.stretches(block.outer, wanted, method.halo[:-2])
+        self._counts[tuple(span.start for span in block.target)] = counts = Counter[str]()
+        first_tile = not any(block.target[axis].start for axis in part.plane)
 
-        def output(results: Sequence[Result]) -> np.ndarray:
-            solutions = [each.solution(r.image) for each, r in zip(posed, results, strict=True)]
-            denoised = standardised.restore(solutions)[place.inner]
-            return merged(kept, linked, denoised, untouched[place.inner], self.dtype)
+        def restored(before: Doubles, stretch: Stretch, new: Callable[[], Doubles]) -> Doubles:
+            if not stretches[1:]:
+                return new()
+            (after := before.copy())[stretch.own] = new()[stretch.own[stretch.planes]]
+            return after
 
-        with closing(side_by_side(posed, host(method.solver))) as rounds:
-            for step, results in enumerate(rounds):
-                running = any(result.status == "running" for result in results)
-                share = min(step / method.steps, 0.95) if running else 1.0
-                yield BlockProgress(results, partial(output, results), share)
+        def output(picture: Callable[[], Doubles]) -> np.ndarray:
+            return merged(kept, linked, picture()[inner], untouched[inner], self.dtype)
+
+        done = np.nan_to_num(pixels) if stretches[1:] else pixels
+        for number, stretch in enumerate(stretches):
+            own, last = stretch.own[stretch.planes], stretch is stretches[-1]
+            term, posed = self._posed(block.outer, pixels, stretch, planes)
+            counts[MENDED] += int(np.count_nonzero(term.mended[own][:, *inner[-2:]]))
+            if first_tile and stretch.survey is not self.survey.channels[colours.start]:
+                counts[APART] += int(own.sum())
+            elif first_tile and stretch.levels is not None:
+                counts[LEVELLED] += int(np.count_nonzero(abs(np.log(stretch.levels[own])) > 0.1))
+            with closing(side_by_side(posed, host(method.solver))) as rounds:
+                for step, results in enumerate(rounds):
+                    running = any(result.status == "running" for result in results)
+                    share = number + (min(step / method.steps, 0.95) if running else 1.0)
+                    picture = partial(
+                        restored, done, stretch, partial(_restore, term, posed, results)
+                    )
+                    yield BlockProgress(
+                        results, partial(output, picture), share / len(stretches), number
+                    )
+            done = done if last else picture()
+
+    def _posed(
+        self, window: Window, pixels: Doubles, stretch: Stretch, planes: PlaneSurveys
+    ) -> tuple[DataTerm, list[Posed]]:
+        """Return the data term and the problems of a `stretch` of the `pixels` in a block's `window`."""
+        image, survey, colours = self.image, stretch.survey, self.image.channels_in(window)
+        for axis, span in zip(self.linked, stretch.planes, strict=True):
+            first = window[axis].start
+            window = with_span(window, axis, first + span.start, first + span.stop)
+        check_cancelled()
+        place, treatment = (
+            Place.of(image, window, self.linked, stretch.levels),
+            self.survey.brief.treatment,
+        )
+        term = DataTerm(
+            pixels[stretch.planes], survey.noises, treatment, place, self.operator.kernels[colours]
+        )
+        check_cancelled()
+        method = self.methods[colours.start]
+        if survey.statistics is None or survey is not self.survey.channels[colours.start]:
+            whole = term.observations if pixels.shape[:-1] == image.plane_shape else None
+            method = method.tuned_to(planes.tuned(survey, window, whole))
+        return term, [method.pose(each, n) for n, each in enumerate(term.observations)]
+
+    def measure(self, section: Window, part: Image) -> Measured:
+        """Return all that blocks need to know of a `section` of the stack, which was cut as `part`."""
+        self._planes(part, section, measured := Measured()).measure_all(section)
+        return measured
+
+    def _planes(self, part: Image, window: Window, measured: Measured) -> PlaneSurveys:
+        image, held = self.image, part.placed(window, self.image.shape)
+        return PlaneSurveys(
+            image, self.survey, lambda wanted: held if contains(window, wanted) else image, measured
+        )
 
     def solve(
-        self, block: Block, part: Image | None = None, stop: threading.Event | None = None
+        self,
+        block: Block,
+        part: Image | None = None,
+        measured: Measured | None = None,
+        stop: threading.Event | None = None,
     ) -> np.ndarray:
         """Return what goes to `block.target`: after all `steps`, or as soon as `stop` is set."""
-        with closing(self.steps(block, part)) as steps:
+        with closing(self.steps(block, part, measured=measured)) as steps:
             return next(p for p in steps if p.share == 1 or (stop and stop.is_set())).pixels()
 
     def blank(self) -> np.ndarray:
@@ -229,7 +270,7 @@ class Plan:
         return np.zeros(self.shape, self.dtype)
 
     def run(self) -> np.ndarray:
-        """Denoise every block, and return the result. Ctrl-C ends all threads after their step."""
+        """Solve every block, and return the result. Ctrl-C ends all threads after their step."""
         result, stop = self.blank(), threading.Event()
 
         def fill(block: Block) -> None:
@@ -242,8 +283,18 @@ class Plan:
             spread(fill, list(self.blocks), stop)
         return result
 
-    def without_image(self) -> "Plan":
-        """Return a copy that is light to send to a worker, which must give `steps` each `part`."""
-        light = copy.copy(self)
-        del light.image
+    def without_pixels(self) -> "Plan":
+        """Return a copy that is light to send to a worker, which must be given all that it reads."""
+        light, image = copy.copy(self), self.image
+        nothing = Image(
+            np.zeros((0,) * len(image.shape), image.data.dtype), image.axes, rgb=image.rgb
+        )
+        light.image, light._measured = (
+            nothing.placed((slice(0, 0),) * len(image.shape), image.shape),
+            {},
+        )
         return light
+
+
+def _restore(term: DataTerm, posed: Sequence[Posed], results: Sequence[Result]) -> Doubles:
+    return term.restore([each.solution(r.image) for each, r in zip(posed, results, strict=True)])

@@ -19,6 +19,8 @@ class BlockProgress(NamedTuple):
     pixels: Callable[[], np.ndarray]
     #: About how much of the block's work is done. It is 1 after the last step, and only then.
     share: float
+    #: Which stretch of the block's planes the `results` are of. Most blocks have only one.
+    stretch: int = 0
 
     @property
     def energy(self) -> float:

@@ -29,8 +29,9 @@ def provenance(plan: Plan) -> dict[str, Any]:
     if plan.settings.method == "foe":
         numbers = json.dumps(model_fields(load_model(plan.settings.model)))
         record["model_sha256"] = hashlib.sha256(numbers.encode()).hexdigest()
+    if plan.operator.psfs:
+        record["psf"] = [psf.record() for psf in plan.operator.psfs]
     return record | {
-        **plan.details,
         "noise_source": "found" if plan.noise_found else "given",
         "solvers": [typed_record(method.solver) for method in plan.methods.values()],
         "axes": list(image.plane),

@@ -19,18 +19,18 @@ from napari_foe.experts.problem import FoEProblem
 from napari_foe.pairwise.denoising import PRIORS
 from napari_foe.pairwise.priors import Prior
 from napari_foe.pairwise.problem import PairwiseProblem
-from napari_foe.physics.noise.model import Noise
+from napari_foe.physics.noise.model import STRIPES, Noise
 from napari_foe.solving import Solver
 from napari_foe.solving.catalogue import SOLVERS, solver_class
+from napari_foe.survey.surveyed import SurveyedNoise
 
 Built = TypeVar("Built")
 
 PROBLEMS = {"foe": FoEProblem, "split-moves": PairwiseProblem}
 SMALLEST_TILE = 8
 HOT_PIXELS = ("mend", "keep")
-STRIPES = ("rows", "columns", "both")
 
-_VERSION = 2
+_VERSION = 3
 _PRIOR_TYPES = {type(prior).__name__: type(prior) for prior in PRIORS.values()}
 
 
@@ -126,9 +126,9 @@ class Settings:
         if isinstance(model := values.get("model"), dict):
             values["model"] = model_from_fields(model)
         if isinstance(noise := values.get("noise"), list):
-            values["noise"] = [_built(Noise, each) for each in noise]
+            values["noise"] = [_built(SurveyedNoise, each) for each in noise]
         elif noise is not None:
-            values["noise"] = _built(Noise, noise)
+            values["noise"] = _built(SurveyedNoise, noise)
         for name, kinds, find in (
             ("prior", _PRIOR_TYPES, _PRIOR_TYPES.__getitem__),
             ("solver", SOLVERS, solver_class),
@@ -161,7 +161,7 @@ def typed_record(choice: Prior | Solver) -> dict[str, object]:
 def _built(kind: Callable[..., Built], record: object) -> Built:
     """Return a `kind` made from a `record` of its arguments, which a person may have edited."""
     keys = inspect.signature(kind).parameters
-    listed = f"{kind.__name__} has the keys {', '.join(keys)}"
+    listed = f"{kind.__name__.removeprefix('Surveyed')} has the keys {', '.join(keys)}"
     if not isinstance(record, dict):
         raise TypeError(f"{listed}, in braces, and cannot be {record!r}.")
     if unknown := [key for key in record if key not in keys]:

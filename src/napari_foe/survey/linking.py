@@ -1,16 +1,17 @@
 """The choice of the axes along which planes help one another."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from napari_foe._utils.hints import Values
 from napari_foe.experts.tuning import band_powers, change_powers
 from napari_foe.image import Image
+from napari_foe.image.blocks import TILE, Blocks
 from napari_foe.physics.noise.model import Noise
-from napari_foe.pipeline.blocks import TILE, Blocks
-from napari_foe.survey.sampling import Sample
+from napari_foe.survey.picture import Picture
 
 #: Linking must promise this many dB. Below that, the prior for single planes does as well.
 _LEAST_BENEFIT = 0.1
@@ -34,7 +35,7 @@ def _pair_powers(stacks: Sequence[Values]) -> tuple[Values, Values]:
 def _shares_noise(stacks: Sequence[Values], noise: Noise) -> bool:
     """Return whether neighbouring planes differ by too little to have noise of their own."""
     if (noise.shape or noise.gain) and noise.shared < 1 - _LEAST_OWN_NOISE:
-        return False  # evened or whitened noise may be weaker than 1 in the finest band
+        return False  # stabilised or whitened noise may be weaker than 1 in the finest band
     sums, differences = _pair_powers([stack[:, :128, :128] for stack in stacks])
     return bool(differences[0, 0] < _LEAST_OWN_NOISE * min(sums[0, 0], 1))
 
@@ -57,48 +58,48 @@ def benefit(stacks: Sequence[Values]) -> float:
     return 10 * math.log10(error(excess.mean(axis=0)) / error(excess))
 
 
-def axis_benefit(sample: Sample, axis: int) -> float:
+def likeness_along(picture: Picture, axis: int) -> float:
     """Return the `benefit` of an axis for a channel: that of its first colour component.
 
     Noise that planes share would pass for a still picture, so then there is none.
     """
-    if not (components := sample.along(axis)) or _shares_noise(components[0], sample.noises[0]):
+    if not (components := picture.along(axis)) or _shares_noise(components[0], picture.noises[0]):
         return 0.0
-    return benefit(components[0])
+    return round(benefit(components[0]), 4)
 
 
-def alike_axes(
-    image: Image, samples: Sequence[Sample], candidates: Sequence[int]
-) -> tuple[int, ...]:
-    """Return the best one or two of the `candidates`, if any helps one of the channels' `samples`."""
-    benefits = {axis: max(axis_benefit(each, axis) for each in samples) for axis in candidates}
-    least = max(_LEAST_BENEFIT, _LEAST_SHARE * max(benefits.values()))
-    best = sorted(candidates, key=benefits.__getitem__)[-2:]
-    best = [a for a in best if benefits[a] >= max(least, _LEAST_FOR_TWO * (image.shape[a] == 2))]
+def alike_axes(image: Image, likeness: Mapping[int, float]) -> tuple[int, ...]:
+    """Return the best one or two of the axes whose `likeness` is given, if any helps."""
+    least = max(_LEAST_BENEFIT, _LEAST_SHARE * max(likeness.values()))
+    best = sorted(likeness, key=likeness.__getitem__)[-2:]
+    best = [a for a in best if likeness[a] >= max(least, _LEAST_FOR_TWO * (image.shape[a] == 2))]
     halos = dict.fromkeys(best, _TYPICAL_HALOS[0]) | dict.fromkeys(image.plane, _TYPICAL_HALOS[1])
     if best[1:] and Blocks(image, image.region(), halos, 1, TILE).overhead > _MOST_OVERHEAD:
         best = best[1:]
     return tuple(sorted(best))
 
 
-def reach(sample: Sample, axis: int, share: float) -> int:
-    """Return how many planes away still count, with this `share` of the prior: most in a still scene."""
-    return math.ceil(min(3 + 4 * axis_benefit(sample, axis), 11) * math.sqrt(share))
+class Link(NamedTuple):
+    """How the prior for stacks acts along one axis."""
+
+    #: Its share of the prior, which is larger where planes are more alike.
+    share: float
+    #: How many planes away still count, which is most in a still scene.
+    reach: int
+    #: The factor that strengthens the prior on stacks of fewer than six planes.
+    strengthening: float
 
 
-def shortness(sample: Sample, axis: int) -> float:
-    """Return how much more noise the prior must take within the planes, for lack of more of them.
+def links_of(likeness: Sequence[float], lengths: Sequence[int]) -> tuple[Link, ...]:
+    """Return the link along each of the axes that have this `likeness`, and these `lengths`.
 
-    It was trained on six planes or more, and counts on as many where they are alike. The numbers
-    suit still movies of two to four frames that are made from the training images.
+    The prior was trained on six planes or more, and counts on as many where they are alike. The
+    numbers that strengthen it suit still movies of two to four frames made from the training images.
     """
-    lack = max(6 / sample.length(axis), 1.0) ** 0.87
-    # A frozen noise promises the same prior for every image, so this one's likeness may not count.
-    likeness = 0.6 if sample.noises[0].picture else min(axis_benefit(sample, axis) / 1.5, 1)
-    return float(1 + (lack - 1) * likeness)
-
-
-def shares(sample: Sample, linked: Sequence[int]) -> list[float]:
-    """Return the weight of the prior along each linked axis: more where planes are more alike."""
-    benefits = [axis_benefit(sample, axis) + _LEAST_BENEFIT for axis in linked]
-    return [each / sum(benefits) for each in benefits]
+    links = []
+    for alike, length in zip(likeness, lengths, strict=True):
+        share = (alike + _LEAST_BENEFIT) / sum(each + _LEAST_BENEFIT for each in likeness)
+        reach = math.ceil(min(3 + 4 * alike, 11) * math.sqrt(share))
+        lack = max(6 / length, 1.0) ** 0.87 if len(lengths) == 1 else 1.0
+        links.append(Link(share, reach, 1 + (lack - 1) * min(alike / 1.5, 1)))
+    return tuple(links)

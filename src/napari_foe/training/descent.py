@@ -7,16 +7,15 @@ from functools import partial
 import numpy as np
 
 from napari_foe._utils.hints import Doubles
-from napari_foe._utils.parallel import spread
+from napari_foe._utils.parallel import run_all, spread
 from napari_foe.experts.denoising import pose, solver_for
-from napari_foe.experts.linear.chebyshev import settling_steps
 from napari_foe.experts.model import Model
 from napari_foe.physics.observation import Observation
 from napari_foe.solving import minimize
 from napari_foe.training import parameters as space
 from napari_foe.training.adam import Adam
 from napari_foe.training.crops import Crop, Crops
-from napari_foe.training.loss import loss_and_gradients
+from napari_foe.training.loss import curvature_penalty, loss_and_gradient
 from napari_foe.training.symmetry import mirrors_of, symmetrised
 
 #: The share of the learning rate that each kind of parameter gets. Shapes get 2 over their side.
@@ -43,29 +42,23 @@ class Descent:
         """Move the parameters against the gradient of one batch: four planes, or two stacks."""
         adam, model = self.adam, space.model_of(self.adam.parameters, self.curvature)
         batch = self.crops.draw(random, 4 if model.depth == 1 else 2)
-        pairs = spread(lambda crop: gradients(model, crop, self.curvature)[1:], batch)
-        parts = [part for loss, penalty in pairs for part in (adam.clipped(loss), penalty)]
-        total = {name: np.sum([part[name] for part in parts], 0) / len(batch) for name in parts[0]}
+        start, most = adam.parameters, self.curvature
+        # The penalty on the curvature is taken for one crop of the batch, which is enough on average.
+        penalty = partial(curvature_penalty, statistics=batch[0].statistics, curvature=most)
+        *losses, total = run_all(
+            [partial(_gradient, start, crop, most) for crop in batch]
+            + [partial(space.gradient_of, penalty, start)]
+        )
+        for loss in map(adam.clipped, losses):
+            total = {name: part + loss[name] / len(batch) for name, part in total.items()}
         shares = _RATE_SHARES | {"shapes": 2 / math.sqrt(model.filters[0].size)}
         total = symmetrised(total, self._mirrors)
         adam.update(total, {name: rate * shares.get(name.split("/")[0], 1) for name in total})
         adam.parameters = symmetrised(space.constrained(adam.parameters), self._mirrors)
 
 
-def gradients(
-    model: Model, crop: Crop, curvature: float
-) -> tuple[float, space.Parameters, space.Parameters]:
-    """Return a crop's loss, its gradient by the parameters, and that of the curvature's penalty."""
-    tuned = model.multiplied(model.factors(crop.statistics))
-    capped = tuned.capped(curvature)
-    loss, by_banks = loss_and_gradients(capped, crop, max(settling_steps(model, curvature), 4) + 2)
-    by_loss = list(map(space.by_logarithms, capped.banks, by_banks))
-    by_penalty = [
-        space.by_logarithms(bank, space.curvature_penalty_gradient(bank, curvature))
-        for bank in tuned.banks
-    ]
-    pull_back = partial(space.pull_back, model, crop.statistics)
-    return loss, pull_back(by_loss), pull_back(by_penalty)
+def _gradient(parameters: space.Parameters, crop: Crop, curvature: float) -> space.Parameters:
+    return loss_and_gradient(parameters, crop, curvature)[1]
 
 
 def denoised(model: Model, crops: list[Crop]) -> list[Doubles]:

@@ -1,33 +1,41 @@
 """How far the minimum of the energy lies from a target, and how that depends on the model."""
 
 import math
+from functools import cache
+from typing import Any
 
+import autograd.numpy as anp
 import numpy as np
 
-from napari_foe._utils.hints import Singles
+from napari_foe._utils.hints import Doubles, Singles, Values
 from napari_foe.experts.bank import FilterBank
 from napari_foe.experts.first_guess import first_guess
-from napari_foe.experts.linear.chebyshev import Chebyshev
-from napari_foe.experts.model import Model
+from napari_foe.experts.linear.chebyshev import Chebyshev, settling_steps
 from napari_foe.experts.objective import Objective
 from napari_foe.experts.problem import FoEProblem
 from napari_foe.experts.trust_region import descend, last_point
 from napari_foe.physics.observation import Observation
 from napari_foe.training.crops import Crop
-from napari_foe.training.parameters import Parameters
+from napari_foe.training.parameters import BankArrays, Parameters, banks_of, gradient_of, model_of
 
-_PATCHES_AT_ONCE = 2048
+#: The weight of the penalty on the curvature, and the share of the cap at which it sets in.
+_PENALTY, _ONSET = 8.0, 0.85
 #: Added to the Hessian. A descent of a few steps does not follow a nearly flat valley to its end.
 _DAMPING = 0.15
 
 
-def loss_and_gradients(model: Model, crop: Crop, effort: int) -> tuple[float, list[Parameters]]:
-    """Return the log squared error of the energy's minimum, and its gradient by each bank's arrays.
+def loss_and_gradient(
+    parameters: Parameters, crop: Crop, curvature: float
+) -> tuple[float, Parameters]:
+    """Return the log squared error of the energy's minimum, and its gradient by the `parameters`.
 
-    At the minimum x the energy's gradient g(x, θ) is 0, so the gradient of a loss L is −vᵀ ∂g/∂θ,
-    where the true Hessian takes v to ∂L/∂x. The descent to x takes `effort` steps, and the search
-    for v half as many again.
+    At the minimum x the energy's gradient g(x, θ) is 0, so the gradient of a loss L is that of
+    vᵀ g(x, θ) for fixed x and v, where the true Hessian takes v to −∂L/∂x. The prior is capped at
+    this `curvature`.
     """
+    model = model_of(parameters, curvature)
+    effort = max(settling_steps(model, curvature), 4) + 2
+    model = model.multiplied(model.factors(crop.statistics)).capped(curvature)
     objective = Objective(FoEProblem(crop.noisy, model, 1.0))
     layout = objective.layout
     observation = Observation(crop.noisy, np.ones(crop.noisy.shape, bool))
@@ -40,12 +48,75 @@ def loss_and_gradients(model: Model, crop: Crop, effort: int) -> tuple[float, li
     error[inner] = (x - crop.target)[inner]
     squared = (0 if crop.noisy_target else np.sum(error**2)) + crop.floor * error[inner].size
     v = _solve_hessian(objective, y, layout.flat(-2 * error / squared), 3 * effort // 2)
-    gradients = []
-    for bank, _, level in objective.problem.banks():
-        images = [layout.image(y), layout.image(v)]
-        seen = images if level is None else map(level.apply, images)
-        gradients.append(_mixed_derivative(bank, *seen))
-    return math.log(squared / error[inner].size), gradients
+    patches = [
+        [
+            _patches(bank, each if level is None else level.apply(each))
+            for each in map(layout.image, (y, v))
+        ]
+        for bank, _, level in objective.problem.banks()
+    ]
+
+    def along_v(values: Parameters) -> Any:
+        pairs = zip(banks_of(values, crop.statistics), model.banks, patches, strict=True)
+        return sum(_slope(_capped(bank, plain, curvature), *seen) for bank, plain, seen in pairs)
+
+    return math.log(squared / error[inner].size), gradient_of(along_v, parameters)
+
+
+def curvature_penalty(parameters: Parameters, statistics: Doubles, curvature: float) -> Any:
+    """Return the mean square by which the curvature exceeds most of its cap, over the frequencies.
+
+    The gradient of the loss is only right at a converged minimum, and an ill-conditioned energy
+    converges slowly, so the curvature is capped. This penalty bends only the frequencies that come
+    near the cap, where the cap itself would shrink every filter alike.
+    """
+    total = 0.0
+    for bank in banks_of(parameters, statistics):
+        excess = anp.maximum(_curvatures(bank) / curvature - _ONSET, 0)
+        total = total + _PENALTY * anp.mean(anp.where(excess < 1, excess**2, 2 * excess - 1))
+    return total
+
+
+def _curvatures(bank: BankArrays, frequencies: slice = slice(None)) -> Any:
+    """Return `FilterBank.curvatures` at these of its flattened `frequencies`."""
+    weights = bank.alpha if bank.pooling is None else bank.alpha @ bank.pooling
+    filters = anp.reshape(bank.filters, (len(weights), -1))
+    return anp.maximum(weights, 0) @ sum(
+        (filters @ each[:, frequencies]) ** 2 for each in _waves(bank.filters.shape[1:])
+    )
+
+
+@cache
+def _waves(shape: tuple[int, ...]) -> tuple[Doubles, Doubles]:
+    """Return the real and the imaginary part of the spectrum of each tap of a filter."""
+    taps = np.eye(math.prod(shape))
+    spectra = FilterBank(taps.reshape(-1, *shape), np.ones(len(taps))).spectra.reshape(
+        len(taps), -1
+    )
+    return spectra.real.copy(), spectra.imag.copy()
+
+
+def _capped(bank: BankArrays, plain: FilterBank, curvature: float) -> BankArrays:
+    """Return a `bank` as `Model.capped` does, given the `plain` bank that this gave."""
+    if plain.curvatures.max() < (1 - 1e-9) * curvature:
+        return bank
+    peak = slice(at := int(plain.curvatures.argmax()), at + 1)
+    return bank._replace(filters=bank.filters * anp.sqrt(curvature / _curvatures(bank, peak)[0]))
+
+
+def _patches(bank: FilterBank, image: Values) -> Values:
+    """Return every patch of an `image` as a column."""
+    patches = bank.patches(image.reshape(-1, *image.shape[-2:]))
+    return patches.transpose(3, 4, 5, 0, 1, 2).reshape(bank.filters[0].size, -1)
+
+
+def _slope(bank: BankArrays, y: Values, v: Values) -> Any:
+    """Return the derivative of a bank's penalty along `v`, at `y`. Both are given as `_patches`."""
+    filters = anp.reshape(bank.filters, (len(bank.filters), -1)).astype(np.float32)
+    pooling = (np.eye(len(bank.alpha)) if bank.pooling is None else bank.pooling).astype(np.float32)
+    responses, changes = filters @ y, filters @ v
+    ratios = pooling @ (responses * changes) / (1 + pooling / 2 @ (responses * responses))
+    return bank.alpha.astype(np.float32) @ anp.sum(ratios, axis=1)
 
 
 def _solve_hessian(objective: Objective, y: Singles, right: Singles, steps: int) -> Singles:
@@ -71,39 +142,3 @@ def _solve_hessian(objective: Objective, y: Singles, right: Singles, steps: int)
         norm, previous = float(residual @ residual), norm
         direction = residual + norm / previous * direction
     return v
-
-
-def _mixed_derivative(bank: FilterBank, y: Singles, v: Singles) -> Parameters:
-    """Return the gradient of F = vᵀ g(y) = Σ_P Σ_j α_j c_j / (1 + s_j) by the bank's arrays.
-
-    Here r = B y and q = B v are filter responses, s = pooling · r²/2 and c = pooling · (r q).
-    """
-    count = len(bank.filters)
-    y_all, v_all = (
-        bank.patches(image.reshape(-1, *image.shape[-2:]))
-        .transpose(3, 4, 5, 0, 1, 2)
-        .reshape(bank.filters[0].size, -1)
-        for image in (y, v)
-    )
-    filters = bank.filters.reshape(count, -1).astype(np.float32)
-    pooling = (np.eye(count) if bank.pooling is None else bank.pooling).astype(np.float32)
-    weighted_pooling = pooling.T * bank.alpha.astype(np.float32)
-    by_filter, by_pooling = np.zeros(filters.shape), np.zeros(pooling.shape)
-    by_alpha = np.zeros(len(pooling))
-    for at in range(0, y_all.shape[1], _PATCHES_AT_ONCE):
-        y_patches, v_patches = (each[:, at : at + _PATCHES_AT_ONCE] for each in (y_all, v_all))
-        r, q = filters @ y_patches, filters @ v_patches
-        squares, products = r * r / 2, r * q
-        inverse = 1 / (1 + pooling @ squares)
-        ratios = inverse * (pooling @ products)
-        by_s = inverse * ratios  # and by c it is `inverse`; both lack the factor α, and this a sign
-        weights = weighted_pooling @ inverse
-        by_r = weights * q - r * (weighted_pooling @ by_s)
-        by_filter += by_r @ y_patches.T + (weights * r) @ v_patches.T
-        by_alpha += ratios.sum(axis=1)
-        by_pooling += inverse @ products.T - by_s @ squares.T
-    return {
-        "filters": by_filter.reshape(bank.filters.shape),
-        "alpha": by_alpha,
-        "pooling": bank.alpha[:, None] * by_pooling,
-    }

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from napari_foe._utils.hints import Values
-from napari_foe.experts.deblurring import spectrum
+from napari_foe._utils.hints import Doubles, Values
 from napari_foe.experts.deblurring.light import with_light
+from napari_foe.experts.deblurring.spectrum import Scene
 from napari_foe.experts.deblurring.start import wiener_start
 from napari_foe.experts.kernels.layout import single
 from napari_foe.experts.model import Model
 from napari_foe.experts.problem import FoEProblem
-from napari_foe.experts.tuning import statistics
+from napari_foe.experts.tuning import PLANE_STATISTICS
 from napari_foe.physics.observation import Observation, Posed
 from napari_foe.physics.operators.convolution import Convolution, mirrored_blur
 from napari_foe.physics.psf.kernels import Kernel, reach
@@ -44,30 +44,42 @@ _LEAST_SPAN, _MOST_SPAN = 10, 24
 _MOST_ROUNDS = 24
 
 
+def halo_of(kernel: Kernel) -> tuple[int, ...]:
+    """Return how far a block must look, along each axis of a PSF, beyond what the prior needs."""
+    return tuple(min(2 * far, 2 * _MOST_SPAN) for far in reach(kernel, 0.05))
+
+
 class Deblurring:
-    """How one colour is deconvolved. `samples` of it, and its `floor`, are in units of σ."""
+    """How one colour is deconvolved, given its `statistics` along each linked axis, or of planes.
+
+    Its `floor`, and the `typical` standard deviation of its pixels, are in units of its noise's σ.
+    """
 
     def __init__(
         self,
         model: Model,
         kernel: Kernel,
-        samples: Sequence[Observation],
+        statistics: Sequence[Doubles],
         floor: float,
+        typical: float,
         strength: float,
     ) -> None:
-        self._kernel, self._strength, self._floor = kernel, strength, floor / strength
+        self._kernel, self._strength, self._typical = kernel, strength, typical
+        self._floor = floor / typical / strength
         widest = _WIDEST_MARGINS[kernel.ndim]
         self._margins = tuple(map(min, reach(kernel, _BEYOND_MARGIN), widest))
         self._spans = [min(max(far, _LEAST_SPAN), _MOST_SPAN) for far in reach(kernel, 0.1)]
-        #: How far a block must look, along each axis of the PSF, beyond what the prior needs.
-        self.halo = tuple(min(2 * far, 2 * _MOST_SPAN) for far in reach(kernel, 0.05))
-        law = spectrum.fitted([sample.values for sample in samples], kernel)
-        self._law = law._replace(amplitude=law.amplitude / strength**2)
-        self._priors = _priors(model, kernel, samples, law, floor)
+        scene = Scene(statistics[-1], kernel)
+        self._law = scene.law._replace(amplitude=scene.law.amplitude / strength**2)
+        self._priors = _priors(model, scene, statistics, kernel.ndim)
 
     def pose(self, observation: Observation) -> Posed:
         """Return the problem of a block, whose values have been divided by the strength."""
         values, weights, scale = observation
+        if (typical := self._typical) != 1:
+            scale = np.asarray((1 if scale is None else scale) / typical)
+            values, weights = values / typical, weights * typical**2
+            observation = Observation(values, weights, scale)
         kernel, floor = self._kernel, self._floor_of(observation)
         blur, sharpness = Convolution(kernel, values.shape, self._margins), np.sum(kernel**2)
         widths = [(margin, margin) for margin in blur.margins]
@@ -90,7 +102,9 @@ class Deblurring:
                 if kernel.ndim == 3
                 else blur.apply(single(scene - level))
             )
-            return with_light(sharp, again + level, observation, kernel, floor, self._spans)
+            return typical * with_light(
+                sharp, again + level, observation, kernel, floor, self._spans
+            )
 
         # The wider the blur, the longer it takes to find which pixels rest on the floor.
         rounds = min(math.ceil(0.7 / math.sqrt(sharpness)), _MOST_ROUNDS)
@@ -114,25 +128,14 @@ class Deblurring:
         return np.where(around, -np.inf, self._floor)
 
 
-def _priors(
-    model: Model,
-    kernel: Kernel,
-    samples: Sequence[Observation],
-    law: spectrum.PowerLaw,
-    floor: float,
-) -> list[Model]:
-    """Return a prior for each linked axis, or else one for planes, tuned to the sharpened samples."""
-    linked = samples[0].values.ndim - 2 if model.depth > 1 else 0
-    priors = [model] * max(linked, 1)
-    if model.tuning:
-        pilots, random = [], np.random.default_rng(0)
-        for values, weights, _ in samples:
-            blur = Convolution(kernel, values.shape, (0,) * kernel.ndim)
-            sharp = wiener_start(values, weights, blur, law, floor, 1)
-            # A tuning expects to see noise of σ = 1 as well.
-            pilots.append(sharp / _AMPLIFICATION + random.standard_normal(sharp.shape, np.float32))
-        along = ([np.moveaxis(pilot, axis, 0) for pilot in pilots] for axis in range(len(priors)))
-        priors = [model.tuned(statistics(stacks, bool(linked))) for stacks in along]
-    filters, weight = FACTORS[kernel.ndim]
-    factors = [(filters, weight / len(priors))] * len(model.banks)
-    return [prior.multiplied(factors) for prior in priors]
+def _priors(model: Model, scene: Scene, statistics: Sequence[Doubles], axes: int) -> list[Model]:
+    """Return a prior for each linked axis, or else one for planes, under a PSF of so many `axes`."""
+    if model.depth == 1:
+        statistics = [statistics[-1][:PLANE_STATISTICS]]
+    filters, weight = FACTORS[axes]
+    factors = [(filters, weight / len(statistics))] * len(model.banks)
+    sharp = (
+        scene.statistics(each, axes == 3 and each is statistics[-1], _AMPLIFICATION)
+        for each in statistics
+    )
+    return [model.tuned(each).multiplied(factors) for each in sharp]

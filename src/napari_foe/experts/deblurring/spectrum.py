@@ -1,16 +1,22 @@
-"""The power spectrum of the sharp scene, from samples of its blurred and noisy image."""
+"""The spectrum and the statistics of the sharp scene, from the statistics of its blurred image.
+
+No pixel is needed for that, so a frozen survey gives every image the same prior under any PSF.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from napari_foe._utils.hints import Values
+from napari_foe._utils.hints import Doubles, Values
+from napari_foe.experts import tuning
 from napari_foe.physics.operators import fourier
 from napari_foe.physics.operators.convolution import transfer
 
 _AMPLITUDES = np.geomspace(1e-4, 1e10, 113)
 _EXPONENTS = np.arange(1.0, 2.6, 0.25)
+#: The grid of frequencies on which the powers of Haar bands are summed.
+_GRID = 16, 96, 96
 
 
 class PowerLaw(NamedTuple):
@@ -24,45 +30,67 @@ class PowerLaw(NamedTuple):
         return _squared_frequencies(sizes) ** np.float32(self.exponent) / np.float32(self.amplitude)
 
 
-def fitted(samples: Sequence[Values], kernel: Values) -> PowerLaw:
-    """Return the likeliest law for `samples` of a scene that has been blurred by `kernel`.
+class Scene:
+    """The scene whose image, blurred by a `kernel`, has the `measured` statistics of a tuning.
 
-    Frequencies at which the blur and the law are alike are pooled, so that all laws can be tried.
+    For a kernel of three axes, those must have been measured along its first.
     """
-    pools = []
-    for sample in samples:
-        sizes = sample.shape[-kernel.ndim :]
-        window = np.ones(sizes, np.float32)
-        for along in np.ix_(*map(_taper, sizes)):
-            window *= along
-        level = sample.mean(axis=tuple(range(-kernel.ndim, 0)), keepdims=True)
-        waves = fourier.transform((sample - level).astype(np.float32) * window, sizes)
-        power = (np.abs(waves) ** 2).reshape(-1, *waves.shape[-kernel.ndim :]).mean(axis=0)
-        grids = (
-            power / np.sum(window**2),
-            np.abs(transfer(kernel, sizes)) ** 2,
-            _squared_frequencies(sizes),
-        )
-        power, passed, squares = columns = [grid.ravel()[1:] for grid in grids]
-        keys = (3 * np.log(passed + 1e-12) + 90).astype(int) * 128 + (
-            5 * np.log(squares) + 100
-        ).astype(int)
-        counts = np.bincount(keys)
-        pools.append(
-            np.array([counts, *(np.bincount(keys, each) for each in columns)])[:, counts > 0]
-        )
-    counts, *sums = np.concatenate([np.empty((4, 0)), *pools], axis=1)
-    power, passed, squares = (each / counts for each in sums)
-    expected = 1 + _AMPLITUDES[:, None, None] * (passed / squares ** _EXPONENTS[:, None])
-    misfit = np.einsum("aek,k->ae", np.log(expected) + power / expected, counts)
-    best = np.unravel_index(misfit.argmin(), misfit.shape)
-    return PowerLaw(float(_AMPLITUDES[best[0]]), float(_EXPONENTS[best[1]]))
+
+    def __init__(self, measured: Doubles, kernel: Values) -> None:
+        self._sizes = _GRID[-kernel.ndim :]
+        self._passed = np.abs(transfer(kernel, self._sizes)).astype(float) ** 2
+        self._squares = _squared_frequencies(self._sizes).astype(float)
+        self._squares.flat[0] = np.inf
+        shapes = np.array([self._bands(self._passed / self._squares**each) for each in _EXPONENTS])
+        seen = tuning.excess_powers(measured)[: shapes.shape[1], :2] + tuning.LEAST_EXCESS
+        expected = np.multiply.outer(_AMPLITUDES, shapes[..., :2]) + tuning.LEAST_EXCESS
+        misfit = np.einsum("aebc,b->ae", np.log(expected / seen) ** 2, 0.5 ** _LEVELS[: len(seen)])
+        amplitude, exponent = np.unravel_index(misfit.argmin(), misfit.shape)
+        #: The likeliest spectrum.
+        self.law = PowerLaw(float(_AMPLITUDES[amplitude]), float(_EXPONENTS[exponent]))
+
+    def statistics(self, measured: Doubles, blurred: bool, sigma: float) -> Doubles:
+        """Return those that a Wiener filter's result has beside noise of this `sigma`.
+
+        They were `measured` of the image, along an axis that is `blurred` or is not.
+        """
+        power = self.law.amplitude / self._squares**self.law.exponent
+        through = power * self._passed
+        before, after = self._bands(through), self._bands(power * through / (1 + through))
+        seen = tuning.excess_powers(measured)
+        rows = np.arange(len(seen)) if blurred else _LEVELS[: len(seen)]
+        # Where the image shows nothing, the law decides. It says nothing of changes in time.
+        doubt = tuning.LEAST_EXCESS * (rows == np.arange(len(seen)))[:, None]
+        sharp = after[rows] * (seen + doubt) / (before[rows] + tuning.LEAST_EXCESS)
+        return tuning.statistics_of(1 + sharp / sigma**2)
+
+    def _bands(self, spectrum: Doubles) -> Doubles:
+        """Return the `band_powers` of a Gaussian field with this `spectrum`, and of its changes."""
+        *depth, down, across = (each.ravel() for each in fourier.frequencies(self._sizes))
+        planes = [spectrum.reshape(-1, *spectrum.shape[-2:]).mean(axis=0)]
+        for along in depth:
+            planes += [
+                np.tensordot(1 - np.cos(n * along), spectrum, 1) / len(along) for n in tuning.LAGS
+            ]
+        halves = np.where(np.isclose(np.sin(across), 0), 1, 2) / np.prod(self._sizes[-2:])
+        rows, columns, powers = _haar(down), _haar(across) * halves, []
+        for plane, count in zip(planes, _COUNTS, strict=False):
+            bands = (rows @ plane @ columns.swapaxes(1, 2))[:count]
+            straight = (bands[:, 0, 1] + bands[:, 1, 0]) / 2
+            powers.append(np.c_[bands[:, 1, 1], straight, straight])
+        return np.concatenate(powers)
 
 
-def _taper(side: int) -> Values:
-    """Return a window that keeps the borders of a sample from passing for detail."""
-    distances = np.minimum(np.arange(side), np.arange(side)[::-1]) + 0.5
-    return np.asarray(np.sin(np.pi / 2 * np.minimum(4 * distances / side, 1)) ** 2, np.float32)
+#: The number of levels of the planes and of each change, and so the level of each row of powers.
+_COUNTS = [tuning.PLANE_LEVELS] + [tuning.CHANGE_LEVELS] * len(tuning.LAGS)
+_LEVELS = np.concatenate([np.arange(count) for count in _COUNTS])
+
+
+def _haar(frequencies: Doubles) -> Doubles:
+    """Return the power that the sum and the difference of each level pass of these `frequencies`."""
+    cosines = np.cos(np.outer(2 ** np.arange(tuning.PLANE_LEVELS), frequencies))
+    coarser = np.cumprod(np.r_[np.ones_like(cosines[:1]), 1 + cosines[:-1]], axis=0)
+    return np.stack([coarser * (1 + cosines), coarser * (1 - cosines)], axis=1)
 
 
 def _squared_frequencies(sizes: Sequence[int]) -> Values:

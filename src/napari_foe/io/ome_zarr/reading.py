@@ -7,8 +7,7 @@ from typing import Any
 
 import zarr
 
-from napari_foe._utils.storage import Record
-from napari_foe.batch.fingerprint import files_in
+from napari_foe._utils.storage import Record, files_in
 from napari_foe.image import Image
 from napari_foe.image.axes import roles_of
 from napari_foe.io import ome_xml

@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from napari_foe._utils.hints import Doubles
 from napari_foe.physics.data_term.cleaning import Cleaned, in_sigmas
-from napari_foe.physics.data_term.scaling import Evened
+from napari_foe.physics.data_term.scaling import Scaled
 from napari_foe.physics.noise.model import Noise
 
 #: What the bins add to a block's halo.
@@ -50,13 +50,13 @@ class Binned:
         of_bins = Noise(
             root, share * noise.gain / noise.sigma, floor=root * noise.floor / noise.sigma
         )
-        self.evened = Evened(Cleaned(means, none, none, None, None), of_bins)
-        #: The inverse variance of each of the evened values.
+        self.scaled = Scaled(Cleaned(means, none, none, None, None), of_bins)
+        #: The inverse variance of each of the scaled values.
         self.weights = count / _BIN**2
 
     def blend(self, fine: Doubles, solution: Doubles) -> Doubles:
         """Return the `fine` result, in the image's units, blended with that of the bins."""
-        noise, means = self._noise, self.evened.restore(solution)
+        noise, means = self._noise, self.scaled.restore(solution)
         coarse = ndimage.zoom(means, _BIN, order=3, grid_mode=True, mode="reflect")[self._inside]
         # The bins smear anything bright, so they must keep their distance from it.
         brightest = ndimage.maximum_filter(in_sigmas(fine, noise), 3 * _BIN + 1)

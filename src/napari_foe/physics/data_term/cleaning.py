@@ -1,11 +1,13 @@
 """A block of one colour, freed of what is not ordinary noise, and still in the image's units."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from napari_foe._utils.hints import Doubles, Flags
 from napari_foe._utils.parallel import spread
+from napari_foe.image import Image, Window
 from napari_foe.physics.data_term.outliers import (
     CLEAR,
     STRAY,
@@ -40,10 +42,17 @@ class Place(NamedTuple):
     window: tuple[slice, ...]
     #: The image's axes that the block's are: (*linked, rows, columns).
     axes: tuple[int, ...]
-    #: The part of the block that is kept, which is all but the halo: a slice for each of `axes`.
-    inner: tuple[slice, ...]
     #: The image's axis of channels or colours.
     channel_axis: int | None = None
+    #: The factor on the noise's σ in each plane, of shape (*linked, 1, 1), where they were measured.
+    levels: Doubles | None = None
+
+    @classmethod
+    def of(
+        cls, image: Image, window: Window, linked: Sequence[int], levels: Doubles | None
+    ) -> "Place":
+        """Return the place of a `window` of `image`."""
+        return cls(image.shape, window, (*linked, *image.plane), image.channel_axis, levels)
 
     def _mapped_axes(self) -> list[int]:
         plane = self.axes[-2:]
@@ -82,10 +91,12 @@ def clean(pixels: Doubles, noise: Noise, treatment: Treatment, place: Place) -> 
     `noise` must have a σ above 0. The variance of a pixel whose true intensity is x is then
     ``noise.variance(x) * factor**2 + noise.sigma**2 * read_excess``.
     """
-    factor = excess = None
-    for each in (noise.field, noise.planes):
-        if each is not None:
-            factor = place.fitted(each.at(place.extent)) * (1 if factor is None else factor)
+    of_planes, excess = place.levels, None
+    if noise.planes is not None:
+        of_planes = place.fitted(noise.planes.at(place.extent))
+    factor = of_planes
+    if noise.field is not None:
+        factor = place.fitted(noise.field.at(place.extent)) * (1 if factor is None else factor)
     if noise.camera is None:
         pixels = pixels.copy()
     else:
@@ -93,9 +104,9 @@ def clean(pixels: Doubles, noise: Noise, treatment: Treatment, place: Place) -> 
         pixels = noise.camera.correct(pixels, in_plane)
         excess = (noise.camera.read_variance(in_plane) - noise.floor**2) / noise.sigma**2
     outliers, defects = np.zeros((2, *pixels.shape), bool)
-    of_planes = np.ones((*pixels.shape[:-2], 1, 1))
-    if noise.planes is not None:
-        of_planes *= place.fitted(noise.planes.at(place.extent)).mean((-2, -1), keepdims=True)
+    levels = np.ones((*pixels.shape[:-2], 1, 1))
+    if of_planes is not None:
+        levels *= of_planes.mean((-2, -1), keepdims=True)
 
     def clean_plane(index: tuple[int, ...]) -> None:
         if treatment.hot_pixels == "mend":
@@ -106,9 +117,9 @@ def clean(pixels: Doubles, noise: Noise, treatment: Treatment, place: Place) -> 
         for lines, turn in (("rows", np.asarray), ("columns", np.transpose)):
             if treatment.stripes in (lines, "both"):
                 plane = turn(pixels[index])
-                offsets = row_offsets(in_sigmas(plane, noise) / of_planes[index])
+                offsets = row_offsets(in_sigmas(plane, noise) / levels[index])
                 with np.errstate(over="ignore"):
-                    plane -= noise.sigma * (of_planes[index] * offsets[:, None])
+                    plane -= noise.sigma * (levels[index] * offsets[:, None])
 
     spread(clean_plane, list(np.ndindex(pixels.shape[:-2])))
     return Cleaned(pixels, outliers, defects, factor, excess)

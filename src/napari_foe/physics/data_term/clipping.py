@@ -4,19 +4,18 @@ import numpy as np
 from scipy import special
 
 from napari_foe._utils.hints import Doubles
+from napari_foe.physics.noise.model import Noise
 
 #: True distances from the end of the range, in σ, and the mean distances that clipped noise shows.
 _TRUE = np.linspace(0, 4.5, 46)
 _SEEN = _TRUE * special.ndtr(_TRUE) + np.exp(-(_TRUE**2) / 2) / np.sqrt(2 * np.pi)
 
 
-def unclipped(means: Doubles, ends: tuple[float | None, float | None], sigma: float) -> Doubles:
-    """Return the intensities, within the `ends`, whose clipped noise has these `means`."""
-    for end, sign in zip(ends, (1, -1), strict=True):
+def unclipped(means: Doubles, noise: Noise) -> Doubles:
+    """Return the intensities whose clipped `noise` has these `means`. Both are in σ from its level."""
+    for end, sign in zip(noise.clipped, (1, -1), strict=True):
         if end is not None:
-            with np.errstate(over="ignore"):
-                seen = sign * (means - end) / sigma
-            means = np.where(
-                seen < _SEEN[-1], end + sign * sigma * np.interp(seen, _SEEN, _TRUE), means
-            )
+            end = (end - noise.level) / noise.sigma
+            seen = sign * (means - end)
+            means = np.where(seen < _SEEN[-1], end + sign * np.interp(seen, _SEEN, _TRUE), means)
     return means

@@ -1,4 +1,4 @@
-"""One colour of a block in units in which its noise is equally strong at every brightness."""
+"""One colour of a block in the units of its noise, with the weight of each pixel."""
 
 import numpy as np
 from scipy import ndimage
@@ -8,10 +8,14 @@ from napari_foe.image.filling import fill_smoothly
 from napari_foe.physics.data_term.cleaning import HUGE, Cleaned, in_sigmas
 from napari_foe.physics.data_term.clipping import unclipped
 from napari_foe.physics.noise.model import Noise
+from napari_foe.physics.noise.spectrum import power_through
 
 #: Values further than this many σ from the block's median are left as they are: their noise is
-#: nothing beside them, and neither float32 nor the labels could hold them.
-_FARTHEST = 15_000.0
+#: nothing beside them, and neither float32 nor the labels could hold them. A blur reaches further.
+_FARTHEST, _FARTHEST_BLURRED = 15_000.0, 1e6
+#: Under a blur, the variance is that of a copy which is smoothed over this many pixels, plus this many
+#: photons' worth, so that a few pixels without a photon do not pass for certain darkness.
+_PILOT_WIDTH, _PILOT_SOFTENING = 1.2, 0.25
 #: The photons' worth of variance that keeps the transform from being too steep in the dark.
 _SOFTENING = 0.02
 #: Photons are spread fully below the first of these counts a pixel, and not at all above the second.
@@ -23,38 +27,71 @@ _LIGHT_SPAN = 9
 _GUESS = 0.3
 
 
-class Evened:
-    """The `values` with even noise, where they are `known`, and the way back."""
+class Scaled:
+    """The `values` in units of σ, their `weights` and their noise's `scale`, and the way back.
 
-    def __init__(self, cleaned: Cleaned, noise: Noise) -> None:
-        self._pixels, self._noise = cleaned.pixels, noise
+    Where the noise depends on the brightness, the intensities are bent so that it no longer does,
+    which is variance stabilisation. But a blur adds light, and not its square root. So with the
+    `kernel` of one, the values stay linear, and their weights carry the variance instead.
+    """
+
+    def __init__(self, cleaned: Cleaned, noise: Noise, kernel: Doubles | None = None) -> None:
+        self._pixels, self._noise, self._blurred = cleaned.pixels, noise, kernel is not None
         present = ~np.isnan(cleaned.pixels)
         self.known = present & ~cleaned.outliers
-        self._stabiliser = stabiliser = noise.stabiliser(_SOFTENING)
-        self._linear = values = fill_smoothly(in_sigmas(cleaned.pixels, noise), present)
+        self._linear = fill_smoothly(in_sigmas(cleaned.pixels, noise), present)
+        self._stabiliser = None if self._blurred else noise.stabiliser(_SOFTENING)
         self._spread: Doubles | None = None
-        #: The inverse of each value's variance, apart from the noise's maps of field and planes.
+        self._centre, farthest = 0.0, _FARTHEST_BLURRED
+        #: The σ around each pixel, where that is not 1 everywhere.
+        self.scale = cleaned.factor
+        if kernel is None:
+            values, farthest = self._stabilised(), _FARTHEST
+            sample = values[present]
+            # A whole number, so that split moves round a pixel to the same label in any block.
+            some = sample[:: len(sample) // 1000 + 1]
+            self._centre = float(np.rint(np.median(some))) if some.size else 0.0
+        else:
+            values = self._under_blur(kernel)
+        values = values - self._centre
+        self._beyond = present & (np.abs(values) > farthest)
+        self.values: Doubles = np.clip(values, -farthest, farthest, out=values)
+        #: The inverse of each value's variance, apart from the `scale`.
         self.weights: Doubles | Flags = self.known
         if cleaned.outliers.any():
             self.weights = self.known + _GUESS * cleaned.outliers
-        if stabiliser is not None:
-            photon = noise.gain / noise.sigma
-            if stabiliser.variance(np.array(-HUGE)) < _SPARSE[1] * photon**2:
-                counts = stabiliser.variance(_blurred(values, 5)) / photon**2 - _SOFTENING
-                self._spread = np.interp(np.log(np.maximum(counts, 1e-9)), np.log(_SPARSE), [1, 0])
-                self._linear = values = self._smeared(values)
-            values = stabiliser.forward(values)
         if cleaned.read_excess is not None:
-            light = _blurred(self._linear, 3)
-            usual = 1 if stabiliser is None else stabiliser.variance(light)
+            response = noise.stabiliser(_SOFTENING)
+            usual = 1 if response is None else response.variance(_blurred(self._linear, 3))
             self.weights = self.weights / np.maximum(1 + cleaned.read_excess / usual, 0.5)
-        sample = values[present]
-        # A whole number, so that split moves round a pixel to the same label in any block.
-        some = sample[:: len(sample) // 1000 + 1]
-        self._centre = float(np.rint(np.median(some))) if some.size else 0.0
-        values = values - self._centre
-        self._beyond = present & (np.abs(values) > _FARTHEST)
-        self.values: Doubles = np.clip(values, -_FARTHEST, _FARTHEST, out=values)
+
+    def _stabilised(self) -> Doubles:
+        if (stabiliser := self._stabiliser) is None:
+            return self._linear
+        photon = self._noise.gain / self._noise.sigma
+        if stabiliser.variance(np.array(-HUGE)) < _SPARSE[1] * photon**2:
+            counts = stabiliser.variance(_blurred(self._linear, 5)) / photon**2 - _SOFTENING
+            self._spread = np.interp(np.log(np.maximum(counts, 1e-9)), np.log(_SPARSE), [1, 0])
+            self._linear = self._smeared(self._linear)
+        return stabiliser.forward(self._linear)
+
+    def _under_blur(self, kernel: Doubles) -> Doubles:
+        """Return the linear values less the bias of clipping, and put their variance in the `scale`."""
+        noise, values = self._noise, self._linear
+        variance = np.asarray(power_through(kernel, noise.shape))
+        if (response := noise.stabiliser(_PILOT_SOFTENING)) or noise.clipped != (None, None):
+            # A pixel's own value would give too much weight to those that happen to be dark.
+            near = values.clip(-_FARTHEST_BLURRED, _FARTHEST_BLURRED).astype(np.float32)
+            axes = range(-kernel.ndim, 0)
+            pilot = ndimage.gaussian_filter(near, _PILOT_WIDTH, truncate=2.5, axes=axes)
+            variance = variance * (1 if response is None else response.variance(pilot))
+            values = values + unclipped(pilot, noise) - pilot
+        if variance.ndim or variance != 1:
+            root = np.sqrt(np.maximum(variance, 1e-3))
+            self.scale = np.broadcast_to(
+                root * (1 if self.scale is None else self.scale), values.shape
+            )
+        return values
 
     def _smeared(self, values: Doubles) -> Doubles:
         """Spread lone photons over their neighbours, and keep the light.
@@ -71,9 +108,9 @@ class Evened:
 
     def restore(self, solution: Doubles) -> Doubles:
         """Return the pixels, in the image's units, for a `solution` in the units of `values`."""
-        linear = even = solution + self._centre
+        linear = stable = solution + self._centre
         if (stabiliser := self._stabiliser) is not None:
-            linear = stabiliser.inverse(even)
+            linear = stabiliser.inverse(stable)
             # The inverse of a mean is not the mean of the inverses. The difference is what its
             # tangent misses of each pixel, which has little noise, whatever the photons' statistics.
             slope = np.sqrt(stabiliser.variance(linear))
@@ -87,8 +124,19 @@ class Evened:
                 linear += linear - self._smeared(linear)
         noise = self._noise
         with np.errstate(over="ignore"):
-            pixels = unclipped(noise.level + noise.sigma * linear, noise.clipped, noise.sigma)
+            pixels = noise.level + noise.sigma * (
+                linear if self._blurred else unclipped(linear, noise)
+            )
+        if self._blurred:  # rounding must not leave counts a hair below 0
+            pixels[np.abs(pixels) < 1e-6 * noise.sigma] = 0
         return np.where(self._beyond, self._pixels, pixels)
+
+
+def typical_sigma(noise: Noise, kernel: Doubles, intensity: float) -> float:
+    """Return the `scale` that pixels of this `intensity` have under a blur."""
+    response, value = noise.stabiliser(_PILOT_SOFTENING), in_sigmas(np.array([intensity]), noise)
+    variance = 1 if response is None else response.variance(value)[0]
+    return float(np.sqrt(variance * power_through(kernel, noise.shape)))
 
 
 def _blurred(planes: Doubles, span: int) -> Doubles:

@@ -1,7 +1,7 @@
-"""From a block's pixels to observations with white noise of σ = 1, and back to the image's units.
+"""The data term: from a block's pixels to observations with noise of σ = 1, and back.
 
-Each colour is cleaned of outliers and stripes, and its noise is made equal at every brightness.
-Then the colours are mixed into brightness and hues, and the noise of each is whitened.
+Each colour is cleaned of outliers and stripes, and scaled by its noise. Without a blur, the colours
+are then mixed into brightness and hues, and the noise of each is whitened.
 """
 
 import sys
@@ -14,24 +14,20 @@ from napari_foe._utils.parallel import check_cancelled
 from napari_foe.image.filling import fill_smoothly
 from napari_foe.physics.data_term import binning, stripes
 from napari_foe.physics.data_term.cleaning import Place, Treatment, clean
-from napari_foe.physics.data_term.scaling import Evened
+from napari_foe.physics.data_term.scaling import Scaled
 from napari_foe.physics.noise.colour import to_opponent
 from napari_foe.physics.noise.model import Noise
 from napari_foe.physics.noise.spectrum import SpectrumShape, Whitening
 from napari_foe.physics.observation import Observation
 
-__all__ = ["MENDED", "Place", "Standardised", "Treatment", "extra_halo", "standardise"]
-
-#: The name under which mended pixels are counted.
-MENDED = "mended_pixels"
 #: Colours are denoised together only if this share of the pixels that have one have all three.
 _COMPLETE_SHARE = 0.9
 
 
 def extra_halo(noises: Sequence[Noise], treatment: Treatment, linked: bool) -> tuple[int, int]:
-    """Return how many rows and columns `standardise` needs around a block, beyond the method's.
+    """Return how many rows and columns a `DataTerm` needs around a block, beyond the method's.
 
-    Mending and evening look only a few pixels far, which any method's halo covers.
+    Mending and scaling look only a few pixels far, which any method's halo covers.
     """
     shapes = {shape for noise in noises for shape in (noise.shape, noise.hue_spectrum) if shape}
     halo = max((Whitening(shape).reach for shape in shapes), default=0)
@@ -43,49 +39,42 @@ def extra_halo(noises: Sequence[Noise], treatment: Treatment, linked: bool) -> t
     return by_stripes.get(treatment.stripes or "", (halo, halo))
 
 
-def standardise(
-    pixels: Doubles, noises: Sequence[Noise], treatment: Treatment, place: Place
-) -> "Standardised":
-    """Return the observations in `pixels`, which it may write to.
-
-    `pixels` has the shape (*linked, rows, columns, colours), and is NaN where missing. There is one
-    of `noises` for each colour.
-    """
-    return Standardised(pixels, noises, treatment, place)
-
-
-class Standardised:
+class DataTerm:
     """A block as `observations`, one for each colour component that has noise.
 
-    A single grey plane with very few photons has a second, smaller one: see `binning`.
+    `pixels` has the shape (*linked, rows, columns, colours), and is NaN where missing.
+    Each colour has one of the `noises` and, if it was blurred, one of the `kernels`. A sharp grey
+    plane with very few photons has a second, smaller observation: see `binning`.
     """
 
     def __init__(
-        self, pixels: Doubles, noises: Sequence[Noise], treatment: Treatment, place: Place
+        self,
+        pixels: Doubles,
+        noises: Sequence[Noise],
+        treatment: Treatment,
+        place: Place,
+        kernels: Sequence[Doubles] = (),
     ) -> None:
         self._pixels, self._strength = pixels, treatment.strength
-        self._colours: dict[int, Evened] = {}
+        self._colours: dict[int, Scaled] = {}
         self._bins: binning.Binned | None = None
-        mended, scales = np.zeros(pixels.shape[:-1], bool), []
+        #: Where a hot or dead pixel was replaced.
+        self.mended = np.zeros(pixels.shape[:-1], bool)
         for colour, noise in enumerate(noises):
             plane = pixels[..., colour]
             if noise.sigma:
                 cleaned = clean(plane, noise, treatment, place)
                 check_cancelled()
-                self._colours[colour] = Evened(cleaned, noise)
-                if plane.ndim == 2 and len(noises) == 1 and binning.needs_bins(noise):
+                self._colours[colour] = Scaled(cleaned, noise, kernels[colour] if kernels else None)
+                alone = plane.ndim == 2 and len(noises) == 1 and not kernels
+                if alone and place.levels is None and binning.needs_bins(noise):
                     corner = tuple(place.window[axis].start for axis in place.axes)
                     self._bins = binning.Binned(cleaned.pixels, noise, corner)
-                mended |= cleaned.defects
-                scales.append(cleaned.factor)
-            else:
-                plane[...] = fill_smoothly(plane, ~np.isnan(plane))
-        count = int(np.count_nonzero(mended[place.inner]))
-        #: What was done in the block's inner part. A plan sums the counts by name.
-        self.counts: dict[str, int] = {MENDED: count} if count else {}
+                self.mended |= cleaned.defects
         weights = [each.weights for each in self._colours.values()]
-        self._mix = _mix_of(pixels, noises)
-        self._before = [noises[colour].shape for colour in self._colours]
+        scales = [each.scale for each in self._colours.values()]
+        self._mix = None if kernels else _mix_of(pixels, noises)
+        self._before = [None if kernels else noises[colour].shape for colour in self._colours]
         self._after: list[SpectrumShape | None] = [None] * len(weights)
         if self._mix is not None:
             if (hue := noises[0].hue_spectrum) is not None:
@@ -102,7 +91,7 @@ class Standardised:
             for plane, weight, scale in zip(planes, weights, scales, strict=True)
         ]
         if (bins := self._bins) is not None:
-            self.observations.append(Observation(bins.evened.values / self._strength, bins.weights))
+            self.observations.append(Observation(bins.scaled.values / self._strength, bins.weights))
 
     def restore(self, solutions: Sequence[Values]) -> Doubles:
         """Return new pixels, in the image's units, for one solution of each observation."""
@@ -112,9 +101,12 @@ class Standardised:
         if self._mix is not None:
             planes = _mixed(np.asarray(np.linalg.inv(self._mix), np.float64), planes)
         planes = _whitened(planes, self._before, undo=True)
-        picture = self._pixels.copy()
-        for (colour, evened), plane in zip(self._colours.items(), planes, strict=True):
-            picture[..., colour] = evened.restore(plane)
+        picture = np.empty_like(self._pixels)
+        for colour in {*range(picture.shape[-1])} - self._colours.keys():
+            plane = self._pixels[..., colour]
+            picture[..., colour] = fill_smoothly(plane, ~np.isnan(plane))
+        for (colour, scaled), plane in zip(self._colours.items(), planes, strict=True):
+            picture[..., colour] = scaled.restore(plane)
         if self._bins is not None and coarse is not None:
             picture[..., 0] = self._bins.blend(picture[..., 0], coarse)
         return picture

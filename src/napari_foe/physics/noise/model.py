@@ -14,6 +14,7 @@ from napari_foe._utils.hints import Doubles
 from napari_foe.physics.noise.maps import Camera, Map
 from napari_foe.physics.noise.spectrum import Bell, Spectrum, SpectrumShape
 from napari_foe.physics.noise.stabilising import Stabiliser
+from napari_foe.physics.noise.wording import grain_in_words, short
 
 Stripes = Literal["rows", "columns", "both"]
 STRIPES = ("rows", "columns", "both")
@@ -24,7 +25,7 @@ _DARK = 2 * math.sqrt(3 / 8)
 _MOST_PHOTONS = 1e8
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Noise:
     """Noise whose variance at the intensity x is ``sigma**2 + gain * (x - level)``.
 
@@ -71,11 +72,6 @@ class Noise:
         The share of the variance that neighbouring planes have in common.
     stripes
         Which lines were seen to have offsets of their own. This alone does not remove them.
-    unsure
-        Whether the noise could not be told from fine texture, so that `sigma` is a low guess.
-    picture
-        From ``estimate_noise(..., freeze=True)``: the measures of the image by which the prior is
-        tuned, for each linked axis and each colour component.
 
     Examples
     --------
@@ -102,15 +98,18 @@ class Noise:
     heavy_tails: bool = False
     shared: float = 0.0
     stripes: Stripes | None = None
-    unsure: bool = False
-    picture: tuple[tuple[tuple[float, ...], ...], ...] = ()
+
+    def __new__(cls, *_: object, **named: object) -> "Noise":
+        """Make the record of a noise that was found or frozen into a `SurveyedNoise` again."""
+        kinds = (cls, *cls.__subclasses__())
+        return super().__new__(next((k for k in kinds if named.keys() <= _names(k)), cls))
 
     def __post_init__(self) -> None:
         values = vars(self)
         for name in ("sigma", "gain", "correlation", "colour_correlation", "floor", "shared"):
             values[name] = positive(name, values[name], zero=True)
         values["level"] = finite("level", self.level)
-        values |= {name: bool(values[name]) for name in ("defects", "heavy_tails", "unsure")}
+        values |= {name: bool(values[name]) for name in ("defects", "heavy_tails")}
         if (most := max(self.correlation, self.colour_correlation, self.shared)) >= 1:
             raise ValueError(f"A correlation must be below 1, not {most}.")
         if self.gain and not self.sigma:
@@ -119,10 +118,6 @@ class Noise:
             one_of("stripes", self.stripes, STRIPES)
         values["stuck"] = tuple(finite("stuck", value) for value in self.stuck)
         values["clipped"] = _checked_ends(self.clipped)
-        values["picture"] = tuple(
-            tuple(tuple(finite("picture", each) for each in row) for row in rows)
-            for rows in self.picture
-        )
         values["curve"] = _checked_curve(self.curve)
         for name in ("field", "planes"):
             if values[name] is not None and not isinstance(values[name], Map):
@@ -175,10 +170,28 @@ class Noise:
             f"Noise({', '.join(f'{name}={value!r}' for name, value in self._arguments().items())})"
         )
 
-    def __str__(self) -> str:
-        from napari_foe.physics.noise.wording import summary
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Noise) and self._arguments() == other._arguments()
 
-        return summary(self)
+    def __hash__(self) -> int:
+        return hash(tuple(self._arguments().items()))
+
+    def __str__(self) -> str:
+        if not self.sigma:
+            return "no noise"
+        parts = [f"σ = {short(self.sigma)}"]
+        if self.gain or self.curve:
+            parts[0] += f" at intensity {short(self.level)}"
+            kind = f"photon noise of gain {short(self.gain)}"
+            parts.append(kind if self.gain else "changing with the brightness")
+        parts.append(grain_in_words(self.spectrum, self.correlation))
+        for factors, where in ((self.field, "over the field"), (self.planes, "between planes")):
+            if factors is not None:
+                sigmas = self.sigma * factors.values
+                parts.append(f"from {short(sigmas.min())} to {short(sigmas.max())} {where}")
+        if ends := [short(end) for end in self.clipped if end is not None]:
+            parts.append(f"clipped at {' and '.join(ends)}")
+        return ", ".join(parts + ["with the camera's maps"] * (self.camera is not None))
 
     @property
     def shape(self) -> SpectrumShape | None:
@@ -209,6 +222,14 @@ class Noise:
         if (stabiliser := self.stabiliser()) is None:
             return np.full(values.shape, self.sigma * self.sigma)
         return self.sigma * self.sigma * stabiliser.variance((values - self.level) / self.sigma)
+
+    def sigma_at(self, intensity: float) -> float:
+        """Return the root of the `variance` at one intensity, which is finite where that overflows."""
+        if (stabiliser := self.stabiliser()) is None:
+            return self.sigma
+        return self.sigma * math.sqrt(
+            stabiliser.variance(np.array((intensity - self.level) / self.sigma))
+        )
 
     @property
     def offset(self) -> float:
@@ -255,6 +276,10 @@ class Noise:
         if self.gain * math.sqrt(_MOST_PHOTONS) <= self.sigma:
             return 0.0
         return max((self.sigma / self.gain) ** 2, 1e-12)
+
+
+def _names(kind: type[Noise]) -> set[str]:
+    return {each.name for each in fields(kind)}
 
 
 def _checked_ends(ends: Sequence[float | None]) -> tuple[float | None, ...]:

@@ -98,6 +98,17 @@ def correlations(shape: SpectrumShape) -> tuple[float, float]:
     return down, across
 
 
+def power_through(kernel: Doubles, shape: SpectrumShape | None) -> float:
+    """Return the power that noise of unit variance has at the frequencies that a blur passes."""
+    if shape is None:
+        return 1.0
+    down, across = (
+        np.exp(-1j * np.pi * np.outer(FREQUENCIES, range(n))) for n in kernel.shape[-2:]
+    )
+    passed = np.abs(down @ kernel.reshape(-1, *kernel.shape[-2:]) @ across.T) ** 2
+    return float(np.average(shape.power(FREQUENCIES, FREQUENCIES), weights=passed.sum(axis=0)))
+
+
 class Whitening:
     """The filter that turns noise of unit variance and a given spectrum into white noise.
 

@@ -1,4 +1,4 @@
-"""Matching PSFs to an image: which axis is z, and which PSF belongs to which channel."""
+"""The blur of an image: which axis is z, and which PSF belongs to which channel."""
 
 import os
 from collections.abc import Sequence
@@ -10,11 +10,40 @@ from numpy.typing import ArrayLike
 from napari_foe.image import Image
 from napari_foe.image.axes import roles_of
 from napari_foe.physics.psf import kernels
-from napari_foe.physics.psf.kernels import Kernel
 from napari_foe.physics.psf.model import PSF
 
 #: One PSF for all channels, or one for each.
 PSFs = PSF | ArrayLike | Sequence[PSF | ArrayLike]
+
+
+class Blur:
+    """The operator of a plan: one of the `psfs` for each channel of a `matched` image, or none."""
+
+    def __init__(self, image: Image, psfs: tuple[PSF, ...]) -> None:
+        self.psfs = psfs * image.channels if len(psfs) == 1 else psfs
+        #: The axes of the image that it acts along.
+        self.axes = blurred_axes(image, psfs[0]) if psfs else ()
+        #: The kernel of each PSF, less what reaches from no pixel of the image to any other.
+        self.kernels = tuple(
+            psf.kernel
+            if kernels.off_centre(psf.kernel)
+            else kernels.cropped(psf.kernel, [image.shape[axis] - 1 for axis in self.axes])
+            for psf in self.psfs
+        )
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Sentences on what looks wrong with the PSFs."""
+        return tuple(dict.fromkeys(filter(None, (kernels.off_centre(p.kernel) for p in self.psfs))))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The PSFs in sentences, and the `warnings`."""
+        described = list(map(str, self.psfs))
+        if len(set(described)) == 1:
+            return (f"PSF: {described[0]}.", *self.warnings)
+        each = (f"PSF of channel {number}: {text}." for number, text in enumerate(described))
+        return (*each, *self.warnings)
 
 
 def matched(image: Image, given: PSFs) -> tuple[Image, tuple[PSF, ...]]:
@@ -52,15 +81,6 @@ def depth_axis(image: Image) -> int | None:
 def blurred_axes(image: Image, psf: PSF) -> tuple[int, ...]:
     """Return the axes of a `matched` image that those of `psf` stand for."""
     return (image.axes.index("Z"), *image.plane) if psf.values.ndim == 3 else image.plane
-
-
-def kernel_for(image: Image, psf: PSF) -> Kernel:
-    """Return the kernel of `psf`, less what reaches from no pixel of `image` to any other."""
-    lengths = [image.shape[axis] for axis in blurred_axes(image, psf)]
-    kernel = psf.kernel
-    if kernels.off_centre(kernel):
-        return kernel
-    return kernels.cropped(kernel, [length - 1 for length in lengths])
 
 
 def _listed(image: Image, given: PSFs) -> tuple[PSF, ...]:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_foe._utils.hints import Doubles, Flags
-from napari_foe.survey.noise.readings import Readings, level_of
+from napari_foe.survey.noise.variances import Readings, level_of
 
 _ENOUGH, _BINS = 40, 10
 #: A variance that misses the line by less than this factor is not worth a curve.

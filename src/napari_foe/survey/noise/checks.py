@@ -8,7 +8,7 @@ from scipy import fft
 
 from napari_foe._utils.hints import Doubles
 from napari_foe.physics.noise.spectrum import SpectrumShape
-from napari_foe.survey.noise.cosines import RADIUS, Cutout
+from napari_foe.survey.noise.patches import RADIUS, Cutout
 from napari_foe.survey.noise.spectrum_fit import Fit, FlatPatches, in_patches
 
 #: Correlated power whose `unevenness` is above this may be texture.

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from napari_foe._utils.hints import Doubles
 from napari_foe.physics.noise.colour import OPPONENT
-from napari_foe.physics.noise.model import Noise
-from napari_foe.survey.noise.cosines import Cutout
 from napari_foe.survey.noise.defects import stripes_in
 from napari_foe.survey.noise.estimation import Estimate, estimate, mean_correlation
 from napari_foe.survey.noise.evidence import gather
+from napari_foe.survey.noise.patches import Cutout
 from napari_foe.survey.noise.photographs import developed_noise
+from napari_foe.survey.surveyed import SurveyedNoise
 
 #: Fine texture is mostly in the brightness too, and passes for a correlation up to this.
 _LEAST_CORRELATION = 0.25
@@ -56,10 +56,12 @@ def estimate_colours(cutouts: Sequence[Cutout], plane: tuple[int, int]) -> list[
     return [Estimate(noise, uneven_planes)] * 3
 
 
-def _of_colours(sigma: float, level: float, correlation: float) -> Noise:
+def _of_colours(sigma: float, level: float, correlation: float) -> SurveyedNoise:
     """Return the noise of each colour, for the `sigma` and the `level` of half the brightness."""
     factor = 2 / math.sqrt(1 + 2 * correlation)
-    return Noise(factor * sigma, level=2 / math.sqrt(3) * level, colour_correlation=correlation)
+    return SurveyedNoise(
+        factor * sigma, level=2 / math.sqrt(3) * level, colour_correlation=correlation
+    )
 
 
 def _correlation(light: float, hue: float) -> float:

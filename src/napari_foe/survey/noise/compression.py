@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from napari_foe._utils.hints import Doubles
-from napari_foe.survey.noise.cosines import RADIUS, SIDE, Cutout, basis
+from napari_foe.survey.noise.patches import RADIUS, SIDE, Cutout, basis
 
 
 def variance_before_jpeg(cutouts: Sequence[Cutout], step: float) -> float | None:

@@ -9,8 +9,9 @@ from scipy import ndimage
 from napari_foe._utils.hints import Doubles
 from napari_foe.physics.data_term.cleaning import in_sigmas, stabilised, unstabilised
 from napari_foe.physics.data_term.outliers import CLEAR, THRESHOLD, Outliers, find_outliers
-from napari_foe.physics.noise.model import Noise, Stripes
-from napari_foe.survey.noise.cosines import Cutout
+from napari_foe.physics.noise.model import Stripes
+from napari_foe.survey.noise.patches import Cutout
+from napari_foe.survey.surveyed import SurveyedNoise
 
 #: More bright outliers than this share of the pixels are single photons, and no defect.
 _MOST_HOT = 0.008
@@ -84,7 +85,7 @@ def _stuck(cutouts: Sequence[Cutout], outliers: Doubles) -> tuple[float, ...]:
     return tuple(levels[heaped & alike].tolist())
 
 
-def with_outliers(cutouts: Sequence[Cutout], noise: Noise) -> Noise:
+def with_outliers(cutouts: Sequence[Cutout], noise: SurveyedNoise) -> SurveyedNoise:
     """Return `noise` with whether `cutouts` have many defects, and whether they have heavy tails.
 
     Detail can stand out as far as a defect, but hardly ever as clearly. And photons stray only

@@ -13,17 +13,17 @@ import numpy as np
 
 from napari_foe._utils.hints import Doubles, Flags
 from napari_foe.physics.noise.maps import Map
-from napari_foe.physics.noise.model import Noise
 from napari_foe.physics.noise.spectrum import Spectrum, correlations
 from napari_foe.survey.noise import checks, spectrum_fit
 from napari_foe.survey.noise.brightness import constant
 from napari_foe.survey.noise.compression import variance_before_jpeg
-from napari_foe.survey.noise.cosines import RADIUS, SIDE, WIDE, Patches
 from napari_foe.survey.noise.defects import clipped_ends, rough_sigma, stripes_in, with_outliers
 from napari_foe.survey.noise.evidence import Evidence
-from napari_foe.survey.noise.readings import readings_of
+from napari_foe.survey.noise.patches import RADIUS, SIDE, WIDE, Patches
 from napari_foe.survey.noise.spectrum_fit import FEWEST, FlatPatches
+from napari_foe.survey.noise.variances import readings_of
 from napari_foe.survey.noise.variation import Levels, fit_levels
+from napari_foe.survey.surveyed import SurveyedNoise
 
 #: Counts with at most this many different values are coarse.
 _FEW_GREY_LEVELS = 32
@@ -32,7 +32,7 @@ _FEW_GREY_LEVELS = 32
 class Estimate(NamedTuple):
     """A noise, and whether the planes of the sample differ in it."""
 
-    noise: Noise
+    noise: SurveyedNoise
     uneven_planes: bool = False
 
 
@@ -46,7 +46,7 @@ class _Finding(NamedTuple):
 def estimate(evidence: Evidence | None) -> Estimate:
     """Return the noise that the cutouts have in common."""
     if evidence is None:
-        return Estimate(Noise(0.0))
+        return Estimate(SurveyedNoise(0.0))
     patches = evidence.patches()
     if patches is None:
         return Estimate(_from_steps(evidence))
@@ -55,7 +55,7 @@ def estimate(evidence: Evidence | None) -> Estimate:
     if evidence.grey_levels <= 4 and (
         small or (not evidence.sparse and checks.mostly_flat(evidence.cutouts))
     ):
-        return Estimate(Noise(0.0))
+        return Estimate(SurveyedNoise(0.0))
     patches = _prefer(patches, ~patches.white)
     found = _Finding(_levels(evidence, patches, None))
     if not small:
@@ -71,7 +71,9 @@ def estimate(evidence: Evidence | None) -> Estimate:
         and evidence.grey_levels <= _FEW_GREY_LEVELS
         and not found.levels.response.line[0]
     ):
-        return Estimate(Noise(0.0))  # dots that were drawn: counts scatter more where more arrive
+        return Estimate(
+            SurveyedNoise(0.0)
+        )  # dots that were drawn: counts scatter more where more arrive
     noise, uneven_planes = (
         _in_image_units(evidence, patches, found),
         found.levels.planes is not None,
@@ -92,11 +94,11 @@ def estimate(evidence: Evidence | None) -> Estimate:
     return Estimate(noise, uneven_planes)
 
 
-def _from_steps(evidence: Evidence) -> Noise:
+def _from_steps(evidence: Evidence) -> SurveyedNoise:
     """Return the noise of an image that holds no usable patch, because it is tiny or full of holes."""
     if evidence.grey_levels <= 2 or checks.mostly_flat(evidence.cutouts):
-        return Noise(0.0)
-    return Noise(evidence.scale * rough_sigma(evidence.cutouts), level=evidence.level)
+        return SurveyedNoise(0.0)
+    return SurveyedNoise(evidence.scale * rough_sigma(evidence.cutouts), level=evidence.level)
 
 
 def _prefer(patches: Patches, wanted: Flags) -> Patches:
@@ -191,18 +193,18 @@ def mean_correlation(spectrum: Spectrum | None) -> float:
     )
 
 
-def _in_image_units(evidence: Evidence, patches: Patches, found: _Finding) -> Noise:
+def _in_image_units(evidence: Evidence, patches: Patches, found: _Finding) -> SurveyedNoise:
     scale, response = evidence.scale, found.levels.response
     if not found.unsure and np.median(found.levels.variance) > _least(evidence) / 3:
         response = response.at_least(_least(evidence))
     centre = float(np.mean(np.clip(patches.mean, *np.percentile(patches.mean, [1, 99]))))
     variance = float(response.at(np.array(centre)))
     if variance < 1e-24:
-        return Noise(0.0)
+        return SurveyedNoise(0.0)
     if response.knots is None and response.line[0]:
         centre = (variance - response.line[1]) / response.line[0]
     sigma = math.sqrt(variance)
-    noise = Noise(
+    noise = SurveyedNoise(
         scale * sigma,
         scale * float(response.line[0]),
         evidence.level + scale * centre,

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_foe.survey.noise.cosines import SIDE, Cutout, Patches, patches_of
 from napari_foe.survey.noise.defects import is_sparse, without_outliers
+from napari_foe.survey.noise.patches import SIDE, Cutout, Patches, patches_of
 
 
 class Evidence(NamedTuple):

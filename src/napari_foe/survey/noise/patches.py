@@ -1,77 +1,123 @@
-"""Reading a small sample of an image, from wherever it has content."""
+"""The cosine spectra of small patches of an image: the evidence from which noise is estimated."""
 
-import math
-from collections.abc import Iterator
-from itertools import islice, pairwise, product
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from scipy import fft, ndimage
 
-from napari_foe._utils.hints import Doubles
-from napari_foe.image import Image, Window
-from napari_foe.survey.noise.cosines import Cutout
+from napari_foe._utils.hints import Doubles, Flags
 
-#: A large plane is read in pieces of this side. Blank ones are passed over, up to the second number.
-_PIECE, _MOST_PIECES = 1024, 1024
-_WINDOW = 96
-_GOLDEN = (math.sqrt(5) - 1) / 2
-
-
-def scattered(count: int, most: int) -> list[int]:
-    """Return up to `most` numbers below `count`, of which any first few are evenly spread."""
-    order = dict.fromkeys(int((0.5 + n * _GOLDEN) % 1 * count) for n in range(3 * min(most, count)))
-    return list(islice(order, most))
-
-
-def cutouts_of(image: Image, plane: Window, pixels: int, number: int = 0) -> list[Cutout]:
-    """Return about so many `pixels` of one `plane` that are not blank, with a last axis of colours."""
-    height, width = (image.shape[axis] for axis in image.plane)
-    if height * width <= pixels:
-        whole = image.read(image.within(plane, slice(0, height), slice(0, width)))
-        return [Cutout(whole, number)] if _varies(whole) else []
-    rows, columns = list(_spans(height, _PIECE)), list(_spans(width, _PIECE))
-    wanted, found = min(max(pixels // 25_000, 2), len(rows) * len(columns)), []
-    for index in scattered(len(rows) * len(columns), _MOST_PIECES):
-        down, across = rows[index // len(columns)], columns[index % len(columns)]
-        piece = image.read(image.within(plane, down, across))
-        if _varies(piece):
-            found.append(_windows(piece, Cutout(piece, number, down.start, across.start), pixels))
-            if len(found) == wanted:
-                break
-    windows = [window for piece in found for window in piece]
-    count = math.ceil(pixels / np.mean([w.pixels[..., 0].size for w in windows])) if windows else 0
-    return [windows[index] for index in sorted(scattered(len(windows), count))]
+SIDE, WIDE = 8, 32
+#: The strides share no factor with 8, so that patches meet JPEG's grid, or any other, at all phases.
+_STRIDES = {SIDE: 5, WIDE: 13}
+#: The frequencies of the coefficients that are kept, as multiples of the patch's lowest. Row and
+#: column 0 are left out: they hold stripes, ramps and most of any upright edge.
+ORDERS = np.arange(1, SIDE)
+#: Each coefficient's distance from the constant one, in the same unit.
+RADIUS = np.hypot(*np.meshgrid(ORDERS, ORDERS)).ravel()
 
 
-def same_cutouts(image: Image, plane: Window, cutouts: list[Cutout]) -> list[Doubles]:
-    """Return the pixels of another `plane` where `cutouts` lie."""
-    tops, lefts = zip(*((cutout.top, cutout.left) for cutout in cutouts), strict=True)
-    bottom = max(cutout.top + cutout.pixels.shape[0] for cutout in cutouts)
-    right = max(cutout.left + cutout.pixels.shape[1] for cutout in cutouts)
-    top, left = min(tops), min(lefts)
-    box = image.read(image.within(plane, slice(top, bottom), slice(left, right)))
-    return [
-        box[p.top - top :, p.left - left :][: len(p.pixels), : p.pixels.shape[1]] for p in cutouts
-    ]
+class Cutout(NamedTuple):
+    """A window of one plane of an image."""
+
+    pixels: Doubles  #: NaN where missing
+    plane: int = 0  #: the plane's number in the sample
+    top: int = 0
+    left: int = 0
+    #: The brightness to which the noise belongs, if `pixels` is a difference between planes.
+    light: Doubles | None = None
+    pitch: int = 1  #: how far apart in the plane the pixels are
+
+    def in_units(self, level: float, scale: float) -> "Cutout":
+        """Return the cutout with intensities counted from `level`, in steps of `scale`."""
+
+        def moved(values: Doubles, origin: float) -> Doubles:
+            with np.errstate(over="ignore"):
+                return np.asarray(np.clip((values - origin) / scale, -1e12, 1e12))
+
+        if self.light is None:
+            return self._replace(pixels=moved(self.pixels, level))
+        return self._replace(pixels=moved(self.pixels, 0), light=moved(self.light, level))
 
 
-def _windows(piece: Doubles, origin: Cutout, pixels: int) -> list[Cutout]:
-    """Return the windows of `piece` that are not blank."""
-    side = _WINDOW if pixels > 100_000 else 64
-    return [
-        Cutout(
-            piece[rows, columns], origin.plane, origin.top + rows.start, origin.left + columns.start
-        )
-        for rows, columns in product(*(_spans(length, side) for length in piece.shape[:2]))
-        if _varies(piece[rows, columns])
-    ]
+class Patches(NamedTuple):
+    """Overlapping patches, a row each. None holds missing pixels or blank padding."""
+
+    mean: Doubles
+    power: Doubles  #: (n, 49) squared coefficients of the orthonormal cosine transform
+    #: The mean power of the patches around. It tells of texture, but not of this patch's own noise.
+    surround: Doubles
+    plane: NDArray[np.intp]
+    centre: Doubles  #: (n, 2) rows and columns
+    #: Whether several pixels lie at the very bottom, or the very top, of the range.
+    black: Flags
+    white: Flags
+
+    def where(self, chosen: Flags | NDArray[np.intp]) -> "Patches":
+        """Return the `chosen` patches."""
+        return Patches(*(column[chosen] for column in self))  # type: ignore[arg-type]
+
+    def over(self, variance: Doubles) -> "Patches":
+        """Return the patches with their powers divided by a `variance` for each."""
+        divisor = variance[:, None]
+        return self._replace(power=self.power / divisor, surround=self.surround / divisor)
 
 
-def _spans(length: int, side: int) -> Iterator[slice]:
-    """Cut `length` into equal spans of about this `side`."""
-    edges = np.linspace(0, length, max(round(length / side), 1) + 1).astype(int)
-    return (slice(int(start), int(stop)) for start, stop in pairwise(edges))
+def basis(side: int) -> Doubles:
+    """Return the cosines that are kept of a patch of this `side`, a row each."""
+    return np.asarray(fft.dct(np.eye(side), axis=0, norm="ortho")[ORDERS])
 
 
-def _varies(window: Doubles) -> bool:
-    colours = (window[..., colour] for colour in range(window.shape[-1]))
-    return any(np.fmin.reduce(each, None) < np.fmax.reduce(each, None) for each in colours)
+def patches_of(
+    cutouts: Sequence[Cutout], ends: tuple[float, float], sparse: bool, side: int = SIDE
+) -> Patches | None:
+    """Return the patches of `cutouts`, whose values lie between the two `ends`; None if none fit.
+
+    Beside a blank patch, padding may cover a part of the next. But in `sparse` counts a blank patch
+    is only one that no photon reached, and its neighbours are as good as any.
+    """
+    parts = [_patches(p, ends, sparse, side) for p in cutouts if min(p.pixels.shape) >= side]
+    if not sum(len(part.mean) for part in parts):
+        return None
+    return Patches(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _patches(cutout: Cutout, ends: tuple[float, float], sparse: bool, side: int) -> Patches:
+    stride, pixels = _STRIDES[side], cutout.pixels
+    light = pixels if cutout.light is None else cutout.light
+
+    def project(image: Doubles, rows: Doubles) -> Doubles:
+        """Return the products of each patch with the `rows`, along both axes."""
+        across = sliding_window_view(image, side, axis=1)[:, ::stride] @ rows.T
+        down = sliding_window_view(across, side, axis=0)[::stride] @ rows.T
+        return np.asarray(down.swapaxes(2, 3).reshape(*down.shape[:2], -1))
+
+    ones = np.ones((1, side))
+    mean, power = project(light, ones / side)[..., 0], project(pixels, basis(side)) ** 2
+    blank = power.max(axis=2) <= (1e-13 * side * mean) ** 2
+    usable = np.isfinite(mean) & ~(blank if sparse else ndimage.maximum_filter(blank, 5))
+    power[~usable] = 0
+    count = _sum_around(usable[..., None].astype(float))
+    surround = np.where(count > 0, _sum_around(power) / np.maximum(count, 1), power)
+    black, white = (
+        project(np.asarray(light == end, float), ones)[..., 0] > side**2 / 25 for end in ends
+    )
+    centre = (np.argwhere(usable) * stride + side / 2) * cutout.pitch + (cutout.top, cutout.left)
+    plane = np.full(len(centre), cutout.plane)
+    return Patches(
+        mean[usable], power[usable], surround[usable], plane, centre, black[usable], white[usable]
+    )
+
+
+def _sum_around(grid: Doubles) -> Doubles:
+    """Return the sum over the eight patches that lie two strides from each."""
+    down = grid.copy()
+    down[2:] += grid[:-2]
+    down[:-2] += grid[2:]
+    total = down.copy()
+    total[:, 2:] += down[:, :-2]
+    total[:, :-2] += down[:, 2:]
+    return np.asarray(np.maximum(total - grid, 0))

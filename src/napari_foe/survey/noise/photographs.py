@@ -11,8 +11,8 @@ import numpy as np
 
 from napari_foe.physics.noise.spectrum import Spectrum
 from napari_foe.survey.noise import checks
-from napari_foe.survey.noise.cosines import SIDE, WIDE
 from napari_foe.survey.noise.evidence import Evidence
+from napari_foe.survey.noise.patches import SIDE, WIDE
 from napari_foe.survey.noise.spectrum_fit import (
     FEWEST,
     FlatPatches,

@@ -14,7 +14,7 @@ from scipy import optimize
 
 from napari_foe._utils.hints import Doubles
 from napari_foe.physics.noise.spectrum import FREQUENCIES, Spectrum, SpectrumShape, low_pass
-from napari_foe.survey.noise.cosines import ORDERS, RADIUS, SIDE, Patches, basis
+from napari_foe.survey.noise.patches import ORDERS, RADIUS, SIDE, Patches, basis
 
 #: The picture's power falls with this power of the frequency.
 _PICTURE_SLOPE = 3.0

@@ -8,8 +8,8 @@ from scipy import ndimage
 
 from napari_foe._utils.hints import Doubles, Flags
 from napari_foe.survey.noise.brightness import Response, fit_response
-from napari_foe.survey.noise.cosines import Patches
-from napari_foe.survey.noise.readings import FLAT, Level, Readings, level_of
+from napari_foe.survey.noise.patches import Patches
+from napari_foe.survey.noise.variances import FLAT, Level, Readings, level_of
 
 #: The least side of a square of the map in pixels, and the most squares along an axis.
 _SQUARE, _MOST_SQUARES = 24, 48
@@ -66,8 +66,8 @@ def fit_levels(
     return Levels(response, field, planes, by_light * by_plane * by_place)
 
 
-def plane_factors(levels: list[Level | None], relative: bool = True) -> Doubles | None:
-    """Return each plane's variance, `relative` to the typical one; None if they are about equal.
+def _plane_factors(levels: list[Level | None]) -> Doubles | None:
+    """Return each plane's variance, relative to the typical one; None if they are about equal.
 
     A plane with no level gets that of its neighbours.
     """
@@ -80,15 +80,13 @@ def plane_factors(levels: list[Level | None], relative: bool = True) -> Doubles 
         return None
     middle = np.median(logs)
     # Texture only ever adds to a reading, so an uncertain one is taken at its low end.
-    logs = (
-        np.maximum(logs - np.maximum(error - 0.1, 0), np.minimum(logs, middle)) - relative * middle
-    )
+    logs = np.maximum(logs - np.maximum(error - 0.1, 0), np.minimum(logs, middle)) - middle
     return np.asarray(np.exp(np.interp(np.arange(len(levels)), known, logs)))
 
 
 def _fit_planes(patches: Patches, readings: Readings) -> Doubles | None:
     groups = (np.flatnonzero(patches.plane == number) for number in range(patches.plane.max() + 1))
-    return plane_factors([level_of(readings, group) if len(group) else None for group in groups])
+    return _plane_factors([level_of(readings, group) if len(group) else None for group in groups])
 
 
 def _fit_field(

@@ -128,15 +128,6 @@ def plane_near(image: Image, region: Window, index: tuple[int, ...]) -> Window:
     return image.plane_at(region, [min(max(at, s.start), s.stop - 1) - s.start for at, s in spans])
 
 
-def middle(window: Window, axes: tuple[int, int], side: int) -> Window:
-    """Return the middle of `window`, no more than `side` pixels along each of `axes`."""
-    spans = list(window)
-    for axis in axes:
-        first = spans[axis].start + max((spans[axis].stop - spans[axis].start - side) // 2, 0)
-        spans[axis] = slice(first, min(first + side, spans[axis].stop))
-    return tuple(spans)
-
-
 def axis_name(image: Image, axis: int) -> str:
     """Return what a user would call an `axis`."""
     return {"T": "time", "Z": "z", "Y": "y", "X": "x"}.get(image.axes[axis], f"axis {axis}")

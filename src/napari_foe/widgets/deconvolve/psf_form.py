@@ -10,8 +10,9 @@ from napari.layers import Layer
 from napari.utils.events import Event
 
 from napari_foe._utils.storage import PathLike
+from napari_foe.batch.psfs import OpticsRequest, Source
 from napari_foe.image import Image
-from napari_foe.io.psf import OpticsRequest, Source, load_psf, psf_of
+from napari_foe.io.psf import load_psf, psf_of
 from napari_foe.physics.psf.beads import psf_from_beads
 from napari_foe.physics.psf.model import PSF
 from napari_foe.physics.psf.optics import KINDS

@@ -4,7 +4,8 @@ import math
 from typing import NamedTuple
 
 from napari_foe.image import Image
-from napari_foe.io.psf import optics_in, voxel_size
+from napari_foe.io.optics import optics_in
+from napari_foe.io.psf import voxel_size
 from napari_foe.widgets.common.original import original_in
 
 

@@ -2,25 +2,19 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 from magicgui.widgets import Container, Widget
 from napari.layers import Image as ImageLayer
 from napari.layers import Layer
 
-from napari_foe.image import Image, Window
-from napari_foe.io.psf import Source, planner
-from napari_foe.physics.psf.matching import blurred_axes
-from napari_foe.pipeline.deconvolution.plan import DeconvolutionPlan
-from napari_foe.pipeline.plan import Plan
+from napari_foe.batch.psfs import Source, blurred_plan
 from napari_foe.pipeline.provenance import KEY
 from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.outputs import OutputLayer
 from napari_foe.widgets.deconvolve.psf_form import OPTICS, PSFForm, is_named_psf
-from napari_foe.widgets.deconvolve.verdict import judge_deconvolution
 from napari_foe.widgets.denoise.live import PlanMaker
 from napari_foe.widgets.denoise.settings_form import ExpertsForm
-from napari_foe.widgets.denoise.verdict import Verdict
 from napari_foe.widgets.denoise.widget import DenoisingWidget
 
 
@@ -74,26 +68,20 @@ class DeconvolutionWidget(DenoisingWidget):
     def _notes(self) -> dict[str, object]:
         return {"psf_layer": None if (layer := self.psf.used_layer) is None else layer.name}
 
-    def _judge(self, plan: Plan, result: Image, viewed: Window) -> Verdict:
-        assert isinstance(plan, DeconvolutionPlan)
-        return judge_deconvolution(plan, result, viewed)
-
     def _set_contrast(self, output: OutputLayer) -> None:
         output.widen_contrast()
 
     def _describe_psf(self) -> None:
         outcome = self.results.current
-        self._used.value = "" if outcome is None else "\n".join(outcome.plan.notes)
+        self._used.value = "" if outcome is None else "\n".join(outcome.plan.operator.notes)
 
     def show_psf(self) -> None:
         """Add the PSF of the viewed channel as a layer, at the image's corner."""
         with self.reporting():
             outcome = self.results.required_current()
             plan = outcome.plan
-            assert isinstance(plan, DeconvolutionPlan)
-            axis = None if plan.image.rgb else plan.image.channel_axis
-            psf = plan.psfs[0 if axis is None else self.results.viewed(outcome)[axis].start]
-            axes, source = blurred_axes(plan.image, psf), outcome.source
+            psf = plan.operator.psfs[plan.image.channels_in(self.results.viewed(outcome)).start]
+            axes, source = plan.operator.axes, outcome.source
             place = {name: [getattr(source, name)[a] for a in axes] for name in ("scale", "units")}
             self.viewer.add_image(
                 psf.kernel.copy(), name=f"PSF of {source.name}", gamma=0.5, colormap="magma",
@@ -104,8 +92,4 @@ class DeconvolutionWidget(DenoisingWidget):
 def _plan_maker(source: Callable[[], Source]) -> PlanMaker:
     """Return what makes plans with the PSF from `source`, which is read once, in the worker."""
     once = cache(source)
-
-    def make(*arguments: Any) -> Plan:
-        return planner(once())(*arguments)
-
-    return make
+    return lambda *arguments: blurred_plan(once(), *arguments)

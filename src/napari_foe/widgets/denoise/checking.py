@@ -1,6 +1,5 @@
 """The checks of a result: a verdict, before and after, the residual, and a clean image."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -10,21 +9,18 @@ from napari.layers import Image as ImageLayer
 
 from napari_foe.image import Image, Window, relative, shape_of
 from napari_foe.image.arrays import Array
+from napari_foe.image.windows import middle
 from napari_foe.pipeline import quality
+from napari_foe.pipeline.checking.verdict import judge
 from napari_foe.pipeline.plan import Plan
 from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.base import SolverWidget
 from napari_foe.widgets.common.marks import full_data
 from napari_foe.widgets.common.outputs import OutputLayer
 from napari_foe.widgets.common.runner import Call, Run, Runner, Work
-from napari_foe.widgets.common.scope import middle
 from napari_foe.widgets.denoise.results import Results
-from napari_foe.widgets.denoise.verdict import Verdict
 
-#: Takes a plan, its result and a window of its image.
-Judge = Callable[[Plan, Image, Window], Verdict]
-
-_SCORED_SIDE = 1024
+_RESIDUAL_SIDE = 1024
 
 
 class _Checked(NamedTuple):
@@ -39,8 +35,8 @@ class _Checked(NamedTuple):
 class CheckPanel:
     """Checks the results in a worker of its own, whenever they, the plane or a choice change."""
 
-    def __init__(self, widget: SolverWidget, results: Results, judged: Judge) -> None:
-        self._outputs, self._results, self._judged = widget.outputs, results, judged
+    def __init__(self, widget: SolverWidget, results: Results) -> None:
+        self._outputs, self._results = widget.outputs, results
         self.clean = widget.layer_choice(
             "Clean image", "To measure PSNR and SSIM against", ImageLayer, True
         )
@@ -90,12 +86,12 @@ class CheckPanel:
     def _work(
         self, checked: list[_Checked], clean: Array | None, residual: OutputLayer | None, _: Run
     ) -> Work:
-        verdicts = [(each.name, self._judged(*each[1:])) for each in checked]
+        verdicts = [(each.name, judge(*each[1:])) for each in checked]
         name, verdict = min(verdicts, key=lambda pair: pair[1].is_good)
         named = verdicts[1:] and not verdict.is_good
         text = f"{name}: {verdict.text}" if named else verdict.text
         yield Call(partial(setattr, self.verdict, "value", text))
-        scores = "" if clean is None else _scores(checked[0], clean)
+        scores = "" if clean is None else quality.scores(*checked[0][1:], clean)
         yield Call(partial(setattr, self.scores, "value", scores))
         if residual is not None:
             yield from self._subtract(checked[0], residual)
@@ -103,7 +99,7 @@ class CheckPanel:
     def _subtract(self, checked: _Checked, residual: OutputLayer) -> Work:
         _, plan, result, viewed = checked
         source, in_memory = plan.image, isinstance(result.data, np.ndarray)
-        region = plan.region if in_memory else middle(viewed, source.plane, _SCORED_SIDE)
+        region = plan.region if in_memory else middle(viewed, source.plane, _RESIDUAL_SIDE)
         difference = np.zeros(shape_of(region), np.float32)
         for plane in source.planes(region):
             kept = result.read(relative(plane, plan.region))
@@ -123,20 +119,3 @@ class CheckPanel:
         record = {"residual": True}
         residual.open(data, region, record, reuse, True, contrast_limits=(-reach, reach), **look)
         residual.seal()
-
-
-def _scores(checked: _Checked, clean: Array) -> str:
-    source = checked.plan.image
-    if tuple(clean.shape) != source.shape:
-        return f"The clean layer must have the image's shape {source.shape}, not {clean.shape}."
-    window = middle(checked.viewed, source.plane, _SCORED_SIDE)
-    truth = Image.of(clean, rgb=source.rgb, plane=source.plane).read(window)
-    images = source.read(window), checked.result.read(relative(window, checked.plan.region))
-    peak = quality.peak_of(truth, clean.dtype)
-    psnrs, ssims = (
-        [score(image, truth, peak) for image in images] for score in (quality.psnr, quality.ssim)
-    )
-    return (
-        f"PSNR {psnrs[0]:.2f} → {psnrs[1]:.2f} dB (peak {peak:.4g})\n"
-        f"SSIM {ssims[0]:.3f} → {ssims[1]:.3f}"
-    )

@@ -5,13 +5,12 @@ from functools import partial
 
 from magicgui.widgets import CheckBox
 
+from napari_foe.batch.notes import notes_on_planes
 from napari_foe.image import Window
-from napari_foe.image.axes import UNRELATED
-from napari_foe.physics.data_term.term import MENDED
 from napari_foe.physics.noise.model import Noise
-from napari_foe.physics.noise.wording import describe_noise
-from napari_foe.pipeline.freezing import frozen
-from napari_foe.pipeline.plan import Plan
+from napari_foe.pipeline.plan import MENDED, Plan
+from napari_foe.survey.survey import frozen
+from napari_foe.survey.surveyed import describe_noise
 from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.base import SolverWidget, Task
 from napari_foe.widgets.common.runner import Call, Run, Work
@@ -64,6 +63,7 @@ class Findings:
             counts = zip(_COLOURS, noises, (None, None, mended), strict=True)
             lines = (f"{colour.title()}: {describe_noise(*rest)}" for colour, *rest in counts)  # type: ignore[arg-type]
             self.details.value = "\n".join(lines)
+        self.details.value = " ".join([self.details.value, *notes_on_planes(outcome.record)])
 
     def _stripes(self) -> str | None:
         """Return the lines along which any of the results had stripes."""
@@ -90,7 +90,8 @@ class Findings:
             self._widget.start(lambda: Task(work, "The noise is not frozen."))
 
     def _freezing(self, plans: Sequence[Plan], _: Run) -> Work:
-        yield Call(partial(self._show_frozen, [noise for plan in plans for noise in frozen(plan)]))
+        noises = [noise for plan in plans for noise in frozen(plan.image, plan.region, plan.survey)]
+        yield Call(partial(self._show_frozen, noises))
 
     def _show_frozen(self, noises: Sequence[Noise]) -> None:
         self._settings.noise.show(noises)
@@ -131,7 +132,7 @@ def _linking(outcome: LayerResult) -> str:
     if plan.linked:
         names = " and ".join(axis_name(image, axis) for axis in plan.linked)
         return f"Planes are linked along {names}."
-    if not any(image.shape[a] > 1 and image.axes[a] not in UNRELATED for a in image.stack_axes):
+    if not image.linkable_axes:
         return ""
     if plan.settings.method == "foe":
         return "No planes are linked."

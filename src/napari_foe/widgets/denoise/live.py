@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_foe._utils.storage import Record
+from napari_foe.batch.streaming import write_result
 from napari_foe.image import Image
 from napari_foe.image.arrays import Array
+from napari_foe.image.blocks import Block
 from napari_foe.io.layers import open_levels
-from napari_foe.io.saving import write_result
-from napari_foe.pipeline.blocks import Block
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import provenance
 from napari_foe.pipeline.settings import Settings
@@ -147,7 +147,14 @@ class Live:
         with closing(plan.steps(block, part, run.host)) as steps:
             for step, progress in enumerate(steps):
                 if not (last := progress.share == 1):  # the last repeats the one before it
-                    yield Call(partial(self.plotted, curve, progress.seconds, progress.energy))
+                    yield Call(
+                        partial(
+                            self.plotted,
+                            (*curve, progress.stretch),
+                            progress.seconds,
+                            progress.energy,
+                        )
+                    )
                 yield self._progress(text, (number + (index + progress.share) / count))
                 early = self.animate and not index and step < _SHOWN_FRAMES
                 if last or early or (self.animate and time.perf_counter() > due):

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from napari_foe._utils.storage import Record
-from napari_foe.physics.data_term.term import MENDED
 from napari_foe.physics.noise.model import Noise
+from napari_foe.physics.noise.wording import LINES
+from napari_foe.pipeline.plan import MENDED
 from napari_foe.widgets.common.names import solver_name
 
-_LINES = {"rows": "rows", "columns": "columns", "both": "rows and columns"}
 _PRIORS = {"TruncatedLinear": "truncated linear", "TruncatedQuadratic": "truncated quadratic"}
 
 
@@ -23,7 +23,7 @@ def methods_text(records: Sequence[Record]) -> str:
         count = sum(record.get(MENDED, 0) for record in records)
         sentences.append(f"Hot and dead pixels were replaced ({count:,} in all).")
     if first["stripes"]:
-        sentences.append(f"The offsets of single {_LINES[first['stripes']]} were removed.")
+        sentences.append(f"The offsets of single {LINES[first['stripes']]} were removed.")
     if first.get("mask_layer"):
         sentences.append("Pixels that had been marked were replaced from their surroundings.")
     return " ".join(sentences)

@@ -10,9 +10,10 @@ from magicgui.widgets import FloatSpinBox, Widget
 from napari_foe.experts.fusion_moves import FusionMoves
 from napari_foe.image import Image
 from napari_foe.image.axes import UNRELATED
+from napari_foe.image.blocks import TILE
 from napari_foe.pairwise.denoising import PRIORS
-from napari_foe.pipeline.blocks import TILE
-from napari_foe.pipeline.settings import HOT_PIXELS, PROBLEMS, STRIPES, Settings
+from napari_foe.physics.noise.model import STRIPES
+from napari_foe.pipeline.settings import HOT_PIXELS, PROBLEMS, Settings
 from napari_foe.solving.catalogue import variants
 from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.controls import Choice, Entries, Numbers

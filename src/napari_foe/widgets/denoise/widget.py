@@ -12,9 +12,9 @@ from napari.layers import Image as ImageLayer
 from napari.utils.notifications import show_warning
 
 from napari_foe._utils.storage import PathLike, Record
-from napari_foe.image import Image, Window
 from napari_foe.image.arrays import Array
-from napari_foe.pipeline.blocks import TILE
+from napari_foe.image.blocks import TILE
+from napari_foe.image.windows import middle
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.settings import Settings
 from napari_foe.widgets.common import controls, scope
@@ -33,7 +33,6 @@ from napari_foe.widgets.denoise.results import LayerResult, Results
 from napari_foe.widgets.denoise.settings_form import ExpertsForm, SettingsForm, SplitMovesForm
 from napari_foe.widgets.denoise.targets import TargetForm, part_name, settings_of_each
 from napari_foe.widgets.denoise.trace import TracePanel
-from napari_foe.widgets.denoise.verdict import Verdict, judge_denoising
 
 _PREVIEW = "preview"
 
@@ -51,7 +50,7 @@ class DenoisingWidget(SolverWidget):
         self.settings = self._form_type(self.targets.image)
         self.results, self.plot = Results(self.viewer), EnergyPlot(self.viewer)
         self.findings = Findings(self, self.results, self.settings)
-        self.checks = CheckPanel(self, self.results, self._judge)
+        self.checks = CheckPanel(self, self.results)
         self.trace = TracePanel(self, self.results)
         self.export = ExportPanel(
             self, self.results, self.settings, self._batch_plan_maker, self.write_zarr
@@ -73,9 +72,6 @@ class DenoisingWidget(SolverWidget):
     def _batch_plan_maker(self) -> PlanMaker:
         """Return what makes the plan of each image in a folder."""
         return Plan
-
-    def _judge(self, plan: Plan, result: Image, viewed: Window) -> Verdict:
-        return judge_denoising(plan, result, viewed)
 
     def _notes(self) -> Record:
         """Return what only this kind of widget adds to the provenance."""
@@ -169,7 +165,7 @@ class DenoisingWidget(SolverWidget):
         selection = self.targets.select(layer, extent)
         if suffix != _PREVIEW:
             return selection
-        return replace(selection, region=scope.middle(selection.region, selection.displayed, TILE))
+        return replace(selection, region=middle(selection.region, selection.displayed, TILE))
 
     def _live(self, extent: str, suffix: str) -> Live:
         layers = self.chosen_layers()

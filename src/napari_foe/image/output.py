@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_foe.image import Image
+from napari_foe.image.image import Image
 from napari_foe.image.padding import zero_padding
 
 _LARGEST = float(np.finfo(np.float64).max)

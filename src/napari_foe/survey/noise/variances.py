@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from napari_foe._utils.hints import Doubles
 from napari_foe.physics.noise.spectrum import SpectrumShape
-from napari_foe.survey.noise.cosines import RADIUS, SIDE, Patches
+from napari_foe.survey.noise.patches import RADIUS, SIDE, Patches
 from napari_foe.survey.noise.spectrum_fit import in_patches, picture_power
 
 #: Around a flat patch, the coarse coefficients are at most this much stronger than the fine ones.
@@ -64,7 +64,7 @@ def readings_of(patches: Patches, shape: SpectrumShape | None) -> Readings:
 def level_of(readings: Readings, group: NDArray[np.intp]) -> Level:
     """Return the noise of the patches whose numbers are in `group`.
 
-    FlatPatches patches are chosen by their surroundings, since a choice by their own power would bias it.
+    Flat patches are chosen by their surroundings, since a choice by their own power would bias it.
     That only rules out the ones with a clear edge or spot.
     """
     fine, coarse = readings.fine[group], readings.coarse[group]

@@ -1,10 +1,9 @@
-"""A verdict on a result that needs no clean image: one sentence that a user can act on."""
+"""Tests of the residual, which is what a result leaves unexplained of the raw data."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from napari_foe._utils.hints import Doubles
 from napari_foe.physics.data_term.cleaning import in_sigmas
@@ -13,43 +12,26 @@ from napari_foe.physics.noise.maps import Extent
 from napari_foe.physics.noise.model import Noise
 from napari_foe.physics.noise.spectrum import FREQUENCIES
 from napari_foe.survey.noise.arrays import estimate
+from napari_foe.survey.surveyed import surveyed
 
 Kind = Literal["good", "unchanged", "unsure", "smoothed", "noisy", "dim"]
 
-_SENTENCES: dict[Kind, str] = {
-    "good": "What was removed looks like noise, and no structure went with it.",
-    "unchanged": "No noise was found, so nothing was removed; if you see noise, enter its σ.",
-    "unsure": "The noise could not be told from fine texture, so little was removed; "
-    "if you see noise, enter its σ.",
-    "smoothed": "Real structure was removed along with the noise, so lower the strength.",
-    "noisy": "Much of the noise is still there, so raise the strength if it hides what you need.",
-    "dim": "The picture is fainter than its noise, so small shapes in the result may not be real; "
-    "trust only those that you also see in other planes or exposures.",
-}
 #: Structure shows in the sums of what was removed over patches of this side.
 _PATCH = 4
+#: A result flickers if this share of its variance is new in every plane. It is not fitted.
+_FLICKER = 0.15
+#: What was removed holds lines if they make up this share of its variance. It is not fitted.
+_LINES = 0.02
 #: A picture that spans fewer σ than this is too dim for its detail to be certain.
 _DIM = 3.0
 
 
-class Verdict(NamedTuple):
-    """What kind of result it is, and a sentence for the user."""
-
-    kind: Kind
-    sentence: str
-
-
-def judge(noisy: ArrayLike, denoised: ArrayLike, noise: Noise) -> Verdict:
+def kind_of(noisy: Doubles, denoised: Doubles, noise: Noise) -> Kind:
     """Judge one colour of a 2-D plane, or of a part of one, that was denoised with `noise`."""
-    kind = _kind(np.asarray(noisy, np.float64), np.asarray(denoised, np.float64), noise)
-    return Verdict(kind, _SENTENCES[kind])
-
-
-def _kind(noisy: Doubles, denoised: Doubles, noise: Noise) -> Kind:
     known = np.isfinite(noisy) & np.isfinite(denoised) & ((noisy != 0) | (denoised != 0))
     if not noise.sigma or not known.any():
         return "unchanged"
-    if noise.unsure:
+    if surveyed(noise).unsure:
         return "unsure"
     noise = _reference(np.where(known, noisy, np.nan), noise)
     result = in_sigmas(np.where(known, denoised, np.nan), noise)
@@ -113,3 +95,37 @@ def _variance_of_a_sum(noise: Noise) -> float:
         power = (1 - hue) * power + hue * noise.hue_spectrum.power(FREQUENCIES, FREQUENCIES)
     box = (np.sin(np.pi * FREQUENCIES * _PATCH / 2) / np.sin(np.pi * FREQUENCIES / 2)) ** 2
     return float(box @ power @ box) / power.size
+
+
+def holds_lines(removed: Doubles) -> bool:
+    """Return whether what was `removed` has a profile that runs along all rows or all columns.
+
+    `kind_of` passes over that, since it may be a camera's stripes. But those are one pixel wide, so,
+    like noise, they drop out of the product of the two halves' profiles if one is shifted by a pixel.
+    """
+    known = removed[np.isfinite(removed)]
+    values = np.nan_to_num(removed.clip(*np.percentile(known, [0.1, 99.9])) - known.mean())
+    for lines in (values, values.T):
+        first, second = (half.mean(axis=0) - half.mean() for half in np.array_split(lines, 2))
+        shared = np.mean(first[1:] * second[:-1] + first[:-1] * second[1:]) / 2
+        error = first.std() * second.std() / np.sqrt(2 * len(first))
+        if shared > _LINES * values.var() + 3 * error:
+            return True
+    return False
+
+
+def flickers(raw: Doubles, result: Doubles) -> bool:
+    """Return whether planes that show one scene differ as left-over noise would make them.
+
+    A real change grows with the distance between planes, and noise does not. So the mean square
+    difference, continued to a distance of 0, is twice the variance that is new in each plane. If that
+    is nearly all the variance, or more than the noise had, the planes show different things.
+    """
+    with np.errstate(all="ignore"):
+        known = np.isfinite(raw - result).all(axis=0)
+        if not known.any():
+            return False
+        values = result[:, known] - result[:, known].mean(axis=1, keepdims=True)
+        near, far = (np.mean((values[lag:] - values[:-lag]) ** 2) / 2 for lag in (1, 2))
+        new, total, removed = 2 * near - far, values.var(), np.mean((raw - result)[:, known] ** 2)
+    return bool(max(_FLICKER * total, 0.01 * removed) < new < min(0.9 * total, removed))

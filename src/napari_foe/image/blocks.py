@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
-from napari_foe.image import Image, Window, relative
+from napari_foe.image.image import Image
+from napari_foe.image.windows import Window, relative
 
 #: The longest side of a block, without its halo, unless `tile` says otherwise.
 TILE = 1024

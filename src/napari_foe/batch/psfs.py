@@ -1,0 +1,103 @@
+"""The PSF of each image of a batch or a window, from a file or from the image's own metadata."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import MISSING, dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from napari_foe.image import Image, Window
+from napari_foe.io.optics import optics_in
+from napari_foe.io.psf import micrometres, voxel_size
+from napari_foe.physics.psf.matching import blurred_axes, depth_axis, matched
+from napari_foe.physics.psf.model import PSF, voxel_sizes
+from napari_foe.physics.psf.optics import Optics
+from napari_foe.pipeline.plan import Plan
+from napari_foe.pipeline.settings import Settings
+
+_WORDS = {
+    "kind": "the kind of microscope",
+    "numerical_aperture": "the NA",
+    "wavelength": "the emission wavelength",
+    "refractive_index": "the immersion's refractive index",
+}
+
+
+@dataclass(frozen=True)
+class OpticsRequest:
+    """A PSF that is to be computed for each image, from its metadata and from what a user gives."""
+
+    #: Fields of `Optics`, which go before the metadata. Each may be a list with one a channel.
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    #: In µm, and in place of the image's own. Two numbers ask for a PSF of two axes.
+    spacing: Sequence[float] | None = None
+
+
+Source = PSF | Sequence[PSF] | OpticsRequest
+
+
+def blurred_plan(
+    source: Source,
+    image: Image,
+    settings: Settings,
+    region: Window | None = None,
+    guess_channels: bool = True,
+) -> Plan:
+    """Return the plan that deconvolves `image` with the PSF from this `source`."""
+    return Plan(image, settings, region, guess_channels, psf=psfs_for(image, source))
+
+
+def psfs_for(image: Image, source: Source) -> tuple[PSF, ...]:
+    """Return the PSFs from `source`, at the voxel size of `image` if both are known."""
+    if isinstance(source, OpticsRequest):
+        return _computed(image, source)
+    image, psfs = matched(image, source)
+    axes = blurred_axes(image, psfs[0])
+    # Along an axis of unknown spacing, such as z in many files, a PSF stays as it is.
+    known = [micrometres(image, [axis]) for axis in axes]
+    return tuple(
+        psf.resampled(
+            [own if size is None else size[0] for own, size in zip(psf.spacing, known, strict=True)]
+        )
+        if psf.spacing
+        else psf
+        for psf in psfs
+    )
+
+
+def _computed(image: Image, request: OpticsRequest) -> tuple[PSF, ...]:
+    spacing = voxel_size(image) if request.spacing is None else voxel_sizes(request.spacing)
+    if spacing is None:
+        raise ValueError(
+            "The image does not say how large its voxels are. Give the voxel size, in µm."
+        )
+    if depth_axis(image) is None:
+        spacing = spacing[-2:]
+    given = {
+        name: np.atleast_1d(value).tolist()
+        for name, value in request.fields.items()
+        if value is not None
+    }
+    count = max([image.channels, *map(len, given.values())])
+    for name, values in given.items():
+        if len(values) not in (1, count):
+            raise ValueError(
+                f"{name} has {len(values)} values, for {count} channels. Give one, or one for each."
+            )
+    found = optics_in(image)
+    optics = []
+    for channel in range(count):
+        values = found[channel % len(found)] | {
+            name: each[channel % len(each)] for name, each in given.items()
+        }
+        lacking = [
+            _WORDS[f.name] for f in fields(Optics) if f.default is MISSING and f.name not in values
+        ]
+        if lacking:
+            where = f" for channel {channel}" * (count > 1)
+            raise ValueError(
+                f"The image's metadata does not give {' or '.join(lacking)}{where}. Fill that in."
+            )
+        optics.append(Optics(**values))
+    psfs = {each: each.psf(spacing) for each in set(optics)}
+    return tuple(psfs[each] for each in optics)

@@ -1,0 +1,1 @@
+"""Judging a result by what it leaves of the raw data."""

@@ -1,1 +1,0 @@
-"""Deconvolution: a plan whose data term holds a blur."""

@@ -1,0 +1,128 @@
+"""Parts of one channel in units of its noise, by which the prior is chosen and tuned."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+from scipy.ndimage import uniform_filter
+
+from napari_foe._utils.hints import Doubles, Values
+from napari_foe._utils.parallel import check_cancelled
+from napari_foe.experts.tuning import statistics
+from napari_foe.image import Window, shape_of
+from napari_foe.image.output import measured_pixels
+from napari_foe.image.windows import with_span
+from napari_foe.physics.data_term.cleaning import Place, Treatment
+from napari_foe.physics.data_term.term import DataTerm, extra_halo
+from napari_foe.physics.observation import Observation
+from napari_foe.survey.readings import UNLIKE, Reading, contrast_of, factor_of, reading_of
+from napari_foe.survey.sampling import Sampler
+from napari_foe.survey.surveyed import SurveyedNoise
+
+#: The sample of planes, and that along an axis, hold about this many pixels.
+PIXELS = 160_000
+#: They come from at least and at most so many places in a stack, and span so many planes on an axis.
+_PLACES, _MOST_PLACES, _DEPTH = 3, 24, 4
+
+
+class Picture:
+    """The picture that a `sampler` sees through these `noises`. It is read when it is asked for.
+
+    If the sampler has one plane, `whole` may hold that plane's observations at the `treatment`'s
+    strength, which are then not made again. Likewise, `read` may know the planes' readings.
+    """
+
+    def __init__(
+        self,
+        sampler: Sampler,
+        noises: Sequence[SurveyedNoise],
+        treatment: Treatment,
+        pixels: int = PIXELS,
+        whole: Sequence[Observation] | None = None,
+        read: Callable[[Window], Reading] | None = None,
+    ) -> None:
+        self._read = read or partial(reading_of, sampler, noises=noises)
+        self.sampler, self.noises, self._pixels, self._whole = sampler, noises, pixels, whole
+        self._treatment, self._strength = treatment._replace(strength=1.0), treatment.strength
+        self._runs: dict[int | None, list[list[Values]]] = {}
+        #: The highest contrast among the planes that have been sampled.
+        self.contrast = 0.0
+
+    def along(self, axis: int | None) -> list[list[Values]]:
+        """Return, for each colour component, short runs of planes along `axis`, or planes for None.
+
+        Their noise is white with σ = 1, and they are NaN where nothing is known.
+        """
+        if axis not in self._runs:
+            runs = self._windows(axis) if any(noise.sigma for noise in self.noises) else ()
+            parts = [part for run in runs if (part := self._unit_noise(*run, axis))]
+            self._runs[axis] = list(map(list, zip(*parts, strict=True)))
+        return self._runs[axis]
+
+    def statistics(self, axis: int | None) -> tuple[Doubles, ...]:
+        """Return the statistics that tune the prior of each colour component."""
+        return tuple(statistics(parts, axis is not None) for parts in self.along(axis))
+
+    def _windows(self, axis: int | None) -> Iterator[tuple[Window, Doubles | None]]:
+        """Yield windows, each with the factors on σ in its planes."""
+        sampler, noises = self.sampler, self.noises
+        depth = 1 if axis is None else min(_DEPTH, shape_of(sampler.bounds)[axis])
+        places = max(_PLACES, min(self._pixels // 3 // (sampler.area * depth), _MOST_PLACES))
+        places, found = min(places, -(-sampler.plane_count // depth)), []
+        for plane, cutouts in sampler.sample(places, self._pixels // depth):
+            run = plane
+            if axis is not None:
+                run = with_span(
+                    plane, axis, *self._run(sampler.window_of(plane, cutouts[0]), axis, depth)
+                )
+            if run in found:
+                continue
+            found.append(run)
+            levels = None
+            if axis is not None or noises[0].typical:
+                planes = list(sampler.image.planes(run)) if noises[0].typical else [plane]
+                readings = [self._read(each) for each in planes]
+                self.contrast = max(self.contrast, *(each.contrast for each in readings))
+                factors = np.array([factor_of(each.level, noises) for each in readings])
+                if (factors != 1).any():
+                    levels = factors.reshape(*[-1] * (axis is not None), 1, 1)
+            yield from ((sampler.window_of(run, cutout), levels) for cutout in cutouts)
+
+    def _run(self, window: Window, axis: int, depth: int) -> tuple[int, int]:
+        """Return a span of planes around `window`, and if possible not one in which a light goes on."""
+        span, runs = self.sampler.bounds[axis], []
+        for before in (1, 0, depth - 1):
+            first = min(max(window[axis].start - before, span.start), span.stop - depth)
+            runs.append((first, first + depth))
+            pixels = self.sampler.image.read(with_span(window, axis, *runs[-1]), [axis])
+            low, high = sorted(contrast_of([pixels[end]]) for end in (0, -1))
+            if high <= UNLIKE * max(low, 1):
+                return runs[-1]
+        return runs[0]
+
+    def _unit_noise(self, window: Window, levels: Doubles | None, axis: int | None) -> list[Values]:
+        check_cancelled()
+        image, linked = self.sampler.image, () if axis is None else (axis,)
+        part = tuple(window[each] for each in image.plane)
+        if self._whole is not None and shape_of(part) == image.plane_shape:
+            return [_known_values(each, ()) * self._strength for each in self._whole]
+        if self._whole is not None and not any(extra_halo(self.noises, self._treatment, False)):
+            return [_known_values(each, part) * self._strength for each in self._whole]
+        pixels, _ = measured_pixels(image.cut(window), linked)
+        if np.isnan(pixels).all():
+            return []
+        term = DataTerm(
+            pixels, self.noises, self._treatment, Place.of(image, window, linked, levels)
+        )
+        return [_known_values(each, ()) for each in term.observations]
+
+
+def _known_values(observation: Observation, part: Window) -> Values:
+    """Return a `part` of the values with a mean noise power of 1, and NaN in holes too wide to guess."""
+    whole, weights, scale = observation
+    values = whole[part]
+    if scale is not None:
+        values = values / np.sqrt(np.mean(np.square(np.broadcast_to(scale, whole.shape)[part])))
+    if (known := np.broadcast_to(weights > 0, whole.shape)[part]).all():
+        return values
+    return np.where(uniform_filter(known * 1.0, 5, axes=(-2, -1)) > 0.15, values, np.nan)

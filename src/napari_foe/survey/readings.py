@@ -1,0 +1,108 @@
+"""What a small sample of one plane says of it: how noisy it is, and how much it shows."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_foe._utils.hints import Doubles
+from napari_foe.image import Window
+from napari_foe.survey.noise.patches import SIDE, Cutout
+from napari_foe.survey.noise.stack import relative_level
+from napari_foe.survey.noise.variances import Level
+from napari_foe.survey.sampling import Sampler, in_colour
+from napari_foe.survey.surveyed import SurveyedNoise
+
+#: A plane with this many times the contrast of any that were surveyed is unlike them.
+UNLIKE = 3.0
+#: If the surveyed planes are alike, others are too while the logarithm of their variance is so near.
+_TOLERANCE = 0.1
+
+
+class Reading(NamedTuple):
+    """One plane's `contrast_of`, and the level of its noise relative to its channel's."""
+
+    contrast: float
+    level: Level | None
+
+
+def probe(sampler: Sampler, plane: Window) -> list[Cutout]:
+    """Return the pixels from which a `plane` is read."""
+    return sampler.cutouts(plane, int(np.clip(sampler.area // 4, 160**2, 256**2)))
+
+
+def reading_of(sampler: Sampler, plane: Window, noises: Sequence[SurveyedNoise]) -> Reading:
+    """Return the reading of a `plane`. It has a level only if the `noises` were found in a stack."""
+    cutouts = probe(sampler, plane)
+    level = _level(sampler, cutouts, noises) if noises[0].typical else None
+    return Reading(contrast_of([cutout.pixels for cutout in cutouts]), level)
+
+
+def contrast_of(parts: Sequence[Doubles]) -> float:
+    """Return how far the means of small patches scatter, over the steps between pixels.
+
+    White noise of any strength gives 1, and a blank plane 0. Only the first colour counts.
+    """
+    means, steps = [], []
+    with np.errstate(all="ignore"):
+        unit = max((np.fmax.reduce(np.abs(part), None) for part in parts), default=1.0)
+        for part in parts:
+            rows, columns = (side // SIDE for side in part.shape[:2])
+            pixels = part[: rows * SIDE, : columns * SIDE, 0] / unit
+            means.append(pixels.reshape(rows, SIDE, columns, SIDE).mean(axis=(1, 3)).ravel())
+            steps.append(np.diff(pixels[::2]).ravel())
+        mean, step = (np.concatenate([[], *each]) for each in (means, steps))
+        mean, step = mean[np.isfinite(mean)], step[np.isfinite(step)]
+        if len(mean) < 8 or not step.any():
+            return 0.0
+        return float(SIDE * np.sqrt(2 * mean.var() / np.mean(step**2)))
+
+
+def with_typical_plane(
+    sampler: Sampler, probes: Sequence[list[Cutout]], noises: Sequence[SurveyedNoise], uneven: bool
+) -> list[SurveyedNoise]:
+    """Return `noises` with what is typical of the planes with these `probes`, which may be `uneven`."""
+    levels = [level for cutouts in probes if (level := _level(sampler, cutouts, noises))]
+    middle = float(np.median([math.log(level.variance) for level in levels] or [0]))
+    contrast = max(contrast_of([cutout.pixels for cutout in cutouts]) for cutouts in probes)
+    typical = round(middle, 3), 0.0 if uneven else _TOLERANCE, round(contrast, 2)
+    return [replace(noise, typical=typical) for noise in noises]
+
+
+def factor_of(
+    level: Level | None, noises: Sequence[SurveyedNoise], others: Sequence[SurveyedNoise] = ()
+) -> float:
+    """Return the factor on σ in a plane with this `level`, for its channel's `noises` or for `others`.
+
+    A level that chance or texture may explain gives 1, and one that is twice as far off counts fully.
+    """
+    if level is None:
+        return 1.0
+    middle, tolerance, _ = noises[0].typical
+    log = math.log(level.variance) - middle
+    if others:
+        own, other = (each[_noisiest(noises)] for each in (noises, others))
+        if not other.sigma:
+            return 1.0
+        light, tolerance = own.level + own.sigma * level.light, _TOLERANCE
+        log += 2 * math.log(own.sigma_at(light) / other.sigma_at(light))
+    if tolerance:
+        doubt = tolerance + (2 * level.error if log > 0 else min(level.error, 0.2))
+        log *= min(max(abs(log) / doubt - 1, 0), 1)
+    if log > 0:  # texture only ever adds to a reading, so an uncertain one is taken at its low end
+        log = max(log - max(level.error - 0.1, 0), 0)
+    return math.exp(min(max(log / 2, -9), 9))
+
+
+def _noisiest(noises: Sequence[SurveyedNoise]) -> int:
+    return int(np.argmax([noise.sigma for noise in noises]))
+
+
+def _level(
+    sampler: Sampler, cutouts: list[Cutout], noises: Sequence[SurveyedNoise]
+) -> Level | None:
+    if not noises[colour := _noisiest(noises)].sigma:
+        return None
+    return relative_level(in_colour(cutouts, colour), noises[colour], sampler.image.plane_shape)
