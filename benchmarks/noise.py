@@ -192,7 +192,7 @@ def fitted_constants(bench: Bench) -> None:
         photographs.BOOST,
     )
     bench.text(
-        "## The constants for photographs\n\nA camera smooths calm areas most, so the σ measured there "
+        "## The constants for photographs\n\nA camera smooths flat areas most, so the σ measured there "
         "is multiplied by a · exp(b · u), where u is how uneven those areas are. This is the mean "
         f"gain in dB on {len(pairs)} pictures of `open/`, shot as `cameras.py` simulates. The "
         f"package uses a = {shipped[0]} and b = {shipped[1]}."

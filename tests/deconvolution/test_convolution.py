@@ -152,9 +152,8 @@ def test_the_scenes_spectrum_is_found_through_the_blur():
     random, kernel = np.random.default_rng(0), np.ones((5, 5)) / 25
     waves = 4 * np.sin(np.pi * np.fft.fftfreq(200)) ** 2
     gains = np.sqrt(300 / np.maximum(waves[:, None] + waves, 1e-4) ** 1.5)
-    scene = np.fft.ifft2(np.fft.fft2(random.normal(size=(200, 200))) * gains).real
-    law = Scene(
-        statistics([random.normal(signal.fftconvolve(scene, kernel, "valid"))], False), kernel
-    ).law
+    scenes = np.fft.ifft2(np.fft.fft2(random.normal(size=(4, 200, 200))) * gains).real
+    planes = [random.normal(signal.fftconvolve(scene, kernel, "valid")) for scene in scenes]
+    law = Scene(statistics(planes, False), kernel).law
     assert law.exponent == 1.5
     assert law.amplitude == pytest.approx(300, rel=0.25)

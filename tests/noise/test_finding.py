@@ -198,7 +198,7 @@ def test_coarse_counts(data):
     stack = tifffile.imread(data / "blur" / "grid.tif").astype(float)
     noise = foe.estimate_noise(stack)
     light, steps = (stack[1:] + stack[:-1]) / 2, np.diff(stack, axis=0)
-    assert np.mean(noise.variance(light)) ** 0.5 == pytest.approx(steps.std() / 2**0.5, rel=0.15)
+    assert np.mean(noise.variance(light)) ** 0.5 == pytest.approx(steps.std() / 2**0.5, rel=0.12)
     assert noise.sigma >= 0.5
 
 

@@ -57,11 +57,15 @@ def test_control_and_treated_get_the_same_energy_in_deconvolution(depth):
     )
     noise = foe.estimate_noise(control, freeze=True)
 
-    def difference(noise):
-        pair = (foe.deconvolve(each, psf, noise=noise) for each in (control, treated))
+    def difference(noise, solver=None):
+        pair = (
+            foe.deconvolve(each, psf, noise=noise, solver=solver) for each in (control, treated)
+        )
         return rms(*(each[..., :40] for each in pair)) / noise.sigma
 
-    assert difference(noise) < 0.01 < difference(foe.estimate_noise(control)) / 3
+    # The lengths of conjugate-gradient steps depend on the whole block, and Chebyshev's do not.
+    assert difference(noise, foe.LevenbergMarquardt("chebyshev", 0, 7)) < 0.01
+    assert difference(noise) < difference(foe.estimate_noise(control)) / 2
 
 
 def test_nothing_is_measured_of_an_image_with_a_frozen_survey():

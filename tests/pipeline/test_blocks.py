@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_foe.image import Image, shape_of
+from napari_foe.image import blocks as module
 from napari_foe.image.blocks import Blocks
-from napari_foe.pipeline import blocks as module
 
 
 def blank(shape, axes):

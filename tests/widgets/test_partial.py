@@ -20,12 +20,12 @@ class Gate:
     """Holds the worker as it begins its fourth block, and notes the plane of each."""
 
     def __init__(self, monkeypatch):
-        def steps(plan, block, *arguments):
+        def steps(plan, block, *arguments, **named):
             self.planes.append(block.target[0].start)
             if len(self.planes) == 4:
                 self.reached.set()
                 self.open.wait(60)
-            return usual(plan, block, *arguments)
+            return usual(plan, block, *arguments, **named)
 
         usual, self.planes = Plan.steps, []
         self.reached, self.open = threading.Event(), threading.Event()

@@ -11,7 +11,7 @@ from napari_foe._utils.hints import Doubles
 from napari_foe.image import Window
 from napari_foe.survey.noise.patches import SIDE, Cutout
 from napari_foe.survey.noise.stack import relative_level
-from napari_foe.survey.noise.variances import Level
+from napari_foe.survey.noise.variances import Level, trust_in
 from napari_foe.survey.sampling import Sampler, in_colour
 from napari_foe.survey.surveyed import SurveyedNoise
 
@@ -65,7 +65,7 @@ def with_typical_plane(
 ) -> list[SurveyedNoise]:
     """Return `noises` with what is typical of the planes with these `probes`, which may be `uneven`."""
     levels = [level for cutouts in probes if (level := _level(sampler, cutouts, noises))]
-    middle = float(np.median([math.log(level.variance) for level in levels] or [0]))
+    middle = float(np.median([math.log(each.variance) for each in levels if not uneven] or [0]))
     contrast = max(contrast_of([cutout.pixels for cutout in cutouts]) for cutouts in probes)
     typical = round(middle, 3), 0.0 if uneven else _TOLERANCE, round(contrast, 2)
     return [replace(noise, typical=typical) for noise in noises]
@@ -86,13 +86,13 @@ def factor_of(
         own, other = (each[_noisiest(noises)] for each in (noises, others))
         if not other.sigma:
             return 1.0
-        light, tolerance = own.level + own.sigma * level.light, _TOLERANCE
+        light, tolerance = own.level + own.sigma * float(level.light), _TOLERANCE
         log += 2 * math.log(own.sigma_at(light) / other.sigma_at(light))
     if tolerance:
-        doubt = tolerance + (2 * level.error if log > 0 else min(level.error, 0.2))
+        doubt = tolerance + 1.5 * float(level.doubt if log > 0 else level.error)
         log *= min(max(abs(log) / doubt - 1, 0), 1)
-    if log > 0:  # texture only ever adds to a reading, so an uncertain one is taken at its low end
-        log = max(log - max(level.error - 0.1, 0), 0)
+    if log > 0:  # texture only ever adds to a reading
+        log *= float(trust_in(level.texture))
     return math.exp(min(max(log / 2, -9), 9))
 
 

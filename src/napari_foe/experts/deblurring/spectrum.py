@@ -13,7 +13,7 @@ from napari_foe.experts import tuning
 from napari_foe.physics.operators import fourier
 from napari_foe.physics.operators.convolution import transfer
 
-_AMPLITUDES = np.geomspace(1e-4, 1e10, 113)
+_AMPLITUDES = np.geomspace(1e-4, 1e10, 449)
 _EXPONENTS = np.arange(1.0, 2.6, 0.25)
 #: The grid of frequencies on which the powers of Haar bands are summed.
 _GRID = 16, 96, 96
@@ -44,7 +44,9 @@ class Scene:
         shapes = np.array([self._bands(self._passed / self._squares**each) for each in _EXPONENTS])
         seen = tuning.excess_powers(measured)[: shapes.shape[1], :2] + tuning.LEAST_EXCESS
         expected = np.multiply.outer(_AMPLITUDES, shapes[..., :2]) + tuning.LEAST_EXCESS
-        misfit = np.einsum("aebc,b->ae", np.log(expected / seen) ** 2, 0.5 ** _LEVELS[: len(seen)])
+        # Coarse bands have few coefficients, and a mere ramp of light adds to the straight ones.
+        trust = np.outer(0.5 ** _LEVELS[: len(seen)], [1, 0.3])
+        misfit = np.einsum("aebc,bc->ae", np.log(expected / seen) ** 2, trust)
         amplitude, exponent = np.unravel_index(misfit.argmin(), misfit.shape)
         #: The likeliest spectrum.
         self.law = PowerLaw(float(_AMPLITUDES[amplitude]), float(_EXPONENTS[exponent]))

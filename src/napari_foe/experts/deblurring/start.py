@@ -31,6 +31,10 @@ def wiener_start(
     # The faint light that comes from far beyond one border may share pixels with that of the other.
     halves = [0] * leading + [side // 2 for side in kernel.shape]
     reach = [max(m, -(-h // 2), min(h, _NEAR)) for m, h in zip(blur.margins, halves, strict=True)]
+    # The prior joins opposite borders, which must be far apart wherever the image has room for it.
+    reach[-2:] = [
+        max(r, min(_NEAR, n // 8)) for r, n in zip(reach[-2:], values.shape[-2:], strict=True)
+    ]
     sizes = fourier.fast_shape(
         [n + 2 * r for n, r in zip(values.shape, reach, strict=True)][leading:]
     )

@@ -10,11 +10,13 @@ from napari_foe._utils.parallel import spread
 from napari_foe.image import Image, Window
 from napari_foe.physics.data_term.outliers import (
     CLEAR,
+    NARROWEST,
     STRAY,
     THRESHOLD,
     Outliers,
     find_outliers,
     in_flat_surroundings,
+    light_beside,
 )
 from napari_foe.physics.data_term.stripes import row_offsets
 from napari_foe.physics.noise.maps import Extent
@@ -128,7 +130,7 @@ def clean(pixels: Doubles, noise: Noise, treatment: Treatment, place: Place) -> 
 def in_sigmas(pixels: Doubles, noise: Noise) -> Doubles:
     """Return ``(pixels - level) / sigma``, cut off at `HUGE`."""
     with np.errstate(over="ignore"):
-        scaled = np.subtract(pixels, noise.level)
+        scaled = np.subtract(pixels, noise.level, dtype=float)
         scaled /= noise.sigma
     return np.clip(scaled, -HUGE, HUGE, out=scaled)
 
@@ -149,13 +151,29 @@ def unstabilised(even: Doubles, noise: Noise) -> Doubles:
         )
 
 
+def lifted(
+    plane: Doubles, found: Outliers, noise: Noise, factor: Doubles | float
+) -> tuple[Doubles, Doubles]:
+    """Return the `light_beside` the outliers that were `found` in the stabilised `plane`."""
+    if not len(found.rows):
+        return np.zeros(0), np.zeros(0)
+    sigmas = np.broadcast_to(factor, plane.shape)[found.rows, found.columns]
+    if (stabiliser := noise.stabiliser(_ANSCOMBE)) is not None:
+        sigmas = sigmas * np.sqrt(stabiliser.variance(stabiliser.inverse(found.guesses)))
+    return light_beside(in_sigmas(plane, noise), found, sigmas)
+
+
 def _mend(plane: Doubles, noise: Noise, factor: Doubles | float) -> Outliers:
     """Replace the outliers of `plane`, and return them."""
     stuck = stabilised(np.array(noise.stuck), noise).tolist()
     threshold = STRAY if noise.heavy_tails else THRESHOLD
     found = find_outliers(even := stabilised(plane, noise), factor, stuck, threshold)
-    if not (noise.defects or noise.heavy_tails):
-        found = found.where(found.prominence > CLEAR)
+    share, error = lifted(plane, found, noise, factor)
+    # Where defects are known to occur, an outlier is one unless it is clearly light.
+    if noise.defects or noise.heavy_tails or noise.camera:
+        found = found.where((share < NARROWEST + 3 * error) | np.isinf(found.sizes))
+    else:
+        found = found.where((share + 2 * error < NARROWEST) & (found.prominence > CLEAR))
         if len(found.rows):
             found = found.where(in_flat_surroundings(even, found))
     # Where the neighbours were cut off at HUGE, their median is not known.

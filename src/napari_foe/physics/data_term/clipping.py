@@ -19,3 +19,9 @@ def unclipped(means: Doubles, noise: Noise) -> Doubles:
             seen = sign * (means - end)
             means = np.where(seen < _SEEN[-1], end + sign * np.interp(seen, _SEEN, _TRUE), means)
     return means
+
+
+def variance_left(seen: Doubles) -> Doubles:
+    """Return the share of its variance that noise keeps if its mean is `seen` so many σ from an end."""
+    squares = _TRUE * _SEEN + special.ndtr(_TRUE)
+    return np.asarray(np.interp(seen, _SEEN, squares - _SEEN**2, right=1))

@@ -1,7 +1,7 @@
 """Hot and dead pixels: single pixels that are too far from their neighbours to be light.
 
-Optics spread even a point over its neighbours. A spot with a standard deviation of 0.8 pixels
-lifts them to 46% of its peak, so a pixel counts as an outlier only if they stay well below that.
+Optics spread even a point over its neighbours. `find_outliers` finds the pixels that stand out, and
+`light_beside` tells whether they have lifted their neighbours, as the narrowest spot of light would.
 """
 
 from collections.abc import Sequence
@@ -22,8 +22,13 @@ CLEAR, LIKELY = 1.0, 0.35
 #: The most that a spot rises above its four neighbours, in units of their own rise. It is 1.2 at a
 #: width of 0.8 pixels, and the rest is room for noise.
 _SHARPEST = 2.5
+#: A spot of light lifts its four neighbours by more than this share of its height, however coarse the
+#: pixels. At a standard deviation of 0.45 pixels, as under a 20× objective, the share is 0.08 to 0.18.
+NARROWEST = 0.06
 #: A pixel at a value where others are stuck is suspect already at this many σ.
 _STUCK_THRESHOLD = 1.0
+#: The standard deviation of the median of four pixels less that of sixteen, in σ.
+_MEDIANS_ERROR = 0.63
 
 _DOWN, _ACROSS = np.mgrid[-2:3, -2:3].reshape(2, -1)
 _DISTANCE = np.maximum(np.abs(_DOWN), np.abs(_ACROSS))
@@ -72,6 +77,22 @@ def find_outliers(
     rows, columns = np.divmod(np.flatnonzero(~flat & ~np.isnan(padded[2:-2, 2:-2])), plane.shape[1])
     parts += [_peaks(padded, rows, columns, sigmas, sign, threshold) for sign in (1, -1)]
     return Outliers(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def light_beside(plane: Doubles, found: Outliers, sigmas: Doubles) -> tuple[Doubles, Doubles]:
+    """Return the share of its height by which each outlier lifts its neighbours, and its error.
+
+    The `plane` must be linear in the light. Around each outlier, its noise has one of the `sigmas`.
+    """
+    padded, (rows, columns) = np.pad(plane, 2, constant_values=np.nan), found[:2]
+    ring = _around(padded, rows, columns, _RING)
+    ground = _median(ring)
+    with np.errstate(all="ignore"):
+        height = plane[rows, columns] - ground
+        scatter = np.fmax(1.48 * _median(np.abs(ring - ground[:, None])), sigmas)
+        share = (_median(_around(padded, rows, columns, _SIDES)) - ground) / height
+        error = _MEDIANS_ERROR * scatter / np.abs(height)
+    return np.nan_to_num(share), np.fmin(error, 1e6)
 
 
 def in_flat_surroundings(plane: Doubles, found: Outliers) -> Flags:

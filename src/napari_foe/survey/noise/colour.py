@@ -42,7 +42,7 @@ def estimate_colours(cutouts: Sequence[Cutout], plane: tuple[int, int]) -> list[
             stripes=stripes_in(lights.cutouts, sigma),
         )
         return [Estimate(noise)] * 3
-    light, uneven_planes = estimate(lights)
+    light, uneven_planes = estimate(lights, textured=hues is not None)
     correlation = _correlation(light.sigma, estimate(hues).noise.sigma)
     if correlation < _LEAST_CORRELATION:
         return apart()

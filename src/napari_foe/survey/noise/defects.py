@@ -4,11 +4,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from napari_foe._utils.hints import Doubles
-from napari_foe.physics.data_term.cleaning import in_sigmas, stabilised, unstabilised
-from napari_foe.physics.data_term.outliers import CLEAR, THRESHOLD, Outliers, find_outliers
+from napari_foe.physics.data_term.cleaning import in_sigmas, lifted, stabilised, unstabilised
+from napari_foe.physics.data_term.outliers import (
+    CLEAR,
+    NARROWEST,
+    THRESHOLD,
+    Outliers,
+    find_outliers,
+)
 from napari_foe.physics.noise.model import Stripes
 from napari_foe.survey.noise.patches import Cutout
 from napari_foe.survey.surveyed import SurveyedNoise
@@ -19,6 +26,23 @@ _MOST_HOT = 0.008
 _CLIPPED = 0.01
 #: Gaussian noise leaves far less than this share of the pixels so many σ below their neighbours.
 _HEAVY, _TAIL = 8e-5, 4.4
+
+
+def is_drawn(cutouts: Sequence[Cutout]) -> bool:
+    """Return whether this is made of areas of one value, as labels and masks are.
+
+    However coarse the counts, noise leaves many pixels that differ from all eight around them.
+    """
+    steps = changes = lone = 0
+    for pixels in (max(each.pixels, each.pixels.T, key=len) for each in cutouts):
+        steps += int(np.count_nonzero(~np.isnan(pixels[1:])))
+        changes += int(np.count_nonzero((pixels[1:] < pixels[:-1]) | (pixels[1:] > pixels[:-1])))
+    if changes > 0.4 * steps:
+        return False
+    for pixels in (cutout.pixels for cutout in cutouts if min(cutout.pixels.shape) > 2):
+        same = sliding_window_view(pixels, (3, 3)) == pixels[1:-1, 1:-1, None, None]
+        lone += int(np.count_nonzero(same.sum(axis=(2, 3)) == 1))
+    return bool(lone <= changes / 50)
 
 
 def is_sparse(cutouts: Sequence[Cutout], low: float) -> bool:
@@ -91,21 +115,26 @@ def with_outliers(cutouts: Sequence[Cutout], noise: SurveyedNoise) -> SurveyedNo
     Detail can stand out as far as a defect, but hardly ever as clearly. And photons stray only
     upwards, so pixels that are a little too dark show the tails of the read noise.
     """
-    sizes, prominence, depths, area = [], [], [], 0
+    sizes, prominence, depths, lifts, area = [], [], [], [], 0
     for cutout in cutouts:
         factor = 1.0 if noise.field is None else float(noise.field.values.max())
         found = find_outliers(stabilised(cutout.pixels, noise), factor, threshold=_TAIL)
         own, light = cutout.pixels[found.rows, found.columns], unstabilised(found.guesses, noise)
         sizes.append(found.sizes)
+        lifts.append(np.transpose(lifted(cutout.pixels, found, noise, factor)))
         prominence.append(found.prominence)
         depths.append(in_sigmas(light, noise) - in_sigmas(own, noise))
         if (stabiliser := noise.stabiliser()) is not None:
             depths[-1] /= np.sqrt(stabiliser.variance(in_sigmas(light, noise)))
         if (area := area + cutout.pixels.size) > 100_000:
             break
-    size, clear, depth = map(np.concatenate, (sizes, prominence, depths))
+    size, clear, depth, lift = map(np.concatenate, (sizes, prominence, depths, lifts))
     large, dark = size > THRESHOLD, (depth > _TAIL) & (depth < 2 * _TAIL)
-    defects = np.count_nonzero(large & (clear > 1.5 * CLEAR)) >= max(5, np.count_nonzero(large) / 4)
+    # One outlier may be too faint to tell from a narrow spot of light, where many together are not.
+    share, error = lift[large & (clear > 1.5 * CLEAR)].T
+    unlit = np.count_nonzero(share < NARROWEST / 2) > len(share) / 3
+    sure = np.count_nonzero(share + 2 * error < NARROWEST) >= 5
+    defects = (unlit or sure) and len(share) >= max(5, np.count_nonzero(large) / 4)
     tails = np.count_nonzero(dark & (clear > 0.7 * CLEAR)) >= max(4 + _HEAVY * area, dark.sum() / 2)
     return replace(
         noise, defects=bool(defects or noise.stuck), heavy_tails=bool(tails and not noise.stuck)
@@ -131,12 +160,10 @@ def clipped_ends(cutouts: Sequence[Cutout], sigma: float) -> tuple[float | None,
 
 
 def rough_sigma(cutouts: Sequence[Cutout]) -> float:
-    """Return σ from the median step between neighbours. Steps within blank areas do not count."""
-    steps = np.concatenate(
-        [np.diff(each[::3], axis=1).ravel() for p in cutouts for each in (p.pixels, p.pixels.T)]
-    )
-    steps = np.abs(steps[np.isfinite(steps)])
-    moving = steps[steps > 0]
+    """Return σ from the median step between neighbours, but for those on a blank or an even slope."""
+    lines = [np.diff(each[::3], axis=1) for p in cutouts for each in (p.pixels, p.pixels.T)]
+    steps = np.concatenate([each[each != np.roll(each, 1, axis=1)] for each in lines])
+    moving = np.abs(steps[np.isfinite(steps) & (steps != 0)])
     return float(np.median(moving)) / (0.6745 * np.sqrt(2)) if moving.size else 0.0
 
 

@@ -1,8 +1,7 @@
 """Finding the noise of one channel from the evidence of a sample.
 
 The variance is fitted to the brightness, the place and the plane, and the spectrum to the flattest
-patches. The outcome is then tested against the data. If a test fails, the answer is the little
-white noise that is certain.
+patches. White noise is the plainest model. Each richer one counts as far as its score goes.
 """
 
 import math
@@ -14,15 +13,14 @@ import numpy as np
 from napari_foe._utils.hints import Doubles, Flags
 from napari_foe.physics.noise.maps import Map
 from napari_foe.physics.noise.spectrum import Spectrum, correlations
-from napari_foe.survey.noise import checks, spectrum_fit
-from napari_foe.survey.noise.brightness import constant
+from napari_foe.survey.noise import scoring, spectrum_fit
 from napari_foe.survey.noise.compression import variance_before_jpeg
 from napari_foe.survey.noise.defects import clipped_ends, rough_sigma, stripes_in, with_outliers
 from napari_foe.survey.noise.evidence import Evidence
+from napari_foe.survey.noise.levels import Levels, constant, fit_levels
 from napari_foe.survey.noise.patches import RADIUS, SIDE, WIDE, Patches
-from napari_foe.survey.noise.spectrum_fit import FEWEST, FlatPatches
-from napari_foe.survey.noise.variances import readings_of
-from napari_foe.survey.noise.variation import Levels, fit_levels
+from napari_foe.survey.noise.spectrum_fit import FEWEST, Fit, FlatPatches, in_patches
+from napari_foe.survey.noise.variances import levels_of, trust_in, variances_of
 from napari_foe.survey.surveyed import SurveyedNoise
 
 #: Counts with at most this many different values are coarse.
@@ -39,76 +37,44 @@ class Estimate(NamedTuple):
 class _Finding(NamedTuple):
     levels: Levels
     spectrum: Spectrum | None = None
-    unsure: bool = False
-    compressed: bool = False
+    #: How much of the flattest patches' power is taken for noise, from 0 to 1.
+    sureness: float = 1.0
 
 
-def estimate(evidence: Evidence | None) -> Estimate:
-    """Return the noise that the cutouts have in common."""
+def estimate(evidence: Evidence | None, textured: bool = False) -> Estimate:
+    """Return the noise that the cutouts have in common. If `textured`, their grain is no noise."""
     if evidence is None:
         return Estimate(SurveyedNoise(0.0))
-    patches = evidence.patches()
-    if patches is None:
-        return Estimate(_from_steps(evidence))
-    # A mask or a drawing has few grey_levels too, and it takes many patches to tell counts from it.
-    small = len(patches.mean) < 2 * FEWEST
-    if evidence.grey_levels <= 4 and (
-        small or (not evidence.sparse and checks.mostly_flat(evidence.cutouts))
-    ):
-        return Estimate(SurveyedNoise(0.0))
+    if (patches := evidence.patches()) is None:  # the image is tiny, or full of holes
+        sigma = evidence.scale * rough_sigma(evidence.cutouts) * (evidence.grey_levels > 2)
+        return Estimate(SurveyedNoise(sigma, level=evidence.level))
     patches = _prefer(patches, ~patches.white)
     found = _Finding(_levels(evidence, patches, None))
-    if not small:
-        found = _with_spectrum(evidence, patches, found.levels)
-    settled = found.unsure or found.compressed
-    if not settled and (room := checks.between_peaks(evidence.cutouts, found.spectrum)):
-        number, shaped, white = room
-        claimed = found.levels.variance[patches.plane == evidence.cutouts[number].plane]
-        if claimed.size and shaped < 0.5 * np.percentile(claimed, 2):
-            found = _Finding(_even(white, patches))
-    if (
-        evidence.sparse
-        and evidence.grey_levels <= _FEW_GREY_LEVELS
-        and not found.levels.response.line[0]
-    ):
+    if len(patches.mean) >= 2 * FEWEST:
+        found = _with_spectrum(evidence, patches, found.levels, textured)
+    elif evidence.grey_levels <= 4:  # it takes many patches to tell counts from a drawing
+        return Estimate(SurveyedNoise(0.0))
+    coarse, response = evidence.grey_levels <= _FEW_GREY_LEVELS, found.levels.response
+    if evidence.sparse and coarse and not response.line[0]:
         return Estimate(
             SurveyedNoise(0.0)
-        )  # dots that were drawn: counts scatter more where more arrive
-    noise, uneven_planes = (
-        _in_image_units(evidence, patches, found),
-        found.levels.planes is not None,
-    )
-    if noise.sigma and not settled and evidence.raw[0].light is None:
+        )  # drawn dots: counts would scatter more where more arrive
+    noise, uneven = _in_image_units(evidence, patches, found), found.levels.planes is not None
+    if noise.sigma and not noise.unsure and evidence.raw[0].light is None:
         noise = with_outliers(evidence.raw, noise)
-    # Planes or places that differ in their noise look like heavy tails.
-    if uneven_planes or noise.field:
-        noise = replace(noise, heavy_tails=False)
-    elif not (
-        settled
-        or noise.gain
-        or noise.curve
-        or noise.stuck
-        or evidence.grey_levels <= _FEW_GREY_LEVELS
-    ):
-        noise = replace(noise, clipped=clipped_ends(evidence.raw, noise.sigma))
-    return Estimate(noise, uneven_planes)
-
-
-def _from_steps(evidence: Evidence) -> SurveyedNoise:
-    """Return the noise of an image that holds no usable patch, because it is tiny or full of holes."""
-    if evidence.grey_levels <= 2 or checks.mostly_flat(evidence.cutouts):
-        return SurveyedNoise(0.0)
-    return SurveyedNoise(evidence.scale * rough_sigma(evidence.cutouts), level=evidence.level)
+        if (
+            uneven or noise.field
+        ):  # planes or places that differ in their noise look like heavy tails
+            noise = replace(noise, heavy_tails=False)
+        elif not (noise.gain or noise.curve or noise.stuck or coarse):
+            noise = replace(noise, clipped=clipped_ends(evidence.raw, noise.sigma))
+    return Estimate(noise, uneven)
 
 
 def _prefer(patches: Patches, wanted: Flags) -> Patches:
     """Return the `wanted` patches if there are enough of them, or else all."""
     enough = np.count_nonzero(wanted) >= max(len(wanted) / 10, min(2 * FEWEST, len(wanted) / 2))
     return patches.where(wanted) if enough and not wanted.all() else patches
-
-
-def _even(variance: float, patches: Patches) -> Levels:
-    return Levels(constant(variance), None, None, np.full(len(patches.mean), variance))
 
 
 def _least(evidence: Evidence) -> float:
@@ -124,64 +90,114 @@ def _least(evidence: Evidence) -> float:
 
 
 def _levels(evidence: Evidence, patches: Patches, spectrum: Spectrum | None) -> Levels:
-    clipped, least = patches.black & (not evidence.sparse), _least(evidence)
-    return fit_levels(patches, readings_of(patches, spectrum), evidence.plane, clipped, least)
+    black = evidence.ends[0] if patches.black.any() and not evidence.sparse else -math.inf
+    return fit_levels(
+        patches, variances_of(patches, spectrum), evidence.plane, black, _least(evidence)
+    )
 
 
-def _flat(evidence: Evidence, patches: Patches, levels: Levels, side: int) -> FlatPatches:
-    """Return the patches that are flattest beside what is sure so far: photon noise, and the planes."""
+def _sure(levels: Levels) -> Levels:
+    """Return `levels` without a curve, which texture may have made."""
+    return levels._replace(response=levels.response._replace(knots=None))
+
+
+def _relative(evidence: Evidence, patches: Patches, levels: Levels) -> tuple[Patches, float]:
+    """Return the patches that show the noise's spectrum, over their variance; and a typical one."""
     if not evidence.sparse:
         patches = _prefer(patches, ~patches.black & ~patches.white)
-    variance = _sure(levels, patches)
-    lit = variance > levels.response.line[0] ** 2 / 2
-    return spectrum_fit.flattest(_prefer(patches.over(variance), lit), side)
+    sure = _sure(levels)
+    patches = _prefer(patches, sure.at(patches, evidence.plane) > sure.response.line[0] ** 2 / 2)
+    variance = sure.at(patches, evidence.plane)
+    return patches.over(variance), float(np.median(variance))
 
 
-def _sure(levels: Levels, patches: Patches) -> Doubles:
-    planes = 1 if levels.planes is None else levels.planes.take(patches.plane, mode="clip")
-    return levels.response._replace(knots=None).at(patches.mean) * planes
-
-
-def _with_spectrum(evidence: Evidence, patches: Patches, levels: Levels) -> _Finding:
+def _with_spectrum(
+    evidence: Evidence, patches: Patches, levels: Levels, textured: bool
+) -> _Finding:
     """Return what the flattest patches make of `levels`, which were fitted as if to white noise."""
-    flat = _flat(evidence, patches, levels, SIDE)
-    unit = float(np.median(_sure(levels, flat.patches)))
-
-    def anchored(some: Levels, fit: spectrum_fit.Fit) -> _Finding:
-        """Lower levels that texture has raised to those of a `fit`, which takes the picture out."""
-        read = float(np.median(some.at(flat.patches, evidence.plane)))
-        return _Finding(some.times(min(1.08 * unit * fit.variance / read, 1)), fit.spectrum)
-
-    fit = white = spectrum_fit.fit_white(flat)
-    limit = checks.UNEVEN
-    if white.misfit > 1.5:
+    relative, unit = _relative(evidence, patches, levels)
+    flat = spectrum_fit.flattest(relative, SIDE)
+    white, finest = spectrum_fit.fit_white(flat), float(np.mean(flat.power[RADIUS > 7]))
+    share = 1.0 if evidence.sparse else min(max(white.variance / finest, 0.1), 1.0)
+    # Where much of the finest power is the picture's, the rest may well be too. And a level that is
+    # uneven, and still falls at the finest scales, may be that of a rough texture.
+    overall = levels_of(variances_of(relative, None), np.zeros(len(relative.mean), int))
+    falling = 1 - spectrum_fit.fit_white(flat, rough=True).variance / max(white.variance, 1e-300)
+    rough = max(falling - 0.45, 0) * (1 - trust_in(overall.texture)[0]) * (not evidence.sparse)
+    sureness = float(np.interp(share - rough, (0.55, 0.8), (0, 1)))
+    least = 0.5 * share * min(finest, 1) * (1 - rough) ** 2
+    kept = least + sureness * (min(share / 0.9, 1) - least)
+    found = _Finding(levels.times(kept), None, sureness)
+    # The less of the power white noise explains, the less it takes to prefer a spectrum.
+    cost, score = 16 + 60 * share, 0.0
+    if len(RADIUS) * white.misfit > cost:
         eight_bit = _FEW_GREY_LEVELS < evidence.grey_levels <= 256
-        if eight_bit and (before := variance_before_jpeg(evidence.cutouts, evidence.step)):
-            # That is read at fine scales, and holds for all only if the middle ones agree.
-            if unit * np.mean(flat.power[(RADIUS > 3) & (RADIUS < 5)]) < 2.5 * before:
-                return _Finding(_even(before, patches), compressed=True)
-            limit = checks.UNEVEN_IF_PROCESSED
-        flats, wide = [flat], evidence.patches(WIDE)
-        if wide is not None and len(wide.mean) >= FEWEST:
-            flats.append(_flat(evidence, wide, levels, WIDE))
-        fit = spectrum_fit.fit_coloured(flats)
-    even = checks.unevenness(flat, fit) < limit
-    if white.misfit > max(2.5, min(2 * fit.misfit, 6)):
-        if even:
-            spectrum, factor = spectrum_fit.with_ripples_covered(flat, fit)
-            found = anchored(_levels(evidence, patches, fit.spectrum), fit)
-            return _Finding(found.levels.times(factor), spectrum)
-        if unit * fit.variance < checks.FAINT**2:
-            return _Finding(_even(unit * fit.variance, patches), fit.spectrum)
-    share = white.variance / checks.finest(flat)
-    if not evidence.sparse and share < (0.6 if even else 0.75):
-        certain = 0.5 * max(share, 0.1) * checks.finest(flat) * unit
-        return _Finding(_even(certain, patches), unsure=True)
-    if (spectrum := spectrum_fit.fit_scan_lines(patches.over(levels.variance))) is not None:
-        return _Finding(_levels(evidence, patches, spectrum), spectrum)
-    # In photon noise the flattest patches are those that few photons reached, which read too low.
-    counted = evidence.sparse or (share > 0.9 and levels.response.line[0] > 0)
-    return _Finding(levels) if counted or levels.field is not None else anchored(levels, white)
+        before = eight_bit and variance_before_jpeg(evidence.cutouts, evidence.step)
+        # That is read at fine scales, and is noise as far as the coarse ones hold no more.
+        sure = _sure(levels).at(flat.patches, evidence.plane)
+        coarse = np.mean(flat.power[RADIUS < 3]) * np.mean(sure)
+        if before and (even := min(4 - coarse / before, 1)) > 0:
+            return _Finding(Levels(constant(even * before)), None, even)
+        bell, measured = correlated(evidence, levels, relative, flat, unit)
+        score = scoring.support(len(RADIUS) * (white.misfit - bell.misfit), cost) * (not textured)
+        if score and scoring.credibility(measured):
+            levels = _levels(evidence, patches, bell.spectrum)
+            # Texture raises the levels, and the fit takes it out.
+            read = float(np.median(levels.at(flat.patches, evidence.plane) / sure))
+            levels = levels.times(min(1.08 * bell.variance / read, 1))
+            # What is faint in the flat patches need not be so at another brightness.
+            overall_variance = float(np.mean(levels.at(patches, evidence.plane)))
+            measured[-1] = min(measured[-1], scoring.faintness(overall_variance))
+        if score := score * scoring.credibility(measured):
+            spectrum, variance = spectrum_fit.blended(flat, bell, kept, score)
+            found = _Finding(levels.times(variance / bell.variance), spectrum, max(sureness, score))
+    if score < 1 and (
+        lines := spectrum_fit.fit_scan_lines(patches.over(levels.at(patches, evidence.plane)))
+    ):
+        found = _Finding(_levels(evidence, patches, lines).times(kept), lines, sureness)
+    return _within_peaks(evidence, patches, found)
+
+
+def correlated(
+    evidence: Evidence,
+    levels: Levels,
+    relative: Patches,
+    flat: FlatPatches,
+    unit: float,
+    share: float = 0.12,
+) -> tuple[Fit, Doubles]:
+    """Return the fit of correlated noise to the `flat` patches, and the features that score it.
+
+    They are the flattest of `relative`, whose powers are over `levels` with this typical `unit`.
+    """
+    flats = [flat]
+    if (wide := evidence.patches(WIDE)) is not None:
+        flats.append(spectrum_fit.flattest(_relative(evidence, wide, levels)[0], WIDE, share))
+    fit = spectrum_fit.fit_coloured(
+        flats if wide is not None and len(wide.mean) >= FEWEST else [flat]
+    )
+    assert fit.spectrum is not None
+    coarse = flats[-1].power / in_patches(fit.spectrum, flats[-1].side) / fit.variance
+    expected = in_patches(fit.spectrum)
+    return fit, scoring.features(relative, expected, fit.spectrum, coarse, unit * fit.variance)
+
+
+def _within_peaks(evidence: Evidence, patches: Patches, found: _Finding) -> _Finding:
+    """Return `found`, less what of it was a regular pattern."""
+    if (room := scoring.room_between_peaks(evidence.cutouts, found.spectrum)) is None:
+        return found
+    claimed = found.levels.at(patches, evidence.plane)[patches.plane == room[0]]
+    if not claimed.size or not (
+        excess := scoring.support(np.percentile(claimed, 2), 1.6 * room[1] + 1e-300)
+    ):
+        return found
+    white = scoring.room_between_peaks(evidence.cutouts, None)
+    assert white is not None
+    if excess == 1:
+        return _Finding(Levels(constant(white[1])))
+    return found._replace(
+        levels=found.levels.times(1 + excess * (min(white[1] / np.median(claimed), 1) - 1))
+    )
 
 
 def mean_correlation(spectrum: Spectrum | None) -> float:
@@ -195,7 +211,8 @@ def mean_correlation(spectrum: Spectrum | None) -> float:
 
 def _in_image_units(evidence: Evidence, patches: Patches, found: _Finding) -> SurveyedNoise:
     scale, response = evidence.scale, found.levels.response
-    if not found.unsure and np.median(found.levels.variance) > _least(evidence) / 3:
+    unsure = found.sureness < 0.5
+    if not unsure and np.median(found.levels.at(patches, evidence.plane)) > _least(evidence) / 3:
         response = response.at_least(_least(evidence))
     centre = float(np.mean(np.clip(patches.mean, *np.percentile(patches.mean, [1, 99]))))
     variance = float(response.at(np.array(centre)))
@@ -212,7 +229,7 @@ def _in_image_units(evidence: Evidence, patches: Patches, found: _Finding) -> Su
         spectrum=found.spectrum,
         stuck=evidence.stuck,
         stripes=stripes_in(evidence.cutouts, sigma),
-        unsure=found.unsure,
+        unsure=unsure,
     )
     if (field := found.levels.field) is not None:
         noise = replace(noise, field=Map("field", np.maximum(np.sqrt(field).round(2), 0.01)))

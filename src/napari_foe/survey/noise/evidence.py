@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from napari_foe.survey.noise.defects import is_sparse, without_outliers
+from napari_foe.survey.noise.defects import is_drawn, is_sparse, without_outliers
 from napari_foe.survey.noise.patches import SIDE, Cutout, Patches, patches_of
 
 
-class Evidence(NamedTuple):
+@dataclass(frozen=True)
+class Evidence:
     """Cutouts without their outliers, and near unit scale, so that no square overflows.
 
     All but the most extreme of their values span a range of about 2.
@@ -27,18 +28,21 @@ class Evidence(NamedTuple):
     sparse: bool  #: whether single counts lie on an empty background
     stuck: tuple[float, ...]  #: the intensities of stuck pixels
     raw: Sequence[Cutout]  #: the cutouts as they came
+    _patches: dict[int, Patches | None] = field(default_factory=dict)
 
     def patches(self, side: int = SIDE) -> Patches | None:
         """Return the patches of this `side`, or None if none fit."""
-        return patches_of(self.cutouts, self.ends, self.sparse, side)
+        if side not in self._patches:
+            self._patches[side] = patches_of(self.cutouts, self.ends, self.sparse, side)
+        return self._patches[side]
 
 
 def gather(cutouts: Sequence[Cutout], plane: tuple[int, int]) -> Evidence | None:
-    """Return the evidence in `cutouts`, or None if they are blank."""
+    """Return the evidence in `cutouts`, or None if they are blank or drawn."""
     values = np.concatenate([(p.pixels if p.light is None else p.light).ravel() for p in cutouts])
     values = values[np.isfinite(values)]
     low, high = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
-    if not low < high:
+    if not low < high or is_drawn(cutouts):
         return None
     some = np.sort(values[:: len(values) // 20_000 * 2 + 1])
     level, bottom, top = (float(some[int(part * len(some))]) for part in (0.5, 0.005, 0.995))
@@ -54,7 +58,7 @@ def gather(cutouts: Sequence[Cutout], plane: tuple[int, int]) -> Evidence | None
         # The way back rounds, and a stuck value must be exact.
         near = (level + scale * mark for mark in marks)
         stuck = tuple(float(values[np.argmin(np.abs(values / 2 - each / 2))]) for each in near)
-    # Among so few grey_levels the highest is an ordinary count, and no sign of saturation.
+    # Among so few grey levels the highest is an ordinary count, and no sign of saturation.
     ends = float(grey_levels[0]), float(grey_levels[-1]) if len(grey_levels) > 4 else math.inf
     step = float(np.min(np.diff(grey_levels)))
     return Evidence(

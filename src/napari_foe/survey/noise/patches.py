@@ -55,6 +55,8 @@ class Patches(NamedTuple):
     #: Whether several pixels lie at the very bottom, or the very top, of the range.
     black: Flags
     white: Flags
+    #: The mean square of its fine detail over the squared mean size: π/2 for noise, more at a spot.
+    spikiness: Doubles
 
     def where(self, chosen: Flags | NDArray[np.intp]) -> "Patches":
         """Return the `chosen` patches."""
@@ -107,9 +109,11 @@ def _patches(cutout: Cutout, ends: tuple[float, float], sparse: bool, side: int)
     )
     centre = (np.argwhere(usable) * stride + side / 2) * cutout.pitch + (cutout.top, cutout.left)
     plane = np.full(len(centre), cutout.plane)
-    return Patches(
-        mean[usable], power[usable], surround[usable], plane, centre, black[usable], white[usable]
-    )
+    detail = np.abs(np.pad(np.diff(np.diff(pixels), axis=0), (0, 1), "edge")) * (not sparse)
+    size, square = (project(each, ones / side)[usable, 0] for each in (detail, detail**2))
+    spikiness = np.nan_to_num(square / (size**2 + 1e-300))
+    spectra = mean[usable], power[usable], surround[usable]
+    return Patches(*spectra, plane, centre, black[usable], white[usable], spikiness)
 
 
 def _sum_around(grid: Doubles) -> Doubles:

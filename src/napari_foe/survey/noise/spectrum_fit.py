@@ -16,8 +16,8 @@ from napari_foe._utils.hints import Doubles
 from napari_foe.physics.noise.spectrum import FREQUENCIES, Spectrum, SpectrumShape, low_pass
 from napari_foe.survey.noise.patches import ORDERS, RADIUS, SIDE, Patches, basis
 
-#: The picture's power falls with this power of the frequency.
-_PICTURE_SLOPE = 3.0
+#: The picture's power falls with this power of the frequency, and that of the roughest texture.
+_PICTURE_SLOPE, _ROUGH_SLOPE = 3.0, 1.0
 #: The relative error of a coefficient's mean power that no number of patches removes.
 _MODEL_ERROR = 0.06
 #: One half of the coefficients chooses the patches in which the other half is measured.
@@ -63,9 +63,9 @@ def in_patches(shape: SpectrumShape | None, side: int = SIDE) -> Doubles:
 
 
 @cache
-def picture_power(side: int) -> Doubles:
+def picture_power(side: int, slope: float = _PICTURE_SLOPE) -> Doubles:
     """Return the power that a typical picture has in each coefficient, up to a factor."""
-    return _seen(np.hypot(*np.meshgrid(FREQUENCIES, FREQUENCIES)) ** -_PICTURE_SLOPE, side)
+    return _seen(np.hypot(*np.meshgrid(FREQUENCIES, FREQUENCIES)) ** -slope, side)
 
 
 def flattest(patches: Patches, side: int, share: float = 0.12) -> FlatPatches:
@@ -89,9 +89,10 @@ def flattest(patches: Patches, side: int, share: float = 0.12) -> FlatPatches:
     )
 
 
-def fit_white(flat: FlatPatches) -> Fit:
-    """Fit white noise and the picture's power law."""
-    design = np.column_stack([np.ones(len(RADIUS)), picture_power(flat.side)])
+def fit_white(flat: FlatPatches, rough: bool = False) -> Fit:
+    """Fit white noise and the picture's power law; if `rough`, also that of a texture such as grass."""
+    slopes = (_PICTURE_SLOPE, _ROUGH_SLOPE)[: 1 + rough]
+    design = np.column_stack([np.ones(len(RADIUS)), *(picture_power(flat.side, s) for s in slopes)])
     model = np.full(len(RADIUS), np.median(flat.power))
     for _ in range(8):
         weights = 1 / model / (1 + (np.log(flat.power / model) / flat.error / 2) ** 2) ** 0.25
@@ -135,20 +136,19 @@ def fit_coloured(flats: list[FlatPatches]) -> Fit:
     return Fit(spectrum, float(unit * coarse * mean), _misfit(errors_off), errors_off * small.error)
 
 
-def with_ripples_covered(flat: FlatPatches, fit: Fit) -> tuple[Spectrum | None, float]:
-    """Return the spectrum with enough white noise added to cover what a poor `fit` leaves out.
+def blended(flat: FlatPatches, fit: Fit, white: float, share: float) -> tuple[Spectrum, float]:
+    """Return the spectrum and the variance this `share` of the way from `white` noise to a `fit`.
 
-    The second value is the factor by which that raises the variance. A camera that interpolates
-    leaves ripples at fine scales that no bell follows. Whitening would amplify them into strokes.
+    They also cover what a poor fit leaves out. A camera that interpolates leaves ripples at fine scales
+    that no bell follows, and whitening would amplify those into strokes.
     """
-    if fit.spectrum is None or fit.misfit < _POOR_FIT:
-        return fit.spectrum, 1.0
+    assert fit.spectrum is not None
     weak = (in_patches(fit.spectrum) < 1) & (RADIUS > SIDE / 2)
-    missed = flat.power * (1 - np.exp(-fit.misses)) / fit.variance
-    added = float(missed.max(where=weak, initial=0))
-    peak = float(fit.spectrum.power(np.zeros(1), np.zeros(1))[0, 0])
+    missed = float((flat.power * (1 - np.exp(-fit.misses))).max(where=weak, initial=0))
+    added = share * missed * min(max(fit.misfit / _POOR_FIT * 2 - 1, 0), 1) + (1 - share) * white
+    peak = share * fit.variance * float(fit.spectrum.power(np.zeros(1), np.zeros(1))[0, 0])
     fine = (fit.spectrum.fine * peak + added) / (peak + added)
-    return replace(fit.spectrum, fine=float(f"{fine:.3g}")), 1 + added
+    return replace(fit.spectrum, fine=float(f"{fine:.3g}")), share * fit.variance + added
 
 
 def fit_scan_lines(patches: Patches) -> Spectrum | None:

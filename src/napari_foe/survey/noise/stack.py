@@ -9,9 +9,9 @@ import numpy as np
 from napari_foe._utils.hints import Doubles
 from napari_foe.survey.noise.estimation import estimate
 from napari_foe.survey.noise.evidence import gather
+from napari_foe.survey.noise.levels import field_at
 from napari_foe.survey.noise.patches import Cutout, patches_of
-from napari_foe.survey.noise.variances import Level, level_of, readings_of
-from napari_foe.survey.noise.variation import field_at
+from napari_foe.survey.noise.variances import Level, levels_of, variances_of
 from napari_foe.survey.surveyed import SurveyedNoise
 
 #: Planes that share less of their variance than this are as good as independent.
@@ -32,7 +32,10 @@ def relative_level(
     )
     if noise.field is not None:
         variance = variance * field_at(noise.field.values, patches, plane) ** 2
-    return level_of(readings_of(patches.over(variance), noise.shape), np.arange(len(variance)))
+    level = levels_of(
+        variances_of(patches.over(variance), noise.shape), np.zeros(len(variance), int)
+    )
+    return Level(*(each[0] for each in level))
 
 
 def with_differences(
@@ -54,9 +57,9 @@ def with_differences(
     if own is None:
         return noise
     between = relative_level(differences, noise, plane)
-    ratio = 0.0 if between is None else between.variance / own.variance
+    ratio = 0.0 if between is None else float(between.variance / own.variance)
     if between is not None and (
-        noise.unsure or (own.error > 0.12 and between.error < own.error / 2)
+        noise.unsure or (own.doubt > 0.12 and between.doubt < own.doubt / 2)
     ):
         other = estimate(gather(differences, plane)).noise
         if other.sigma and not other.unsure and (noise.unsure or ratio < 1):

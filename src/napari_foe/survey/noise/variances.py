@@ -1,4 +1,4 @@
-"""The variance of the noise in a group of patches, read where the picture disturbs it least."""
+"""The variance of the noise in groups of patches, read where the picture disturbs it least."""
 
 from typing import NamedTuple
 
@@ -10,80 +10,103 @@ from napari_foe.physics.noise.spectrum import SpectrumShape
 from napari_foe.survey.noise.patches import RADIUS, SIDE, Patches
 from napari_foe.survey.noise.spectrum_fit import in_patches, picture_power
 
-#: Around a flat patch, the coarse coefficients are at most this much stronger than the fine ones.
-FLAT = 1.3
+#: The relative error of a variance that no number of patches removes.
+_MODEL_ERROR = 0.03
+#: Even a few photons a pixel seldom give a patch this `spikiness`.
+_SPIKY = 3.0
 
 
-class Readings(NamedTuple):
-    """What each patch says of the variance. Powers are divided by the noise's spectrum."""
+class Variances(NamedTuple):
+    """What each patch says of the variance of the noise."""
 
     light: Doubles
-    fine: Doubles  #: the mean power of the finer coefficients, which is mostly noise
-    coarse: Doubles  #: that of the others, which is noise and picture
-    around: Doubles  #: the mean of `fine` over the patches around
-    texture: Doubles  #: `coarse` over `fine` in the patches around; 1 for pure noise
-    #: The share of the picture's coarse power that it also has in the fine coefficients.
-    leak: float
-    size: int  #: the number of fine coefficients
+    variance: Doubles
+    around: Doubles  #: the same in the patches around it
+    #: By how much the coarse coefficients in and around it exceed the fine ones, beyond chance.
+    texture: Doubles
+    freedom: int  #: the number of coefficients that the variance is read from
 
-    def over(self, variance: Doubles) -> "Readings":
-        """Return the readings relative to a `variance` for each patch."""
-        fine, coarse, around = (each / variance for each in (self.fine, self.coarse, self.around))
-        return self._replace(fine=fine, coarse=coarse, around=around)
+    def over(self, variance: Doubles | float) -> "Variances":
+        """Return the variances relative to one for each patch."""
+        return self._replace(variance=self.variance / variance, around=self.around / variance)
 
 
 class Level(NamedTuple):
-    """The noise of a group of patches."""
+    """The noise of a group of patches, or of each of several groups."""
 
-    light: float
-    variance: float
-    error: float  #: of the variance's logarithm
-    #: How much the logarithm of the patches' power scatters beyond chance; 0 for Gaussian noise.
-    unevenness: float
+    light: Doubles
+    variance: Doubles
+    #: The error of the variance's logarithm, which is infinite for an empty group.
+    error: Doubles
+    #: How much texture may have added to that logarithm.
+    texture: Doubles
+
+    @property
+    def doubt(self) -> Doubles:
+        """The error of a variance that is higher than expected."""
+        return np.hypot(self.error, self.texture)
+
+    def departures(self, expected: Doubles | float) -> Doubles:
+        """Return the log of each variance over the `expected`, less what texture may have added."""
+        logs = np.log(self.variance / expected)
+        return np.asarray(np.where(logs > 0, logs * trust_in(self.texture), logs))
+
+    def misses(self, expected: Doubles | float, tolerance: float) -> Doubles:
+        """Return how many errors each variance is from the `expected`, given a model's `tolerance`."""
+        logs = np.log(self.variance / expected)
+        return np.asarray(logs / np.hypot(np.where(logs > 0, self.doubt, self.error), tolerance))
 
 
-def readings_of(patches: Patches, shape: SpectrumShape | None) -> Readings:
-    """Return the readings of `patches` whose noise has this spectrum."""
+def trust_in(texture: Doubles) -> Doubles:
+    """Return how much of a rise counts, in a group that has this much `texture`."""
+    return 1 / (1 + (texture / 0.6) ** 4)
+
+
+def variances_of(patches: Patches, shape: SpectrumShape | None) -> Variances:
+    """Return the variances of `patches` whose noise has this spectrum."""
     expected = in_patches(shape)
     # The noise is read where it is strongest beside a picture, and the texture where it is weakest.
-    prominence = np.argsort(expected * RADIUS**2, kind="stable")
+    order = np.argsort(expected * RADIUS**2, kind="stable")
     strong = np.count_nonzero(expected >= 0.1 * expected.max())
     fine, coarse = np.zeros((2, len(RADIUS)), bool)
-    fine[prominence[-max(int(0.7 * strong), 6) :]] = True
+    fine[order[-max(int(0.7 * strong), 6) :]] = True
     coarse[np.argsort(np.where(fine, np.inf, RADIUS), kind="stable")[:15]] = True
     bands = np.transpose([band / expected / band.sum() for band in (fine, coarse)])
-    own, around = np.maximum(patches.power @ bands, 1e-300), patches.surround @ bands + 1e-300
-    picture = picture_power(SIDE) @ bands
+    own, around = (np.maximum(each @ bands, 1e-150) for each in (patches.power, patches.surround))
+    picture, chance = picture_power(SIDE) @ bands, np.sqrt(2 / fine.sum() + 2 / coarse.sum())
     leak = min(float(picture[0] / picture[1]), 0.15)
-    texture = around[:, 1] / around[:, 0]
-    return Readings(
-        patches.mean, own[:, 0], own[:, 1], around[:, 0], texture, leak, int(fine.sum())
+    # A choice by a patch's own power would bias it, so that rules out only a clear edge or spot.
+    texture = np.maximum(around[:, 1] / around[:, 0] - 1 - chance / 3, 0)
+    texture += np.maximum(own[:, 1] / own[:, 0] - 1 - 3 * chance, 0) / 2
+    texture += np.maximum(patches.spikiness - _SPIKY, 0)
+    variance = own[:, 0] - np.minimum(leak * (own[:, 1] - own[:, 0]), own[:, 0] / 2)
+    return Variances(
+        patches.mean, variance, around[:, 0], np.minimum(texture, 1e3), int(fine.sum())
     )
 
 
-def level_of(readings: Readings, group: NDArray[np.intp]) -> Level:
-    """Return the noise of the patches whose numbers are in `group`.
+def levels_of(variances: Variances, groups: NDArray[np.intp], count: int = 0) -> Level:
+    """Return the noise of each of at least `count` groups, given the group of each patch."""
 
-    Flat patches are chosen by their surroundings, since a choice by their own power would bias it.
-    That only rules out the ones with a clear edge or spot.
-    """
-    fine, coarse = readings.fine[group], readings.coarse[group]
-    ratio = coarse / fine
-    plain = ratio <= max(3.5, 2 * _low(ratio, 0.1))
-    group = group[plain][fine[plain] <= 8 * _low(fine[plain], 0.5)]
-    texture = readings.texture[group]
-    flat = group[texture <= max(FLAT, 1.15 * _low(texture, 0.1), _low(texture, 15 / len(group)))]
-    around = readings.around[flat]
-    flat = flat[around <= 2.5 * _low(around, 0.5)]
-    fine, coarse = readings.fine[flat].mean(), readings.coarse[flat].mean()
-    picture = min(readings.leak * max(coarse - fine, 0), fine / 2)
-    # Patches overlap, so each coefficient counts for less than half.
-    error = np.sqrt(0.03**2 + 5 / (len(flat) * readings.size) + (2 * picture / fine) ** 2)
-    unevenness = np.sqrt(max(np.var(np.log(readings.fine[flat])) - 2.5 / readings.size, 0))
-    return Level(*map(float, (readings.light[flat].mean(), fine - picture, error, unevenness)))
+    def mean(values: Doubles) -> Doubles:
+        sums, total = (np.bincount(groups, each, count) for each in (weights * values, weights))
+        return np.asarray(sums / np.maximum(total, 1e-300))
 
-
-def _low(values: Doubles, share: float) -> float:
-    """Return the value that this `share` of the `values` lie below."""
-    rank = min(int(share * len(values)), len(values) - 1)
-    return float(np.partition(values, rank)[rank])
+    light, variance, around, texture, freedom = variances
+    weights = flatness = (1 + (texture / 0.3) ** 2) ** -2
+    level, spread = np.exp(mean(np.log(variance)) + 1 / freedom), (4.5 * freedom) ** -0.5
+    # Texture only adds. So patches that read too high drop out, until the level rests on the lowest.
+    for _ in range(4):
+        own, others = (np.cbrt(each / level[groups]) - 1 for each in (variance, around))
+        excess = np.maximum(own / spread - 3, 0) + np.maximum(2 * others / spread - 2.5, 0)
+        weights = flatness / (1 + np.minimum(excess, 1e3) ** 2) ** 2
+        level = np.maximum(mean(variance), 1e-150)
+    # Patches overlap, so each counts for half.
+    number = np.bincount(groups, weights, count) / np.maximum(mean(weights), 1e-300) / 2
+    with np.errstate(divide="ignore"):
+        error = np.sqrt(_MODEL_ERROR**2 + 2 / freedom / number)
+    light, texture, weights = mean(light), mean(texture), flatness
+    # Noise is equally strong in all patches, and fine texture is not.
+    scatter = mean(np.minimum(np.abs(own), 1) ** 2)
+    uneven = 3 * np.sqrt(np.maximum(scatter - 1.6 * spread**2, 0))
+    return Level(light, level, error, np.expm1(np.minimum(texture + uneven, 9)))

@@ -61,7 +61,7 @@ class SettingsForm:
         self.tile = Numbers("Tile", "The longest side of a tile, in pixels", str(TILE))
         types = [("automatic", None), *controls.named(["uint8", "uint16", "float32", "float64"])]
         self.dtype = Choice(
-            "OutputLayer type",
+            "Output type",
             "Automatic is floating point, but an RGB picture keeps its integer type. Integers are "
             "rounded and clipped.",
             types,
