@@ -13,11 +13,13 @@ import napari_foe as foe
 from napari_foe._utils.storage import replacing
 from napari_foe.experts.model_files import model_fields
 from napari_foe.image import Image
+from napari_foe.io.formats import record_in
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import as_python, provenance
 from napari_foe.training.adam import Adam
 
-from common import ROOT
+from common import ROOT, rms
+from files import pixels
 
 STORED = ROOT / "tests" / "stored"
 READERS = {
@@ -26,6 +28,7 @@ READERS = {
     "model-2.json": lambda path: model_fields(foe.load_model(path)),
     "settings-1.json": lambda path: foe.Settings.load(path).record(),
     "settings-2.json": lambda path: foe.Settings.load(path).record(),
+    "settings-3.json": lambda path: foe.Settings.load(path).record(),
 }
 every_file = pytest.mark.parametrize("name", READERS)
 
@@ -68,6 +71,23 @@ def test_settings_of_version_2_open_whole():
         "foe", "fast", 0.75, foe.Noise(3, 0.5, 40), tile=512, dtype="float32",
         linked_axes=(0, 2), hot_pixels="keep", stripes="rows",
     )  # fmt: skip
+
+
+@pytest.mark.parametrize("name", ["settings-2-frozen.json", "settings-3.json"])
+def test_a_frozen_noise_opens_whole(name):
+    stored = json.loads((STORED / name).read_text())["noise"]
+    assert foe.Settings.load(STORED / name).noise.record() == stored
+
+
+@pytest.mark.parametrize("name", ["result-0.3.0.tif", "result-0.3.0.zarr"])
+def test_a_result_of_release_0_3_0_is_made_again_from_its_provenance(name):
+    light = np.full((4, 40, 40), 20.0)
+    light[..., 20:] = 60
+    names = {"movie": (100 + 2 * np.random.default_rng(0).poisson(light)).astype("u2")}
+    exec(as_python(record_in(STORED / name), "movie"), names)
+    frozen = foe.Settings.load(STORED / "settings-2-frozen.json")
+    assert (names["result"] == foe.denoise(names["movie"], **frozen.arguments())).all()
+    assert rms(names["result"], pixels(STORED / name)) < 0.03 * frozen.noise.sigma
 
 
 def test_settings_with_a_model_inside_come_back(tmp_path):

@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QApplication, QPushButton
 
 import napari_foe as foe
 from napari_foe.widgets.common import scope
-from napari_foe.widgets.common.outputs import Output
+from napari_foe.widgets.common.outputs import OutputLayer
 
 from common import Counted, noisy, photograph, rms, step
 
@@ -42,12 +42,13 @@ def test_run_clears_the_picture_live(viewer, widget, finish):
 
 def test_the_curve_is_the_energy_of_each_step_and_falls(viewer, widget, run, monkeypatch):
     def noting(self, problem, start):
+        raw.append(problem.energy(problem.noisy if kind is foe.LevenbergMarquardt else start))
         for each in steps(self, problem, start):
             energies.append(problem.energy(each.image))
             yield each
 
     kind = foe.LevenbergMarquardt if widget.settings.method == "foe" else foe.SplitMoves
-    energies, steps = [], kind.steps
+    energies, raw, steps = [], [], kind.steps
     monkeypatch.setattr(kind, "steps", noting)
     viewer.add_image(noisy(photograph(64), 25))
     widget.settings.sigma.value = "25"
@@ -56,6 +57,8 @@ def test_the_curve_is_the_energy_of_each_step_and_falls(viewer, widget, run, mon
     # The solver's own steps, and not the best so far, which could never rise.
     np.testing.assert_allclose(curve.yData, energies[-len(curve.yData) :], rtol=1e-4)
     assert len(curve.yData) >= 3 and curve.yData[-1] < 0.8 * curve.yData[0]
+    # The curve may begin at a first guess, which has done a part of the work.
+    assert curve.yData[-1] < 0.7 * raw[-1]
 
 
 @pytest.mark.parametrize("solver", [None, foe.SplitMoves(maxflow="pymaxflow")], ids=repr)
@@ -123,7 +126,7 @@ def test_the_output_keeps_place_and_look_also_for_a_rectangle(viewer, widget, ru
     viewer.add_shapes([corners], shape_type="rectangle", **placement)
     widget.scope.value = scope.RECTANGLE
     output = run(widget)
-    assert rms(output.data, whole[1:2, 10:30, 20:50]) < 1.5
+    assert rms(output.data, whole[1:2, 10:30, 20:50]) < 1
     np.testing.assert_allclose(output.data_to_world((0, 2, 3)), layer.data_to_world((1, 12, 23)))
     for name in ("units", "axis_labels", "colormap", "contrast_limits", "gamma"):
         assert getattr(output, name) == getattr(layer, name)
@@ -134,8 +137,8 @@ def test_a_stack_fills_from_the_viewed_plane_with_one_noise(viewer, experts, run
         planes.append(target[0].start)
         write(self, target, pixels)
 
-    planes, write = [], Output.write
-    monkeypatch.setattr(Output, "write", note)
+    planes, write = [], OutputLayer.write
+    monkeypatch.setattr(OutputLayer, "write", note)
     viewer.add_image(stack := step((7, 48, 48))[1])
     viewer.dims.set_current_step(0, 4)
     experts.settings.linked.value = ""

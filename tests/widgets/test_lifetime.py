@@ -182,7 +182,7 @@ def test_random_sequences_use_every_control_and_leave_nothing_behind(
         set(threading.enumerate()) - before - getattr(threaded.default_pool, "_threads", set())
     )
     assert not [thread.name for thread in started if not thread.name.startswith(pools)]
-    assert sum(image() is not None for image in images) <= 4
+    assert sum(image() is not None for image in images) <= 3
     assert len({id(widget()) for widget in widgets if widget() is not None}) <= 4  # the open docks
     assert sizes[1] - sizes[0] < 40e6
 

@@ -1,4 +1,4 @@
-"""The Python examples of the README and the manual, and their commands."""
+"""The Python examples and the commands of the README and the manual, and those of release 0.3.0."""
 
 import re
 import shlex
@@ -10,10 +10,18 @@ from napari_foe.cli import main as cli
 
 from common import ROOT
 
+EXAMPLE = re.compile(r"```python\n(.*?)```", re.S)
 PAGES = {
     path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8")
     for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 }
+_STORED = (ROOT / "tests/stored/manual-0.3.0.md").read_text(encoding="utf-8")
+for _section in _STORED.split("\n## ")[1:]:
+    _name, _text = _section.split("\n", 1)
+    _today = PAGES.get(f"docs/{_name}") or PAGES.get(_name, "")
+    if EXAMPLE.findall(_text) == EXAMPLE.findall(_today):  # they would only run twice
+        _text = EXAMPLE.sub("", _text)
+    PAGES[f"0.3.0/{_name}"] = _text
 COMMANDS = [
     line
     for text in PAGES.values()
@@ -27,14 +35,14 @@ COMMANDS = [
 def test_examples_run(page, viewer, dock, finish, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"viewer": viewer, "__name__": __name__}
-    for code in re.findall(r"```python\n(.*?)```", PAGES[page], re.S):
+    for code in EXAMPLE.findall(PAGES[page]):
         exec(code, names)
     assert "foe" in names
     if "widget" in names:
         assert finish(names["widget"]).metadata["napari_foe"]["complete"]
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("command", dict.fromkeys(COMMANDS))
 def test_commands_are_understood(command, monkeypatch):
     def parsed(*arguments):
         options = parse(*arguments)
