@@ -102,9 +102,10 @@ def test_unlike_planes_keep_their_own_priors_in_any_tile(side, tile):
         assert np.abs(foe.denoise(each, 25, model="fast", tile=tile) - np.array(alone)).max() < 2.5
 
 
-def test_a_long_linked_stack_stays_lazy():
+def test_a_long_linked_stack_stays_lazy(monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK_VALUES", 72 * 48**2)
     planes = Counted(noisy(np.stack([SCENE[:48, :48]] * 600), 20))
-    result = foe.denoise(da.from_array(planes, (1, -1, -1)), model="fast", tile=50)
+    result = foe.denoise(da.from_array(planes, (1, -1, -1)), model="fast")
     assert len(planes.reads) < 40
     planes.reads.clear()
     result[310].compute()

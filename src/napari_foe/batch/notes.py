@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from napari_foe.pipeline.plan import APART, LEVELLED, MENDED, Plan
+from napari_foe.pipeline.plan import APART, CLIPPED, LEVELLED, MENDED, Plan
 from napari_foe.survey.surveyed import describe_noise
 
 _AXES = {"T": "time", "Z": "z"}
@@ -18,11 +18,13 @@ def notes_on(plans: Mapping[str, Plan]) -> tuple[str, ...]:
 
 
 def notes_on_planes(counts: Mapping[str, int]) -> Iterator[str]:
-    """Yield sentences on the planes that differed from the others, from the `counts` of a plan."""
+    """Yield sentences on planes that differed and on clipped pixels, from the `counts` of a plan."""
     if count := counts.get(LEVELLED):
         yield f"Planes whose noise had a level of its own: {count:,}."
     if count := counts.get(APART):
         yield f"Planes that showed far more than the others, and were surveyed apart: {count:,}."
+    if count := counts.get(CLIPPED):
+        yield f"Pixels that did not fit in the result's type, and were clipped: {count:,}."
 
 
 def _notes(plan: Plan) -> Iterator[str]:

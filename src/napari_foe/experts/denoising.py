@@ -20,6 +20,8 @@ _LEVELS_A_SIGMA = 20.0
 #: Such a model describes natural images, and its prior is too strong for a minimum to look like
 #: one. These weights, by filter size, are the best for Roth's filters on Berkeley's training crops.
 _WEIGHTS = {2: 0.5, 3: 0.25, 5: 0.14}
+#: The weight of the pixels along a border. Less would cost the training images more than it gains.
+_BORDER = 0.7
 
 
 def in_sigma_units(model: Model) -> Model:
@@ -70,7 +72,12 @@ def pose(model: Model | Sequence[Model], observation: Observation) -> Posed:
     def solution(image: Values) -> Values:
         return image[inside]
 
+    if first.coarser and not margin:
+        # The prior mirrors a border, and would take the noise of a pixel there for that of two.
+        weights = np.broadcast_to(weights, start.shape).astype(np.float32, order="C")
+        weights[..., [0, -1], :] *= _BORDER
+        weights[..., [0, -1]] *= _BORDER
     problem = FoEProblem(start, model, 1.0, data_weights=weights, noise_scale=scale)
     if first.coarser:
-        start = first_guess(Observation(start, weights, scale))
+        start = first_guess(Observation(start, weights, scale) if margin else observation)
     return Posed(problem, start, solution)

@@ -49,7 +49,9 @@ class Blocks:
         most = BLOCK_VALUES // colours if len(halos) > 2 else math.inf
         if len(halos) > 3:  # each linked axis has a prior, with weights of its own
             most = most * 3 // (2 * len(halos) - 3)
-        sides = dict(zip(halos, _cheapest_sides(solved, tile, most), strict=True))
+        sides = dict(zip(halos, _cheapest_sides(solved, max(tile, TILE), most), strict=True))
+        # Events are judged over all the planes of a block, so `tile` may not change those.
+        sides |= {a: next(self._axes[a].sides(min(sides[a], tile))) for a in image.plane}
         thin = image.stack_axes
         self._sides = [
             sides.get(index, 1 if index in thin else axis.length)

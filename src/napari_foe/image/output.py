@@ -33,6 +33,13 @@ def converted(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return np.asarray(whole.astype(dtype, order="C"))
 
 
+def beyond(values: np.ndarray, dtype: np.dtype, margin: float = 0.5) -> int:
+    """Return how many finite `values` lie outside the range of `dtype` by more than a `margin`."""
+    limits = np.finfo(dtype) if dtype.kind == "f" else np.iinfo(dtype)
+    outside = (values < float(limits.min) - margin) | (values > float(limits.max) + margin)
+    return int(np.count_nonzero(outside & np.isfinite(values)))
+
+
 def measured_pixels(
     part: Image, linked: tuple[int, ...]
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:

@@ -78,7 +78,8 @@ def denoise(
         The longest side of a block that is solved at once. The default is 1024.
     dtype
         The result's type. The default is float32, or float64 for types that float32 does not hold:
-        float64 and integers of 32 bits or more. Integers are rounded and clipped, and NaN is 0.
+        float64 and integers of 32 bits or more. Integers are rounded, and NaN is 0. A type that
+        cannot hold the image's own values is refused.
     axes
         The two axes of the plane, if they are not the last.
     region
@@ -104,7 +105,8 @@ def denoise(
     Warns
     -----
     UserWarning
-        If no noise is found, so that the image or a channel comes back as it is.
+        If no noise is found, so that the image or a channel comes back as it is; if the noise
+        cannot be told from texture, so that little is removed; or if `dtype` clips any pixels.
 
     Examples
     --------
@@ -207,13 +209,16 @@ def _result(
         settings = replace(settings, noise=noise_of_sigma(sigma, source))
     plan = Plan(_checked(source), settings, region, psf=psf)
     unexpected = psf is not None or (plan.noise_found and source.mask is None)
-    for warning in filter(None, (*plan.operator.warnings, plan.unchanged if unexpected else None)):
-        warnings.warn(warning, stacklevel=3)
     if is_dask(source.data):
         from napari_foe.pipeline.lazy import lazy_result
 
-        return cast(np.ndarray, lazy_result(plan))
-    return plan.run()
+        result = cast(np.ndarray, lazy_result(plan))
+    else:
+        result = plan.run()
+    unchanged = plan.unchanged if unexpected else None
+    for warning in filter(None, (*plan.operator.warnings, unchanged, *plan.cautions)):
+        warnings.warn(warning, stacklevel=3)
+    return result
 
 
 def estimate_noise(

@@ -14,10 +14,12 @@ from napari_foe.experts.fusion_moves import FusionMoves
 from napari_foe.experts.levenberg_marquardt import LevenbergMarquardt
 from napari_foe.experts.model import Model
 from napari_foe.experts.model_files import load_model
+from napari_foe.experts.tuning import statistics
 from napari_foe.pairwise.denoising import PRIORS, labelled
 from napari_foe.pairwise.moves.split_moves import SplitMoves
 from napari_foe.physics.data_term.scaling import typical_sigma
 from napari_foe.physics.observation import Observation, Posed
+from napari_foe.physics.probes.clear import with_what_is_clear
 from napari_foe.pipeline.settings import Settings
 from napari_foe.solving import Solver
 from napari_foe.survey.linking import Link
@@ -25,6 +27,8 @@ from napari_foe.survey.survey import ChannelSurvey
 
 #: How many pixels the prior looks beyond a block's edge, for planes and for stacks.
 _HALO_OF_PLANES, _HALO_OF_STACKS = 32, 16
+#: The probes look further, which matters once a `tile` makes blocks small and their seams many.
+_HALO_OF_TILES = 64
 #: Under a blur: how many planes it looks, and for a PSF of two axes and of three, the steps after
 #: which the picture hardly improves. Every block takes them all, so that neighbours agree.
 _BLURRED_REACH, _BLURRED_STEPS = 6, {2: 14, 3: 7}
@@ -97,8 +101,11 @@ class Denoising:
         self._model = model
         self._priors: list[list[Model]] = []
         self.solver: Solver = settings.solver or solver_for(model)
-        self.steps, self.alignment = min(solver_for(model).max_steps, 30), 2 ** len(model.coarser)
+        self.steps = min(solver_for(model).max_steps, 30)
         across = _HALO_OF_STACKS if links else max(3 * model.size, _HALO_OF_PLANES)
+        across = max(across, _HALO_OF_TILES) if settings.tile else across
+        # The samples of the prior's pyramid, and of the finer probes, are the same in any block.
+        self.alignment = 8 if across == _HALO_OF_STACKS else 32
         self.halo = (*(link.reach for link in links), across, across)
 
     def tuned_to(self, survey: ChannelSurvey) -> "Denoising":
@@ -125,7 +132,8 @@ class Denoising:
         return prior.multiplied([factors] * len(prior.banks))
 
     def pose(self, observation: Observation, component: int) -> Posed:
-        return pose(self._priors[component], observation)
+        posed = pose(self._priors[component], observation)
+        return posed._replace(solution=lambda x: with_what_is_clear(observation, posed.solution(x)))
 
 
 class Deconvolution:
@@ -151,7 +159,8 @@ class Deconvolution:
         for noise, kernel, (background, mean) in colours:
             if noise.sigma:
                 # Of colours that were mixed, the first component is their brightness.
-                rows = [each[0] for each in survey.statistics]
+                blank = statistics([np.zeros((2, 2, 2))], bool(survey.links))
+                rows = [each[0] if each else blank for each in survey.statistics]
                 floor = (
                     -math.inf if background is None else (background - noise.level) / noise.sigma
                 )

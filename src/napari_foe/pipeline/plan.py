@@ -18,7 +18,7 @@ from napari_foe.experts.model_files import load_model
 from napari_foe.image import Image, Window, shape_of
 from napari_foe.image.blocks import TILE, Block, Blocks
 from napari_foe.image.holes import deepest_hole
-from napari_foe.image.output import converted, default_dtype, measured_pixels, merged
+from napari_foe.image.output import beyond, converted, default_dtype, measured_pixels, merged
 from napari_foe.image.windows import contains, with_span
 from napari_foe.physics.data_term.cleaning import Place, Treatment
 from napari_foe.physics.data_term.term import DataTerm, extra_halo
@@ -31,11 +31,13 @@ from napari_foe.solving import Result, Solver
 from napari_foe.survey.finding import find_noises
 from napari_foe.survey.planes import Measured, PlaneSurveys, Stretch
 from napari_foe.survey.survey import Brief, take_survey
-from napari_foe.survey.surveyed import SurveyedNoise
+from napari_foe.survey.surveyed import UNSURE, SurveyedNoise
 
 #: The names under which a plan counts the pixels that it mends, the planes whose noise has a level
 #: of its own, and those that are unlike the survey's sample.
 MENDED, LEVELLED, APART = "mended_pixels", "planes_of_another_level", "planes_surveyed_apart"
+#: Likewise the pixels of the result that its type cannot hold.
+CLIPPED = "clipped_pixels"
 
 _BYTES_A_VALUE = 350
 #: The most that a halo grows to see out of a masked hole.
@@ -149,6 +151,15 @@ class Plan:
         )
 
     @property
+    def cautions(self) -> list[str]:
+        """What a user must be told: of noise that is a guess, and of pixels clipped so far."""
+        unsure = self.noise_found and any(noise.unsure for noise in self.noises)
+        clipped = self.counts.get(CLIPPED, 0)
+        return [UNSURE] * unsure + [
+            f"{clipped:,} pixel(s) of the result did not fit in {self.dtype.name}, and were clipped."
+        ] * bool(clipped)
+
+    @property
     def counts(self) -> dict[str, int]:
         """What was done to the blocks that this process has begun, such as pixels mended."""
         return dict(sum(list(self._counts.values()), Counter[str]()))
@@ -176,6 +187,12 @@ class Plan:
         if untouched[inner].all():
             yield BlockProgress([], partial(converted, np.asarray(kept.data), self.dtype), 1.0)
             return
+        # Noise may well carry a pixel beyond the range, and the result bring it back.
+        if beyond(pixels[inner], self.dtype, 0.5 + 5 * max(n.sigma for n in self.noises[colours])):
+            raise ValueError(
+                f"The image has values from {np.nanmin(pixels):g} to {np.nanmax(pixels):g}, which "
+                f"{self.dtype.name} cannot hold. Choose a larger dtype, or scale the image first."
+            )
         if np.isnan(pixels).all():
             pixels[...] = self._levels[colours]
         planes = self._planes(part, block.outer, self._measured if measured is None else measured)
@@ -192,7 +209,8 @@ class Plan:
             return after
 
         def output(picture: Callable[[], Doubles]) -> np.ndarray:
-            return merged(kept, linked, picture()[inner], untouched[inner], self.dtype)
+            counts[CLIPPED] = beyond(denoised := picture()[inner], self.dtype)
+            return merged(kept, linked, denoised, untouched[inner], self.dtype)
 
         done = np.nan_to_num(pixels) if stretches[1:] else pixels
         for number, stretch in enumerate(stretches):

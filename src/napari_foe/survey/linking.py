@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 from napari_foe._utils.hints import Values
 from napari_foe.experts.tuning import band_powers, change_powers
 from napari_foe.image import Image
 from napari_foe.image.blocks import TILE, Blocks
 from napari_foe.physics.noise.model import Noise
+from napari_foe.survey.channels import may_be_channels
 from napari_foe.survey.picture import Picture
 
 #: Linking must promise this many dB. Below that, the prior for single planes does as well.
@@ -25,6 +27,8 @@ _TYPICAL_HALOS, _MOST_OVERHEAD = (4, 20), 5.0
 _LEAST_OWN_NOISE = 0.7
 #: A band with less power than this above the noise is taken to hold this much of a still picture.
 _FAINTEST = 0.02
+#: The width of a typical spot, in pixels.
+_SPOT = 1.3
 
 
 def _pair_powers(stacks: Sequence[Values]) -> tuple[Values, Values]:
@@ -38,6 +42,23 @@ def _shares_noise(stacks: Sequence[Values], noise: Noise) -> bool:
         return False  # stabilised or whitened noise may be weaker than 1 in the finest band
     sums, differences = _pair_powers([stack[:, :128, :128] for stack in stacks])
     return bool(differences[0, 0] < _LEAST_OWN_NOISE * min(sums[0, 0], 1))
+
+
+def _differ(stacks: Sequence[Values]) -> bool:
+    """Return whether neighbouring planes differ by more than noise, even in a few faint spots.
+
+    Those raise the fourth moment of the smoothed difference, which is 3 for noise alone.
+    """
+    changes = [np.diff(stack, axis=0) for stack in stacks]
+    steps = np.concatenate([np.diff(each).ravel() for each in changes])
+    smooth = np.concatenate(
+        [gaussian_filter(c, _SPOT, mode="constant", axes=(1, 2)).ravel() for c in changes]
+    )
+    steps, smooth = steps[np.isfinite(steps)], smooth[np.isfinite(smooth)]
+    if not (steps.any() and smooth.size):
+        return False
+    squares = smooth**2 * (8 * math.pi * _SPOT**2 / np.mean(steps**2))
+    return bool(np.mean(squares**2) > 3.3 + 100 / math.sqrt(smooth.size))
 
 
 def benefit(stacks: Sequence[Values]) -> float:
@@ -61,9 +82,12 @@ def benefit(stacks: Sequence[Values]) -> float:
 def likeness_along(picture: Picture, axis: int) -> float:
     """Return the `benefit` of an axis for a channel: that of its first colour component.
 
-    Noise that planes share would pass for a still picture, so then there is none.
+    Noise that planes share would pass for a still picture, so then there is none. Nor is there if
+    the planes may be channels, unless they show the very same picture.
     """
     if not (components := picture.along(axis)) or _shares_noise(components[0], picture.noises[0]):
+        return 0.0
+    if may_be_channels(picture.sampler.image, axis) and _differ(components[0]):
         return 0.0
     return round(benefit(components[0]), 4)
 

@@ -158,7 +158,7 @@ class PlaneSurveys:
                 bounds = with_span(bounds, axis, first, last)
             sampler = Sampler(self._source(section), bounds, bounds, tuple(unlike))
             noises = find_noise(sampler) if channel.noises[0].typical else channel.noises
-            plain = [replace(noise, typical=()) for noise in noises]
+            plain = [replace(noise, typical=(), apart=channel.noises[0].apart) for noise in noises]
             return survey_channel(picture_of(sampler, plain, brief), linked, brief)
 
         return self._once("apart", section, measure)

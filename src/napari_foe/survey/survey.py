@@ -15,7 +15,7 @@ from napari_foe.physics.data_term.cleaning import Treatment
 from napari_foe.physics.noise.given import check_fit
 from napari_foe.physics.noise.model import Noise
 from napari_foe.survey import light, linking
-from napari_foe.survey.channels import with_channels
+from napari_foe.survey.channels import with_channels, with_dyes
 from napari_foe.survey.finding import find_noises
 from napari_foe.survey.picture import Picture
 from napari_foe.survey.readings import UNLIKE
@@ -81,7 +81,10 @@ def take_survey(image: Image, region: Window, brief: Brief) -> Survey:
     noises = list(_noises(image, region, brief))
     pictures = {}
     for number, own in image.by_channel(region).items():
-        pictures[number] = picture_of(Sampler.of(image, own), noises[image.channels_in(own)], brief)
+        sampler = Sampler.of(image, own)
+        pictures[number] = picture_of(
+            sampler, with_dyes(sampler, noises[image.channels_in(own)]), brief
+        )
         noises[image.channels_in(own)] = pictures[number].noises
     linked = _linked_axes(image, brief, list(pictures.values()))
     channels = {number: survey_channel(each, linked, brief) for number, each in pictures.items()}

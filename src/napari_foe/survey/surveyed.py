@@ -6,7 +6,11 @@ from napari_foe._utils.checks import finite, whole_number
 from napari_foe.physics.noise.model import Noise
 from napari_foe.physics.noise.wording import LINES
 
-__all__ = ["Noise", "SurveyedNoise", "describe_noise", "surveyed"]
+__all__ = ["UNSURE", "Noise", "SurveyedNoise", "describe_noise", "surveyed"]
+
+UNSURE = (
+    "The noise could not be told from fine texture, so little is removed. If you see noise, give σ."
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -73,10 +77,7 @@ def describe_noise(noise: Noise, mended: int | None = None) -> str:
         return "No noise was found."
     sentences = [f"The noise has {noise}."]
     if surveyed(noise).unsure:
-        sentences.append(
-            "It could not be told from fine texture, so little is removed. "
-            "If the image is noisy, give σ."
-        )
+        sentences.append(UNSURE)
     if noise.heavy_tails:
         sentences.append("Single pixels often stray far from their neighbours.")
     if noise.shared:

@@ -114,7 +114,7 @@ class DataTerm:
 
 def _mix_of(pixels: Doubles, noises: Sequence[Noise]) -> Doubles | None:
     """Return the matrix to brightness and hues, or None if the colours must stay apart."""
-    if len(noises) != 3 or not all(noise.sigma for noise in noises):
+    if len(noises) != 3 or noises[0].apart or not all(noise.sigma for noise in noises):
         return None
     known = ~np.isnan(pixels)
     if known.all(axis=-1).sum() < _COMPLETE_SHARE * known.any(axis=-1).sum():

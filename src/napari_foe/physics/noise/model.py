@@ -72,6 +72,8 @@ class Noise:
         The share of the variance that neighbouring planes have in common.
     stripes
         Which lines were seen to have offsets of their own. This alone does not remove them.
+    apart
+        With ``rgb=True``, whether the colours are separate dyes, which are then never mixed.
 
     Examples
     --------
@@ -98,6 +100,7 @@ class Noise:
     heavy_tails: bool = False
     shared: float = 0.0
     stripes: Stripes | None = None
+    apart: bool = False
 
     def __new__(cls, *_: object, **named: object) -> "Noise":
         """Make the record of a noise that was found or frozen into a `SurveyedNoise` again."""
@@ -109,7 +112,7 @@ class Noise:
         for name in ("sigma", "gain", "correlation", "colour_correlation", "floor", "shared"):
             values[name] = positive(name, values[name], zero=True)
         values["level"] = finite("level", self.level)
-        values |= {name: bool(values[name]) for name in ("defects", "heavy_tails")}
+        values |= {name: bool(values[name]) for name in ("defects", "heavy_tails", "apart")}
         if (most := max(self.correlation, self.colour_correlation, self.shared)) >= 1:
             raise ValueError(f"A correlation must be below 1, not {most}.")
         if self.gain and not self.sigma:

@@ -1,0 +1,1 @@
+"""The test of a residual against noise, with probes of many sizes in space, time and frequency."""

@@ -1,0 +1,121 @@
+"""Spots, patches and events that stand clear of the noise in the data, and that a solution has lost.
+
+A probe is a Gaussian window of any width, over one plane or several. Its contrast is its mean less
+that of the pixels around it. A brief probe is also compared with the planes before and after it.
+"""
+
+import math
+
+import numpy as np
+from scipy import ndimage
+
+from napari_foe._utils.hints import Doubles, Singles
+from napari_foe._utils.parallel import check_cancelled
+from napari_foe.physics.probes.kernels import NEARLY, SPANS, mark, scan
+from napari_foe.physics.probes.pyramid import (
+    enlarged,
+    expanded,
+    next_level,
+    precision,
+    pyramid,
+    sharpened,
+)
+
+#: The numbers of planes in a probe. From `_LASTING` on, it also counts without those beside it.
+_DURATIONS, _LASTING = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256), 4
+#: Noise passes the threshold of a single pixel about once in the first number of trials. A larger
+#: probe has fewer places, and its false alarm is fainter. So its number falls, as far as the second
+#: for each plane.
+_TRIALS = 2e9, 3e3
+#: The pixels around a probe are those of the window that is so many levels wider, in a stack and in
+#: a plane. There every edge has a contrast, and a probe should keep to its own corner.
+_WIDER = 3, 2
+#: A loss of this many σ is never chance, in a stack and in a plane, whose residual holds less noise.
+_CERTAIN = 4.5, 2.2
+#: Where the solution itself has a contrast of this many σ, there is texture.
+_TEXTURE = 0.6
+
+
+def lost_areas(data: Singles, residual: Singles, variance: Singles | None) -> Singles:
+    """Return the part of the `residual` that belongs to what is clear in the `data`.
+
+    The arrays are (planes, rows, columns). Where a probe is marked, the residual is taken at a quarter
+    of its width, so that the outline of what was lost comes back. Wider probes see only what is left.
+    """
+    levels, count, certain = pyramid(data), len(data), _CERTAIN[len(data) == 1]
+    of_planes = np.ones(count) if variance is None else variance.mean((1, 2)) / variance.mean()
+    fields = None if variance is None else pyramid(variance.mean(0, keepdims=True))
+    families = _probes(of_planes)
+    finer = [np.zeros((count, 0, 0), np.float32)] * len(families)
+    left: list[Singles] = []
+    found: dict[int, Singles] = {}
+
+    def give_back(marks: Singles, span: int, level: int) -> None:
+        part = ndimage.uniform_filter1d(left[level], span, 0) if span > 1 else left[level]
+        part = enlarged([*left[level:], marks]) * (sharpened(part) if level else part)
+        level = min(level, max(len(left) - 2, 0))  # the finest that the next probes will read
+        part = expanded(part, left[level])
+        found[level], left[level] = found.get(level, 0) + part, left[level] - part
+        for coarser in range(level + 1, len(left)):
+            left[coarser] = next_level(left[coarser - 1], coarser)
+
+    for level, contrast in enumerate(levels):
+        check_cancelled()
+        left.append(next_level(left[-1], level) if level else residual)
+        gains = np.outer(*(precision(level, side) for side in data.shape[1:]))
+        area = float(gains.max()) ** 2
+        gains = gains if fields is None else gains / np.sqrt(fields[level][0])
+        widest = level + _WIDER[count == 1]
+        if surrounded := widest < len(levels):
+            contrast = contrast - enlarged(levels[level : widest + 1])
+        marks = np.zeros((2, len(SPANS), *contrast.shape), np.float32)
+        used, texture = np.zeros((2, len(SPANS)), bool), np.zeros(gains.shape, bool)
+        for lasting, (probes, weights) in enumerate(families[: 1 + surrounded]):
+            if not len(probes):
+                continue
+            if lasting:
+                kept = contrast - left[level]
+                texture = gains * np.abs(kept.sum(0)) > _TEXTURE * math.sqrt(count)
+                texture |= gains * np.abs(kept, out=kept).max(0) > _TEXTURE
+            # One threshold serves all durations, once the contrasts are scaled to it.
+            clear = float(_clear(area, count))
+            own = _clear(area * (probes[:, 2:3] - probes[:, 1:2]), count)
+            weights = np.asarray(weights * (clear / own) ** [1, 1, 0], np.float32)
+            best, which = scan(contrast, gains, probes, weights, clear - NEARLY)
+            facts = best, which, finer[lasting], texture, left[level], gains
+            mark(*facts, probes, weights, clear, certain, level > 0, marks, used)
+            finer[lasting] = best
+        for bulk, group in np.argwhere(used):
+            give_back(marks[bulk, group], SPANS[group], level if bulk else max(level - 2, 0))
+    total = np.zeros_like(left[-1])
+    for level in reversed(range(len(left))):
+        total = expanded(total, left[level])
+        total += found.get(level, 0)
+    return total
+
+
+def _clear(pixels: Doubles | float, planes: int) -> Doubles:
+    """Return the contrast, in its own σ, from which a mean over so many `pixels` is clear."""
+    trials = np.maximum(_TRIALS[0] / np.power(pixels, 1.5), _TRIALS[1] * min(planes, 10))
+    return np.asarray(np.sqrt(2 * np.log(trials)))
+
+
+def _probes(variances: Doubles) -> list[tuple[np.ndarray, Singles]]:
+    """Return the brief probes and the lasting ones, as `scan` takes them, for planes of this noise."""
+    count, sums = len(variances), np.r_[0, np.cumsum(variances)]
+    spans = [
+        (start, start + n, max(4 * n, 8))
+        for n in _DURATIONS
+        if n < count
+        for start in (*range(0, count - n, max(n // 6, 1)), count - n)
+    ]
+    brief = [(max(a - beside, 0), a, b, min(b + beside, count)) for a, b, beside in spans]
+    lasting = [(a, a, b, b) for a, b, _ in spans if b - a >= _LASTING] + [(0, 0, count, count)]
+    families = []
+    for probes in (np.array(each, np.intp).reshape(-1, 4) for each in (brief, lasting)):
+        first, start, stop, last = probes.T
+        own, whole, n = sums[stop] - sums[start], sums[last] - sums[first], stop - start
+        other = (last - first > n) / np.maximum(last - first - n, 1)
+        sigma = np.sqrt(own / n**2 + (whole - own) * other**2)
+        families.append((probes, np.c_[1 / n / sigma, other / sigma, own**-0.5].astype(np.float32)))
+    return families

@@ -1,0 +1,34 @@
+"""The last step of a denoising: the prior gives way to what stands clear of the noise."""
+
+import numpy as np
+
+from napari_foe._utils.hints import Values
+from napari_foe.physics.observation import Observation
+from napari_foe.physics.probes.areas import lost_areas
+from napari_foe.physics.probes.specks import lost_spots, specks_in
+from napari_foe.physics.probes.waves import lost_waves
+
+
+def with_what_is_clear(observation: Observation, solution: Values) -> Values:
+    """Return `solution` less its specks, and plus the part of the residual that is the picture's."""
+    values, weights, scale = observation
+    shape = values.shape if values.ndim > 2 else (1, *values.shape)
+    sigma = np.broadcast_to(np.float32(1 if scale is None else scale), shape)
+    variance = None if scale is None else sigma**2
+    left = np.subtract(values, solution, dtype=np.float32, order="C").reshape(shape)
+    if weights.dtype != bool or not weights.all():  # a pixel counts as far as it is trusted
+        left *= np.minimum(weights * sigma**2, 1)
+    result, kept = solution + left, solution.astype(np.float32, order="C").reshape(-1, *shape[-2:])
+    data, specks = left + kept.reshape(shape), specks_in(kept, sigma.reshape(kept.shape))
+    if values.ndim == 2:
+        specks = specks - lost_spots(data, kept - specks, sigma)
+    left.reshape(kept.shape)[...] += specks
+    for index in np.ndindex(shape[:-2]):
+        left[index] -= sigma[index] * lost_waves(np.divide(left[index], sigma[index]))
+    for axis in range(len(shape) - 2):
+        for index in np.ndindex(shape[:axis] + shape[axis + 1 : -2]):
+            stack = (*index[:axis], slice(None), *index[axis:])
+            raw, rest = (np.ascontiguousarray(each[stack]) for each in (data, left))
+            left[stack] -= lost_areas(raw, rest, None if variance is None else variance[stack])
+    result -= left
+    return np.asarray(result.reshape(values.shape))

@@ -1,0 +1,115 @@
+"""Local means of planes over Gaussian windows whose width doubles from level to level.
+
+Level 0 is the pixels themselves. Level 1 has a width of one pixel, and each further level has half
+as many samples along each axis, which are one width apart. At a border, a window keeps what is inside.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import special
+
+from napari_foe._utils.compiling import kernel
+from napari_foe._utils.hints import Singles
+
+_FIRST = np.array([1, 4, 6, 4, 1], np.float32) / 16
+_NEXT = np.exp(-(np.arange(-4, 5, dtype=np.float32) ** 2) / 6.4)
+
+
+@kernel
+def _filter(planes: Singles, taps: Singles, stride: int, out: Singles) -> None:
+    rows, columns = planes.shape[1:]
+    reach = len(taps) // 2
+    line, sums = np.zeros(columns + 2 * reach, np.float32), np.zeros(columns, np.float32)
+    inside = np.zeros(columns, np.float32)
+    for j in range(columns):
+        inside[j] = 1 / taps[max(reach - j, 0) : columns + reach - j].sum()
+    middle = line[reach:]
+    for plane in range(len(planes)):
+        for i in range(out.shape[1]):
+            line[:], sums[:], total = 0, 0, np.float32(0)
+            for k in range(max(reach - i * stride, 0), min(len(taps), rows + reach - i * stride)):
+                source, tap = planes[plane, i * stride + k - reach], taps[k]
+                total += tap
+                for j in range(columns):
+                    middle[j] += tap * source[j]
+            for k in range(len(taps)):
+                source, tap = line[k:], taps[k] / total
+                for j in range(columns):
+                    sums[j] += tap * source[j]
+            target = out[plane, i]
+            for j in range(len(target)):
+                target[j] = sums[j * stride] * inside[j * stride]
+
+
+@kernel
+def _double(coarse: Singles, out: Singles) -> None:
+    rows, columns = coarse.shape[1:]
+    line, half = np.zeros(columns + 1, np.float32), np.float32(0.5)
+    for plane in range(len(coarse)):
+        for i in range(out.shape[1]):
+            above, below = coarse[plane, i // 2], coarse[plane, min((i + 1) // 2, rows - 1)]
+            for j in range(columns):
+                line[j] = half * (above[j] + below[j])
+            line[columns], target = line[columns - 1], out[plane, i]
+            for j in range(len(target) // 2):
+                target[2 * j] = line[j]
+                target[2 * j + 1] = half * (line[j] + line[j + 1])
+            if len(target) % 2:
+                target[-1] = line[columns - 1]
+
+
+def blurred(planes: Singles, width: float) -> Singles:
+    """Return the means over Gaussian windows of this `width`, at every sample."""
+    offsets = np.arange(-math.ceil(3 * width), math.ceil(3 * width) + 1) / width
+    taps = np.asarray(np.exp(-(offsets**2) / 2), np.float32)
+    _filter(planes, taps, 1, out := np.empty_like(planes))
+    return out
+
+
+def sharpened(level: Singles) -> Singles:
+    """Return a `level` with about as much of its blur undone as its samples allow."""
+    return 2 * level - next_level(level, 1)
+
+
+def next_level(finer: Singles, level: int) -> Singles:
+    """Return a `level`, given the one before it."""
+    (count, rows, columns), stride = finer.shape, min(level, 2)
+    out = np.empty((count, -(-rows // stride), -(-columns // stride)), np.float32)
+    _filter(finer, _NEXT if level > 1 else _FIRST, stride, out)
+    return out
+
+
+def pyramid(planes: Singles) -> list[Singles]:
+    """Return the levels of (n, rows, columns) `planes`, down to one sample a plane."""
+    levels = [planes, next_level(planes, 1)]
+    while levels[-1].shape[1:] != (1, 1):
+        levels.append(next_level(levels[-1], len(levels)))
+    return levels
+
+
+def expanded(coarse: Singles, like: Singles) -> Singles:
+    """Return a level's values at the samples of the next finer one, which is `like`."""
+    if coarse.shape == like.shape:
+        return coarse
+    _double(coarse, out := np.empty_like(like))
+    return out
+
+
+def enlarged(levels: Sequence[Singles]) -> Singles:
+    """Return the last of successive `levels` at the samples of the first."""
+    return functools.reduce(expanded, reversed(levels))
+
+
+def precision(level: int, length: int) -> Singles:
+    """Return the root of how many pixels each sample averages, along an axis of this `length`."""
+    if not level:
+        return np.ones(length, np.float32)
+    width = 2.0 ** (level - 1)
+    at = np.arange(0, length, width) + 0.5
+    inside = special.ndtr(at / width) - special.ndtr((at - length) / width)
+    return np.asarray(
+        np.clip(2 * math.sqrt(math.pi) * width * inside, 1, length) ** 0.5, np.float32
+    )

@@ -1,0 +1,84 @@
+"""Small spots on an even background, which a prior for pictures in general judges badly.
+
+It keeps a chance peak of the noise in an empty field, and among faint spots it may favour a chance
+peak of the right shape over a stronger, real one. Here the evidence decides alone.
+"""
+
+import math
+
+import numpy as np
+from scipy import ndimage, spatial, special
+
+from napari_foe._utils.hints import Singles
+from napari_foe.physics.probes.pyramid import blurred, enlarged, expanded, next_level
+
+#: In an empty field, detail is cut off at about this many σ.
+_HIGHEST = 0.3
+#: A field is empty while the squares of its detail, in σ, sum to less than the first number within
+#: about 16 pixels. A lone spot that reaches the second is clear of the noise.
+_EMPTY = 14.0, 28.0
+#: A background is even while less than the first share of it has detail of `_HIGHEST` or so.
+_EVEN = 0.1, 0.2
+#: The width of a typical spot, and how far away others speak for it, in pixels.
+_SPOT, _NEIGHBOURHOOD = 1.3, 56
+#: Among clear spots, a fainter one is half believed at this many σ, which noise reaches once in
+#: about 100,000 pixels. The second number is how soon belief rises.
+_HALF_BELIEVED = 4.2, 0.45
+
+
+def specks_in(solution: Singles, sigma: Singles) -> Singles | float:
+    """Return the specks in the empty fields of (planes, rows, columns) whose noise has this `sigma`."""
+    detail = solution - enlarged(_halved(solution, 3))
+    energies = _halved(np.square(detail / sigma), 4)
+    # Over the planes, a real spot adds up, and a chance one does not.
+    energy = 5 * ndimage.uniform_filter1d(energies[-1], 5, 0, mode="constant")
+    emptiness = np.interp(energy * 2 * math.pi * 16**2, _EMPTY, (0.9, 0)).astype(np.float32)
+    if not emptiness.any():
+        return 0.0
+    detail -= np.clip(detail, -_HIGHEST * sigma, _HIGHEST * sigma)
+    return detail * enlarged([*energies[:-1], emptiness])
+
+
+def lost_spots(data: Singles, solution: Singles, sigma: Singles) -> Singles | float:
+    """Return what gives each faint spot of one plane, among clear ones, the height that it earns."""
+    levels = _halved(solution, 3)
+    rough = np.abs(levels[1] - enlarged(levels[1:])) > 0.8 * _HIGHEST * sigma[:, ::2, ::2]
+    evenness = np.interp(_halved(rough.astype(np.float32), 3)[-1], _EVEN, (1, 0))
+    if not evenness.any():
+        return 0.0
+    background = levels[1]
+    for _ in range(2):  # what lies beneath the spots
+        background = blurred(np.minimum(levels[1], blurred(background, 2.0)), 1.5)
+    background, unit = expanded(background, data), 2 * math.sqrt(math.pi) * _SPOT
+    evidence = unit * blurred(data - background, _SPOT)[0] / sigma[0]
+    rows, columns = np.nonzero(evidence[2:-2, 2:-2] > 2.5)
+    down, across = np.mgrid[:5, :5].reshape(2, -1, 1)
+    peaks = evidence[rows + down, columns + across].argmax(axis=0) == 12
+    rows, columns = rows[peaks] + 2, columns[peaks] + 2
+    size = evidence[rows, columns]
+    if not (clear := np.clip(size - 5, 0, 1)).any():
+        return 0.0
+    places = spatial.KDTree(np.c_[rows, columns])
+    pairs = places.sparse_distance_matrix(places, _NEIGHBOURHOOD, output_type="coo_matrix")
+    near = np.bincount(
+        pairs.row, clear[pairs.col] * np.minimum(3 - 3 * pairs.data / _NEIGHBOURHOOD, 1), len(size)
+    )
+    weight = np.minimum(near - clear, 1) * np.clip(8 - size, 0, 1)
+    weight *= evenness[0, rows // 16, columns // 16]
+    kept = unit * blurred(solution - enlarged(levels[:3]), _SPOT)[0, rows, columns]
+    earned = (
+        sigma[0, rows, columns]
+        * size
+        * special.expit((size - _HALF_BELIEVED[0]) / _HALF_BELIEVED[1])
+    )
+    light = np.zeros_like(data)
+    # A fifth of what is added goes into the surroundings, against which a spot is measured.
+    light[0, rows, columns] = weight * (earned - kept) * unit / 0.8
+    return blurred(light, _SPOT)
+
+
+def _halved(planes: Singles, times: int) -> list[Singles]:
+    levels = [planes]
+    for _ in range(times):
+        levels.append(next_level(levels[-1], 2))
+    return levels

@@ -1,0 +1,187 @@
+"""What stands clear of the noise in the raw data is in the result, and nothing else is."""
+
+import numpy as np
+import pytest
+import tifffile
+from scipy import ndimage, special
+from skimage import data as samples
+
+import napari_foe as foe
+
+from common import both_methods, noisy, photograph, rms
+from files import denoise, pixels
+
+SCENE = ndimage.gaussian_filter(photograph(256), 1.5)
+unsure = pytest.mark.filterwarnings("ignore:The noise could not be told", "ignore:No noise was")
+
+
+def spots(places, width, shape):
+    """Return Gaussian spots of unit light, each summed over the pixels."""
+    rows, columns = (
+        np.diff(special.ndtr((np.arange(n + 1) - at[:, None]) / width))
+        for n, at in zip(shape, places.T, strict=True)
+    )
+    return rows.T @ columns
+
+
+def grid(count, pitch, random):
+    return np.indices((count, count)).reshape(2, -1).T * pitch + random.uniform(
+        12, 20, (count**2, 2)
+    )
+
+
+def best_blur(image, truth, depths=(0,)):
+    widths = (0.7, 1, 1.4, 2, 3, 4.5, 7)
+    sizes = [(depth, width, width)[-image.ndim :] for depth in depths for width in widths]
+    return min(rms(ndimage.gaussian_filter(image * 1.0, size), truth) for size in sizes)
+
+
+@unsure
+@pytest.mark.parametrize(("corner", "side"), [(100, 256), (0, 128), (300, 128), (200, 190)])
+def test_clean_tissue_does_not_melt(corner, side):
+    tissue = samples.immunohistochemistry()[corner:, corner:][:side, :side]
+    assert rms(foe.denoise(tissue, rgb=True), tissue) < 1.5
+
+
+def test_a_noise_that_may_be_texture_is_said_to_be_so(tmp_path, capsys):
+    tissue = samples.immunohistochemistry()[100:356, 100:356]
+    with pytest.warns(UserWarning, match="could not be told from fine texture"):
+        foe.denoise(tissue, rgb=True)
+    tifffile.imwrite(tmp_path / "in.tif", tissue)
+    assert denoise(tmp_path / "in.tif", tmp_path / "out.tif") == 0
+    assert "could not be told from fine texture" in capsys.readouterr().err
+
+
+@both_methods
+@pytest.mark.parametrize("width", [0.4, 0.45, 0.6])
+def test_narrow_spots_are_not_hot_pixels(method, width):
+    random = np.random.default_rng(7)
+    places = grid(6, 26, random)
+    light, at = 2000 * spots(places, width, (170, 170)), tuple(places.astype(int).T)
+    result = foe.denoise(random.poisson(light + 20) + 100, method=method)
+    assert ((result[at] - 120) / light[at]).min() > 0.8
+
+
+@pytest.mark.parametrize("light", [0.3, 3, 30])
+@pytest.mark.parametrize("shape", [(300, 300), (12, 80, 80)], ids=["plane", "stack"])
+def test_a_blank_field_grows_no_specks(light, shape):
+    result = foe.denoise(np.random.default_rng(5).poisson(light, shape))
+    assert np.abs(result - light).max() < 0.6 * light**0.5
+
+
+def test_faint_spots_are_as_easy_to_count_as_in_the_raw_frame():
+    def found(image):
+        response = ndimage.gaussian_filter(image, 1.3) - ndimage.gaussian_filter(image, 4)
+        peaks = np.argwhere(response == ndimage.maximum_filter(response, 7))
+        peaks = peaks[np.argsort(-response[tuple(peaks.T)])[:600]]
+        true = np.linalg.norm(peaks[:, None] + 0.5 - places, axis=-1).min(1) < 2.5
+        return true[np.cumsum(~true) <= 5].sum()
+
+    random = np.random.default_rng(3)
+    places, shape = grid(16, 22, random), (365, 365)
+    light = 2 + ndimage.gaussian_filter(photograph(365), 8) / 40
+    for number, photons in enumerate([45, 55, 70, 100]):
+        light = light + photons * spots(places[number::4], 1.3, shape)
+    raw = random.poisson(light)
+    assert found(foe.denoise(raw)) >= found(raw * 1.0)
+
+
+def test_one_brighter_frame_of_a_real_movie_stays_brighter(data):
+    movie = tifffile.imread(data / "stacks/real/calcium.tif").astype(float)
+    movie[10] *= 1.2
+    raw, ours = (each.mean(axis=(1, 2)) for each in (movie, foe.denoise(movie)))
+    assert ours[10] - ours[[9, 11]].mean() == pytest.approx(raw[10] - raw[[9, 11]].mean(), rel=0.1)
+
+
+@pytest.mark.parametrize("rise", [0.3, 0.6])
+def test_a_calcium_event_keeps_its_height_and_its_frame(rise):
+    cell, time = np.hypot(*np.mgrid[-32:32, -32:32]) < 9, np.arange(60)
+    course = rise * np.exp((30 - time) / 4) * (time >= 30)
+    movie = np.random.default_rng(1).poisson(1.5 + cell * (1.5 + 3 * course[:, None, None]))
+    raw, ours = (each[:, cell].mean(1) for each in (movie, foe.denoise(movie)))
+    raw, ours = raw - raw[:25].mean(), ours - ours[:25].mean()
+    assert ours[30:33].sum() == pytest.approx(raw[30:33].sum(), rel=0.15)
+    assert ours[29] < 0.3 * ours[30]
+
+
+@unsure
+def test_the_stripes_of_real_structured_illumination_stay(data):
+    frames = tifffile.imread(data / "defects/sim_raw.tif").astype(float)
+    raw, ours = (
+        each - ndimage.gaussian_filter(each, 2, axes=(-2, -1))
+        for each in (frames, foe.denoise(frames))
+    )
+    assert np.sum(raw * ours) > 0.85 * np.sum(raw**2)
+
+
+def test_faint_stripes_stay():
+    rows, columns = np.indices((96, 96))
+    light = 10 + SCENE[:96, :96] / 15
+    angles = [(a, p) for a in (0.2, 1.2, 2.3) for p in (0, 2.1, 4.2)]
+    stripes = (
+        0.2
+        * light
+        * [np.cos(1.6 * (rows * np.sin(a) + columns * np.cos(a)) + p) for a, p in angles]
+    )
+    result = foe.denoise(np.random.default_rng(0).poisson(light + stripes))
+    assert np.sum(result * stripes) > 0.85 * np.sum(stripes**2)
+
+
+def test_unnamed_channels_lend_each_other_nothing():
+    places = grid(5, 24, np.random.default_rng(0)).round() + 0.5
+    own, at = 21 * spots(places, 1.3, (128, 128)), tuple(places.astype(int).T)
+    shared = noisy(np.stack([SCENE[:128, :128] / 20] * 2), 1)
+    change = foe.denoise(shared + np.stack([own, 0 * own]), 1)[1] - foe.denoise(shared[1], 1)
+    assert abs(change[at].mean()) < 0.02
+
+
+def test_dyes_in_a_colour_image_lend_each_other_nothing():
+    random = np.random.default_rng(0)
+    blobs = [300 * spots(random.uniform(0, 128, (40, 2)), width, (128, 128)) for width in (2, 3)]
+    dyes = 20 + np.dstack([*blobs, SCENE[:128, :128] / 10])
+    error = foe.denoise(noisy(dyes, 4), rgb=True) - foe.denoise(
+        noisy(dyes * [0, 1, 1], 4), rgb=True
+    )
+    assert abs(np.sum(error[..., 1] * blobs[0])) < 0.01 * np.sum(blobs[0] ** 2)
+
+
+def test_labels_in_a_batch_come_back_as_they_are(tmp_path, capsys):
+    labels = ndimage.label(ndimage.gaussian_filter(noisy(0 * SCENE, 1), 2) > 0.1)[0].astype("u2")
+    (tmp_path / "in").mkdir()
+    tifffile.imwrite(tmp_path / "in/labels.tif", labels)
+    assert denoise(tmp_path / "in", tmp_path / "out") == 0
+    assert (pixels(tmp_path / "out/labels.tif") == labels).all()
+    assert "unchanged" in capsys.readouterr().err
+
+
+def test_the_seam_of_a_mosaic_keeps_no_noise():
+    sigma = np.where(np.arange(256) < 130, 6, 18) * np.where(np.arange(256) < 120, 1, 1.4)[:, None]
+    image = noisy(SCENE / 2, sigma)
+    result = foe.denoise(image)
+    assert rms(result, SCENE / 2) < best_blur(image, SCENE / 2)
+    assert rms((result - SCENE / 2)[:, 126:142]) < 0.3 * rms(sigma[:, 126:142])
+
+
+def test_one_bit_counts_are_better_than_blurred():
+    chance = 1 - np.exp(-SCENE / 300)
+    counts = (np.random.default_rng(0).random(SCENE.shape) < chance).astype("u1")
+    assert rms(foe.denoise(counts), chance) < best_blur(counts, chance)
+
+
+def test_a_type_that_cannot_hold_the_image_is_refused(tmp_path, capsys):
+    tifffile.imwrite(tmp_path / "in.tif", noisy(2000 + 130 * SCENE, 300).astype("u2"))
+    assert denoise(tmp_path / "in.tif", tmp_path / "out.tif", "--dtype", "uint8") == 1
+    assert "uint8 cannot hold" in capsys.readouterr().err
+    assert not (tmp_path / "out.tif").exists()
+
+
+def test_peaks_that_a_type_clips_are_counted():
+    psf = spots(np.array([[7.5, 7.5]]), 2, (15, 15))
+    image = (
+        noisy(10 + 5500 * spots(np.array([[24.5, 24.5]]), 2.1, (48, 48)), 1).round().astype("u1")
+    )
+    count = np.count_nonzero(foe.deconvolve(image, psf) > 255.5)
+    with pytest.warns(
+        UserWarning, match=rf"^{count} pixel\(s\) of the result did not fit in uint8"
+    ):
+        foe.deconvolve(image, psf, dtype="u1")
