@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from napari_foe._utils.hints import Doubles, Singles
 from napari_foe._utils.parallel import check_cancelled
-from napari_foe.physics.probes.kernels import NEARLY, SPANS, mark, scan
+from napari_foe.physics.probes.kernels import SPANS, mark, scan
 from napari_foe.physics.probes.pyramid import (
     enlarged,
     expanded,
@@ -30,8 +30,11 @@ _TRIALS = 2e9, 3e3
 #: The pixels around a probe are those of the window that is so many levels wider, in a stack and in
 #: a plane. There every edge has a contrast, and a probe should keep to its own corner.
 _WIDER = 3, 2
-#: A loss of this many σ is never chance, in a stack and in a plane, whose residual holds less noise.
-_CERTAIN = 4.5, 2.2
+#: A loss of so many σ counts anywhere, at these levels of a stack, and of a plane, whose residual
+#: holds less noise. A broad probe needs less, since what it gives back by chance is next to nothing.
+_CERTAIN_LEVELS, _CERTAIN = (2, 5), ((4.5, 1.2), (2.2, 1.2))
+#: A contrast of this many σ counts as a neighbour of a clear one.
+_NEIGHBOUR = 4.0
 #: Where the solution itself has a contrast of this many σ, there is texture.
 _TEXTURE = 0.6
 
@@ -42,7 +45,7 @@ def lost_areas(data: Singles, residual: Singles, variance: Singles | None) -> Si
     The arrays are (planes, rows, columns). Where a probe is marked, the residual is taken at a quarter
     of its width, so that the outline of what was lost comes back. Wider probes see only what is left.
     """
-    levels, count, certain = pyramid(data), len(data), _CERTAIN[len(data) == 1]
+    levels, count = pyramid(data), len(data)
     of_planes = np.ones(count) if variance is None else variance.mean((1, 2)) / variance.mean()
     fields = None if variance is None else pyramid(variance.mean(0, keepdims=True))
     families = _probes(of_planes)
@@ -68,6 +71,7 @@ def lost_areas(data: Singles, residual: Singles, variance: Singles | None) -> Si
         widest = level + _WIDER[count == 1]
         if surrounded := widest < len(levels):
             contrast = contrast - enlarged(levels[level : widest + 1])
+        certain = float(np.interp(level, _CERTAIN_LEVELS, _CERTAIN[count == 1]))
         marks = np.zeros((2, len(SPANS), *contrast.shape), np.float32)
         used, texture = np.zeros((2, len(SPANS)), bool), np.zeros(gains.shape, bool)
         for lasting, (probes, weights) in enumerate(families[: 1 + surrounded]):
@@ -81,12 +85,14 @@ def lost_areas(data: Singles, residual: Singles, variance: Singles | None) -> Si
             clear = float(_clear(area, count))
             own = _clear(area * (probes[:, 2:3] - probes[:, 1:2]), count)
             weights = np.asarray(weights * (clear / own) ** [1, 1, 0], np.float32)
-            best, which = scan(contrast, gains, probes, weights, clear - NEARLY)
+            best, which = scan(contrast, gains, probes, weights, min(clear, _NEIGHBOUR))
             facts = best, which, finer[lasting], texture, left[level], gains
             mark(*facts, probes, weights, clear, certain, level > 0, marks, used)
             finer[lasting] = best
+        # Single pixels would bring back speckle, so only the narrowest probes take those.
+        outline = max(level - 2, int(level > 1))
         for bulk, group in np.argwhere(used):
-            give_back(marks[bulk, group], SPANS[group], level if bulk else max(level - 2, 0))
+            give_back(marks[bulk, group], SPANS[group], level if bulk else outline)
     total = np.zeros_like(left[-1])
     for level in reversed(range(len(left))):
         total = expanded(total, left[level])

@@ -10,10 +10,8 @@ import numpy as np
 from napari_foe._utils.compiling import helper, kernel
 from napari_foe._utils.hints import Flags, Singles
 
-#: What a probe gives back is a mean over so many planes, for durations below 6, 16 and 48, and above.
+#: What a probe gives back is a mean over so many planes, for durations below 4, 12 and 32, and above.
 SPANS = 1, 3, 9, 27
-#: A contrast that falls short of clear by less than this many σ still counts as a neighbour.
-NEARLY = 1.5
 #: A feature that stands alone may lose this share of its contrast.
 _TOLERATED = 0.1
 #: It is alone if others cover less than the first share of the samples between `_OWN` and `_REACH`
@@ -63,7 +61,7 @@ def _crowd(best: Singles, texture: Flags, i: int, j: int) -> float:
             for x in range(max(j - _REACH, j % 2), min(j + _REACH + 1, columns), 2):
                 other = (y - i) ** 2 + (x - j) ** 2 > _OWN**2
                 seen += other
-                taken += other & ((best[y, x] != 0) | texture[y, x])
+                taken += other & ((abs(best[y, x]) > abs(best[i, j]) / 3) | texture[y, x])
     return min(max(taken / seen - _CROWDED[0], 0) / (_CROWDED[1] - _CROWDED[0]), 1)
 
 
@@ -102,14 +100,16 @@ def mark(
         weight = min(float(abs(lost)) - most, 1.0) * min(2 * (size - clear), 1.0)
         if weight <= 0:
             continue
-        length = (stop - start) / (1 + brief)  # an event has an onset, which must stay sharp
-        group = (length >= 6) + (length >= 16) + (length >= 48)
-        used[0, group] |= crowd < 1
+        # An outline stays the same while it lasts, and is averaged longer than the course of an event.
+        length = stop - start
+        lasting = (length >= 4) + (length >= 12) + (length >= 32)
+        group = max(lasting - brief, 0)
+        used[0, lasting] |= crowd < 1
         used[1, group], beside = True, (SPANS[group] + 1) // 2
         for n in range(max(start - beside, 0), min(stop + beside, count)):
             outline = (1 - crowd) * (start <= n < stop)
             for y in range(max(i - reach, 0), min(i + reach + 1, rows)):
                 for x in range(max(j - reach, 0), min(j + reach + 1, columns)):
                     around = weight * _AROUND[y - i + 2, x - j + 2]
-                    marks[0, group, n, y, x] = max(marks[0, group, n, y, x], around * outline)
+                    marks[0, lasting, n, y, x] = max(marks[0, lasting, n, y, x], around * outline)
                     marks[1, group, n, y, x] = max(marks[1, group, n, y, x], around)

@@ -64,7 +64,7 @@ def _double(coarse: Singles, out: Singles) -> None:
 def blurred(planes: Singles, width: float) -> Singles:
     """Return the means over Gaussian windows of this `width`, at every sample."""
     offsets = np.arange(-math.ceil(3 * width), math.ceil(3 * width) + 1) / width
-    taps = np.asarray(np.exp(-(offsets**2) / 2), np.float32)
+    taps: Singles = np.exp(-(offsets**2) / 2).astype(np.float32)
     _filter(planes, taps, 1, out := np.empty_like(planes))
     return out
 

@@ -24,6 +24,8 @@ _SPOT, _NEIGHBOURHOOD = 1.3, 56
 #: Among clear spots, a fainter one is half believed at this many σ, which noise reaches once in
 #: about 100,000 pixels. The second number is how soon belief rises.
 _HALF_BELIEVED = 4.2, 0.45
+#: The rim of a patch of 5×5, without its corners.
+_RING = np.isin(np.arange(25), (1, 2, 3, 5, 9, 10, 14, 15, 19, 21, 22, 23))
 
 
 def specks_in(solution: Singles, sigma: Singles) -> Singles | float:
@@ -56,7 +58,9 @@ def lost_spots(data: Singles, solution: Singles, sigma: Singles) -> Singles | fl
     peaks = evidence[rows + down, columns + across].argmax(axis=0) == 12
     rows, columns = rows[peaks] + 2, columns[peaks] + 2
     size = evidence[rows, columns]
-    if not (clear := np.clip(size - 5, 0, 1)).any():
+    # A ridge or the edge of a cell has peaks too, but only a spot falls off to every side.
+    ring = np.pad(evidence, 4)[rows + 2 * down, columns + 2 * across][_RING].max(axis=0)
+    if not (clear := np.clip(np.minimum(size - 5, size / 2 - ring), 0, 1)).any():
         return 0.0
     places = spatial.KDTree(np.c_[rows, columns])
     pairs = places.sparse_distance_matrix(places, _NEIGHBOURHOOD, output_type="coo_matrix")

@@ -128,6 +128,7 @@ def _with_spectrum(
     least = 0.5 * share * min(finest, 1) * (1 - rough) ** 2
     kept = least + sureness * (min(share / 0.9, 1) - least)
     found = _Finding(levels.times(kept), None, sureness)
+    lines = spectrum_fit.fit_scan_lines(patches.over(levels.at(patches, evidence.plane)))
     # The less of the power white noise explains, the less it takes to prefer a spectrum.
     cost, score = 16 + 60 * share, 0.0
     if len(RADIUS) * white.misfit > cost:
@@ -139,7 +140,9 @@ def _with_spectrum(
         if before and (even := min(4 - coarse / before, 1)) > 0:
             return _Finding(Levels(constant(even * before)), None, even)
         bell, measured = correlated(evidence, levels, relative, flat, unit)
-        score = scoring.support(len(RADIUS) * (white.misfit - bell.misfit), cost) * (not textured)
+        # Scan lines show in all the patches, and need no more support from the flattest.
+        gain = len(RADIUS) * (white.misfit - bell.misfit) + cost * bool(lines)
+        score = scoring.support(gain, cost) * (not textured)
         if score and scoring.credibility(measured):
             levels = _levels(evidence, patches, bell.spectrum)
             # Texture raises the levels, and the fit takes it out.
@@ -151,9 +154,7 @@ def _with_spectrum(
         if score := score * scoring.credibility(measured):
             spectrum, variance = spectrum_fit.blended(flat, bell, kept, score)
             found = _Finding(levels.times(variance / bell.variance), spectrum, max(sureness, score))
-    if score < 1 and (
-        lines := spectrum_fit.fit_scan_lines(patches.over(levels.at(patches, evidence.plane)))
-    ):
+    if score < 1 and lines:
         found = _Finding(_levels(evidence, patches, lines).times(kept), lines, sureness)
     return _within_peaks(evidence, patches, found)
 

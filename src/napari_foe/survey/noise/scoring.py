@@ -38,7 +38,8 @@ def support(gain: float, cost: float) -> float:
 
 def credibility(measured: Doubles) -> float:
     """Return the score of correlated noise against texture, from the log odds of its `features`."""
-    return float(np.interp(np.dot(WEIGHTS, measured), _ODDS, (0, 1))) ** 2
+    # To take a faint texture for noise does little harm, so there even odds are nearly enough.
+    return float(np.interp(np.dot(WEIGHTS, measured) + measured[-1] / 2, _ODDS, (0, 1))) ** 2
 
 
 def features(

@@ -1,0 +1,168 @@
+"""What users measure on a result: outlines, counts, positions and light. About 5 minutes."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import tifffile
+from scipy import ndimage, special
+from skimage import data, filters
+
+import napari_foe as foe
+
+from harness import Bench
+
+Random = np.random.Generator
+WIDTHS = (0.7, 1, 1.4, 2, 3, 4.5)
+
+
+def overlap(image: np.ndarray, labels: np.ndarray) -> float:
+    """Return the intersection over union of the labels and of what is above Otsu's threshold."""
+    found, true = image > filters.threshold_otsu(image), labels > 0
+    return float(np.sum(found & true) / np.sum(found | true))
+
+
+def nuclei(bench: Bench) -> None:
+    paths = sorted((bench.data / "nuclei").glob("*_image.tif"))[:: 4 if bench.quick else 1]
+    bench.text(
+        f"## Outlines of nuclei\n\n{len(paths)} images of the Data Science Bowl 2018 (Caicedo et al. "
+        "2019, as corrected by K. Lopuhin and others), dimmed to so many photons a pixel in the "
+        "nuclei, and cut at Otsu's threshold. The figure is the mean intersection over union with "
+        "the published labels. The best blur has the one width that scores highest in its row."
+    )
+    random, rows = np.random.default_rng(0), []
+    for photons in (1, 4, 16):
+        scores = []
+        for path in paths:
+            image = tifffile.imread(path).astype(float)
+            labels = tifffile.imread(path.with_name(path.name.replace("image", "labels")))
+            raw = random.poisson(image * photons / image[labels > 0].mean()).astype(float)
+            results = [raw, foe.denoise(raw), *(ndimage.gaussian_filter(raw, w) for w in WIDTHS)]
+            scores.append([overlap(each, labels) for each in results])
+        raw, ours, *blurred = np.mean(scores, axis=0)
+        rows.append((photons, *(f"{each:.3f}" for each in (raw, max(blurred), ours))))
+    bench.table(["photons", "raw", "best blur", "denoised"], rows)
+
+
+def spots(places: np.ndarray, light: np.ndarray | float, width: float, side: int) -> np.ndarray:
+    """Return Gaussian spots with this `light`, each summed over the pixels of a square."""
+    edges = np.arange(side + 1)
+    rows, columns = (np.diff(special.ndtr((edges - at[:, None]) / width)) for at in places.T)
+    return (rows.T * light) @ columns
+
+
+def grid(random: Random, count: int, pitch: int) -> np.ndarray:
+    cells = np.indices((count, count)).reshape(2, -1).T
+    return (cells + 1) * pitch + random.uniform(-4, 4, cells.shape)
+
+
+def count(image: np.ndarray, places: np.ndarray) -> int:
+    """Return how many spots a difference of Gaussians finds before its sixth false one, at best."""
+    counts = []
+    for width in (0, 0.7, 1, 1.3, 1.8):
+        response = ndimage.gaussian_filter(image, width) - ndimage.gaussian_filter(image, 4)
+        peaks = np.argwhere(response == ndimage.maximum_filter(response, 7))
+        peaks = peaks[np.argsort(-response[tuple(peaks.T)])[:1000]]
+        true = np.linalg.norm(peaks[:, None] + 0.5 - places, axis=-1).min(axis=1) < 2.5
+        counts.append(int(true[np.cumsum(~true) <= 5].sum()))
+    return max(counts)
+
+
+def counts(bench: Bench) -> None:
+    bench.text(
+        "## Counting faint spots\n\nFour fields of 196 spots, from 3.5 to 10 σ in their own mean, on "
+        "five photons of background. A difference of Gaussians, at its best width for each image, "
+        "counts them until it has made five mistakes. On the raw frame that is close to the best "
+        "that any detector can do."
+    )
+    random, rows = np.random.default_rng(1), []
+    for width in (1.0, 1.3, 1.8):
+        found = np.zeros(2, int)
+        for _ in range(4):
+            places, light = grid(random, 14, 26), width * np.geomspace(28, 80, 196)
+            raw = random.poisson(5 + spots(places, random.permutation(light), width, 390)) * 1.0
+            found += count(raw, places), count(foe.denoise(raw), places)
+        rows.append((f"{width} pixels", *found))
+    bench.table(["width", "found in the raw frames", "found after denoising"], rows)
+
+
+def position_error(frames: np.ndarray, paths: np.ndarray) -> float:
+    """Return the root mean square error of a Gaussian fit, along one axis, in pixels."""
+    misses, offsets = [], np.arange(-3, 4) + 0.5
+    for frame, places in zip(frames, paths, strict=True):
+        for place in places:
+            (top, left), at = place.astype(int), place
+            patch = frame[top - 3 : top + 4, left - 3 : left + 4]
+            down, across = top + offsets[:, None], left + offsets
+            for _ in range(12):
+                mass = patch * np.exp(-((down - at[0]) ** 2 + (across - at[1]) ** 2) / 3.4)
+                at = np.array([np.sum(mass * down), np.sum(mass * across)]) / mass.sum()
+            misses.append(np.clip(at - place, -2, 2))
+    return float(np.sqrt(np.mean(np.square(misses))))
+
+
+def positions(bench: Bench) -> None:
+    bench.text(
+        "## Positions of particles\n\nParticles with a peak of ten photons, on two of background, "
+        "that step in a random direction in each of 24 frames. The figure is the error of a Gaussian "
+        "fit along one axis, in pixels."
+    )
+    random, rows = np.random.default_rng(2), []
+    for step in (0, 0.7, 2):
+        turns = random.uniform(0, 2 * np.pi, (24, 25))
+        paths = grid(random, 5, 32) + step * np.dstack([np.cos(turns), np.sin(turns)]).cumsum(0)
+        raw = random.poisson([2 + spots(places, 106, 1.3, 192) for places in paths])
+        results = raw, foe.denoise(raw), foe.denoise(raw, linked_axes=())
+        rows.append((f"{step} pixels", *(f"{position_error(e - 2, paths):.2f}" for e in results)))
+    bench.table(["step", "raw", "denoised", "denoised plane by plane"], rows)
+
+
+def planted(random: Random, kind: str, frames: int) -> np.ndarray:
+    """Return where a feature of a random size, place and duration lies in a movie of 128² pixels."""
+    down, across = np.mgrid[:128, :128] - random.uniform(30, 98, (2, 1, 1))
+    turn, size = random.uniform(0, np.pi), np.exp(random.uniform(0, 1))
+    along, beside = (down * np.sin(turn + a) + across * np.cos(turn + a) for a in (0, np.pi / 2))
+    area = {
+        "spot": np.hypot(down, across) < 1.2 * size,
+        "line": (np.abs(along) < 5 * size**2) & (np.abs(beside) < random.uniform(0.5, 1.5)),
+        "patch": np.hypot(down, across) < 4 * size**2,
+        "whole frame": down < np.inf,
+    }[kind]
+    duration = int(np.exp(random.uniform(0, np.log(frames / 2 + 1))))
+    first = random.integers(frames - duration + 1)
+    return (
+        area
+        & (np.abs(np.arange(frames) - first - (duration - 1) / 2) < duration / 2)[:, None, None]
+    )
+
+
+def shares(random: Random, kind: str, frames: int, size: float, trials: int) -> Iterator[float]:
+    """Yield the share of the light that is kept of features that stand `size` σ high in their mean."""
+    scene = ndimage.gaussian_filter(data.cell()[300:428, 330:458] / 30, 1)
+    for trial in range(trials):
+        where, noise = planted(random, kind, frames), random.standard_normal((frames, 128, 128))
+        height, clean = size / np.sqrt(where.sum()), scene * (trial % 2)
+        raw = clean + noise + where * (height - noise[where].mean())
+        yield float((foe.denoise(raw, 1) - clean)[where].mean() / height)
+
+
+def features(bench: Bench) -> None:
+    trials = 4 if bench.quick else 16
+    bench.text(
+        f"## The light of a feature\n\n{trials} features of each kind, with sharp edges and of random "
+        "size and duration, are planted on a blank field or on a cell. The raw data shows each at "
+        "8 or at 16 σ in its own mean. The figures are the median and the least share of that light "
+        "which is still within the feature's outline after denoising."
+    )
+    random, rows = np.random.default_rng(3), []
+    for frames, where in ((24, "in a movie"), (1, "in one plane")):
+        for kind in ("spot", "line", "patch", "whole frame")[: 3 + (frames > 1)]:
+            kept = (list(shares(random, kind, frames, size, trials)) for size in (8, 16))
+            rows.append((f"{kind} {where}", *(f"{np.median(k):.0%}, {min(k):.0%}" for k in kept)))
+    bench.table(["", "8 σ", "16 σ"], rows)
+
+
+if __name__ == "__main__":
+    bench = Bench("Outlines, counts, positions and light", __doc__)
+    for section in (nuclei, counts, positions, features):
+        section(bench)
+    bench.write()
