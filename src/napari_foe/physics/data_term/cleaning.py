@@ -173,7 +173,9 @@ def _mend(plane: Doubles, noise: Noise, factor: Doubles | float) -> Outliers:
     if noise.defects or noise.heavy_tails or noise.camera:
         found = found.where((share < NARROWEST + 3 * error) | np.isinf(found.sizes))
     else:
-        found = found.where((share + 2 * error < NARROWEST) & (found.prominence > CLEAR))
+        # A bright one may be a spot of light, and must be clearly too narrow for that.
+        doubt = np.where(even[found.rows, found.columns] > found.guesses, 2, -1) * error
+        found = found.where((share + doubt < NARROWEST) & (found.prominence > CLEAR))
         if len(found.rows):
             found = found.where(in_flat_surroundings(even, found))
     # Where the neighbours were cut off at HUGE, their median is not known.

@@ -80,7 +80,8 @@ def lost_areas(data: Singles, residual: Singles, variance: Singles | None) -> Si
             if lasting:
                 kept = contrast - left[level]
                 texture = gains * np.abs(kept.sum(0)) > _TEXTURE * math.sqrt(count)
-                texture |= gains * np.abs(kept, out=kept).max(0) > _TEXTURE
+                if count > 1:  # or of something that moves
+                    texture |= gains * np.abs(kept, out=kept).max(0) > _TEXTURE
             # One threshold serves all durations, once the contrasts are scaled to it.
             clear = float(_clear(area, count))
             own = _clear(area * (probes[:, 2:3] - probes[:, 1:2]), count)
@@ -93,10 +94,11 @@ def lost_areas(data: Singles, residual: Singles, variance: Singles | None) -> Si
         outline = max(level - 2, int(level > 1))
         for bulk, group in np.argwhere(used):
             give_back(marks[bulk, group], SPANS[group], level if bulk else outline)
-    total = np.zeros_like(left[-1])
-    for level in reversed(range(len(left))):
+    total = np.zeros_like(left[max(found, default=0)])
+    for level in range(max(found, default=0), -1, -1):
         total = expanded(total, left[level])
-        total += found.get(level, 0)
+        if level in found:
+            total += found[level]
     return total
 
 

@@ -24,7 +24,7 @@ def with_what_is_clear(observation: Observation, solution: Values) -> Values:
         specks = specks - lost_spots(data, kept - specks, sigma)
     left.reshape(kept.shape)[...] += specks
     for index in np.ndindex(shape[:-2]):
-        left[index] -= sigma[index] * lost_waves(np.divide(left[index], sigma[index]))
+        left[index] -= lost_waves(left[index], sigma[index])
     for axis in range(len(shape) - 2):
         for index in np.ndindex(shape[:axis] + shape[axis + 1 : -2]):
             stack = (*index[:axis], slice(None), *index[axis:])

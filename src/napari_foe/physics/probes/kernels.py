@@ -57,11 +57,12 @@ def _crowd(best: Singles, texture: Flags, i: int, j: int) -> float:
     """Return 0 for a sample whose feature stands alone, and up to 1 in a crowd or in texture."""
     seen, taken, (rows, columns) = 4, 0, best.shape
     for y in range(max(i - _REACH, i % 2), min(i + _REACH + 1, rows), 2):
-        if taken < _CROWDED[1] * (_REACH + 1) ** 2:
-            for x in range(max(j - _REACH, j % 2), min(j + _REACH + 1, columns), 2):
-                other = (y - i) ** 2 + (x - j) ** 2 > _OWN**2
-                seen += other
-                taken += other & ((abs(best[y, x]) > abs(best[i, j]) / 3) | texture[y, x])
+        if taken > _CROWDED[1] * (_REACH + 1) ** 2:
+            break
+        for x in range(max(j - _REACH, j % 2), min(j + _REACH + 1, columns), 2):
+            other = (y - i) ** 2 + (x - j) ** 2 > _OWN**2
+            seen += other
+            taken += other & ((3 * abs(best[y, x]) > abs(best[i, j])) | texture[y, x])
     return min(max(taken / seen - _CROWDED[0], 0) / (_CROWDED[1] - _CROWDED[0]), 1)
 
 
@@ -80,9 +81,13 @@ def mark(
     """
     count, rows, columns = best.shape
     pitch, reach = 1 if finer.shape == best.shape else 2, 2 * wide
-    for t, i, j in np.ndindex(count, rows, columns):
-        size = float(abs(best[t, i, j]))
-        if size <= clear or (t and best[t - 1, i, j] == best[t, i, j]):
+    flat, limit = best.ravel(), np.float32(clear)
+    for place in range(len(flat)):
+        if abs(flat[place]) <= limit:
+            continue
+        t, i, j = place // (rows * columns), place // columns % rows, place % columns
+        size = float(abs(flat[place]))
+        if t and best[t - 1, i, j] == flat[place]:
             continue
         (first, start, stop, last), lost = probes[which[t, i, j]], np.float32(0)
         brief = last - first > stop - start

@@ -14,8 +14,11 @@ from scipy import special
 from napari_foe._utils.compiling import kernel
 from napari_foe._utils.hints import Singles
 
-_FIRST = np.array([1, 4, 6, 4, 1], np.float32) / 16
-_NEXT = np.exp(-(np.arange(-4, 5, dtype=np.float32) ** 2) / 6.4)
+#: The filters to level 1, and from there to each next one.
+_TAPS: list[Singles] = [
+    np.array([1, 4, 6, 4, 1], np.float32),
+    np.exp(-(np.arange(-4, 5) ** 2) / 6.4).astype(np.float32),
+]
 
 
 @kernel
@@ -78,7 +81,7 @@ def next_level(finer: Singles, level: int) -> Singles:
     """Return a `level`, given the one before it."""
     (count, rows, columns), stride = finer.shape, min(level, 2)
     out = np.empty((count, -(-rows // stride), -(-columns // stride)), np.float32)
-    _filter(finer, _NEXT if level > 1 else _FIRST, stride, out)
+    _filter(finer, _TAPS[level > 1], stride, out)
     return out
 
 
@@ -103,6 +106,7 @@ def enlarged(levels: Sequence[Singles]) -> Singles:
     return functools.reduce(expanded, reversed(levels))
 
 
+@functools.lru_cache(256)
 def precision(level: int, length: int) -> Singles:
     """Return the root of how many pixels each sample averages, along an axis of this `length`."""
     if not level:

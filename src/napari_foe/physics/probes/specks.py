@@ -53,8 +53,10 @@ def lost_spots(data: Singles, solution: Singles, sigma: Singles) -> Singles | fl
         background = blurred(np.minimum(levels[1], blurred(background, 2.0)), 1.5)
     background, unit = expanded(background, data), 2 * math.sqrt(math.pi) * _SPOT
     evidence = unit * blurred(data - background, _SPOT)[0] / sigma[0]
-    rows, columns = np.nonzero(evidence[2:-2, 2:-2] > 2.5)
-    down, across = np.mgrid[:5, :5].reshape(2, -1, 1)
+    middle = evidence[2:-2, 2:-2]
+    peaks = (middle > 2.5) & (middle >= evidence[1:-3, 2:-2]) & (middle > evidence[3:-1, 2:-2])
+    peaks &= (middle >= evidence[2:-2, 1:-3]) & (middle > evidence[2:-2, 3:-1])
+    (rows, columns), (down, across) = np.nonzero(peaks), np.mgrid[:5, :5].reshape(2, -1, 1)
     peaks = evidence[rows + down, columns + across].argmax(axis=0) == 12
     rows, columns = rows[peaks] + 2, columns[peaks] + 2
     size = evidence[rows, columns]
@@ -68,7 +70,8 @@ def lost_spots(data: Singles, solution: Singles, sigma: Singles) -> Singles | fl
         pairs.row, clear[pairs.col] * np.minimum(3 - 3 * pairs.data / _NEIGHBOURHOOD, 1), len(size)
     )
     weight = np.minimum(near - clear, 1) * np.clip(8 - size, 0, 1)
-    weight *= evenness[0, rows // 16, columns // 16]
+    if not (weight := weight * evenness[0, rows // 16, columns // 16]).any():
+        return 0.0
     kept = unit * blurred(solution - enlarged(levels[:3]), _SPOT)[0, rows, columns]
     earned = (
         sigma[0, rows, columns]

@@ -14,14 +14,14 @@ _HOP = 32
 _TAPER = np.outer(*[np.sin(np.pi * (np.arange(2 * _HOP, dtype=np.float32) + 0.5) / (2 * _HOP))] * 2)
 
 
-def lost_waves(residual: Singles) -> Singles | float:
-    """Return the frequencies of a plane's `residual` that are clear of noise of σ = 1.
+def lost_waves(residual: Singles, sigma: Singles) -> Singles | float:
+    """Return the frequencies of a plane's `residual` that are clear of noise of this `sigma`.
 
     A pattern varies in strength over the picture, so the frequencies next to each count too.
     """
-    padded = np.pad(residual, [(_HOP, _HOP + -side % _HOP) for side in residual.shape])
+    padded = np.pad(residual / sigma, [(_HOP, _HOP + -side % _HOP) for side in residual.shape])
     windows = sliding_window_view(padded, _TAPER.shape)[::_HOP, ::_HOP]
-    waves = fft.rfft2(windows * _TAPER)
+    waves = fft.rfft2(windows * _TAPER, overwrite_x=True)
     powers, least = np.abs(waves), _HOP * np.sqrt(_CLEAR[0])
     if not len(places := np.argwhere(powers.max(axis=(2, 3)) > least)):
         return 0.0
@@ -31,4 +31,4 @@ def lost_waves(residual: Singles) -> Singles | float:
         weights = ndimage.maximum_filter(weights, 3, mode=("wrap", "nearest"))
         window = found[row * _HOP :, column * _HOP :][: 2 * _HOP, : 2 * _HOP]
         window += _TAPER * fft.irfft2(weights * waves[row, column])
-    return found[_HOP:, _HOP:][: len(residual), : residual.shape[1]]
+    return sigma * found[_HOP:, _HOP:][: len(residual), : residual.shape[1]]

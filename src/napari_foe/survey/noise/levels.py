@@ -96,7 +96,7 @@ def _in_turn(
 ) -> Levels:  # fmt: skip
     """Fit the three factors in turn, from a first `field` if any, and beginning with the brightness."""
     levels, flat = Levels(constant(1.0), field), constant(1.0)
-    for round_ in range(5):
+    for round_ in range(3):
         others = levels._replace(response=flat).at(patches, plane)
         response, clipping = _fit_response(variances.over(others), black, least)
         rest = variances.over(clipping)
@@ -240,7 +240,8 @@ def _fit_field(patches: Patches, variances: Variances, plane: tuple[int, int]) -
     )
     plain = np.log(np.maximum(means / levels.variance, 1)).reshape(shape) + logs - surface
     rest = np.where(known, rest, np.clip(plain, rest, ndimage.maximum_filter(rest, 3)))
-    return np.asarray(np.exp(share * np.clip(surface + rest, logs[known].min(), logs[known].max())))
+    logs = share * np.clip(surface + rest, logs[known].min(), logs[known].max())
+    return np.exp(logs) if np.ptp(logs) > 2 * _FACTOR else None
 
 
 def field_at(field: Doubles, patches: Patches, plane: tuple[int, int]) -> Doubles:

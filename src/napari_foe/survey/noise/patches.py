@@ -1,6 +1,7 @@
 """The cosine spectra of small patches of an image: the evidence from which noise is estimated."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy import fft, ndimage
 
+from napari_foe._utils.compiling import kernel
 from napari_foe._utils.hints import Doubles, Flags
 
 SIDE, WIDE = 8, 32
@@ -68,6 +70,7 @@ class Patches(NamedTuple):
         return self._replace(power=self.power / divisor, surround=self.surround / divisor)
 
 
+@cache
 def basis(side: int) -> Doubles:
     """Return the cosines that are kept of a patch of this `side`, a row each."""
     return np.asarray(fft.dct(np.eye(side), axis=0, norm="ortho")[ORDERS])
@@ -91,29 +94,50 @@ def _patches(cutout: Cutout, ends: tuple[float, float], sparse: bool, side: int)
     stride, pixels = _STRIDES[side], cutout.pixels
     light = pixels if cutout.light is None else cutout.light
 
-    def project(image: Doubles, rows: Doubles) -> Doubles:
-        """Return the products of each patch with the `rows`, along both axes."""
-        across = sliding_window_view(image, side, axis=1)[:, ::stride] @ rows.T
-        down = sliding_window_view(across, side, axis=0)[::stride] @ rows.T
-        return np.asarray(down.swapaxes(2, 3).reshape(*down.shape[:2], -1))
-
-    ones = np.ones((1, side))
-    mean, power = project(light, ones / side)[..., 0], project(pixels, basis(side)) ** 2
+    across = sliding_window_view(pixels, side, axis=1)[:, ::stride] @ basis(side).T
+    down = sliding_window_view(across, side, axis=0)[::stride] @ basis(side).T
+    power = down.swapaxes(2, 3).reshape(*down.shape[:2], -1) ** 2
+    sums = np.zeros((5, *power.shape[:2]))
+    _add_up(np.ascontiguousarray(pixels), np.ascontiguousarray(light), ends, side, stride, sums)
+    mean, black, white, size, square = sums / side**2
     blank = power.max(axis=2) <= (1e-13 * side * mean) ** 2
     usable = np.isfinite(mean) & ~(blank if sparse else ndimage.maximum_filter(blank, 5))
     power[~usable] = 0
     count = _sum_around(usable[..., None].astype(float))
     surround = np.where(count > 0, _sum_around(power) / np.maximum(count, 1), power)
-    black, white = (
-        project(np.asarray(light == end, float), ones)[..., 0] > side**2 / 25 for end in ends
-    )
     centre = (np.argwhere(usable) * stride + side / 2) * cutout.pitch + (cutout.top, cutout.left)
     plane = np.full(len(centre), cutout.plane)
-    detail = np.abs(np.pad(np.diff(np.diff(pixels), axis=0), (0, 1), "edge")) * (not sparse)
-    size, square = (project(each, ones / side)[usable, 0] for each in (detail, detail**2))
-    spikiness = np.nan_to_num(square / (size**2 + 1e-300))
+    spikiness = np.nan_to_num(square / (size**2 + 1e-300))[usable] * (not sparse)
     spectra = mean[usable], power[usable], surround[usable]
-    return Patches(*spectra, plane, centre, black[usable], white[usable], spikiness)
+    return Patches(*spectra, plane, centre, black[usable] > 0.04, white[usable] > 0.04, spikiness)
+
+
+@kernel
+def _add_up(
+    pixels: Doubles,
+    light: Doubles,
+    ends: tuple[float, float],
+    side: int,
+    stride: int,
+    sums: Doubles,
+) -> None:
+    """Sum over each patch: its light, its pixels at either end, and its detail's size and square."""
+    lines = np.zeros((5, pixels.shape[1]))
+    for row in range(sums.shape[1]):
+        lines[:] = 0
+        for i in range(row * stride, row * stride + side):
+            here, below, lit = pixels[i], pixels[i + 1 if i + 1 < len(pixels) else i - 1], light[i]
+            for j in range(len(here)):
+                k = j + 1 if j + 1 < len(here) else j - 1
+                detail = abs(here[j] - here[k] - below[j] + below[k])
+                lines[0, j] += lit[j]
+                lines[1, j] += lit[j] == ends[0]
+                lines[2, j] += lit[j] == ends[1]
+                lines[3, j] += detail
+                lines[4, j] += detail * detail
+        for kind, column in np.ndindex(5, sums.shape[2]):
+            for j in range(column * stride, column * stride + side):
+                sums[kind, row, column] += lines[kind, j]
 
 
 def _sum_around(grid: Doubles) -> Doubles:
