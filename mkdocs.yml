@@ -28,6 +28,7 @@ nav:
       - benchmarks/index.md
       - benchmarks/stacks.md
       - benchmarks/dim_light.md
+      - benchmarks/measurements.md
       - benchmarks/noise.md
       - benchmarks/deconvolution.md
       - benchmarks/quality.md

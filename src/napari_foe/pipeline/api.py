@@ -75,7 +75,7 @@ def denoise(
     rgb
         The last axis is red, green, blue and perhaps alpha, which is left as it is.
     tile
-        The longest side of a block that is solved at once. The default is 1024.
+        The longest side, within the plane, of a block that is solved at once. The default is 1024.
     dtype
         The result's type. The default is float32, or float64 for types that float32 does not hold:
         float64 and integers of 32 bits or more. Integers are rounded, and NaN is 0. A type that
@@ -252,11 +252,8 @@ def estimate_noise(
     """
     source = _checked(Image.of(image, mask, channel_axis, rgb, axes))
     if freeze:
-        noises = frozen(
-            source,
-            source.region(),
-            take_survey(source, source.region(), Brief(guess_channels=False)),
-        )
+        survey = take_survey(source, source.region(), Brief(guess_channels=False))
+        noises = frozen(source, source.region(), survey)
     else:
         noises = with_levels_reported(source, find_noises(source, source.region()))
     return noises[0] if source.channel_axis is None else noises

@@ -110,10 +110,8 @@ class Denoising:
 
     def tuned_to(self, survey: ChannelSurvey) -> "Denoising":
         assert survey.statistics is not None
-        method, axes = (
-            copy.copy(self),
-            list(zip(survey.statistics, survey.links or [None], strict=True)),
-        )
+        method = copy.copy(self)
+        axes = list(zip(survey.statistics, survey.links or [None], strict=True))
         method._priors = [
             [self._prior(rows[component : component + 1], link) for rows, link in axes]
             for component in range(

@@ -85,11 +85,8 @@ class Plan:
         if survey.channel_axis != image.channel_axis:
             image = image.with_axes(survey.channel_axis)
         self.image, self.operator = image, Blur(image, psfs)
-        self.noises, self.linked, self.noise_found = (
-            survey.noises,
-            survey.linked,
-            brief.noise is None,
-        )
+        self.noises, self.linked = survey.noises, survey.linked
+        self.noise_found = brief.noise is None
         if self.linked and not (psfs or brief.links):
             raise ValueError(
                 f"linked_axes cannot be {self.linked}: {obstacle_to_linking(settings)}."
@@ -100,10 +97,8 @@ class Plan:
         #: The method of each channel in the region, where the colours of RGB are all channel 0.
         self.methods: dict[int, Method] = {}
         for number, own in image.by_channel(self.region).items():
-            channel, kernels = (
-                survey.channels[number],
-                self.operator.kernels[image.channels_in(own)],
-            )
+            channel = survey.channels[number]
+            kernels = self.operator.kernels[image.channels_in(own)]
             method = method_for(settings, channel.links, kernels)
             self.methods[number] = (
                 method if channel.statistics is None else method.tuned_to(channel)
@@ -242,10 +237,8 @@ class Plan:
             first = window[axis].start
             window = with_span(window, axis, first + span.start, first + span.stop)
         check_cancelled()
-        place, treatment = (
-            Place.of(image, window, self.linked, stretch.levels),
-            self.survey.brief.treatment,
-        )
+        place = Place.of(image, window, self.linked, stretch.levels)
+        treatment = self.survey.brief.treatment
         term = DataTerm(
             pixels[stretch.planes], survey.noises, treatment, place, self.operator.kernels[colours]
         )

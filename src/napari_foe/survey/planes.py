@@ -142,10 +142,7 @@ class PlaneSurveys:
         """Return the survey of those planes of a `section` that are unlike the sample, if any are."""
 
         def measure() -> ChannelSurvey | None:
-            channel, (brief, linked) = (
-                self._channel(section),
-                (self._survey.brief, self._survey.linked),
-            )
+            channel, brief, linked = self._channel(section), self._survey.brief, self._survey.linked
             planes = self._image.planes(section)
             if not (
                 unlike := [p for p in planes if self._reading(p).contrast > channel.most_contrast]

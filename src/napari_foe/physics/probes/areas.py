@@ -9,7 +9,7 @@ import math
 import numpy as np
 from scipy import ndimage
 
-from napari_foe._utils.hints import Doubles, Singles
+from napari_foe._utils.hints import Doubles, Flags, Singles
 from napari_foe._utils.parallel import check_cancelled
 from napari_foe.physics.probes.kernels import SPANS, mark, scan
 from napari_foe.physics.probes.pyramid import (
@@ -39,67 +39,86 @@ _NEIGHBOUR = 4.0
 _TEXTURE = 0.6
 
 
-def lost_areas(data: Singles, residual: Singles, variance: Singles | None) -> Singles:
+class _Residual:
+    """The levels of a residual, as far as they have been made, and what was taken out of them."""
+
+    def __init__(self, residual: Singles) -> None:
+        self.levels, self._taken = [residual], dict[int, Singles]()
+
+    def widen(self) -> None:
+        """Make the next level."""
+        self.levels.append(next_level(self.levels[-1], len(self.levels)))
+
+    def take(self, marks: Singles, span: int, level: int) -> None:
+        """Take out a `level`, averaged over a `span` of planes, under the last level's `marks`."""
+        levels = self.levels
+        part = ndimage.uniform_filter1d(levels[level], span, 0) if span > 1 else levels[level]
+        part = enlarged([*levels[level:], marks]) * (sharpened(part) if level else part)
+        level = min(level, max(len(levels) - 2, 0))  # the finest that the next probes will read
+        part = expanded(part, levels[level])
+        self._taken[level], levels[level] = self._taken.get(level, 0) + part, levels[level] - part
+        for coarser in range(level + 1, len(levels)):
+            levels[coarser] = next_level(levels[coarser - 1], coarser)
+
+    def taken(self) -> Singles | float:
+        """Return all that was taken out, pixel by pixel."""
+        if not self._taken:
+            return 0.0
+        total = self._taken[coarsest := max(self._taken)]
+        for level in reversed(range(coarsest)):
+            total = expanded(total, self.levels[level]) + self._taken.get(level, np.float32(0))
+        return total
+
+
+def lost_areas(data: Singles, residual: Singles, variance: Singles | None) -> Singles | float:
     """Return the part of the `residual` that belongs to what is clear in the `data`.
 
     The arrays are (planes, rows, columns). Where a probe is marked, the residual is taken at a quarter
     of its width, so that the outline of what was lost comes back. Wider probes see only what is left.
     """
-    levels, count = pyramid(data), len(data)
-    of_planes = np.ones(count) if variance is None else variance.mean((1, 2)) / variance.mean()
+    levels, left, count = pyramid(data), _Residual(residual), len(data)
     fields = None if variance is None else pyramid(variance.mean(0, keepdims=True))
-    families = _probes(of_planes)
+    families = _probes(
+        np.ones(count) if variance is None else variance.mean((1, 2)) / variance.mean()
+    )
     finer = [np.zeros((count, 0, 0), np.float32)] * len(families)
-    left: list[Singles] = []
-    found: dict[int, Singles] = {}
-
-    def give_back(marks: Singles, span: int, level: int) -> None:
-        part = ndimage.uniform_filter1d(left[level], span, 0) if span > 1 else left[level]
-        part = enlarged([*left[level:], marks]) * (sharpened(part) if level else part)
-        level = min(level, max(len(left) - 2, 0))  # the finest that the next probes will read
-        part = expanded(part, left[level])
-        found[level], left[level] = found.get(level, 0) + part, left[level] - part
-        for coarser in range(level + 1, len(left)):
-            left[coarser] = next_level(left[coarser - 1], coarser)
-
     for level, contrast in enumerate(levels):
         check_cancelled()
-        left.append(next_level(left[-1], level) if level else residual)
-        gains = np.outer(*(precision(level, side) for side in data.shape[1:]))
+        rest, gains = left.levels[level], np.outer(*(precision(level, n) for n in data.shape[1:]))
         area = float(gains.max()) ** 2
         gains = gains if fields is None else gains / np.sqrt(fields[level][0])
         widest = level + _WIDER[count == 1]
         if surrounded := widest < len(levels):
             contrast = contrast - enlarged(levels[level : widest + 1])
+        clear = float(_clear(area, count))
         certain = float(np.interp(level, _CERTAIN_LEVELS, _CERTAIN[count == 1]))
         marks = np.zeros((2, len(SPANS), *contrast.shape), np.float32)
-        used, texture = np.zeros((2, len(SPANS)), bool), np.zeros(gains.shape, bool)
+        used = np.zeros(marks.shape[:2], bool)
         for lasting, (probes, weights) in enumerate(families[: 1 + surrounded]):
             if not len(probes):
                 continue
-            if lasting:
-                kept = contrast - left[level]
-                texture = gains * np.abs(kept.sum(0)) > _TEXTURE * math.sqrt(count)
-                if count > 1:  # or of something that moves
-                    texture |= gains * np.abs(kept, out=kept).max(0) > _TEXTURE
             # One threshold serves all durations, once the contrasts are scaled to it.
-            clear = float(_clear(area, count))
             own = _clear(area * (probes[:, 2:3] - probes[:, 1:2]), count)
             weights = np.asarray(weights * (clear / own) ** [1, 1, 0], np.float32)
             best, which = scan(contrast, gains, probes, weights, min(clear, _NEIGHBOUR))
-            facts = best, which, finer[lasting], texture, left[level], gains
-            mark(*facts, probes, weights, clear, certain, level > 0, marks, used)
+            texture = _texture(contrast - rest, gains) if lasting else np.zeros(gains.shape, bool)
+            facts = best, which, finer[lasting], texture, rest, gains, probes, weights
+            mark(*facts, clear, certain, level > 0, marks, used)
             finer[lasting] = best
         # Single pixels would bring back speckle, so only the narrowest probes take those.
         outline = max(level - 2, int(level > 1))
         for bulk, group in np.argwhere(used):
-            give_back(marks[bulk, group], SPANS[group], level if bulk else outline)
-    total = np.zeros_like(left[max(found, default=0)])
-    for level in range(max(found, default=0), -1, -1):
-        total = expanded(total, left[level])
-        if level in found:
-            total += found[level]
-    return total
+            left.take(marks[bulk, group], SPANS[group], level if bulk else outline)
+        left.widen()
+    return left.taken()
+
+
+def _texture(kept: Singles, gains: Singles) -> Flags:
+    """Return where a solution has `kept` a contrast, over all its planes or in any one."""
+    size = np.abs(kept[0])
+    if len(kept) > 1:
+        size = np.maximum(np.abs(kept.sum(0)) / math.sqrt(len(kept)), np.abs(kept, out=kept).max(0))
+    return np.asarray(gains * size > _TEXTURE)
 
 
 def _clear(pixels: Doubles | float, planes: int) -> Doubles:

@@ -27,7 +27,7 @@ def scan(
 ) -> tuple[Singles, np.ndarray]:
     """Return the strongest contrast that covers each sample, or 0 below `least`, and its probe."""
     count, rows, columns = data.shape
-    best, which = np.zeros(data.shape, np.float32), np.zeros(data.shape, np.int16)
+    best, which = np.zeros(data.shape, np.float32), np.zeros(data.shape, np.int32)
     sums, contrast = np.zeros((count + 1, columns), np.float32), np.zeros(columns, np.float32)
     limit = np.float32(least)
     for i in range(rows):
@@ -48,7 +48,7 @@ def scan(
                 for j in range(columns):
                     better = (abs(contrast[j]) > abs(top[j])) & (abs(contrast[j]) > limit)
                     top[j] = contrast[j] if better else top[j]
-                    chosen[j] = np.int16(probe) if better else chosen[j]
+                    chosen[j] = np.int32(probe) if better else chosen[j]
     return best, which
 
 

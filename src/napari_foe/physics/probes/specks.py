@@ -73,11 +73,8 @@ def lost_spots(data: Singles, solution: Singles, sigma: Singles) -> Singles | fl
     if not (weight := weight * evenness[0, rows // 16, columns // 16]).any():
         return 0.0
     kept = unit * blurred(solution - enlarged(levels[:3]), _SPOT)[0, rows, columns]
-    earned = (
-        sigma[0, rows, columns]
-        * size
-        * special.expit((size - _HALF_BELIEVED[0]) / _HALF_BELIEVED[1])
-    )
+    belief = special.expit((size - _HALF_BELIEVED[0]) / _HALF_BELIEVED[1])
+    earned = belief * size * sigma[0, rows, columns]
     light = np.zeros_like(data)
     # A fifth of what is added goes into the surroundings, against which a spot is measured.
     light[0, rows, columns] = weight * (earned - kept) * unit / 0.8

@@ -56,15 +56,12 @@ def estimate(evidence: Evidence | None, textured: bool = False) -> Estimate:
         return Estimate(SurveyedNoise(0.0))
     coarse, response = evidence.grey_levels <= _FEW_GREY_LEVELS, found.levels.response
     if evidence.sparse and coarse and not response.line[0]:
-        return Estimate(
-            SurveyedNoise(0.0)
-        )  # drawn dots: counts would scatter more where more arrive
+        return Estimate(SurveyedNoise(0.0))  # drawn dots, as counts scatter more where more arrive
     noise, uneven = _in_image_units(evidence, patches, found), found.levels.planes is not None
     if noise.sigma and not noise.unsure and evidence.raw[0].light is None:
         noise = with_outliers(evidence.raw, noise)
-        if (
-            uneven or noise.field
-        ):  # planes or places that differ in their noise look like heavy tails
+        # Planes or places that differ in their noise look like heavy tails.
+        if uneven or noise.field:
             noise = replace(noise, heavy_tails=False)
         elif not (noise.gain or noise.curve or noise.stuck or coarse):
             noise = replace(noise, clipped=clipped_ends(evidence.raw, noise.sigma))
@@ -82,11 +79,8 @@ def _least(evidence: Evidence) -> float:
 
     Where the light lies on a step they hardly vary, and yet they tell it no better.
     """
-    return (
-        evidence.step**2 / 4
-        if 4 < evidence.grey_levels <= _FEW_GREY_LEVELS and not evidence.sparse
-        else 0.0
-    )
+    coarse = 4 < evidence.grey_levels <= _FEW_GREY_LEVELS and not evidence.sparse
+    return coarse * evidence.step**2 / 4
 
 
 def _levels(evidence: Evidence, patches: Patches, spectrum: Spectrum | None) -> Levels:
@@ -203,11 +197,8 @@ def _within_peaks(evidence: Evidence, patches: Patches, found: _Finding) -> _Fin
 
 def mean_correlation(spectrum: Spectrum | None) -> float:
     """Return the one number for both axes that `Noise.correlation` holds."""
-    return (
-        0.0
-        if spectrum is None
-        else round(float(np.clip(np.mean(correlations(spectrum)), 0, 0.999)), 3)
-    )
+    mean = 0.0 if spectrum is None else float(np.mean(correlations(spectrum)))
+    return round(min(max(mean, 0.0), 0.999), 3)
 
 
 def _in_image_units(evidence: Evidence, patches: Patches, found: _Finding) -> SurveyedNoise:

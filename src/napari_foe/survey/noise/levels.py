@@ -194,11 +194,8 @@ def _departures(levels: Level) -> tuple[Doubles, Doubles, float]:
     weights, logs = np.hypot(levels.doubt, _FACTOR) ** -2, np.log(levels.variance)
     typical = float(np.quantile(logs, 0.5, weights=weights, method="inverted_cdf"))
     cost = 5 + float(np.sum(np.where(weights > 0.25 * weights.max(), 1, 0.3)))
-    return (
-        levels.departures(math.exp(typical)),
-        weights,
-        support(misfit(levels.misses(math.exp(typical), _FACTOR)), cost),
-    )
+    share = support(misfit(levels.misses(math.exp(typical), _FACTOR)), cost)
+    return levels.departures(math.exp(typical)), weights, share
 
 
 def _fit_planes(patches: Patches, variances: Variances) -> Doubles | None:
@@ -225,10 +222,8 @@ def _fit_field(patches: Patches, variances: Variances, plane: tuple[int, int]) -
     if not share or np.count_nonzero(known) < 10:
         return None
     down, across = np.meshgrid(*(np.linspace(-1, 1, side) for side in shape), indexing="ij")
-    terms, logs = (
-        np.dstack([down**0, down, across, down**2, down * across, across**2]),
-        logs.reshape(shape),
-    )
+    terms = np.dstack([down**0, down, across, down**2, down * across, across**2])
+    logs = logs.reshape(shape)
     normal = terms[known].T @ terms[known] + np.diag([0] + [0.1] * 5)
     surface = terms @ np.linalg.solve(normal, terms[known].T @ logs[known])
     nearest = ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True)

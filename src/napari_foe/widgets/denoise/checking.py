@@ -7,12 +7,13 @@ import numpy as np
 from magicgui.widgets import CheckBox
 from napari.layers import Image as ImageLayer
 
-from napari_foe.image import Image, Window, relative, shape_of
+from napari_foe.image import Image, Window, shape_of
 from napari_foe.image.arrays import Array
 from napari_foe.image.windows import middle
 from napari_foe.pipeline import quality
 from napari_foe.pipeline.checking.verdict import judge
 from napari_foe.pipeline.plan import Plan
+from napari_foe.pipeline.readouts import subtract
 from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.base import SolverWidget
 from napari_foe.widgets.common.marks import full_data
@@ -101,12 +102,7 @@ class CheckPanel:
         source, in_memory = plan.image, isinstance(result.data, np.ndarray)
         region = plan.region if in_memory else middle(viewed, source.plane, _RESIDUAL_SIDE)
         difference = np.zeros(shape_of(region), np.float32)
-        for plane in source.planes(region):
-            kept = result.read(relative(plane, plan.region))
-            with np.errstate(over="ignore"):
-                removed = np.nan_to_num(source.read(plane) - kept)
-                source.arranged(difference[relative(plane, region)])[...] = removed
-            yield None
+        yield from subtract(plan, result, region, difference)
         reach = 3 * plan.noises_of(viewed)[0].sigma or 1.0
         shown = np.ascontiguousarray(difference[..., :3]) if source.rgb else difference
         yield Call(partial(self._show, residual, shown, region, residual.is_intact(), reach))

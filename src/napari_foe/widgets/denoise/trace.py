@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from skimage.draw import polygon2mask
 
 from napari_foe._utils.storage import PathLike, replacing
-from napari_foe.image import Image, Window, relative
+from napari_foe.image import Image, Window
 from napari_foe.image.axes import UNRELATED
 from napari_foe.image.windows import with_span
 from napari_foe.pipeline.plan import Plan
+from napari_foe.pipeline.readouts import means_along
 from napari_foe.widgets.common import controls, world
 from napari_foe.widgets.common.base import SolverWidget
 from napari_foe.widgets.common.plot import COLOURS, GREY, Chart
@@ -120,14 +121,11 @@ class TracePanel:
         _: Run,
     ) -> Work:
         image, means = plan.image, []
-        steps = range(plan.region[axis].start, plan.region[axis].stop)
-        for step in steps:
-            plane = with_span(window, axis, step, step + 1)
-            pair = image.read(plane)[inside], result.read(relative(plane, plan.region))[inside]
-            known = [values[np.isfinite(values)] for values in pair]
-            means.append([values.mean() if values.size else np.nan for values in known])
+        for pair in means_along(plan, result, axis, window, inside):
+            means.append(pair)
             yield None
-        places, label = np.array(steps, float), f"{axis_name(image, axis)} (planes)"
+        places = np.arange(len(means), dtype=float) + plan.region[axis].start
+        label = f"{axis_name(image, axis)} (planes)"
         if unit := image.units[axis]:
             places = image.origin[axis] + image.spacing[axis] * places
             label = f"{axis_name(image, axis)} ({unit}s)"

@@ -1,0 +1,77 @@
+"""The probes against plain NumPy, and what they keep of planted features."""
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import napari_foe as foe
+from napari_foe.physics.probes import areas, kernels, pyramid, waves
+from napari_foe.survey.noise.patches import Cutout, patches_of
+
+from common import noisy, photograph, rms
+
+
+def white(*shape, seed=0):
+    return noisy(np.zeros(shape), 1, seed).astype("f4")
+
+
+@pytest.mark.parametrize("shape", [(2, 23, 30), (1, 1, 9), (1, 4, 1)])
+def test_a_window_keeps_what_is_inside(shape):
+    planes = white(*shape)
+    sums, shares = (
+        ndimage.gaussian_filter(each, 1.3, mode="constant", radius=4, axes=(1, 2))
+        for each in (planes, np.ones(shape))
+    )
+    np.testing.assert_allclose(pyramid.blurred(planes, 1.3), sums / shares, atol=1e-5)
+
+
+def test_every_level_of_noise_has_the_precision_that_is_claimed():
+    for level, means in enumerate(pyramid.pyramid(white(200, 40, 52))):
+        gains = np.outer(pyramid.precision(level, 40), pyramid.precision(level, 52))
+        assert rms(means * gains) == pytest.approx(1, abs=0.15)
+
+
+def test_the_scan_finds_the_strongest_contrast():
+    variances = np.random.default_rng(0).uniform(0.5, 2, 9)
+    data, gains = white(9, 3, 5), 1 + white(3, 5) ** 2
+    for probes, weights in areas._probes(variances):
+        expected = np.zeros(data.shape)
+        for first, start, stop, last in probes:
+            taps, others = np.zeros(9), last - first - (stop - start)
+            taps[first:last], taps[start:stop] = -1 / max(others, 1), 1 / (stop - start)
+            contrast = gains * np.tensordot(taps, data, 1) / np.sqrt(taps**2 @ variances)
+            covered = expected[start:stop]
+            np.copyto(covered, contrast, where=np.abs(contrast) > np.maximum(np.abs(covered), 2))
+        best, _ = kernels.scan(data, gains, probes, weights, 2.0)
+        assert expected.any()
+        np.testing.assert_allclose(best, expected, atol=1e-4)
+
+
+def test_noise_alone_gets_nothing_back():
+    noise = white(20, 90, 90)
+    assert rms(areas.lost_areas(noise, noise, None)) < 0.002
+    assert waves.lost_waves(noise[0], np.ones_like(noise[0])) == 0
+
+
+def test_patches_sum_what_numpy_sums():
+    pixels = noisy(photograph(30), 5).clip(196)
+    patches = patches_of([Cutout(pixels)], (196.0, np.inf), sparse=False)
+    detail = np.abs(np.diff(np.diff(pixels), axis=0))
+    for number, (top, left) in enumerate(patches.centre.astype(int) - 4):
+        own, fine = (each[top : top + 8, left : left + 8] for each in (pixels, detail))
+        assert patches.mean[number] == pytest.approx(own.mean())
+        assert patches.black[number] == (np.mean(own == 196) > 0.04)
+        assert patches.spikiness[number] == pytest.approx(np.mean(fine**2) / fine.mean() ** 2)
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_a_planted_event_keeps_its_light(seed):
+    """A whole frame is planted at 8 σ in its own mean, and a soft spot or patch at 12."""
+    random = np.random.default_rng(seed)
+    down, across = np.mgrid[:80, :80] - random.uniform(25, 55, (2, 1, 1))
+    width = [random.uniform(1, 2.5), random.uniform(3, 10), np.inf][seed % 3]
+    event, first = np.zeros((20, 80, 80)), random.integers(14)
+    event[first : first + random.integers(1, 7)] = np.exp(-(down**2 + across**2) / (2 * width**2))
+    clean = seed % 2 * ndimage.gaussian_filter(photograph(80), 1) / 20
+    raw = noisy(clean + event * (12 if seed % 3 < 2 else 8) / np.linalg.norm(event), 1, seed)
+    assert np.vdot(foe.denoise(raw, 1) - clean, event) > 0.85 * np.vdot(raw - clean, event)
