@@ -189,7 +189,7 @@ def why_refused(image, mask, channel_axis):
     return "no known pixel" if image.size == plane.prod() and not known.any() else None
 
 
-@pytest.mark.filterwarnings("ignore:No noise was found")
+@pytest.mark.filterwarnings("ignore:No noise was found", "ignore:.*were clipped")
 @settings(max_examples=300)
 @given(
     images(),
@@ -203,7 +203,16 @@ def test_random_calls_give_a_picture_or_the_one_right_error(image, options, shar
         with pytest.raises(ValueError, match=message):
             foe.denoise(image, mask=mask, **options)
         return
-    result = foe.denoise(image, mask=mask, **options)
+    try:
+        result = foe.denoise(image, mask=mask, **options)
+    except (
+        ValueError
+    ) as error:  # how far a value may lie outside depends on the noise that is found
+        limits = (np.finfo if "f" in options["dtype"] else np.iinfo)(options["dtype"])
+        values = image[np.isfinite(image)].astype(float)
+        assert "cannot hold" in str(error)
+        assert values.min() < float(limits.min) or values.max() > float(limits.max)
+        return
     assert (result.shape, result.dtype) == (image.shape, options.get("dtype", result.dtype))
     if result.dtype.kind == "f":
         filled = False if mask is None else ~mask

@@ -28,6 +28,7 @@ def test_sixteen_bit_input_keeps_its_units(method):
     assert rms((result - 1000) / 16, CLEAN) < 2.5
 
 
+@pytest.mark.filterwarnings("ignore:.*were clipped")
 @pytest.mark.parametrize("dtype", ["uint8", "int8", "uint64"])
 def test_integer_output_is_rounded_and_clipped(method, dtype):
     image = np.clip(noisy((CLEAN > 100) * 255, 30), 0, 255).astype("u1")

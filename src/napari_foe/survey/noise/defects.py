@@ -162,7 +162,9 @@ def clipped_ends(cutouts: Sequence[Cutout], sigma: float) -> tuple[float | None,
 def rough_sigma(cutouts: Sequence[Cutout]) -> float:
     """Return σ from the median step between neighbours, but for those on a blank or an even slope."""
     lines = [np.diff(each[::3], axis=1) for p in cutouts for each in (p.pixels, p.pixels.T)]
-    steps = np.concatenate([each[each != np.roll(each, 1, axis=1)] for each in lines])
+    steps = np.concatenate(
+        [each[~np.isclose(each, np.roll(each, 1, 1), 1e-9, 0)] for each in lines]
+    )
     moving = np.abs(steps[np.isfinite(steps) & (steps != 0)])
     return float(np.median(moving)) / (0.6745 * np.sqrt(2)) if moving.size else 0.0
 
