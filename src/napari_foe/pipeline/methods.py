@@ -28,7 +28,7 @@ from napari_foe.survey.survey import ChannelSurvey
 #: How many pixels the prior looks beyond a block's edge, for planes and for stacks.
 _HALO_OF_PLANES, _HALO_OF_STACKS = 32, 16
 #: The probes look further, which matters once a `tile` makes blocks small and their seams many.
-_HALO_OF_TILES = 64
+_HALO_OF_TILES = 96
 #: Under a blur: how many planes it looks, and for a PSF of two axes and of three, the steps after
 #: which the picture hardly improves. Every block takes them all, so that neighbours agree.
 _BLURRED_REACH, _BLURRED_STEPS = 6, {2: 14, 3: 7}

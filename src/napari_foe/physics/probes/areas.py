@@ -32,7 +32,7 @@ _TRIALS = 2e9, 3e3
 _WIDER = 3, 2
 #: A loss of so many σ counts anywhere, at these levels of a stack, and of a plane, whose residual
 #: holds less noise. A broad probe needs less, since what it gives back by chance is next to nothing.
-_CERTAIN_LEVELS, _CERTAIN = (2, 5), ((4.5, 1.2), (2.2, 1.2))
+_CERTAIN_LEVELS, _CERTAIN = (2, 5), ((4.5, 2.0), (2.2, 1.2))
 #: A contrast of this many σ counts as a neighbour of a clear one.
 _NEIGHBOUR = 4.0
 #: Where the solution itself has a contrast of this many σ, there is texture.
