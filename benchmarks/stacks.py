@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from unittest.mock import patch
 
 import bm4d
 import numpy as np
@@ -9,6 +10,8 @@ import tifffile
 from scipy import ndimage
 
 import napari_foe as foe
+from napari_foe.image import Image, blocks
+from napari_foe.pipeline.plan import Plan
 
 from harness import Bench, blurs, decibels, noisy, one_core, psnr, spot_grid, timed
 
@@ -152,10 +155,12 @@ def events(bench: Bench) -> None:
 
 def seams(bench: Bench) -> None:
     image = noisy(np.stack([bench.mosaic(96, 0)] * 96), 25)
-    difference = np.abs(foe.denoise(image, 25, tile=48) - foe.denoise(image, 25)).max()
+    with patch.object(blocks, "BLOCK_VALUES", image.size * 2 // 3):
+        plan = Plan(Image.of(image), foe.Settings(noise=foe.Noise(25)))
+    difference = np.abs(plan.run() - foe.denoise(image, 25)).max()
     bench.text(
         "## Blocks\n\nOn a still movie of 96³ voxels, where planes reach furthest, no voxel differs by "
-        f"more than {difference / 25:.3f} σ between eight blocks and one."
+        f"more than {difference / 25:.3f} σ between {len(plan.blocks)} blocks and one."
     )
 
 

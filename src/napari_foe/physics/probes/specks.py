@@ -76,8 +76,8 @@ def lost_spots(data: Singles, solution: Singles, sigma: Singles) -> Singles | fl
     belief = special.expit((size - _HALF_BELIEVED[0]) / _HALF_BELIEVED[1])
     earned = belief * size * sigma[0, rows, columns]
     light = np.zeros_like(data)
-    # A fifth of what is added goes into the surroundings, against which a spot is measured.
-    light[0, rows, columns] = weight * (earned - kept) * unit / 0.8
+    # Against its surroundings, which hold some of its light, a spot shows four fifths of its size.
+    light[0, rows, columns] = weight * (earned - kept / 0.8) * unit
     return blurred(light, _SPOT)
 
 
