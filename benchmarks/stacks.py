@@ -157,10 +157,12 @@ def seams(bench: Bench) -> None:
     image = noisy(np.stack([bench.mosaic(96, 0)] * 96), 25)
     with patch.object(blocks, "BLOCK_VALUES", image.size * 2 // 3):
         plan = Plan(Image.of(image), foe.Settings(noise=foe.Noise(25)))
-    difference = np.abs(plan.run() - foe.denoise(image, 25)).max()
+    difference = np.abs(plan.run() - foe.denoise(image, 25)) / 25
     bench.text(
-        "## Blocks\n\nOn a still movie of 96³ voxels, where planes reach furthest, no voxel differs by "
-        f"more than {difference / 25:.3f} σ between {len(plan.blocks)} blocks and one."
+        "## Blocks\n\nA still movie of 96³ voxels, where planes reach furthest, is solved whole and in "
+        f"{len(plan.blocks)} blocks. The results differ by {np.sqrt(np.mean(difference**2)):.3f} σ rms, "
+        f"and by over 0.1 σ in {np.mean(difference > 0.1):.1%} of the voxels. The most is "
+        f"{difference.max():.2f} σ, where a feature is only just clear of the noise."
     )
 
 
