@@ -61,6 +61,7 @@ def richardson_lucy(image: np.ndarray, psf: np.ndarray, offset: float = 0) -> It
 
     The scene outside the image is solved for too, and the `offset` is taken as known.
     """
+    psf = np.pad(psf, [(0, 1 - side % 2) for side in psf.shape])  # the centre stays at shape // 2
     blur = Convolution(psf.astype(np.float32), image.shape)
     counts = image.clip(0).astype(np.float32)
     sensitivity = blur.adjoint(np.ones_like(counts))
