@@ -12,6 +12,7 @@ from napari_foe.experts.tuning import band_powers, change_powers
 from napari_foe.image import Image
 from napari_foe.image.blocks import TILE, Blocks
 from napari_foe.physics.noise.model import Noise
+from napari_foe.physics.probes.specks import SPOT_WIDTH
 from napari_foe.survey.channels import may_be_channels
 from napari_foe.survey.picture import Picture
 
@@ -27,8 +28,6 @@ _TYPICAL_HALOS, _MOST_OVERHEAD = (4, 20), 5.0
 _LEAST_OWN_NOISE = 0.7
 #: A band with less power than this above the noise is taken to hold this much of a still picture.
 _FAINTEST = 0.02
-#: The width of a typical spot, in pixels.
-_SPOT = 1.3
 
 
 def _pair_powers(stacks: Sequence[Values]) -> tuple[Values, Values]:
@@ -52,12 +51,12 @@ def _differ(stacks: Sequence[Values]) -> bool:
     changes = [np.diff(stack, axis=0) for stack in stacks]
     steps = np.concatenate([np.diff(each).ravel() for each in changes])
     smooth = np.concatenate(
-        [gaussian_filter(c, _SPOT, mode="constant", axes=(1, 2)).ravel() for c in changes]
+        [gaussian_filter(c, SPOT_WIDTH, mode="constant", axes=(1, 2)).ravel() for c in changes]
     )
     steps, smooth = steps[np.isfinite(steps)], smooth[np.isfinite(smooth)]
     if not (steps.any() and smooth.size):
         return False
-    squares = smooth**2 * (8 * math.pi * _SPOT**2 / np.mean(steps**2))
+    squares = smooth**2 * (8 * math.pi * SPOT_WIDTH**2 / np.mean(steps**2))
     return bool(np.mean(squares**2) > 3.3 + 100 / math.sqrt(smooth.size))
 
 

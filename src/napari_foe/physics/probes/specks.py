@@ -20,7 +20,7 @@ _EMPTY = 14.0, 28.0
 #: A background is even while less than the first share of it has detail of `_HIGHEST` or so.
 _EVEN = 0.1, 0.2
 #: The width of a typical spot, and how far away others speak for it, in pixels.
-_SPOT, _NEIGHBOURHOOD = 1.3, 56
+SPOT_WIDTH, _NEIGHBOURHOOD = 1.3, 56
 #: Among clear spots, a fainter one is half believed at this many σ, which noise reaches once in
 #: about 100,000 pixels. The second number is how soon belief rises.
 _HALF_BELIEVED = 4.2, 0.45
@@ -51,8 +51,8 @@ def lost_spots(data: Singles, solution: Singles, sigma: Singles) -> Singles | fl
     background = levels[1]
     for _ in range(2):  # what lies beneath the spots
         background = blurred(np.minimum(levels[1], blurred(background, 2.0)), 1.5)
-    background, unit = expanded(background, data), 2 * math.sqrt(math.pi) * _SPOT
-    evidence = unit * blurred(data - background, _SPOT)[0] / sigma[0]
+    background, unit = expanded(background, data), 2 * math.sqrt(math.pi) * SPOT_WIDTH
+    evidence = unit * blurred(data - background, SPOT_WIDTH)[0] / sigma[0]
     middle = evidence[2:-2, 2:-2]
     peaks = (middle > 2.5) & (middle >= evidence[1:-3, 2:-2]) & (middle > evidence[3:-1, 2:-2])
     peaks &= (middle >= evidence[2:-2, 1:-3]) & (middle > evidence[2:-2, 3:-1])
@@ -64,21 +64,22 @@ def lost_spots(data: Singles, solution: Singles, sigma: Singles) -> Singles | fl
     ring = np.pad(evidence, 4)[rows + 2 * down, columns + 2 * across][_RING].max(axis=0)
     if not (clear := np.clip(np.minimum(size - 5, size / 2 - ring), 0, 1)).any():
         return 0.0
-    places = spatial.KDTree(np.c_[rows, columns])
-    pairs = places.sparse_distance_matrix(places, _NEIGHBOURHOOD, output_type="coo_matrix")
-    near = np.bincount(
-        pairs.row, clear[pairs.col] * np.minimum(3 - 3 * pairs.data / _NEIGHBOURHOOD, 1), len(size)
+    places, clear_ones = np.c_[rows, columns], np.flatnonzero(clear)
+    pairs = spatial.KDTree(places).sparse_distance_matrix(
+        spatial.KDTree(places[clear_ones]), _NEIGHBOURHOOD, output_type="coo_matrix"
     )
+    nearness = np.minimum(3 - 3 * pairs.data / _NEIGHBOURHOOD, 1)
+    near = np.bincount(pairs.row, clear[clear_ones[pairs.col]] * nearness, len(size))
     weight = np.minimum(near - clear, 1) * np.clip(8 - size, 0, 1)
     if not (weight := weight * evenness[0, rows // 16, columns // 16]).any():
         return 0.0
-    kept = unit * blurred(solution - enlarged(levels[:3]), _SPOT)[0, rows, columns]
+    kept = unit * blurred(solution - enlarged(levels[:3]), SPOT_WIDTH)[0, rows, columns]
     belief = special.expit((size - _HALF_BELIEVED[0]) / _HALF_BELIEVED[1])
     earned = belief * size * sigma[0, rows, columns]
     light = np.zeros_like(data)
     # Against its surroundings, which hold some of its light, a spot shows four fifths of its size.
     light[0, rows, columns] = weight * (earned - kept / 0.8) * unit
-    return blurred(light, _SPOT)
+    return blurred(light, SPOT_WIDTH)
 
 
 def _halved(planes: Singles, times: int) -> list[Singles]:

@@ -125,7 +125,7 @@ def _with_spectrum(
     lines = spectrum_fit.fit_scan_lines(patches.over(levels.at(patches, evidence.plane)))
     # The less of the power white noise explains, the less it takes to prefer a spectrum.
     cost, score = 16 + 60 * share, 0.0
-    if len(RADIUS) * white.misfit > cost:
+    if coloured := len(RADIUS) * white.misfit > cost:
         eight_bit = _FEW_GREY_LEVELS < evidence.grey_levels <= 256
         before = eight_bit and variance_before_jpeg(evidence.cutouts, evidence.step)
         # That is read at fine scales, and is noise as far as the coarse ones hold no more.
@@ -133,10 +133,11 @@ def _with_spectrum(
         coarse = np.mean(flat.power[RADIUS < 3]) * np.mean(sure)
         if before and (even := min(4 - coarse / before, 1)) > 0:
             return _Finding(Levels(constant(even * before)), None, even)
+    if coloured and not textured:
         bell, measured = correlated(evidence, levels, relative, flat, unit)
         # Scan lines show in all the patches, and need no more support from the flattest.
         gain = len(RADIUS) * (white.misfit - bell.misfit) + cost * bool(lines)
-        score = scoring.support(gain, cost) * (not textured)
+        score = scoring.support(gain, cost)
         if score and scoring.credibility(measured):
             levels = _levels(evidence, patches, bell.spectrum)
             # Texture raises the levels, and the fit takes it out.

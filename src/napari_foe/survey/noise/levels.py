@@ -80,7 +80,7 @@ def fit_levels(
 
     def miss(levels: Levels) -> float:
         logs = np.log(variances.variance / levels.at(patches, plane))
-        return float(np.minimum(np.abs(logs), 1) @ (1 + (variances.texture / 0.3) ** 2) ** -2)
+        return float(np.minimum(np.abs(logs), 1) @ variances.flatness)
 
     levels = _in_turn(patches, variances, plane, black, least, None)
     uneven = levels.field is not None and levels.field.max() > 2 * levels.field.min()

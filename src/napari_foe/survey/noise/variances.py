@@ -26,6 +26,11 @@ class Variances(NamedTuple):
     texture: Doubles
     freedom: int  #: the number of coefficients that the variance is read from
 
+    @property
+    def flatness(self) -> Doubles:
+        """The weight of each patch, which falls from 1 with its texture."""
+        return (1 + (self.texture / 0.3) ** 2) ** -2
+
     def over(self, variance: Doubles | float) -> "Variances":
         """Return the variances relative to one for each patch."""
         return self._replace(variance=self.variance / variance, around=self.around / variance)
@@ -93,7 +98,7 @@ def levels_of(variances: Variances, groups: NDArray[np.intp], count: int = 0) ->
         return np.asarray(sums / np.maximum(total, 1e-300))
 
     light, variance, around, texture, freedom = variances
-    weights = flatness = (1 + (texture / 0.3) ** 2) ** -2
+    weights = flatness = variances.flatness
     level, spread = np.exp(mean(np.log(variance)) + 1 / freedom), (4.5 * freedom) ** -0.5
     # Texture only adds. So patches that read too high drop out, until the level rests on the lowest.
     for _ in range(4):
