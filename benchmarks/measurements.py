@@ -21,13 +21,20 @@ def overlap(image: np.ndarray, labels: np.ndarray) -> float:
     return float(np.sum(found & true) / np.sum(found | true))
 
 
+def best_overlap(image: np.ndarray, labels: np.ndarray) -> float:
+    """Return the intersection over union at the threshold that is best for this image."""
+    true = (labels > 0).ravel()[np.argsort(-image, axis=None)]
+    return float(np.max(true.cumsum() / (true.sum() + (~true).cumsum())))
+
+
 def nuclei(bench: Bench) -> None:
     paths = sorted((bench.data / "nuclei").glob("*_image.tif"))[:: 4 if bench.quick else 1]
     bench.text(
         f"## Outlines of nuclei\n\n{len(paths)} images of the Data Science Bowl 2018 (Caicedo et al. "
         "2019, as corrected by K. Lopuhin and others), dimmed to so many photons a pixel in the "
-        "nuclei, and cut at Otsu's threshold. The figure is the mean intersection over union with "
-        "the published labels. The best blur has the one width that scores highest in its row."
+        "nuclei, and cut at a threshold. The figure is the mean intersection over union with the "
+        "published labels. The best blur has the one width that scores highest in its row. Otsu's "
+        "threshold rises with one very bright nucleus, and so gains from a blur that dims it."
     )
     random, rows = np.random.default_rng(0), []
     for photons in (1, 4, 16):
@@ -37,10 +44,12 @@ def nuclei(bench: Bench) -> None:
             labels = tifffile.imread(path.with_name(path.name.replace("image", "labels")))
             raw = random.poisson(image * photons / image[labels > 0].mean()).astype(float)
             results = [raw, foe.denoise(raw), *(ndimage.gaussian_filter(raw, w) for w in WIDTHS)]
-            scores.append([overlap(each, labels) for each in results])
-        raw, ours, *blurred = np.mean(scores, axis=0)
-        rows.append((photons, *(f"{each:.3f}" for each in (raw, max(blurred), ours))))
-    bench.table(["photons", "raw", "best blur", "denoised"], rows)
+            scores.append([[cut(e, labels) for e in results] for cut in (overlap, best_overlap)])
+        for name, (raw, ours, *blurred) in zip(
+            ("Otsu's", "the best"), np.mean(scores, 0), strict=True
+        ):
+            rows.append((name, photons, *(f"{each:.3f}" for each in (raw, max(blurred), ours))))
+    bench.table(["threshold", "photons", "raw", "best blur", "denoised"], sorted(rows))
 
 
 def spots(places: np.ndarray, light: np.ndarray | float, width: float, side: int) -> np.ndarray:

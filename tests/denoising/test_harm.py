@@ -185,3 +185,45 @@ def test_peaks_that_a_type_clips_are_counted():
         UserWarning, match=rf"^{count} pixel\(s\) of the result did not fit in uint8"
     ):
         foe.deconvolve(image, psf, dtype="u1")
+
+
+@pytest.mark.parametrize("step", [0.7, 2])
+def test_moving_particles_are_located_as_well_as_in_the_raw_movie(step):
+    def error(movie):
+        misses, offsets = [], np.arange(-3, 4) + 0.5
+        for frame, places in zip(movie - 2.0, paths, strict=True):
+            for place in places:
+                (top, left), at = place.astype(int), place
+                down, across = top + offsets[:, None], left + offsets
+                for _ in range(10):
+                    mass = frame[top - 3 : top + 4, left - 3 : left + 4]
+                    mass = mass * np.exp(-((down - at[0]) ** 2 + (across - at[1]) ** 2) / 3.4)
+                    at = np.array([np.sum(mass * down), np.sum(mass * across)]) / mass.sum()
+                misses.append(at - place)
+        return rms(np.array(misses))
+
+    random = np.random.default_rng(4)
+    turns = random.uniform(0, 2 * np.pi, (20, 16))
+    paths = 14 + grid(4, 32, random) + step * np.dstack([np.cos(turns), np.sin(turns)]).cumsum(0)
+    raw = random.poisson([2 + 106 * spots(places, 1.3, (160, 160)) for places in paths])
+    assert error(foe.denoise(raw)) < 1.02 * error(raw)
+
+
+def test_granules_stay_apart():
+    """Dark granules of 5 σ, as in an electron micrograph, lie in pairs with a gap of three pixels."""
+    granules = np.zeros((160, 160))
+    for row, column in grid(6, 25, np.random.default_rng(0)).astype(int):
+        granules[row - 2 : row + 3, column - 6 : column + 7] = np.r_[[1] * 5, [0] * 3, [1] * 5]
+    gaps = ndimage.binary_erosion(ndimage.binary_closing(granules, np.ones((1, 5))) > granules)
+    result = foe.denoise(noisy(100 - 20 * granules, 10))
+    assert result[gaps].mean() - result[granules > 0].mean() > 0.7 * 20
+
+
+def test_a_dense_faint_grain_becomes_soft_and_grows_no_strokes():
+    grain = ndimage.gaussian_filter(noisy(np.zeros((200, 200)), 1, 5), 1.2)
+    grain *= 0.35 / grain.std()
+    result = foe.denoise(image := noisy(grain, 1))
+    for axis in (0, 1):
+        ours, true = (np.quantile(abs(np.diff(each, 2, axis)), 0.999) for each in (result, grain))
+        assert ours < true
+    assert rms(result, grain) < 1.05 * best_blur(image, grain)  # which is near the optimum here

@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 import napari_foe as foe
-from napari_foe.physics.probes import areas, kernels, pyramid, waves
+from napari_foe.physics.probes import areas, kernels, lines, pyramid, waves
 from napari_foe.survey.noise.patches import Cutout, patches_of
 
 from common import noisy, photograph, rms
@@ -75,3 +75,35 @@ def test_a_planted_event_keeps_its_light(seed):
     clean = seed % 2 * ndimage.gaussian_filter(photograph(80), 1) / 20
     raw = noisy(clean + event * (12 if seed % 3 < 2 else 8) / np.linalg.norm(event), 1, seed)
     assert np.vdot(foe.denoise(raw, 1) - clean, event) > 0.85 * np.vdot(raw - clean, event)
+
+
+@pytest.mark.parametrize("slope", [0, 0.3, -0.6, 1])
+def test_the_radon_scan_finds_a_line_and_the_fit_its_pixels(slope):
+    plane, rows = white(90, 100) / 10, np.arange(20, 70)
+    columns = np.floor(50.7 + slope * (rows - 45)).astype(int)
+    plane[rows, columns] += 2
+    size, (top, bottom, start, tilt, width) = next(lines._lines(plane))
+    assert (top, bottom) == pytest.approx((20, 70), abs=1) and width == 1
+    assert np.mean(np.floor(start + tilt * rows + 0.5) == columns) > 0.9
+    rows = np.arange(top, bottom)
+    along = plane[rows, np.floor(start + tilt * rows + 0.5).astype(int)]
+    assert size == pytest.approx(along.sum() / len(rows) ** 0.5, rel=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_planted_line_keeps_its_light(seed):
+    """It is 25 to 90 pixels long, lasts 1 to 5 planes, and stands 12 σ high in its own mean."""
+    random = np.random.default_rng(seed)
+    down, across = np.mgrid[:112, :112] - random.uniform(46, 66, (2, 1, 1))
+    turn, line = random.uniform(0, np.pi), np.zeros((10, 112, 112), bool)
+    along, beside = (down * np.sin(turn + a) + across * np.cos(turn + a) for a in (0, np.pi / 2))
+    line[3 : random.integers(4, 9)] = (abs(along) < random.uniform(12, 45)) & (abs(beside) < 0.8)
+    line = line if seed % 2 else line[3]
+    raw = noisy(line * 12 / line.sum() ** 0.5, 1, seed)
+    assert foe.denoise(raw, 1)[line].mean() > 0.85 * raw[line].mean()
+
+
+def test_noise_and_rows_of_spots_are_no_lines():
+    noise = white(4, 300, 300, seed=1)
+    noise[:, 100, 50:250:40] += 12
+    assert rms(lines.lost_lines(noise, noise, np.ones_like(noise))) == 0

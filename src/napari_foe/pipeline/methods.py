@@ -27,8 +27,8 @@ from napari_foe.survey.survey import ChannelSurvey
 
 #: How many pixels the prior looks beyond a block's edge, for planes and for stacks.
 _HALO_OF_PLANES, _HALO_OF_STACKS = 32, 16
-#: The probes look further, which matters once a `tile` makes blocks small and their seams many.
-_HALO_OF_TILES = 96
+#: The probes look further. Only the default blocks of a stack cannot afford that.
+_HALO_OF_PROBES = 96
 #: Under a blur: how many planes it looks, and for a PSF of two axes and of three, the steps after
 #: which the picture hardly improves. Every block takes them all, so that neighbours agree.
 _BLURRED_REACH, _BLURRED_STEPS = 6, {2: 14, 3: 7}
@@ -102,10 +102,10 @@ class Denoising:
         self._priors: list[list[Model]] = []
         self.solver: Solver = settings.solver or solver_for(model)
         self.steps = min(solver_for(model).max_steps, 30)
-        across = _HALO_OF_STACKS if links else max(3 * model.size, _HALO_OF_PLANES)
-        across = max(across, _HALO_OF_TILES) if settings.tile else across
+        narrow = links and not settings.tile
+        across = _HALO_OF_STACKS if narrow else max(3 * model.size, _HALO_OF_PROBES)
         # The samples of the prior's pyramid, and of the finer probes, are the same in any block.
-        self.alignment = 8 if across == _HALO_OF_STACKS else 32
+        self.alignment = 8 if narrow else 64
         self.halo = (*(link.reach for link in links), across, across)
 
     def tuned_to(self, survey: ChannelSurvey) -> "Denoising":

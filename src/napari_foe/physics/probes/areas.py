@@ -73,10 +73,12 @@ class _Residual:
 def lost_areas(data: Singles, residual: Singles, variance: Singles | None) -> Singles | float:
     """Return the part of the `residual` that belongs to what is clear in the `data`.
 
-    The arrays are (planes, rows, columns). Where a probe is marked, the residual is taken at a quarter
-    of its width, so that the outline of what was lost comes back. Wider probes see only what is left.
+    The arrays are (planes, rows, columns). Where a probe is marked, the residual is taken at a half
+    or a quarter of its width, so that the outline of what was lost comes back. Wider probes see only
+    what is left.
     """
     levels, left, count = pyramid(data), _Residual(residual), len(data)
+    wholes = pyramid(residual)
     fields = None if variance is None else pyramid(variance.mean(0, keepdims=True))
     families = _probes(
         np.ones(count) if variance is None else variance.mean((1, 2)) / variance.mean()
@@ -92,7 +94,7 @@ def lost_areas(data: Singles, residual: Singles, variance: Singles | None) -> Si
             contrast = contrast - enlarged(levels[level : widest + 1])
         clear = float(_clear(area, count))
         certain = float(np.interp(level, _CERTAIN_LEVELS, _CERTAIN[count == 1]))
-        marks = np.zeros((2, len(SPANS), *contrast.shape), np.float32)
+        marks = np.zeros((3, len(SPANS), *contrast.shape), np.float32)
         used = np.zeros(marks.shape[:2], bool)
         for lasting, (probes, weights) in enumerate(families[: 1 + surrounded]):
             if not len(probes):
@@ -102,13 +104,22 @@ def lost_areas(data: Singles, residual: Singles, variance: Singles | None) -> Si
             weights = np.asarray(weights * (clear / own) ** [1, 1, 0], np.float32)
             best, which = scan(contrast, gains, probes, weights, min(clear, _NEIGHBOUR))
             texture = _texture(contrast - rest, gains) if lasting else np.zeros(gains.shape, bool)
-            facts = best, which, finer[lasting], texture, rest, gains, probes, weights
+            facts = (
+                best,
+                which,
+                finer[lasting],
+                texture,
+                rest,
+                wholes[level],
+                gains,
+                probes,
+                weights,
+            )
             mark(*facts, clear, certain, level > 0, marks, used)
             finer[lasting] = best
         # Single pixels would bring back speckle, so only the narrowest probes take those.
-        outline = max(level - 2, int(level > 1))
-        for bulk, group in np.argwhere(used):
-            left.take(marks[bulk, group], SPANS[group], level if bulk else outline)
+        for kind, group in np.argwhere(used):
+            left.take(marks[kind, group], SPANS[group], max(level - 2 + kind, int(level > 1)))
         left.widen()
     return left.taken()
 

@@ -5,6 +5,8 @@ import numpy as np
 from napari_foe._utils.hints import Values
 from napari_foe.physics.observation import Observation
 from napari_foe.physics.probes.areas import lost_areas
+from napari_foe.physics.probes.lines import lost_lines
+from napari_foe.physics.probes.particles import lost_shifts
 from napari_foe.physics.probes.specks import lost_spots, specks_in
 from napari_foe.physics.probes.waves import lost_waves
 
@@ -29,6 +31,11 @@ def with_what_is_clear(observation: Observation, solution: Values) -> Values:
         for index in np.ndindex(shape[:axis] + shape[axis + 1 : -2]):
             stack = (*index[:axis], slice(None), *index[axis:])
             raw, rest = (np.ascontiguousarray(each[stack]) for each in (data, left))
-            left[stack] -= lost_areas(raw, rest, None if variance is None else variance[stack])
+            rest -= lost_lines(raw, rest, sigma[stack])
+            if len(rest) > 1:
+                rest -= lost_shifts(raw, rest, sigma[stack])
+            left[stack] = rest - lost_areas(
+                raw, rest, None if variance is None else variance[stack]
+            )
     result -= left
     return np.asarray(result.reshape(values.shape))

@@ -14,6 +14,8 @@ from napari_foe._utils.hints import Flags, Singles
 SPANS = 1, 3, 9, 27
 #: A feature that stands alone may lose this share of its contrast.
 _TOLERATED = 0.1
+#: Between these contrasts, in σ, it earns an outline that is twice as sharp.
+_STRONG = 6.5, 8.5
 #: It is alone if others cover less than the first share of the samples between `_OWN` and `_REACH`
 #: of it, and in a crowd from the second.
 _CROWDED, _OWN, _REACH = (0.02, 0.09), 4, 12
@@ -68,16 +70,17 @@ def _crowd(best: Singles, texture: Flags, i: int, j: int) -> float:
 
 @kernel
 def mark(
-    best: Singles, which: np.ndarray, finer: Singles, texture: Flags, residual: Singles,
+    best: Singles, which: np.ndarray, finer: Singles, texture: Flags, residual: Singles, whole: Singles,
     gains: Singles, probes: np.ndarray, weights: Singles, clear: float, certain: float,
     wide: bool, marks: Singles, used: Flags,
 ) -> None:  # fmt: skip
     """Raise the `marks`, from 0 to 1, where the `best` contrast is `clear` and too much of it is lost.
 
-    In a crowd or in `texture` a loss counts only if it is `certain`, or chance would mark everything.
-    So it is too where the next `finer` level has a stronger contrast, and so fits the feature better.
-    The first set of marks is for the outline of features that stand alone. The second is for the bulk
-    of all, and also covers the planes before and after, into which some has leaked.
+    The loss of a lone feature is that of the `whole` residual, before finer probes took their part.
+    In a crowd or in `texture` it is that of the `residual`, and counts only if it is `certain`, or
+    chance would mark everything. So it is too where the next `finer` level has a stronger contrast.
+    The first two sets of marks are for the outlines of lone features, strong and weak. The third is for
+    the bulk of all, and also covers the planes before and after, into which some has leaked.
     """
     count, rows, columns = best.shape
     pitch, reach = 1 if finer.shape == best.shape else 2, 2 * wide
@@ -91,30 +94,41 @@ def mark(
             continue
         (first, start, stop, last), lost = probes[which[t, i, j]], np.float32(0)
         brief = last - first > stop - start
+        unit, at_first = gains[i, j] * weights[which[t, i, j], 2], np.float32(0)
         for n in range(start, stop):
-            lost += residual[n, i, j]
-        lost *= gains[i, j] * weights[which[t, i, j], 2]
-        most = min(certain, _TOLERATED * size) if lost * best[t, i, j] > 0 else certain
-        if abs(lost) <= most:
+            lost += unit * residual[n, i, j]
+            at_first += unit * whole[n, i, j]
+        # The excess of the loss, if the feature is alone and if it is in a crowd.
+        alone = at_first * np.sign(flat[place]) - min(certain, _TOLERATED * size)
+        crowded = abs(lost) - certain
+        if max(alone, crowded) <= 0:
             continue
         crowd = _crowd(best[t], texture, i, j)
         for y in range(max(pitch * i - 2, 0), min(pitch * i + 3, finer.shape[1])):
             for x in range(max(pitch * j - 2, 0), min(pitch * j + 3, finer.shape[2])):
                 crowd = 1.0 if abs(finer[(start + stop) // 2, y, x]) > 1.1 * size else crowd
-        most += (certain - most) * crowd
-        weight = min(float(abs(lost)) - most, 1.0) * min(2 * (size - clear), 1.0)
+        excess = crowded + (1 - crowd) * max(alone - crowded, 0)
+        weight = min(excess, 1.0) * min(2 * (size - clear), 1.0)
         if weight <= 0:
             continue
         # An outline stays the same while it lasts, and is averaged longer than the course of an event.
         length = stop - start
         lasting = (length >= 4) + (length >= 12) + (length >= 32)
         group = max(lasting - brief, 0)
-        used[0, lasting] |= crowd < 1
-        used[1, group], beside = True, (SPANS[group] + 1) // 2
+        strong = min(max(size - _STRONG[0], 0) / (_STRONG[1] - _STRONG[0]), 1)
+        used[0, lasting] |= crowd < 1 and strong > 0
+        used[1, lasting] |= crowd < 1 and strong < 1
+        used[2, group], beside = True, (SPANS[group] + 1) // 2
         for n in range(max(start - beside, 0), min(stop + beside, count)):
             outline = (1 - crowd) * (start <= n < stop)
             for y in range(max(i - reach, 0), min(i + reach + 1, rows)):
                 for x in range(max(j - reach, 0), min(j + reach + 1, columns)):
                     around = weight * _AROUND[y - i + 2, x - j + 2]
-                    marks[0, lasting, n, y, x] = max(marks[0, lasting, n, y, x], around * outline)
-                    marks[1, group, n, y, x] = max(marks[1, group, n, y, x], around)
+                    sharp, soft, bulk = (
+                        marks[0, lasting, n, y],
+                        marks[1, lasting, n, y],
+                        marks[2, group, n, y],
+                    )
+                    sharp[x] = max(sharp[x], around * outline * strong)
+                    soft[x] = max(soft[x], around * outline * (1 - strong))
+                    bulk[x] = max(bulk[x], around)

@@ -93,6 +93,14 @@ def pyramid(planes: Singles) -> list[Singles]:
     return levels
 
 
+def halved(planes: Singles, times: int) -> list[Singles]:
+    """Return `planes`, and their means at half as many samples, so many `times` over."""
+    levels = [planes]
+    for _ in range(times):
+        levels.append(next_level(levels[-1], 2))
+    return levels
+
+
 def expanded(coarse: Singles, like: Singles) -> Singles:
     """Return a level's values at the samples of the next finer one, which is `like`."""
     if coarse.shape == like.shape:

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage, spatial, special
 
 from napari_foe._utils.hints import Singles
-from napari_foe.physics.probes.pyramid import blurred, enlarged, expanded, next_level
+from napari_foe.physics.probes.pyramid import blurred, enlarged, expanded, halved
 
 #: In an empty field, detail is cut off at about this many σ.
 _HIGHEST = 0.3
@@ -21,17 +21,34 @@ _EMPTY = 14.0, 28.0
 _EVEN = 0.1, 0.2
 #: The width of a typical spot, and how far away others speak for it, in pixels.
 SPOT_WIDTH, _NEIGHBOURHOOD = 1.3, 56
+#: The factor from the mean over a window of that width to its size in σ.
+SPOT_SIZE = 2 * math.sqrt(math.pi) * SPOT_WIDTH
 #: Among clear spots, a fainter one is half believed at this many σ, which noise reaches once in
-#: about 100,000 pixels. The second number is how soon belief rises.
-_HALF_BELIEVED = 4.2, 0.45
+#: about 40,000 pixels. The second number is how soon belief rises.
+_HALF_BELIEVED = 4.0, 0.6
 #: The rim of a patch of 5×5, without its corners.
 _RING = np.isin(np.arange(25), (1, 2, 3, 5, 9, 10, 14, 15, 19, 21, 22, 23))
+_DOWN, _ACROSS = np.mgrid[:5, :5].reshape(2, -1, 1)
+
+
+def peaks_of(planes: Singles, least: float, margin: int) -> tuple[np.ndarray, ...]:
+    """Return where `planes` pass `least` and are highest within 5×5, a `margin` from any border."""
+    inner = np.s_[:, margin:-margin, margin:-margin]
+    peaks = planes[inner] > least
+    for axis, step in np.ndindex(2, 2):
+        beside = [slice(margin, -margin)] * 2
+        beside[axis] = slice(margin + 2 * step - 1, 2 * step - 1 - margin)
+        peaks &= planes[inner] >= planes[:, *beside]
+    numbers, rows, columns = np.nonzero(peaks)
+    rows, columns = rows + margin, columns + margin
+    highest = planes[numbers, rows + _DOWN - 2, columns + _ACROSS - 2].argmax(axis=0) == 12
+    return numbers[highest], rows[highest], columns[highest]
 
 
 def specks_in(solution: Singles, sigma: Singles) -> Singles | float:
     """Return the specks in the empty fields of (planes, rows, columns) whose noise has this `sigma`."""
-    detail = solution - enlarged(_halved(solution, 3))
-    energies = _halved(np.square(detail / sigma), 4)
+    detail = solution - enlarged(halved(solution, 3))
+    energies = halved(np.square(detail / sigma), 4)
     # Over the planes, a real spot adds up, and a chance one does not.
     energy = 5 * ndimage.uniform_filter1d(energies[-1], 5, 0, mode="constant")
     emptiness = np.interp(energy * 2 * math.pi * 16**2, _EMPTY, (0.9, 0)).astype(np.float32)
@@ -43,25 +60,19 @@ def specks_in(solution: Singles, sigma: Singles) -> Singles | float:
 
 def lost_spots(data: Singles, solution: Singles, sigma: Singles) -> Singles | float:
     """Return what gives each faint spot of one plane, among clear ones, the height that it earns."""
-    levels = _halved(solution, 3)
+    levels = halved(solution, 3)
     rough = np.abs(levels[1] - enlarged(levels[1:])) > 0.8 * _HIGHEST * sigma[:, ::2, ::2]
-    evenness = np.interp(_halved(rough.astype(np.float32), 3)[-1], _EVEN, (1, 0))
+    evenness = np.interp(halved(rough.astype(np.float32), 3)[-1], _EVEN, (1, 0))
     if not evenness.any():
         return 0.0
     background = levels[1]
     for _ in range(2):  # what lies beneath the spots
         background = blurred(np.minimum(levels[1], blurred(background, 2.0)), 1.5)
-    background, unit = expanded(background, data), 2 * math.sqrt(math.pi) * SPOT_WIDTH
-    evidence = unit * blurred(data - background, SPOT_WIDTH)[0] / sigma[0]
-    middle = evidence[2:-2, 2:-2]
-    peaks = (middle > 2.5) & (middle >= evidence[1:-3, 2:-2]) & (middle > evidence[3:-1, 2:-2])
-    peaks &= (middle >= evidence[2:-2, 1:-3]) & (middle > evidence[2:-2, 3:-1])
-    (rows, columns), (down, across) = np.nonzero(peaks), np.mgrid[:5, :5].reshape(2, -1, 1)
-    peaks = evidence[rows + down, columns + across].argmax(axis=0) == 12
-    rows, columns = rows[peaks] + 2, columns[peaks] + 2
+    evidence = SPOT_SIZE * blurred(data - expanded(background, data), SPOT_WIDTH) / sigma
+    (_, rows, columns), evidence = peaks_of(evidence, 2.5, 2), evidence[0]
     size = evidence[rows, columns]
     # A ridge or the edge of a cell has peaks too, but only a spot falls off to every side.
-    ring = np.pad(evidence, 4)[rows + 2 * down, columns + 2 * across][_RING].max(axis=0)
+    ring = np.pad(evidence, 4)[rows + 2 * _DOWN, columns + 2 * _ACROSS][_RING].max(axis=0)
     if not (clear := np.clip(np.minimum(size - 5, size / 2 - ring), 0, 1)).any():
         return 0.0
     places, clear_ones = np.c_[rows, columns], np.flatnonzero(clear)
@@ -73,17 +84,10 @@ def lost_spots(data: Singles, solution: Singles, sigma: Singles) -> Singles | fl
     weight = np.minimum(near - clear, 1) * np.clip(8 - size, 0, 1)
     if not (weight := weight * evenness[0, rows // 16, columns // 16]).any():
         return 0.0
-    kept = unit * blurred(solution - enlarged(levels[:3]), SPOT_WIDTH)[0, rows, columns]
+    kept = SPOT_SIZE * blurred(solution - enlarged(levels[:3]), SPOT_WIDTH)[0, rows, columns]
     belief = special.expit((size - _HALF_BELIEVED[0]) / _HALF_BELIEVED[1])
     earned = belief * size * sigma[0, rows, columns]
     light = np.zeros_like(data)
     # Against its surroundings, which hold some of its light, a spot shows four fifths of its size.
-    light[0, rows, columns] = weight * (earned - kept / 0.8) * unit
+    light[0, rows, columns] = weight * (earned - kept / 0.8) * SPOT_SIZE
     return blurred(light, SPOT_WIDTH)
-
-
-def _halved(planes: Singles, times: int) -> list[Singles]:
-    levels = [planes]
-    for _ in range(times):
-        levels.append(next_level(levels[-1], 2))
-    return levels

@@ -117,7 +117,7 @@ def _with_spectrum(
     # uneven, and still falls at the finest scales, may be that of a rough texture.
     overall = levels_of(variances_of(relative, None), np.zeros(len(relative.mean), int))
     falling = 1 - spectrum_fit.fit_white(flat, rough=True).variance / max(white.variance, 1e-300)
-    rough = max(falling - 0.45, 0) * (1 - trust_in(overall.texture)[0]) * (not evidence.sparse)
+    rough = max(falling - 0.45, 0) * (1 - trust_in(2 * overall.texture)[0]) * (not evidence.sparse)
     sureness = float(np.interp(share - rough, (0.55, 0.8), (0, 1)))
     least = 0.5 * share * min(finest, 1) * (1 - rough) ** 2
     kept = least + sureness * (min(share / 0.9, 1) - least)

@@ -1,0 +1,181 @@
+"""The compiled loops that find straight lines which run within 45° of a plane's columns.
+
+A line is (top, bottom, start, slope, width): in each row from top to before bottom, it covers `width`
+pixels around the column start + slope · row.
+"""
+
+import math
+
+import numpy as np
+
+from napari_foe._utils.compiling import helper, kernel
+from napari_foe._utils.hints import Singles
+
+Line = tuple[int, int, float, float, int]
+
+#: The shortest and the longest line that is scanned for, and the side of a cell of `strongest`.
+SHORTEST, LONGEST, CELL = 8, 128, 16
+_WIDTHS = (1, 2, 3, 5)
+#: So many pieces beside a line show what chance reaches there.
+_BESIDE = 96
+#: How far each round of `fit` moves the ends sideways, in pixels.
+_STEPS = (1.0, 0.5, 0.5, 0.25, 0.25, 0.125)
+
+
+@helper
+def _note(
+    sums: Singles, limit: float, top: int, count: int, slope: float, sign: int, pitch: int,
+    strongest: Singles,
+) -> None:  # fmt: skip
+    """Enter in `strongest` the lines from each column of the row `top` whose `sums` pass a `limit`."""
+    for j in range(len(sums)):
+        if abs(sums[j]) > limit:
+            at = j if sign > 0 else len(sums) - 1 - j
+            middle = min(max(at + slope * count / 2, 0), len(sums) - 1)
+            cell = strongest[pitch * (top + count // 2) // CELL, int(pitch * middle) // CELL]
+            size = abs(sums[j]) / math.sqrt(count)
+            if size > cell[0]:
+                cell[0], cell[1], cell[2], cell[4] = size, pitch * top, pitch * (top + count), slope
+                cell[3] = pitch * (at - slope * top) + (pitch - 1) / 2 * (1 - slope)
+
+
+@helper
+def _scan(
+    plane: Singles, sign: int, least: float, pitch: int, both: Singles, strongest: Singles
+) -> None:
+    (rows, columns), old, new, half = plane.shape, both[0], both[1], 1
+    for i in range(rows):
+        source, target = plane[i], old[i]
+        for j in range(columns):
+            target[j] = source[j if sign > 0 else columns - 1 - j]
+    while half < old.shape[1] - columns:
+        length, tested = 2 * half, 2 * half >= SHORTEST
+        old[-(-rows // half) * half :][:half] = 0
+        for top in range(0, rows, half if tested else length):
+            count, between = min(length, rows - top), top % length > 0
+            limit = np.float32(least * math.sqrt(count) if tested else np.inf)
+            for shift in range(0 if between and count <= half else length):
+                upper = old[top + shift // 2]
+                lower = old[top + half + shift // 2, (shift + 1) // 2 :]
+                sums, hits = new[-1 if between else top + shift], np.int32(0)
+                for j in range(columns):
+                    total = upper[j] + lower[j]
+                    sums[j] = total
+                    hits |= np.int32(abs(total) > limit)
+                if hits:
+                    slope = sign * shift / (length - 1)
+                    _note(sums[:columns], limit, top, count, slope, sign, pitch, strongest)
+        old, new, half = new, old, length
+
+
+@kernel
+def scan(plane: Singles, least: float, pitch: int, strongest: Singles) -> None:
+    """Keep the strongest line above `least` σ in each cell, as (size, top, bottom, start, slope).
+
+    Sums along lines of one length are those of two lines of half that length, which is the fast
+    Radon transform of Götz and Druckmüller (1996). A sample of the `plane` is `pitch` pixels wide.
+    """
+    rows, columns = plane.shape
+    longest = min(LONGEST // pitch, 1 << int(math.log2(rows * 1.3)))
+    both = np.zeros(
+        (2, -(-rows // longest) * longest + longest // 2 + 1, columns + longest), np.float32
+    )
+    for sign in (1, -1):
+        _scan(plane, sign, least, pitch, both, strongest)
+
+
+@helper
+def _across(row: Singles, centre: float, width: int) -> float:
+    first, total = math.floor(centre - width / 2 + 1), 0.0
+    for j in range(max(first, 0), min(first + width, len(row))):
+        total += row[j]
+    return total
+
+
+@helper
+def _size(plane: Singles, top: int, bottom: int, start: float, slope: float, width: int) -> float:
+    total = 0.0
+    for i in range(top, bottom):
+        total += _across(plane[i], start + slope * i, width)
+    return total / math.sqrt((bottom - top) * width)
+
+
+@kernel
+def sizes(planes: Singles, line: Line) -> np.ndarray:
+    """Return the sum along a `line` in each of the `planes`, in units of its σ."""
+    return np.array([_size(plane, line[0], line[1], line[2], line[3], line[4]) for plane in planes])
+
+
+@helper
+def _best_end(sums: np.ndarray, fixed: int, low: int, high: int, chosen: int) -> int:
+    best = -math.inf
+    for end in range(low, high):
+        size = (sums[max(end, fixed)] - sums[min(end, fixed)]) / math.sqrt(abs(end - fixed))
+        if size > best:
+            best, chosen = size, end
+    return chosen
+
+
+@kernel
+def best_span(values: np.ndarray, first: int, last: int, shortest: int) -> tuple[int, int]:
+    """Return a span near the given one, over which `values` have the highest sum for their noise."""
+    sums = np.zeros(len(values) + 1)
+    sums[1:] = np.cumsum(values)
+    for _ in range(2):
+        last = _best_end(sums, first, first + shortest, len(sums), last)
+        first = _best_end(sums, last, 0, last - shortest + 1, first)
+    return first, last
+
+
+@helper
+def _moved(
+    plane: Singles, top: int, bottom: int, start: float, slope: float, step: float, sign: float
+) -> tuple[float, float, int]:
+    """Return the start, slope and width of the best line whose ends are up to a `step` away."""
+    best, chosen = 0.0, (start, slope, 1)
+    for n in range(9 * len(_WIDTHS)):
+        tilt = slope + step * (n // 3 % 3 - n % 3) / (bottom - top)
+        at = start + (slope - tilt) * top + step * (n % 3 - 1)
+        size = sign * _size(plane, top, bottom, at, tilt, _WIDTHS[n // 9])
+        if size > best:
+            best, chosen = size, (at, tilt, _WIDTHS[n // 9])
+    return chosen
+
+
+@kernel
+def fit(plane: Singles, line: Line, least: float) -> tuple[float, Line]:
+    """Return the strongest line near this one and its size in σ, or 0 if it is not worth following.
+
+    That is so if it stays below `least`, or is too wide. A row of spots, or texture, counts for less.
+    """
+    top, bottom, start, slope, width = line
+    sign = math.copysign(1.0, _size(plane, top, bottom, start, slope, 3))
+    along, best = np.zeros(len(plane)), 0.0
+    for turn, step in enumerate(_STEPS):
+        start, slope, width = _moved(plane, top, bottom, start, slope, step, sign)
+        if turn % 2:
+            for i in range(len(plane)):
+                along[i] = sign * _across(plane[i], start + slope * i, width)
+            top, bottom = best_span(along, top, bottom, SHORTEST - 2)
+            best = along[top:bottom].sum() / math.sqrt((bottom - top) * width)
+            if best < least - 0.25 * (len(_STEPS) - 1 - turn):
+                return 0.0, line
+    third = (bottom - top) // 3
+    pieces, uneven = min((bottom - top) // 2, 8), 0.0
+    for n in range(pieces):
+        first, last = top + n * (bottom - top) // pieces, top + (n + 1) * (bottom - top) // pieces
+        size = sign * _size(plane, first, last, start, slope, width)
+        uneven += (size - best * math.sqrt((last - first) / (bottom - top))) ** 2 / pieces
+    # Faint texture, or noise that is not quite white, raises the sums beside it too.
+    beside = 0.0
+    for n in range(_BESIDE):
+        first, away = top + n % 3 * third, (3 + (1 + n // 6) * width) * (-1) ** n
+        beside += _size(plane, first, first + third, start + away, slope, width) ** 2 / _BESIDE
+    thin = (bottom - top) * (1 + slope**2) >= 3 * width
+    return sign * thin * best / max(beside - 0.15, uneven / 2, 1), (
+        top,
+        bottom,
+        start,
+        slope,
+        width,
+    )

@@ -1,0 +1,135 @@
+"""Thin, straight lines that stand clear of the noise only over their whole length."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import ndimage
+
+from napari_foe._utils.hints import Singles
+from napari_foe._utils.parallel import check_cancelled
+from napari_foe.physics.probes.line_kernels import CELL, SHORTEST, Line, best_span, fit, scan, sizes
+from napari_foe.physics.probes.pyramid import enlarged, halved
+
+#: Lines are sought in sums over so many planes.
+_DURATIONS = 1, 3, 8, 24, 72
+#: A line of the first size, in σ, is followed up, and one of the second is followed through the planes.
+_CANDIDATE, _PROMISING = 4.6, 5.7
+#: Between these sizes it becomes clear. Noise passes the first once in some millions of pixels.
+_CLEAR = 7.0, 7.5
+#: No pixel counts for more than this, so that a few spots make no line.
+_BRIGHTEST = 4.0
+#: It may lose this share.
+_TOLERATED = 0.08
+#: Lines at these distances tell whether it is alone.
+_BESIDE = -14, -11, -8, -5, 5, 8, 11, 14
+#: What the solution has kept counts towards a line while its squares sum to less than this in a
+#: cell. More is texture, or a line that needs no help.
+_FAINT = 80.0
+#: Between these sums in most of the cells around, there is texture.
+_TEXTURE = 8.0, 20.0
+
+
+def lost_lines(data: Singles, residual: Singles, sigma: Singles) -> Singles | float:
+    """Return the part of the `residual` that belongs to lines which are clear in the `data`.
+
+    The arrays are (planes, rows, columns), and `sigma` is the noise in each pixel.
+    """
+    if min(data.shape[1:]) < SHORTEST:
+        return 0.0
+    kept, left, found = data - residual, residual / sigma, False
+    kept -= enlarged(halved(kept, 2))
+    kept /= sigma
+    lines = []
+    for first, last in _spans(len(data)):
+        check_cancelled()
+        seen = _seen(left[first:last], kept[first:last])
+        for turn in (np.asarray, _transposed):
+            lines += [
+                (*each, first, last, turn) for each in _lines(np.ascontiguousarray(turn(seen)))
+            ]
+    # The strongest view of a line has its true course, and leaves nothing to the others.
+    for size, line, first, last, turn in sorted(lines, key=lambda each: -abs(each[0])):
+        found |= _take(turn(left), turn(kept), size, line, first, last)
+    return residual - left * sigma if found else 0.0
+
+
+def _transposed(planes: Singles) -> Singles:
+    return planes.swapaxes(-2, -1)
+
+
+def _spans(count: int) -> list[tuple[int, int]]:
+    lengths = sorted({min(length, count) for length in _DURATIONS}, reverse=True)
+    return [
+        (start, start + n)
+        for n in lengths
+        for start in (*range(0, count - n, -(-n // 2)), count - n)
+    ]
+
+
+def _seen(left: Singles, kept: Singles) -> Singles:
+    """Return the sum over the planes, with noise of σ = 1, of the residual and of faint kept detail."""
+    unit, detail = np.float32(len(left) ** -0.5), kept.sum(axis=0)
+    energy = (detail * detail).astype(np.float32)
+    for axis, side in enumerate(detail.shape):
+        energy = np.add.reduceat(energy, np.arange(0, side, CELL), axis)
+    energy *= unit**2
+    shares = np.interp(ndimage.median_filter(energy, 3), _TEXTURE, (1, 0)).astype(np.float32)
+    shares *= _FAINT / np.maximum(energy, _FAINT)
+    detail *= shares.repeat(CELL, 1)[:, : detail.shape[1]].repeat(CELL, 0)[: len(detail)]
+    return np.asarray(np.clip((left.sum(axis=0) + detail) * unit, -_BRIGHTEST, _BRIGHTEST))
+
+
+def _lines(plane: Singles) -> Iterator[tuple[float, Line]]:
+    """Yield the promising lines that run down a `plane`, each after its size."""
+    strongest = np.zeros((*(-(-side // CELL) for side in plane.shape), 5), np.float32)
+    even = plane[: len(plane) // 2 * 2, : plane.shape[1] // 2 * 2]
+    pairs = even[::2] + even[1::2]
+    scan(plane, _CANDIDATE, 1, strongest)
+    scan((pairs[:, ::2] + pairs[:, 1::2]) / 2, _CANDIDATE, 2, strongest)
+    for _, top, bottom, start, slope in sorted(
+        strongest[strongest[..., 0] > 0].tolist(), reverse=True
+    ):
+        if bottom - top >= SHORTEST:
+            size, line = fit(plane, (int(top), int(bottom), start, slope, 1), _PROMISING)
+            if abs(size) > _PROMISING:
+                yield size, line
+
+
+def _take(left: Singles, kept: Singles, size: float, line: Line, first: int, last: int) -> bool:
+    """Take a `line` out of what is `left`, in the planes in which it lasts, if it is clear and lost.
+
+    It had this `size` in the planes from `first` to before `last`. Its profile is the residual's own.
+    """
+    lost, own = (math.copysign(1, size) * sizes(each, line) for each in (left, kept))
+    counted = abs(size) * math.sqrt(last - first) - lost[first:last].sum()
+    seen = lost + own * np.clip(counted / max(own[first:last].sum(), 1e-6), 0, 1)
+    seen /= max(seen[first:last].sum() / math.sqrt(last - first) / abs(size), 1)
+    first, last = best_span(seen, first, last, 1)
+    lost, own, seen = (
+        each[first:last].sum() / math.sqrt(last - first) for each in (lost, own, seen)
+    )
+    top, bottom, start, slope, width = line
+    # Beside a line that is not alone, chance finds many others that have lost as much.
+    beside = [(top, bottom, start + n + math.copysign(width, n), slope, width) for n in _BESIDE]
+    crowd = np.square([sizes(kept, each)[first:last].sum() for each in beside]).mean() / (
+        last - first
+    )
+    tolerated = _TOLERATED * (lost + own) + min(3 * math.sqrt(crowd), 4.0)
+    if (weight := min(np.interp(seen, _CLEAR, (0, 1)), lost - tolerated)) <= 0:
+        return False
+    beyond = 1 + (bottom - top) // 8
+    rows = np.arange(max(top - beyond, 0), min(bottom + beyond, left.shape[1]))[:, None]
+    columns = np.floor(start + slope * rows).astype(int) + np.arange(
+        -width // 2 - 1, width // 2 + 4
+    )
+    inside = (columns >= 0) & (columns < left.shape[2])
+    rows, columns = np.broadcast_to(rows, columns.shape)[inside], columns[inside]
+    # The profile has a step for each half pixel, and the ends, which are uncertain, fade.
+    steps = np.ceil(2 * (columns - start - slope * rows)).astype(int)
+    steps -= steps.min()
+    fading = np.clip(np.minimum(rows - top, bottom - 1 - rows) / (beyond + 1) + 1, 0, 1) ** 2
+    sums = np.bincount(steps, fading * left[first:last, rows, columns].mean(axis=0))
+    profile = sums / np.maximum(np.bincount(steps, fading**2), 1)
+    left[first:last, rows, columns] -= weight * fading * profile[steps]
+    return True
