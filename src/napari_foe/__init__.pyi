@@ -3,6 +3,7 @@ from . import solving as solving
 from ._utils.parallel import threads as threads
 from .batch.learning import adapt as adapt
 from .batch.learning import train as train
+from .experts.deblurring.richardson_lucy import RichardsonLucy as RichardsonLucy
 from .experts.fusion_moves import FusionMoves as FusionMoves
 from .experts.levenberg_marquardt import LevenbergMarquardt as LevenbergMarquardt
 from .experts.model import Model as Model

@@ -61,7 +61,7 @@ def test_it_beats_richardson_lucy_at_any_stop_even_away_from_the_borders():
 def test_a_stack_gets_sharper_along_every_axis_and_keeps_its_light():
     result = foe.deconvolve(STACK, bell(1.3, 1, 1.3))
     assert result.dtype == np.float32 and rms(result, VOLUME) < 0.5 * rms(STACK, VOLUME)
-    assert result.sum() == pytest.approx(STACK.sum(), rel=0.01)
+    assert result.sum() == pytest.approx(VOLUME.sum(), rel=0.01)
     for axis in range(3):
         steps = [np.diff(each * 1.0, axis=axis) for each in (result, STACK, VOLUME)]
         assert rms(steps[0], steps[2]) < 0.6 * rms(steps[1], steps[2])
@@ -118,12 +118,24 @@ def test_an_even_size_a_background_and_a_psf_as_large_as_the_image():
     assert rms(foe.deconvolve(SHAKEN, large, 3), foe.deconvolve(SHAKEN, HOOK, 3)) < 0.01
 
 
-def test_a_psf_far_off_centre_warns_and_shifts():
-    psf = np.zeros((15, 15))
-    psf[7, 12] = 1
-    with pytest.warns(UserWarning, match="far off centre"):
-        result = foe.deconvolve(noisy(TRUTH, 1), psf, 1)
-    assert rms(result[:, :-5], TRUTH[:, 5:]) < 3
+def test_a_psf_in_the_corner_gives_the_same_result():
+    spot = np.pad(bell(1.3, 1.3), 6)
+    expected = foe.deconvolve(SHAKEN[:40, :40], spot, 3)
+    for psf in (np.fft.ifftshift(spot), np.roll(spot, 5, 1)):
+        np.testing.assert_allclose(foe.deconvolve(SHAKEN[:40, :40], psf, 3), expected, atol=0.01)
+
+
+def test_richardson_lucy_is_offered_with_its_iterations():
+    psf = bell(1.3, 1, 1.3)
+    few, many = (
+        foe.deconvolve(STACK, psf, method="richardson-lucy", iterations=n) for n in (3, 40)
+    )
+    assert rms(many, VOLUME) < 0.7 * rms(few, VOLUME) < 0.7 * rms(STACK, VOLUME)
+    assert many.sum() == pytest.approx(VOLUME.sum(), rel=0.03)
+    with pytest.raises(ValueError, match="needs none"):
+        foe.deconvolve(STACK, psf, iterations=5)
+    with pytest.raises(ValueError, match="needs a PSF"):
+        foe.denoise(STACK, method="richardson-lucy")
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 30), (3, 2), (2, 5, 4)])

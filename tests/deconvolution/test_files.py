@@ -117,7 +117,8 @@ def test_the_optics_come_from_the_metadata_unless_they_are_given():
     _, red = psfs_for(image, OpticsRequest({"numerical_aperture": 1.0, "pinhole": [1, 2]}))
     expected = foe.Optics("confocal", 1.0, 600, 1.333, pinhole=2).psf((0.5, 0.15, 0.15))
     np.testing.assert_allclose(red.values, expected.values, atol=1e-9)
-    assert deconvolve("in.ome.tif", "out.ome.tif") == 0
+    assert deconvolve("in.ome.tif", "out.ome.tif") == 1
+    assert deconvolve("in.ome.tif", "out.ome.tif", "--pinhole", "1") == 0
     np.testing.assert_array_equal(
         tifffile.imread("out.ome.tif"), repeated("out.ome.tif", np.stack([STACK] * 2))
     )
@@ -132,7 +133,9 @@ OPTICS = "--microscope widefield --na 1.4 --wavelength 520 --refractive-index 1.
         (f"{OPTICS} --voxel-size 0.3,0.1,0.1", 0, "computed for widefield, NA 1.4"),
         (OPTICS, 1, "how large its voxels are"),
         ("--na 1.4 --voxel-size 0.1,0.1", 1, "kind of microscope or the emission wavelength or"),
-        ("--psf shifted.tif", 0, "far off centre"),
+        ("--psf shifted.tif --method richardson-lucy --iterations 5", 0, "21 × 21 pixels"),
+        ("--psf shifted.tif --iterations 5", 2, "needs none"),
+        (f"{OPTICS} --voxel-size 0.3,0.1,0.1".replace("widefield", "confocal"), 1, "the pinhole"),
         ("--psf absent.tif", 2, "absent.tif does not exist"),
         ("--psf dark.tif", 2, "dark.tif cannot be used as a PSF: psf holds no light"),
         ("--psf shifted.tif --na 1.4", 2, "only one of them"),
@@ -146,3 +149,33 @@ def test_what_the_command_says(options, status, message, capsys):
     assert deconvolve("in.tif", "out.tif", *options.split()) == status
     assert message in capsys.readouterr().err
     assert Path("out.tif").exists() == (status == 0)
+
+
+@pytest.mark.parametrize("size", [0.61 * 0.6 * 2 / 1.2, 60 * 0.61])
+def test_a_pinhole_is_read_as_projected_or_as_it_is(size):
+    write_with_optics("in.ome.tif")
+    xml = tifffile.tiffcomment("in.ome.tif").replace("<Channel ", f'<Channel PinholeSize="{size}" ')
+    tifffile.tiffcomment(
+        "in.ome.tif", xml.replace("LensNA", 'NominalMagnification="60" LensNA').encode()
+    )
+    assert [each["pinhole"] for each in optics_in(read("in.ome.tif"))] == [1.3, 1.0]
+
+
+@pytest.mark.parametrize("output", ["out.tif", "out.ome.tif", "out.zarr"])
+def test_a_missing_z_step_is_asked_for_and_a_given_voxel_size_is_kept(output, capsys):
+    metadata = {"unit": "um", "axes": "ZYX"}
+    tifffile.imwrite(
+        "in.tif", STACK.astype("f4"), imagej=True, resolution=(8, 8), metadata=metadata
+    )
+    arguments = (
+        "in.tif",
+        output,
+        *OPTICS.split(),
+        "--method",
+        "richardson-lucy",
+        "--iterations",
+        "2",
+    )
+    assert deconvolve(*arguments) == 1 and "voxel size" in capsys.readouterr().err
+    assert deconvolve(*arguments, "--voxel-size", "0.3,0.1,0.1") == 0
+    assert voxel_size(read(output)) == pytest.approx((0.3, 0.1, 0.1))

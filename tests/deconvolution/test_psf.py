@@ -1,11 +1,13 @@
 """PSFs: their checks, their cleaning, resampling, the optics and beads."""
 
+import dataclasses
+
 import numpy as np
 import pytest
-from scipy import ndimage, special
+from scipy import ndimage, signal, special
 
 import napari_foe as foe
-from napari_foe.physics.psf.kernels import off_centre
+from napari_foe.physics.psf.kernels import cropped
 
 
 def gaussian(shape, widths, shift=0.0):
@@ -73,10 +75,15 @@ def test_the_haze_of_a_widefield_psf_outlasts_its_background():
     np.testing.assert_allclose(moments(lifted)[1], moments(clean)[1], rtol=0.02)
 
 
-def test_a_psf_far_off_centre_is_reported():
-    assert off_centre(gaussian((21, 21), 1.5, 1.0)) is None
-    assert "(+0.0, +6.0)" in off_centre(gaussian((21, 21), 1.5, (0, 6)))
-    assert "fftshift" in off_centre(foe.PSF(np.fft.ifftshift(gaussian((32, 32), 1.5))).kernel)
+@pytest.mark.parametrize("shape", [(32, 32), (21, 25), (12, 24, 24)])
+def test_a_psf_in_the_corner_or_far_off_centre_is_centred(shape):
+    spot = gaussian(shape, 1.2)
+    shifted = np.roll(spot, (4, -6), (-2, -1)) + 0.01 * spot.max()
+    for values in (np.fft.ifftshift(spot), np.fft.ifftshift(spot, (-2, -1)), shifted):
+        centre, widths = moments(foe.PSF(values).kernel)
+        np.testing.assert_allclose(centre, 0, atol=0.02)
+        np.testing.assert_allclose(widths, 1.2, rtol=0.04)
+    assert moments(foe.PSF(gaussian(shape, 1.5, 1.0)).kernel)[0][-1] == pytest.approx(1, abs=0.03)
 
 
 @pytest.mark.parametrize("spacing", [(0.5, 0.05, 0.05), (0.15, 0.2, 0.13)])
@@ -140,11 +147,90 @@ def test_a_confocal_multiplies_what_the_laser_lights_by_what_passes_the_pinhole(
     np.testing.assert_allclose(confocal, expected / expected.max(), atol=0.015)
 
 
+def fall_to(values, share, step):
+    """Return how far from its peak a PSF falls to this `share` of it, along z and along x."""
+    z, y, x = np.unravel_index(values.argmax(), values.shape)
+    lines = [line / line[0] for line in (values[z:, y, x], values[z, y, x:])]
+    ends = [np.argmax(line < share) for line in lines]
+    return np.multiply(
+        step,
+        [np.interp(-share, -e[: n + 1], range(n + 1)) for e, n in zip(lines, ends, strict=True)],
+    )
+
+
+@pytest.mark.parametrize("aperture", [0.6, 1.0])
+def test_a_two_photon_focus_has_the_size_that_zipfel_gives(aperture):
+    """Zipfel, Williams and Webb, Nature Biotechnology 21, 2003. Their fit is within a few per cent."""
+    psf = foe.Optics("two-photon", aperture, 520, 1.33, excitation=920).psf((0.15, 0.04, 0.04))
+    across = 0.32 / aperture if aperture <= 0.7 else 0.325 / aperture**0.91
+    along = 0.532 / (1.33 - np.sqrt(1.33**2 - aperture**2))
+    expected = np.array([along, across]) * 0.92 / 2**0.5
+    np.testing.assert_allclose(fall_to(psf.values, 1 / np.e, (0.15, 0.04)), expected, rtol=0.05)
+
+
+def test_a_light_sheet_cuts_a_gaussian_out_of_the_widefield_psf():
+    values = foe.Optics("light-sheet", 0.1, 500, 1.0, sheet=6).psf((1, 1, 1)).values
+    sums, z = values.sum(axis=(1, 2)), np.arange(-4, 5)
+    middle = len(sums) // 2
+    np.testing.assert_allclose(sums[middle + z] / sums[middle], 0.5 ** (z / 3) ** 2, rtol=0.01)
+
+
+def test_a_spinning_disk_is_the_sum_over_its_pinholes():
+    """By Conchello and Lichtman's formula, on a hexagonal grid of pinholes."""
+    spacing, hole = (0.8, 0.1, 0.1), 0.61 * 0.52 / 0.9
+    wide = foe.Optics("widefield", 0.9, 520, 1.33).psf(spacing).values
+    disk = foe.Optics("spinning-disk", 0.9, 520, 1.33, pinhole_spacing=4).psf(spacing).values
+    y, x = np.mgrid[-110:111, -110:111] * 0.1
+    lattice = [
+        (8 * hole * (i + j / 2), 8 * hole * j * 0.75**0.5)
+        for i in range(-7, 8)
+        for j in range(-5, 6)
+    ]
+    discs = [
+        np.clip((hole - np.hypot(y - a, x - b)) / 0.1 + 0.5, 0, 1) for a, b in [(0, 0), *lattice]
+    ]
+    pairs = signal.fftconvolve(sum(discs[1:]), discs[0], "same")
+    expected = [
+        plane * signal.fftconvolve(plane, pairs, "same") for plane in wide[len(wide) // 2 :][:7]
+    ]
+    near = [
+        each[:7, each.shape[1] // 2 - 12 :, each.shape[1] // 2 - 12 :][:, :25, :25]
+        for each in (disk[len(disk) // 2 :], np.array(expected))
+    ]
+    ours, theirs = (each.sum(axis=(1, 2)) / each[0].sum() for each in near)
+    np.testing.assert_allclose(ours, theirs, rtol=0.2, atol=0.005)
+    np.testing.assert_allclose(*(each / each.max() for each in near), atol=0.015)
+
+
+def test_a_specimen_of_another_index_is_gibson_and_lannis():
+    """Their scalar formula (Journal of the Optical Society of America A 8, 1991), on the axis."""
+    optics = foe.Optics("widefield", 1.1, 520, 1.515, specimen_index=1.33, depth=25)
+    values = optics.psf((0.2, 0.03, 0.03)).values
+    axis = values[:, values.shape[1] // 2, values.shape[2] // 2]
+    sines, z = np.linspace(0, 1.1, 3000), np.arange(10, 50, 0.01)[:, None]
+    paths = 25 * np.sqrt(1.33**2 - sines**2) - z * np.sqrt(1.515**2 - sines**2)
+    light = np.abs(np.exp(2j * np.pi / 0.52 * paths) @ sines) ** 2
+    expected = light[light.argmax() + 20 * np.arange(-15, 16)] / light.max()
+    np.testing.assert_allclose(axis[len(axis) // 2 - 15 :][:31] / axis.max(), expected, atol=0.08)
+    backwards = dataclasses.replace(optics, depth=-25).psf((0.2, 0.1, 0.1)).values
+    np.testing.assert_allclose(backwards[::-1], optics.psf((0.2, 0.1, 0.1)).values, atol=1e-9)
+
+
+def test_water_under_oil_makes_the_psf_far_longer():
+    psfs = (
+        foe.Optics("widefield", 1.4, 520, 1.515, specimen_index=n, depth=10) for n in (1.33, None)
+    )
+    deep, matched = (each.psf((0.05, 0.1, 0.1)).values.max(axis=(1, 2)) for each in psfs)
+    assert np.sum(deep > deep.max() / 2) > 1.6 * np.sum(matched > matched.max() / 2)
+
+
 @pytest.mark.parametrize(
     ("arguments", "spacing", "message"),
     [
         (("widefield", 1.4, 520, 1.33), (0.1, 0.1), "below the immersion"),
         (("widefield", 1.4, 0.52, 1.515), (0.1, 0.1), "in nm"),
+        (("two-photon", 1.0, 520, 1.33), (0.1, 0.1), "needs excitation"),
+        (("light-sheet", 1.0, 520, 1.33), (0.1, 0.1), "needs sheet"),
         (("sted", 1.4, 520, 1.515), (0.1, 0.1), "kind must be"),
         (("confocal", 1.4, 520, 1.515, 488, 50), (0.1, 0.1), "Airy units"),
         (("widefield", 1.4, 520, 1.515), (300, 130, 130), "is in µm"),
@@ -193,3 +279,21 @@ def test_an_image_without_usable_beads_is_refused():
         foe.psf_from_beads(np.minimum(slide([(12, 40, 50)]), 255))
     with pytest.raises(ValueError, match="needs the voxel size"):
         foe.psf_from_beads(slide([(12, 40, 50)]), diameter=0.1)
+
+
+@pytest.mark.parametrize(("peak", "bleaching"), [(60, 0), (600, 0.5), (6, 0)])
+def test_faint_beads_or_a_bleaching_background_give_a_good_psf_or_none(peak, bleaching):
+    true = foe.Optics("widefield", 1.4, 520, 1.515).psf((0.25, 0.1, 0.1)).kernel
+    points = np.zeros((21, 220, 220))
+    points[10, 40::70, 40::70] = peak / true.max()
+    fog = 30 * np.linspace(1, 1 - bleaching, 21)[:, None, None]
+    image = np.random.default_rng(0).poisson(signal.fftconvolve(points, true, "same") + fog)
+    if peak < 10:
+        with pytest.raises(ValueError, match=r"too faint|No bead"):
+            foe.psf_from_beads(image)
+        return
+    kernel = foe.psf_from_beads(image).kernel
+    assert min(kernel.shape) > 12
+    seen = cropped(true, np.array(kernel.shape) // 2)
+    assert kernel.max() == pytest.approx(seen.max(), rel=0.2)
+    assert np.abs(kernel - seen).sum() < 0.45

@@ -27,6 +27,17 @@ def notes_on_planes(counts: Mapping[str, int]) -> Iterator[str]:
         yield f"Pixels that did not fit in the result's type, and were clipped: {count:,}."
 
 
+def notes_on_series(plan: Plan) -> Iterator[str]:
+    """Yield sentences on what was found along a plan's linked axis."""
+    series = [channel.series for channel in plan.survey.channels.values()]
+    if (period := max(each.period for each in series)) > 1:
+        yield f"{period} channels alternate from plane to plane, and each was linked with itself."
+    if any(each.repeats for each in series):
+        yield "What repeats was learned from all the planes of a block together."
+    if motion := str(plan.tracks):
+        yield motion
+
+
 def _notes(plan: Plan) -> Iterator[str]:
     image = plan.image
     names = ("red", "green", "blue") if image.rgb else image.channel_names
@@ -42,6 +53,7 @@ def _notes(plan: Plan) -> Iterator[str]:
     if plan.linked:
         axes = (_AXES.get(image.axes[axis], f"axis {axis}") for axis in plan.linked)
         yield f"Planes were linked along {' and '.join(axes)}."
+        yield from notes_on_series(plan)
     elif any(image.shape[axis] > 1 for axis in image.series_axes):
         yield "No planes were linked: each was denoised by itself."
     if mended := plan.counts.get(MENDED):

@@ -11,7 +11,7 @@ from napari_foe.io.optics import optics_in
 from napari_foe.io.psf import micrometres, voxel_size
 from napari_foe.physics.psf.matching import blurred_axes, depth_axis, matched
 from napari_foe.physics.psf.model import PSF, voxel_sizes
-from napari_foe.physics.psf.optics import Optics
+from napari_foe.physics.psf.optics import NEEDS, Optics
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.settings import Settings
 
@@ -20,6 +20,9 @@ _WORDS = {
     "numerical_aperture": "the NA",
     "wavelength": "the emission wavelength",
     "refractive_index": "the immersion's refractive index",
+    "pinhole": "the pinhole",
+    "excitation": "the excitation wavelength",
+    "sheet": "the light sheet's thickness",
 }
 
 
@@ -44,7 +47,18 @@ def blurred_plan(
     guess_channels: bool = True,
 ) -> Plan:
     """Return the plan that deconvolves `image` with the PSF from this `source`."""
+    if isinstance(source, OpticsRequest) and source.spacing is not None:
+        image = _with_voxel_size(image, voxel_sizes(source.spacing))
     return Plan(image, settings, region, guess_channels, psf=psfs_for(image, source))
+
+
+def _with_voxel_size(image: Image, sizes: Sequence[float]) -> Image:
+    """Return `image` with these `sizes` in µm along (z,) y and x, which its result then keeps."""
+    axes = [a for a in (depth_axis(image), *image.plane) if a is not None][-len(sizes) :]
+    given = dict(zip(axes, sizes[-len(axes) :], strict=True))
+    if micrometres(image, axes) == tuple(given.values()):
+        return image
+    return image.with_spacing(given, "micrometer")
 
 
 def psfs_for(image: Image, source: Source) -> tuple[PSF, ...]:
@@ -90,9 +104,9 @@ def _computed(image: Image, request: OpticsRequest) -> tuple[PSF, ...]:
         values = found[channel % len(found)] | {
             name: each[channel % len(each)] for name, each in given.items()
         }
-        lacking = [
-            _WORDS[f.name] for f in fields(Optics) if f.default is MISSING and f.name not in values
-        ]
+        needed = [f.name for f in fields(Optics) if f.default is MISSING]
+        needed += filter(None, [NEEDS.get(values.get("kind", ""))])
+        lacking = [_WORDS[name] for name in needed if name not in values]
         if lacking:
             where = f" for channel {channel}" * (count > 1)
             raise ValueError(

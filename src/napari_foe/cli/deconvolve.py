@@ -31,8 +31,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--na", dest="numerical_aperture", type=float, metavar="NA", help="the numerical aperture")
     add("--wavelength", type=_numbers, metavar="NM", help="of the emitted light, in nm")
     add("--refractive-index", type=float, metavar="N", help="of the immersion: 1.515 for oil")
-    add("--excitation", type=_numbers, metavar="NM", help="a confocal's laser, in nm")
-    add("--pinhole", type=_numbers, metavar="AU", help="a confocal's, in Airy units; default: 1")
+    add("--excitation", type=_numbers, metavar="NM", help="the laser's wavelength, in nm")
+    add("--pinhole", type=_numbers, metavar="AU", help="in Airy units, if there is one")
+    add("--specimen-index", type=float, metavar="N", help="its refractive index: 1.33 for water")
+    add("--depth", type=float, metavar="UM", help="of the stack beyond the coverslip, in µm")
+    add("--sheet", type=float, metavar="UM", help="a light sheet's thickness, in µm")
+    add("--pinhole-spacing", type=float, metavar="N", help="a disk's, in diameters; default: 5")
     add(
         "--voxel-size",
         type=_numbers,
@@ -40,13 +44,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="the images', in µm; default: their own",
     )
     settings.add_options(parser)
+    parser.add_argument(
+        "--iterations", type=int, metavar="N", help="of richardson-lucy; default: 30"
+    )
     parser.set_defaults(run=_run)
 
 
 def _run(options: argparse.Namespace) -> int:
     from napari_foe.batch.psfs import blurred_plan
 
-    check_settings(chosen := settings.chosen(options), True)
+    check_settings(chosen := settings.chosen(options).with_iterations(options.iterations), True)
     return batch.run(options, chosen, partial(blurred_plan, _source(options)))
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from napari_foe._utils.checks import positive
 from napari_foe.experts.model_files import load_model
 from napari_foe.physics.noise.model import STRIPES, Noise
-from napari_foe.pipeline.settings import HOT_PIXELS, PROBLEMS, Settings
+from napari_foe.pipeline.settings import HOT_PIXELS, MOTIONS, PROBLEMS, Settings
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +24,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         metavar="AXES",
         help="axes whose planes help one another: auto (the default), none, or numbers such as 0,1",
     )
+    add("--motion", choices=MOTIONS, help="link planes along drift and flow; default: auto")
     add("--hot-pixels", choices=HOT_PIXELS, help=f"default: {Settings.hot_pixels}")
     add("--stripes", choices=(*STRIPES, "none"), help="remove such offsets; default: none")
     add("--tile", type=int, help="the longest side of a tile")

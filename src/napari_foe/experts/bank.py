@@ -1,7 +1,7 @@
 """A bank of filters with its experts: the prior at one scale."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -114,6 +114,20 @@ class FilterBank:
         if self.pooling is not None:
             squares = squares @ self.pooling.T
         return np.asarray(np.log1p(squares) @ self.alpha)
+
+
+@cache
+def waves_at(level: int, depth: int, size: int) -> NDArray[np.complex128]:
+    """Return each tap's response, at a `level` of the pyramid, to the image's waves on a coarse grid."""
+    down, across = np.linspace(0, 1, 13) ** 1.5 * np.pi, np.linspace(-1, 1, 21) * np.pi
+    across *= np.sqrt(np.abs(across) / np.pi)
+
+    def along(frequencies: Doubles, taps: int, halvings: int) -> NDArray[np.complex128]:
+        passed = np.prod([np.cos(2.0**n * frequencies / 2) ** 3 for n in range(halvings)], axis=0)
+        return np.asarray(passed * np.exp(1j * 2**halvings * np.outer(range(taps), frequencies)))
+
+    planes = along(np.linspace(-np.pi, np.pi, 2 * depth - 1), depth, 0)
+    return np.kron(planes, np.kron(along(down, size, level), along(across, size, level)))
 
 
 def own_array(holder: object, name: str) -> Doubles:

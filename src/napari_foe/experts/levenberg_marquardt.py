@@ -13,6 +13,7 @@ from napari_foe._utils.checks import one_of, positive, whole_number
 from napari_foe.experts.linear.chebyshev import Chebyshev
 from napari_foe.experts.linear.cholmod import Cholmod
 from napari_foe.experts.linear.conjugate_gradients import ILL_CONDITIONED, ConjugateGradients
+from napari_foe.experts.linear.diagonal import Diagonal
 from napari_foe.experts.objective import Objective
 from napari_foe.experts.problem import FoEProblem
 from napari_foe.experts.trust_region import LinearSolver, descend, last_point
@@ -22,6 +23,7 @@ _LINEAR_SOLVERS: dict[str, Callable[[Objective], LinearSolver]] = {
     "cg": ConjugateGradients,
     "chebyshev": Chebyshev,
     "cholmod": Cholmod,
+    "diagonal": Diagonal,
 }
 
 
@@ -55,10 +57,11 @@ class LevenbergMarquardt(Solver):
     linear_solver
         "cg" takes a few conjugate-gradient steps. "chebyshev" takes steps that depend only on a
         pixel's surroundings, so that tiles agree; `denoise` uses it. "cholmod", the paper's choice,
-        factorises the matrix; it is far slower, and needs scikit-sparse.
+        factorises the matrix; it is far slower, and needs scikit-sparse. "diagonal" takes many
+        cheap steps with strong momentum, and little memory; `deconvolve` uses it.
     tolerance
         Stop when a step lowers the energy by less than this a pixel. The default is 1e-5 for "cg",
-        3e-5 for "chebyshev", and 5e-4 for the costly steps of "cholmod".
+        3e-5 for "chebyshev", 1e-6 for "diagonal", and 5e-4 for the costly steps of "cholmod".
     max_steps
         Stop after this many steps on the true energy, with the status "step limit".
 
@@ -67,7 +70,7 @@ class LevenbergMarquardt(Solver):
     Strandmark and Agarwal, "Continuous optimization for Fields of Experts denoising works", 2014.
     """
 
-    linear_solver: Literal["cg", "chebyshev", "cholmod"] = "cg"
+    linear_solver: Literal["cg", "chebyshev", "cholmod", "diagonal"] = "cg"
     tolerance: float | None = None
     max_steps: int = 500
     solves: ClassVar[type] = FoEProblem
@@ -83,7 +86,7 @@ class LevenbergMarquardt(Solver):
         return self.linear_solver == "cholmod"
 
     def steps(self, problem: FoEProblem, start: NDArray[np.float64]) -> Steps:
-        objective = Objective(problem)
+        objective = Objective(problem, self.linear_solver != "diagonal")
         linear = _LINEAR_SOLVERS[self.linear_solver](objective)
         y = objective.flat(start)
         yield Step(start, energy := objective.evaluate(y))

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, TypeVar, get_args
 
 import numpy as np
 
 from napari_foe._utils.checks import one_of, positive
 from napari_foe._utils.hints import Doubles
-from napari_foe.experts.bank import FilterBank
-from napari_foe.experts.tuning import PLANE_STATISTICS, STACK_STATISTICS, Tuning
+from napari_foe.experts.bank import FilterBank, waves_at
+from napari_foe.experts.tuning import BLUR_CONDITIONS, PLANE_STATISTICS, STACK_STATISTICS, Tuning
 
 Units = Literal["sigma", "8-bit", "image"]
 Part = TypeVar("Part", FilterBank, Tuning, "Model")
@@ -87,7 +88,8 @@ class Model(FilterBank):
         if self.tuning is not None:
             factors = sum(len(bank.filters) + len(bank.alpha) for bank in self.banks)
             measured = STACK_STATISTICS if self.depth > 1 else PLANE_STATISTICS
-            if (len(self.tuning.centre), len(self.tuning.outputs)) != (measured, factors):
+            inputs = len(self.tuning.centre)
+            if inputs not in (measured, BLUR_CONDITIONS) or len(self.tuning.outputs) != factors:
                 raise ValueError(f"tuning must take {measured} numbers and give {factors}.")
 
     def __repr__(self) -> str:
@@ -106,6 +108,22 @@ class Model(FilterBank):
     def curvature(self) -> float:
         """The largest curvature of any bank, which it has on a flat image."""
         return max(float(bank.curvatures.max()) for bank in self.banks)
+
+    @cached_property
+    def peak_curvature(self) -> float:
+        """The largest curvature of all banks together, on any image.
+
+        A negative expert can let go before the others do, so it counts for half.
+        """
+        total = np.zeros(())
+        for level, bank in enumerate(self.banks):
+            alpha = np.maximum(bank.alpha, bank.alpha / 2)
+            weights = np.maximum(alpha if bank.pooling is None else alpha @ bank.pooling, 0)
+            responses = bank.filters.reshape(len(weights), -1) @ waves_at(
+                level, bank.depth, bank.size
+            )
+            total = total + weights @ np.abs(responses) ** 2
+        return float(total.max())
 
     def scaled(self, factor: float) -> "Model":
         """Return the model with its filters times `factor`, for a `FoEProblem`.

@@ -11,7 +11,7 @@ from napari_foe.experts.kernels.layout import Layout, single
 from napari_foe.experts.problem import FoEProblem
 from napari_foe.experts.terms import FitTerm, Term
 from napari_foe.experts.terms.data import DirectData, OperatorData
-from napari_foe.experts.terms.floor import FloorTerm
+from napari_foe.experts.terms.photons import PhotonData
 from napari_foe.experts.terms.prior import BankTerm, PriorTerm
 
 
@@ -19,16 +19,17 @@ class Objective:
     """The energy as a function of the flat float32 image y = (x − level) / σ.
 
     In these units the data term's curvature is about 1, and float32 is precise enough whatever the
-    image's offset. `evaluate` leaves the `gradient` and the Gauss–Newton matrix of its point.
+    image's offset. `evaluate` leaves the `gradient` and, with `matrix`, the Gauss–Newton matrix of its
+    point. The root of a scene is in such units already.
     """
 
-    def __init__(self, problem: FoEProblem) -> None:
+    def __init__(self, problem: FoEProblem, matrix: bool = True) -> None:
         placed, pixels = list(problem.banks()), math.prod(problem.shape)
         count = sum(
             len(each.bank.filters) / (each.level.step if each.level else 1) ** 2 for each in placed
         )
         require_memory(
-            pixels * (4 * count + 100),
+            pixels * (4 * count * matrix + 100),
             f"Solving {pixels:,} pixels with {len(problem.model.filters)} filters",
             "Use denoise(), which works in tiles.",
         )
@@ -38,25 +39,25 @@ class Objective:
         self.problem, self.layout = problem, Layout(problem.shape, *sizes)
         check_cancelled()
         sample = problem.noisy[..., ::7, ::7][problem.data_weights[..., ::7, ::7] > 0]
-        self._level = float(sample.mean()) if sample.size else 0.0
+        self._level = float(sample.mean()) if sample.size and problem.photons is None else 0.0
+        self._unit = problem.sigma if problem.photons is None else 1.0
         self.gradient = self.layout.zeros()
         typical: Singles | float = 1.0
         if problem.noise_scale is not None:
             typical = self.layout.zeros() + 1
             self.layout.image(typical)[:] = problem.noise_scale**-2
-        self.data = self._data_term(typical)
+        self._typical, self.data = typical, self._data_term(typical)
         check_cancelled()
-        self.banks = [BankTerm(problem, each, self.layout) for each in placed]
+        self.banks = [BankTerm(problem, each, self.layout, matrix) for each in placed]
         self._terms: list[Term] = [self.data]
         for axis in range(len(problem.models)):
             self._terms.append(PriorTerm([b for b in self.banks if b.axis == axis], typical))
-        if problem.floor is not None:
-            floor, weights = self.flat(problem.floor), self.layout.flat(problem.floor_weight)
-            self._terms.append(FloorTerm(self.layout, floor, weights * typical, self.data.diagonal))
         self.soften(1.0)
 
     def _data_term(self, typical: Singles | float) -> FitTerm:
-        problem, weights = self.problem, single(self.problem.data_weights)
+        if (problem := self.problem).photons is not None:
+            return PhotonData(self.layout, problem)
+        weights = single(problem.data_weights)
         if problem.operator is None:
             return DirectData(self.layout, self.flat(problem.noisy), weights, typical)
         level = problem.operator.apply(np.full(problem.shape, self._level))
@@ -67,15 +68,15 @@ class Objective:
     def soften(self, factor: float) -> None:
         """From now on, evaluate the energy that has its filters divided by `factor`."""
         problem = self.problem
-        scale = problem.sigma / factor
+        self._scale = scale = self._unit / factor
         for bank in self.banks:
-            bank.lay_out(scale, self._level / problem.sigma)
+            bank.lay_out(scale, self._level / self._unit)
         #: The prior's largest curvature, and so about the condition number of the linear systems.
         self.curvature = problem.weight * sum(m.curvature for m in problem.models) * scale * scale
 
     def flat(self, image: Values) -> Singles:
         """Return the y of an image x."""
-        return self.layout.flat((image - self._level) * (1 / self.problem.sigma))
+        return self.layout.flat((image - self._level) * (1 / self._unit))
 
     def image(self, y: Singles) -> Doubles:
         """Return the image x of a y."""
@@ -83,7 +84,7 @@ class Objective:
 
         def convert(part: slice) -> None:
             image[part] = source[part]
-            image[part] *= self.problem.sigma
+            image[part] *= self._unit
             image[part] += self._level
 
         spread(convert, strips(len(image), image.size))
@@ -108,3 +109,8 @@ class Objective:
         """Add a diagonal matrix that bounds the Gauss–Newton matrix."""
         for term in self._terms:
             term.add_bound(out)
+
+    def prior_bound(self) -> Singles | float:
+        """Return a diagonal that bounds the prior's matrix at any point."""
+        peak = sum(model.peak_curvature for model in self.problem.models)
+        return self._typical * (self.problem.weight * peak * self._scale**2)

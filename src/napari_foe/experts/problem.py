@@ -13,6 +13,7 @@ from napari_foe.experts.bank import FilterBank
 from napari_foe.experts.model import Model
 from napari_foe.physics.operators.base import Operator
 from napari_foe.physics.operators.pyramid import PyramidLevel
+from napari_foe.physics.photons import Photons
 
 _VALUES_AT_ONCE = 1 << 20
 
@@ -53,9 +54,9 @@ class FoEProblem:
         For each pixel of x, how many times σ the noise is around it. It divides the responses b · x.
     operator
         The linear map A from x to the image's shape, such as a blur.
-    floor, floor_weight
-        With an operator, these add floor_weight · Σ_i min(x_i − floor_i, 0)² / (2σ² noise_scale_i²),
-        which holds x above the floor. Where `floor` is −inf there is none.
+    photons
+        With an operator, this makes x the root of a scene: the squares in E give way to the `deviance`
+        of the light A (x² / 4). That is how `deconvolve` works.
 
     References
     ----------
@@ -69,8 +70,7 @@ class FoEProblem:
     data_weights: Values | Flags
     noise_scale: Singles | None
     operator: Operator | None
-    floor: Doubles | None
-    floor_weight: float
+    photons: Photons | None
 
     def __init__(
         self,
@@ -83,8 +83,7 @@ class FoEProblem:
         data_weights: ArrayLike | None = None,
         noise_scale: ArrayLike | None = None,
         operator: Operator | None = None,
-        floor: ArrayLike | None = None,
-        floor_weight: float = 1.0,
+        photons: Photons | None = None,
     ) -> None:
         models = tuple(model) if isinstance(model, list | tuple) else (model,)
         if not models or not all(isinstance(each, Model) for each in models):
@@ -95,11 +94,8 @@ class FoEProblem:
             raise ValueError(f"noisy must have {2 + spanned} axes, but has shape {image.shape}.")
         if operator is not None and operator.output_shape != image.shape:
             raise ValueError(f"operator gives shape {operator.output_shape}, not {image.shape}.")
-        if floor is not None:
-            floor = real_array("floor", floor).astype(np.float64)
-            if operator is None or not (floor < np.inf).all():
-                raise ValueError("floor needs an operator, and must not be NaN or +inf.")
-            floor = np.broadcast_to(floor, operator.input_shape)
+        if photons is not None and (operator is None or not photons.dark > 0 <= photons.gain):
+            raise ValueError("photons needs an operator, and a variance above 0.")
         known = known_pixels(image, mask)
         weights: Values | Flags = known
         image[~known] = 0
@@ -112,8 +108,7 @@ class FoEProblem:
             weight=positive("weight", weight, zero=True),
             data_weights=frozen(weights),
             operator=operator,
-            floor=floor,
-            floor_weight=positive("floor_weight", floor_weight, zero=True),
+            photons=photons,
         )
         vars(self)["noise_scale"] = (
             None if noise_scale is None else _factors("noise_scale", noise_scale, self.shape)
@@ -159,9 +154,11 @@ class FoEProblem:
     def starting_image(self, start: ArrayLike | None) -> Doubles:
         """Return a checked copy of `start`, or Aᵀ of the noisy image with missing pixels at 0."""
         if start is None:
-            noisy = self.noisy
+            if self.operator is None:
+                return self.noisy
+            scene = np.asarray(self.operator.adjoint(self.noisy), float)
             return (
-                noisy if self.operator is None else np.asarray(self.operator.adjoint(noisy), float)
+                scene if self.photons is None else 2 * np.sqrt(np.hypot(scene, self.photons.dark))
             )
         image = self._image("start", start)
         if not np.isfinite(image).all():
@@ -171,12 +168,13 @@ class FoEProblem:
     def energy(self, image: ArrayLike) -> float:
         """Return E(`image`), computed in float64."""
         x = self._image("image", image)
-        seen = x if self.operator is None else self.operator.apply(x)
-        squares = ((seen - self.noisy) / self.sigma) ** 2
-        data = np.sum(self.data_weights * squares, where=self.known) / 2
-        if self.floor is not None:
-            scale = self.sigma * (1.0 if self.noise_scale is None else self.noise_scale)
-            data += self.floor_weight * np.sum((np.minimum(x - self.floor, 0) / scale) ** 2) / 2
+        scene = x if self.photons is None else x * x / 4
+        seen = scene if self.operator is None else self.operator.apply(scene)
+        if self.photons is None:
+            misfits = ((seen - self.noisy) / self.sigma) ** 2 / 2
+        else:
+            misfits = self.photons.deviance(seen, self.noisy) / self.sigma**2
+        data = np.sum(self.data_weights * misfits, where=self.known)
         return float(data + self.weight * sum(self._penalty(x, each) for each in self.banks()))
 
     def _image(self, name: str, value: ArrayLike) -> Doubles:

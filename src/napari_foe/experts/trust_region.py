@@ -25,6 +25,8 @@ class LinearSolver(Protocol):
     ramp: float
     #: The fall in energy, a pixel, below which one of its steps is not worth its time.
     tolerance: float
+    #: The share by which a step may raise the energy.
+    slack: float
 
     def solve(self, damping: float, step: Singles) -> float:
         """Write the step to `step`, and return the fall in energy that it should bring."""
@@ -39,7 +41,7 @@ class Damping:
 
     def accept(self, gain_ratio: float) -> None:
         """Follow a step whose fall in energy was `gain_ratio` times the predicted one."""
-        factor = max(1 / 3, 1 - (2 * min(gain_ratio, 1) - 1) ** 3)
+        factor = max(1 / 3, 1 - (2 * min(max(gain_ratio, 0), 1) - 1) ** 3)
         self.value, self._growth = max(self.value * factor, 1e-6), 2.0
 
     def reject(self) -> None:
@@ -74,15 +76,15 @@ def descend(
         momentum = min(streak / (streak + linear.ramp), linear.momentum)
         layout.vector_pass(extrapolate, momentum, y, step, aim, trial)
         gain = energy - evaluate(trial)
-        if not gain > 0:
+        if not gain > -linear.slack * abs(energy):
             streak = 0
             np.copyto(trial, aim)
             gain = energy - evaluate(trial)
-        if gain > 0:
+        if gain > -linear.slack * abs(energy) * bool(streak):
             damping.accept(gain / predicted)
             y, trial, energy = trial, y, energy - gain
             yield y, energy
-            if (taken := taken + 1) == most or (gain < least_gain and streak):
+            if (taken := taken + 1) == most or (0 < gain < least_gain and streak):
                 return
         elif damping.value > _MOST_DAMPING:
             return

@@ -24,6 +24,9 @@ _LEAST_LASTING = 0.01
 #: The numbers of `statistics` for planes, and for stacks.
 PLANE_STATISTICS = 3 * PLANE_LEVELS
 STACK_STATISTICS = PLANE_STATISTICS + (3 * len(LAGS) + 2) * CHANGE_LEVELS
+#: A prior for deconvolution reads so many numbers in their place: see `deblurring.prior`.
+DETAILS = 4
+BLUR_CONDITIONS = 8 + DETAILS
 
 
 def band_powers(samples: Sequence[Values], levels: int = PLANE_LEVELS) -> Doubles:
@@ -34,7 +37,7 @@ def band_powers(samples: Sequence[Values], levels: int = PLANE_LEVELS) -> Double
     """
     sums, counts = np.zeros((levels, 3)), np.zeros((levels, 1))
     for sample in samples:
-        for level, (diagonal, *straight) in zip(range(levels), _details(sample), strict=False):
+        for level, (diagonal, *straight) in zip(range(levels), haar_details(sample), strict=False):
             present = np.isfinite(diagonal)
             diagonal, edges = diagonal[present], np.abs([band[present] for band in straight])
             sums[level] += np.sum(diagonal**2), np.sum(edges**2) / 2, edges.sum() / 2
@@ -47,7 +50,8 @@ def band_powers(samples: Sequence[Values], levels: int = PLANE_LEVELS) -> Double
     return powers
 
 
-def _details(planes: Values) -> Iterator[tuple[Values, Values, Values]]:
+def haar_details(planes: Values) -> Iterator[tuple[Values, Values, Values]]:
+    """Yield the diagonal details of each level of the Haar transform, and the two straight ones."""
     while min(planes.shape[-2:]) > 1:
         planes = planes[..., : planes.shape[-2] // 2 * 2, : planes.shape[-1] // 2 * 2] / 2
         upper, lower = planes[..., ::2, :], planes[..., 1::2, :]

@@ -33,11 +33,18 @@ class Blocks:
     """A grid of blocks that covers a `region` of an image.
 
     `halos` has an entry for each axis that is solved at once. Along the others a block is one plane
-    thick. In the plane, each block begins, with its halo, at a multiple of `alignment`.
+    thick. In the plane, each block begins, with its halo, at a multiple of `alignment`. For a method
+    that needs less memory, it may hold `lightness` times `BLOCK_VALUES`.
     """
 
     def __init__(
-        self, image: Image, region: Window, halos: Mapping[int, int], alignment: int, tile: int
+        self,
+        image: Image,
+        region: Window,
+        halos: Mapping[int, int],
+        alignment: int,
+        tile: int,
+        lightness: float = 1.0,
     ) -> None:
         self._region = region
         self._axes = [
@@ -46,7 +53,7 @@ class Blocks:
         ]
         solved = [self._axes[axis] for axis in halos]
         colours = 3 if image.rgb else 1
-        most = BLOCK_VALUES // colours if len(halos) > 2 else math.inf
+        most = BLOCK_VALUES * lightness // colours if len(halos) > 2 else math.inf
         if len(halos) > 3:  # each linked axis has a prior, with weights of its own
             most = most * 3 // (2 * len(halos) - 3)
         sides = dict(zip(halos, _cheapest_sides(solved, max(tile, TILE), most), strict=True))

@@ -1,6 +1,6 @@
 """The one description of an image, whether it comes from an array, xarray, a layer or a file."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, SupportsInt
@@ -36,6 +36,8 @@ class Image:
     rgb: bool = False
     #: A file's own metadata, by format, which a file of the same format takes over.
     native: dict[str, Any] = field(default_factory=dict)
+    #: Whether a user has given the spacing, which then goes before that in `native`.
+    recalibrated: bool = False
 
     def __post_init__(self) -> None:
         if len(self.axes) != len(self.shape):
@@ -80,6 +82,18 @@ class Image:
         if {"Y", "X"} <= set(self.axes) and image.plane == self.plane:
             vars(image)["reader"] = self.reader
         return image
+
+    def with_spacing(self, steps: Mapping[int, float], unit: str) -> "Image":
+        """Return the image with these `steps` along some axes, in place of what its file says."""
+        axes = range(len(self.axes))
+        spacing = tuple(steps.get(axis, self.spacing[axis]) for axis in axes)
+        return replace(
+            self,
+            spacing=spacing,
+            units=tuple(unit if axis in steps else self.units[axis] for axis in axes),
+            origin=tuple(self.origin[a] * spacing[a] / self.spacing[a] for a in axes),
+            recalibrated=True,
+        )
 
     def with_mask(self, mask: Array | ArrayLike | None) -> "Image":
         """Return the image with only those pixels known that are true in `mask` as well."""

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_foe.image.image import Image
-from napari_foe.image.padding import zero_padding
+from napari_foe.image.padding import with_rim, zero_padding
 
 _LARGEST = float(np.finfo(np.float64).max)
 
@@ -41,16 +41,18 @@ def beyond(values: np.ndarray, dtype: np.dtype, margin: float = 0.5) -> int:
 
 
 def measured_pixels(
-    part: Image, linked: tuple[int, ...]
+    part: Image, linked: tuple[int, ...], blurred: bool = False
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     """Return the pixels of `part`, NaN where nothing was measured, and which to leave untouched.
 
     NaN, infinity and zero padding say nothing of their neighbours, and stay as they are. Only what
-    the mask leaves out is filled in.
+    the mask leaves out is filled in and, in a `blurred` image, what was blended with the padding.
     """
     pixels = part.read(part.region(), linked)
-    pixels[zero_padding(pixels)] = np.nan
+    pixels[padding := zero_padding(pixels)] = np.nan
     untouched = np.isnan(pixels)
+    if blurred:
+        pixels[with_rim(padding)] = np.nan
     if part.mask is not None:
         untouched &= part.arranged(np.asarray(part.mask), linked) != 0
     return pixels, untouched

@@ -37,6 +37,18 @@ def zero_padding(pixels: Doubles) -> Flags:
     return np.asarray(ndimage.binary_propagation(area, cross, zero))
 
 
+def with_rim(padding: Flags) -> Flags:
+    """Return `padding` and the pixels beside it, which a rotation or a shear has blended with it.
+
+    Where the padding at a sheared stack's edge is thinner than a pixel, the next plane gives it away.
+    """
+    if not padding.any():
+        return padding
+    across = ndimage.maximum_filter(padding, 3, axes=range(padding.ndim - 2))
+    across[..., 1:-1, 1:-1] = False
+    return np.asarray(_grown(padding, 3) | across)
+
+
 def _grown(flags: Flags, side: int) -> Flags:
     return np.asarray(ndimage.maximum_filter(flags, side, axes=_PLANE))
 

@@ -12,16 +12,17 @@ _INDICES = {"Oil": 1.515, "Water": 1.333, "WaterDipping": 1.333, "Air": 1.0, "Gl
 _KINDS = {
     "WideField": "widefield",
     "LaserScanningConfocalMicroscopy": "confocal",
-    "SpinningDiskConfocal": "confocal",
+    "SpinningDiskConfocal": "spinning-disk",
+    "MultiPhotonMicroscopy": "two-photon",
+    "SPIM": "light-sheet",
     "SweptFieldConfocal": "confocal",
 }
+#: No real pinhole is smaller than this many µm.
+_LARGEST_PROJECTED = 8.0
 
 
 def optics_in(image: Image) -> list[dict[str, Any]]:
-    """Return, for each channel, those fields of `Optics` that the metadata gives.
-
-    The pinhole is never among them: files give its size at a place that differs between makers.
-    """
+    """Return, for each channel, those fields of `Optics` that the metadata gives."""
     if "ome" not in image.native:
         return [{} for _ in range(image.channels)]
     root = ElementTree.fromstring(image.native["ome"]["xml"])
@@ -29,8 +30,22 @@ def optics_in(image: Image) -> list[dict[str, Any]]:
     channels = own.findall("{*}Pixels/{*}Channel")
     if len(channels) != image.channels:
         channels = [Element("Channel")] * image.channels
-    found = (_objective(root, own) | _channel(channel) for channel in channels)
+    found = (in_airy_units(_objective(root, own) | _channel(channel)) for channel in channels)
     return [{name: value for name, value in each.items() if value} for each in found]
+
+
+def in_airy_units(fields: dict[str, Any]) -> dict[str, Any]:
+    """Return `fields` with a pinhole in place of "pinhole_size", in µm, and "magnification".
+
+    A size of a few µm at most is that of the pinhole's image in the specimen.
+    """
+    size, magnification = (fields.pop(name, None) for name in ("pinhole_size", "magnification"))
+    if not (size and fields.get("numerical_aperture") and fields.get("wavelength")):
+        return fields
+    if size > _LARGEST_PROJECTED:
+        size = size / magnification if magnification else 0
+    units = size * fields["numerical_aperture"] / (1.22e-3 * fields["wavelength"])
+    return {"pinhole": round(units, 2) if 0.1 < units < 20 else None} | fields
 
 
 def _objective(root: Element, image: Element) -> dict[str, Any]:
@@ -42,7 +57,11 @@ def _objective(root: Element, image: Element) -> dict[str, Any]:
     index = float(settings.get("RefractiveIndex", 0)) or _INDICES.get(
         objective.get("Immersion", "")
     )
-    return {"numerical_aperture": float(objective.get("LensNA", 0)), "refractive_index": index}
+    return {
+        "numerical_aperture": float(objective.get("LensNA", 0)),
+        "refractive_index": index,
+        "magnification": float(objective.get("NominalMagnification", 0)),
+    }
 
 
 def _channel(channel: Element) -> dict[str, Any]:
@@ -54,4 +73,9 @@ def _channel(channel: Element) -> dict[str, Any]:
         "kind": _KINDS.get(channel.get("AcquisitionMode", "")),
         "wavelength": nanometres("EmissionWavelength"),
         "excitation": nanometres("ExcitationWavelength"),
+        "pinhole_size": converted(
+            float(channel.get("PinholeSize", 0)),
+            unit_named(channel.get("PinholeSizeUnit", "µm")),
+            "micrometer",
+        ),
     }

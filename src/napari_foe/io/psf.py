@@ -66,5 +66,12 @@ def voxel_size(image: Image) -> tuple[float, ...] | None:
 
 def micrometres(image: Image, axes: Sequence[int]) -> tuple[float, ...] | None:
     """Return the size of a pixel along these `axes`, in µm; None if any is unknown."""
+    if "Z" in (image.axes[a] for a in axes) and lacks_z_step(image):
+        return None
     sizes = [converted(abs(image.spacing[a]), image.units[a], "micrometer") for a in axes]
     return tuple(size for size in sizes if size) if all(sizes) else None
+
+
+def lacks_z_step(image: Image) -> bool:
+    """Return whether `image` has a step of 1 along z only because its ImageJ file gives none."""
+    return not image.recalibrated and "spacing" not in image.native.get("imagej", {"spacing": None})

@@ -1,6 +1,6 @@
 """What a data term is made of, and the problem that a method makes of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,9 +24,38 @@ class Observation(NamedTuple):
     scale: Values | None = None
 
 
+class Light(NamedTuple):
+    """The light of one colour, in units of an observation. The variance is `dark` at the background."""
+
+    background: float
+    typical: float
+    dark: float
+    gain: float
+    #: How strong the detail is at four scales, if that was measured.
+    details: tuple[float, ...] = ()
+
+
 class Posed(NamedTuple):
     """A problem, where to start it, and the way from its solutions to the observation's units."""
 
     problem: Problem
     start: np.ndarray
     solution: Callable[[np.ndarray], Values]
+
+
+class Bundle(NamedTuple):
+    """Problems that are solved side by side, and the way from their solutions to one for each observation."""
+
+    posed: Sequence[Posed]
+    join: Callable[[Sequence[Values]], list[Values]] = list
+
+    @classmethod
+    def of(cls, bundles: Sequence["Bundle"]) -> "Bundle":
+        """Return all the problems of these `bundles`, and all their solutions."""
+        ends = np.cumsum([0, *(len(bundle.posed) for bundle in bundles)])
+
+        def join(solutions: Sequence[Values]) -> list[Values]:
+            spans = zip(bundles, ends, ends[1:], strict=False)
+            return [each for bundle, a, b in spans for each in bundle.join(solutions[a:b])]
+
+        return cls([each for bundle in bundles for each in bundle.posed], join)

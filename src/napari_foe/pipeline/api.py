@@ -44,6 +44,7 @@ def denoise(
     linked_axes: str | Sequence[int] = Settings.linked_axes,
     hot_pixels: str = Settings.hot_pixels,
     stripes: str | None = None,
+    motion: str = Settings.motion,
 ) -> np.ndarray:
     """Return `image` denoised, in its own shape and units.
 
@@ -94,7 +95,10 @@ def denoise(
     hot_pixels
         "mend" replaces hot and dead pixels, and "keep" leaves them.
     stripes
-        "rows", "columns" or "both" removes an offset from each of those.
+        "rows", "columns" or "both" removes an offset from each of those, and any ripple of a scanner.
+    motion
+        "auto" finds drift, shaking and flow, and links planes along them. "none" links each pixel with
+        the same one in the next plane. Either way, the result moves as the image does.
 
     Returns
     -------
@@ -120,8 +124,9 @@ def denoise(
     10 True
     """
     settings = Settings(
-        method, model, strength, noise, prior, solver, tile, dtype, linked_axes, hot_pixels, stripes
-    )
+        method, model, strength, noise, prior, solver, tile, dtype, linked_axes, hot_pixels, stripes,
+        motion,
+    )  # fmt: skip
     return _result(Image.of(image, mask, channel_axis, rgb, axes), sigma, settings, region)
 
 
@@ -146,12 +151,14 @@ def deconvolve(
     linked_axes: str | Sequence[int] = Settings.linked_axes,
     hot_pixels: str = Settings.hot_pixels,
     stripes: str | None = None,
+    motion: str = Settings.motion,
+    iterations: int | None = None,
 ) -> np.ndarray:
     """Return `image` freed of its blur and its noise, in its own shape and units.
 
-    This minimises ½ ‖W^½ (psf ∗ x − image)‖² plus the Fields of Experts prior of x, where W is the
-    inverse of each pixel's variance. The light is kept, and x stays above the image's offset. The
-    arguments that are not described here are those of `denoise`; `method` must be "foe".
+    This finds the sharp scene that best explains the image's photons and read noise, under a Fields
+    of Experts prior. The scene cannot go below the background. The arguments that are not described
+    here are those of `denoise`.
 
     Parameters
     ----------
@@ -159,21 +166,22 @@ def deconvolve(
         An array of two axes, or three for a z-stack, with the image's pixel size and its centre at
         ``shape // 2``. Its size, its sum and its background level do not matter. It may also be a
         `PSF`, from `Optics`, `psf_from_beads` or `load_psf`; or a list with one for each channel.
+    method
+        "foe", or "richardson-lucy" for that classic method, as a reference.
+    iterations
+        For "richardson-lucy" alone. The default is 30.
     strength
         Above 1 gives a smoother result, and below 1 a sharper and noisier one.
     linked_axes
         As for `denoise`. The axis z of a PSF of three axes is always linked, and "auto" then links
         no other. It is the axis named z, or else the last one that has no role.
+    motion
+        A deconvolution does not follow motion.
 
     Returns
     -------
     array
         A new array, of the shape of `image` or `region`. A Dask array gives a lazy Dask array.
-
-    Warns
-    -----
-    UserWarning
-        If the PSF is far off centre, which shifts the result.
 
     Examples
     --------
@@ -189,8 +197,10 @@ def deconvolve(
     True
     """
     settings = Settings(
-        method, model, strength, noise, prior, solver, tile, dtype, linked_axes, hot_pixels, stripes
-    )
+        method, model, strength, noise, prior, solver, tile, dtype, linked_axes, hot_pixels, stripes,
+        motion,
+    )  # fmt: skip
+    settings = settings.with_iterations(iterations)
     if psf is None:
         raise TypeError("psf must be an array or a PSF, not None. Without a blur, use denoise().")
     return _result(Image.of(image, mask, channel_axis, rgb, axes), sigma, settings, region, psf)
@@ -216,7 +226,7 @@ def _result(
     else:
         result = plan.run()
     unchanged = plan.unchanged if unexpected else None
-    for warning in filter(None, (*plan.operator.warnings, unchanged, *plan.cautions)):
+    for warning in filter(None, (unchanged, *plan.cautions)):
         warnings.warn(warning, stacklevel=3)
     return result
 

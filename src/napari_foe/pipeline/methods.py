@@ -1,37 +1,44 @@
 """The methods. Each turns an observation with unit noise into a problem, and has a solver."""
 
 import copy
-import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Protocol
 
 import numpy as np
 
-from napari_foe._utils.hints import Doubles
-from napari_foe.experts.deblurring.posing import Deblurring, halo_of
+from napari_foe._utils.hints import Doubles, Values
+from napari_foe.experts.deblurring.posing import Deblurring, effort_for, halo_of
+from napari_foe.experts.deblurring.prior import trained_model
+from napari_foe.experts.deblurring.richardson_lucy import RichardsonLucy, pose_counts
 from napari_foe.experts.denoising import in_sigma_units, pose, solver_for
 from napari_foe.experts.fusion_moves import FusionMoves
 from napari_foe.experts.levenberg_marquardt import LevenbergMarquardt
 from napari_foe.experts.model import Model
 from napari_foe.experts.model_files import load_model
-from napari_foe.experts.tuning import statistics
+from napari_foe.experts.series.posing import pose_series
+from napari_foe.experts.series.repeats import SIDE
 from napari_foe.pairwise.denoising import PRIORS, labelled
 from napari_foe.pairwise.moves.split_moves import SplitMoves
-from napari_foe.physics.data_term.scaling import typical_sigma
-from napari_foe.physics.observation import Observation, Posed
+from napari_foe.physics.motion.finding import find_motion
+from napari_foe.physics.motion.warping import Motion
+from napari_foe.physics.noise.model import Noise
+from napari_foe.physics.observation import Bundle, Light, Observation
 from napari_foe.physics.probes.clear import with_what_is_clear
 from napari_foe.pipeline.settings import Settings
 from napari_foe.solving import Solver
 from napari_foe.survey.linking import Link
+from napari_foe.survey.series import Series
 from napari_foe.survey.survey import ChannelSurvey
 
 #: How many pixels the prior looks beyond a block's edge, for planes and for stacks.
-_HALO_OF_PLANES, _HALO_OF_STACKS = 32, 16
+_HALO_OF_PLANES, _HALO_OF_STACKS = 48, 16
 #: The probes look further. Only the default blocks of a stack cannot afford that.
 _HALO_OF_PROBES = 96
-#: Under a blur: how many planes it looks, and for a PSF of two axes and of three, the steps after
-#: which the picture hardly improves. Every block takes them all, so that neighbours agree.
-_BLURRED_REACH, _BLURRED_STEPS = 6, {2: 14, 3: 7}
+#: Under a blur, it looks so many planes far.
+_BLURRED_REACH = 6
+#: A survey that was frozen without a background has one so many σ below its light.
+_FAR_BELOW = 300.0
 
 
 class Method(Protocol):
@@ -48,15 +55,23 @@ class Method(Protocol):
     def tuned_to(self, survey: ChannelSurvey) -> "Method":
         """Return the method with the weights that suit a `survey`. Only that one can `pose`."""
 
-    def pose(self, observation: Observation, component: int) -> Posed:
-        """Return the problem of a colour `component`, counted among those that have noise."""
+    def pose(self, observations: Sequence[Observation], moved: Callable[[Motion], None]) -> Bundle:
+        """Return the problems of the colour components that have noise. Tell `moved` of any motion."""
+
+
+def model_for(settings: Settings, blurred: bool) -> Model:
+    """Return the model that `settings` name. Two names have a model of their own to deconvolve."""
+    trained = blurred and settings.model in ("default", "fast")
+    return trained_model() if trained else load_model(settings.model)
 
 
 def method_for(settings: Settings, links: Sequence[Link], kernels: Sequence[Doubles]) -> Method:
     """Return the method of a channel with these `links`, and with `kernels` if it is blurred."""
-    if settings.method != "foe":
+    if settings.method == "split-moves":
         return Pairwise(settings)
-    model = in_sigma_units(load_model(settings.model))
+    if settings.method == "richardson-lucy":
+        return Classic(settings, links, kernels)
+    model = in_sigma_units(model_for(settings, bool(kernels)))
     if model.depth > 1:
         raise ValueError("model must be one for planes. Pass the model whose stack this is.")
     model = model.stack if links and model.stack else model
@@ -68,14 +83,14 @@ def method_for(settings: Settings, links: Sequence[Link], kernels: Sequence[Doub
 def check_settings(settings: Settings, blurred: bool) -> None:
     """Refuse the settings that cannot be honoured, in denoising or of a `blurred` image."""
     solver = settings.solver
-    if blurred and settings.method != "foe":
+    if not blurred and settings.method == "richardson-lucy":
+        raise ValueError('The method "richardson-lucy" needs a PSF. Use it to deconvolve.')
+    if blurred and settings.method == "split-moves":
         raise ValueError(
             f'Deconvolution needs method="foe": {settings.method} cannot model a blur.'
         )
-    if blurred and solver and getattr(solver, "linear_solver", "") not in ("cg", "chebyshev"):
-        raise ValueError(
-            f'solver must be LevenbergMarquardt with "cg" or "chebyshev" to deconvolve, not {solver}.'
-        )
+    if blurred and solver and getattr(solver, "linear_solver", "") == "cholmod":
+        raise ValueError('The linear solver "cholmod" cannot be used to deconvolve. Take another.')
     if isinstance(solver, FusionMoves):
         raise ValueError(
             "solver FusionMoves rounds to whole grey levels, which would spoil a picture in units "
@@ -86,7 +101,7 @@ def check_settings(settings: Settings, blurred: bool) -> None:
 def obstacle_to_linking(settings: Settings) -> str | None:
     """Return why planes cannot be linked with these settings, or None if they can."""
     if settings.method != "foe":
-        return "split moves work plane by plane"
+        return f"the method {settings.method} works plane by plane"
     if load_model(settings.model).stack is None:
         return 'the model has no prior for stacks, as "default" and "fast" have'
     if getattr(settings.solver, "linear_solver", None) == "cholmod":
@@ -98,7 +113,8 @@ class Denoising:
     """The method "foe", with the `model` tuned to each colour component along each linked axis."""
 
     def __init__(self, settings: Settings, model: Model, links: Sequence[Link]) -> None:
-        self._model = model
+        self._model, self._planes = model, in_sigma_units(load_model(settings.model))
+        self._series, self._follows_motion = Series(), settings.motion == "auto"
         self._priors: list[list[Model]] = []
         self.solver: Solver = settings.solver or solver_for(model)
         self.steps = min(solver_for(model).max_steps, 30)
@@ -111,6 +127,10 @@ class Denoising:
     def tuned_to(self, survey: ChannelSurvey) -> "Denoising":
         assert survey.statistics is not None
         method = copy.copy(self)
+        method._series = period, repeats = survey.series
+        if len(self.halo) == 3:
+            method.halo = (survey.links[0].reach * period, *self.halo[1:])
+            method.alignment = max(self.alignment, SIDE // 2 * bool(repeats))
         axes = list(zip(survey.statistics, survey.links or [None], strict=True))
         method._priors = [
             [self._prior(rows[component : component + 1], link) for rows, link in axes]
@@ -129,9 +149,59 @@ class Denoising:
         factors = link.strengthening**-0.5, link.strengthening * link.share
         return prior.multiplied([factors] * len(prior.banks))
 
-    def pose(self, observation: Observation, component: int) -> Posed:
-        posed = pose(self._priors[component], observation)
-        return posed._replace(solution=lambda x: with_what_is_clear(observation, posed.solution(x)))
+    def pose(self, observations: Sequence[Observation], moved: Callable[[Motion], None]) -> Bundle:
+        if len(self.halo) != 3:
+            bundle = Bundle(list(map(pose, self._priors, observations)))
+            return _with_probes(bundle, observations)
+        period = min(self._series.period, len(observations[0].values))
+        apart = [[_every(each, first, period) for each in observations] for first in range(period)]
+        bundle = Bundle.of([self._along_one_axis(each, moved) for each in apart])
+
+        def interleaved(solutions: Sequence[Values]) -> list[Values]:
+            parts, wholes = (
+                iter(bundle.join(solutions)),
+                [np.empty(e.values.shape) for e in observations],
+            )
+            for first, whole in product(range(period), wholes):
+                whole[first::period] = next(parts)
+            return wholes
+
+        return bundle if period == 1 else Bundle(bundle.posed, interleaved)
+
+    def _along_one_axis(
+        self, observations: Sequence[Observation], moved: Callable[[Motion], None]
+    ) -> Bundle:
+        (values, _, scale), repeats, motion = observations[0], self._series.repeats, None
+        if self._follows_motion:
+            even = (
+                values
+                if scale is None
+                else (values - values.mean(axis=(1, 2), keepdims=True)) / scale
+            )
+            motion = find_motion(even, len(values) if repeats else 3)
+        if motion is not None:
+            moved(motion)
+        pairs = zip(self._priors, observations, strict=False)
+        bundles = [
+            pose_series(self._planes, prior, each, repeats, motion) for (prior,), each in pairs
+        ]
+        return _with_probes(Bundle.of(bundles), observations)
+
+
+def _every(observation: Observation, first: int, period: int) -> Observation:
+    """Return the planes of an `observation` that lie a `period` apart, from the `first`."""
+    shape = observation.values.shape
+    parts = (
+        None if each is None else np.broadcast_to(each, shape)[first::period]
+        for each in observation
+    )
+    return observation if period == 1 else Observation(*parts)  # type: ignore[arg-type]
+
+
+def _with_probes(bundle: Bundle, observations: Sequence[Observation]) -> Bundle:
+    return Bundle(
+        bundle.posed, lambda each: list(map(with_what_is_clear, observations, bundle.join(each)))
+    )
 
 
 class Deconvolution:
@@ -141,35 +211,74 @@ class Deconvolution:
         self, settings: Settings, model: Model, links: Sequence[Link], kernels: Sequence[Doubles]
     ) -> None:
         self._model, self._kernels, self._strength = model, kernels, settings.strength
+        self._denoiser = in_sigma_units(load_model(settings.model))
         self._colours: list[Deblurring] = []
-        self.steps, self.alignment = _BLURRED_STEPS[kernels[0].ndim], 2 ** len(model.coarser)
-        self.solver: Solver = settings.solver or LevenbergMarquardt("cg", 0.0, self.steps)
-        across = _HALO_OF_STACKS if links else _HALO_OF_PLANES
-        halo = np.array([_BLURRED_REACH] * len(links) + [across] * 2)
-        halo[-kernels[0].ndim :] += np.max([halo_of(kernel) for kernel in kernels], axis=0)
-        self.halo: tuple[int, ...] = tuple(halo.tolist())
+        # Every block takes all the steps, so that neighbours agree.
+        self.steps = max(effort_for(kernel).steps for kernel in kernels)
+        self.steps //= 1 + (settings.model == "fast")
+        self.solver: Solver = settings.solver or LevenbergMarquardt("diagonal", 0.0, self.steps)
+        self.halo, self.alignment = _blurred_halo(links, kernels), 2 ** len(model.coarser)
 
     def tuned_to(self, survey: ChannelSurvey) -> "Deconvolution":
-        assert survey.statistics is not None
-        method = copy.copy(self)
-        method._colours = []
-        colours = zip(survey.noises, self._kernels, survey.light, strict=True)
-        for noise, kernel, (background, mean) in colours:
-            if noise.sigma:
-                # Of colours that were mixed, the first component is their brightness.
-                blank = statistics([np.zeros((2, 2, 2))], bool(survey.links))
-                rows = [each[0] if each else blank for each in survey.statistics]
-                floor = (
-                    -math.inf if background is None else (background - noise.level) / noise.sigma
-                )
-                typical = typical_sigma(noise, kernel, mean or 0.0)
-                method._colours.append(
-                    Deblurring(self._model, kernel, rows, floor, typical, self._strength)
-                )
+        method, colours = copy.copy(self), _colours(survey, self._kernels, self._strength)
+        unblurred = len(survey.links) + 2 - self._kernels[0].ndim
+        others = [self._denoiser.stack] * unblurred if self._denoiser.stack else []
+        method._colours = [Deblurring(self._model, *each, others) for each in colours]
         return method
 
-    def pose(self, observation: Observation, component: int) -> Posed:
-        return self._colours[component].pose(observation)
+    def pose(self, observations: Sequence[Observation], moved: Callable[[Motion], None]) -> Bundle:
+        return Bundle(list(map(Deblurring.pose, self._colours, observations)))
+
+
+class Classic:
+    """The method "richardson-lucy"."""
+
+    def __init__(
+        self, settings: Settings, links: Sequence[Link], kernels: Sequence[Doubles]
+    ) -> None:
+        solver = settings.solver or RichardsonLucy()
+        assert isinstance(solver, RichardsonLucy)
+        self.solver: Solver = solver
+        self._kernels, self._strength = kernels, settings.strength
+        self._colours: list[tuple[Doubles, Light]] = []
+        self.halo, self.alignment, self.steps = _blurred_halo(links, kernels), 1, solver.iterations
+
+    def tuned_to(self, survey: ChannelSurvey) -> "Classic":
+        method = copy.copy(self)
+        method._colours = _colours(survey, self._kernels, self._strength)
+        return method
+
+    def pose(self, observations: Sequence[Observation], moved: Callable[[Motion], None]) -> Bundle:
+        pairs = zip(observations, self._colours, strict=True)
+        return Bundle([pose_counts(observation, *colour) for observation, colour in pairs])
+
+
+def _colours(
+    survey: ChannelSurvey, kernels: Sequence[Doubles], strength: float
+) -> list[tuple[Doubles, Light]]:
+    """Return the kernel and the light of each colour that has noise."""
+    colours = zip(survey.noises, kernels, survey.light, strict=True)
+    return [(kernel, _light(n, light, strength)) for n, kernel, light in colours if n.sigma]
+
+
+def _blurred_halo(links: Sequence[Link], kernels: Sequence[Doubles]) -> tuple[int, ...]:
+    halo = np.array(
+        [_BLURRED_REACH] * len(links) + [_HALO_OF_STACKS if links else _HALO_OF_PLANES] * 2
+    )
+    halo[-kernels[0].ndim :] += np.max([halo_of(kernel) for kernel in kernels], axis=0)
+    return tuple(halo.tolist())
+
+
+def _light(noise: Noise, light: Sequence[float | None], strength: float) -> Light:
+    """Return the `light` of a survey in the units of an observation."""
+    background, typical = light[0], noise.level if light[1] is None else light[1]
+    details = tuple(each or 0.0 for each in light[2:])
+    background = typical - _FAR_BELOW * noise.sigma if background is None else background
+    low, middle = ((each - noise.level) / noise.sigma / strength for each in (background, typical))
+    if noise.curve:  # the observation's weights have it
+        return Light(low, middle, 1.0, 0.0, details)
+    dark = (noise.sigma_at(background) / noise.sigma) ** 2
+    return Light(low, middle, dark, noise.gain / noise.sigma * strength, details)
 
 
 class Pairwise:
@@ -184,5 +293,5 @@ class Pairwise:
     def tuned_to(self, survey: ChannelSurvey) -> "Pairwise":
         return self
 
-    def pose(self, observation: Observation, component: int) -> Posed:
-        return labelled(self.prior, observation)
+    def pose(self, observations: Sequence[Observation], moved: Callable[[Motion], None]) -> Bundle:
+        return Bundle([labelled(self.prior, each) for each in observations])

@@ -22,11 +22,12 @@ from napari_foe.image.output import beyond, converted, default_dtype, measured_p
 from napari_foe.image.windows import contains, with_span
 from napari_foe.physics.data_term.cleaning import Place, Treatment
 from napari_foe.physics.data_term.term import DataTerm, extra_halo
-from napari_foe.physics.observation import Posed
+from napari_foe.physics.observation import Bundle
 from napari_foe.physics.psf.matching import Blur, PSFs, blurred_axes, matched
 from napari_foe.pipeline.methods import Method, check_settings, method_for, obstacle_to_linking
 from napari_foe.pipeline.progress import BlockProgress, side_by_side
 from napari_foe.pipeline.settings import Settings
+from napari_foe.pipeline.tracks import Tracks
 from napari_foe.solving import Result, Solver
 from napari_foe.survey.finding import find_noises
 from napari_foe.survey.planes import Measured, PlaneSurveys, Stretch
@@ -39,7 +40,11 @@ MENDED, LEVELLED, APART = "mended_pixels", "planes_of_another_level", "planes_su
 #: Likewise the pixels of the result that its type cannot hold.
 CLIPPED = "clipped_pixels"
 
-_BYTES_A_VALUE = 350
+#: The memory for each value of a block: under the prior for stacks, of a widefield deconvolution, whose
+#: halo needs large blocks, and of a movie that repeats, which gains from long ones.
+_BYTES_A_VALUE = 350, 200, 170
+#: Those blocks hold so many times as many values.
+_LIGHTNESS = 1.0, 3.5, 2.4
 #: The most that a halo grows to see out of a masked hole.
 _DEEPEST_HOLE = 256
 #: Blocks that span planes and hold more values than this run one at a time, on all threads.
@@ -55,8 +60,9 @@ def brief_for(
     tuned = any(each and each.tuning for each in (model, model and model.stack))
     links = not obstacle_to_linking(settings)
     return Brief(
-        settings.noise, settings.linked_axes, treatment, links, tuned, blurred, guess_channels
-    )
+        settings.noise, settings.linked_axes, treatment, links, tuned, blurred, guess_channels,
+        settings.motion == "auto",
+    )  # fmt: skip
 
 
 class Plan:
@@ -103,6 +109,8 @@ class Plan:
             self.methods[number] = (
                 method if channel.statistics is None else method.tuned_to(channel)
             )
+        repeats = all(each.series.repeats == 1 for each in survey.channels.values())
+        self._kind = 1 if self.operator.axes[2:] else 2 * repeats
         self.blocks = self._cut(0)
         #: A typical value of each channel, for blocks in a hole that see no known pixel.
         self._levels = [noise.level for noise in self.noises]
@@ -112,6 +120,8 @@ class Plan:
             if depth == _DEEPEST_HOLE and not self.noise_found:
                 self._levels = [noise.level for noise in find_noises(image, self.region)]
         self._measured: Measured = {}
+        #: The motion that has been found in the blocks that this process has begun.
+        self.tracks = Tracks(image)
         self._counts: dict[tuple[int, ...], Counter[str]] = {}
 
     def _cut(self, hole: int) -> Blocks:
@@ -122,7 +132,8 @@ class Plan:
         extra = extra_halo(self.noises, self.survey.brief.treatment, bool(self.linked))
         halos |= {axis: halos[axis] + hole + more for axis, more in zip(plane, extra, strict=True)}
         alignment = math.lcm(*(method.alignment for method in methods))
-        return Blocks(self.image, self.region, halos, alignment, self.settings.tile or TILE)
+        tile, lightness = self.settings.tile or TILE, _LIGHTNESS[self._kind]
+        return Blocks(self.image, self.region, halos, alignment, tile, lightness)
 
     def noises_of(self, window: Window) -> tuple[SurveyedNoise, ...]:
         """Return the noise of each colour of `window`."""
@@ -173,11 +184,13 @@ class Plan:
         """
         values = math.prod(shape_of(block.outer))
         require_memory(
-            _BYTES_A_VALUE * values, f"A tile of {values:,} values", "Choose a smaller tile."
+            _BYTES_A_VALUE[self._kind] * values,
+            f"A tile of {values:,} values",
+            "Choose a smaller tile.",
         )
         part, linked = part or self.image.cut(block.outer), self.linked
         inner = tuple(block.inner[axis] for axis in (*linked, *part.plane))
-        pixels, untouched = measured_pixels(part, linked)
+        pixels, untouched = measured_pixels(part, linked, bool(self.operator.axes))
         kept, colours = part.cut(block.inner), self.image.channels_in(block.outer)
         if untouched[inner].all():
             yield BlockProgress([], partial(converted, np.asarray(kept.data), self.dtype), 1.0)
@@ -216,7 +229,7 @@ class Plan:
                 counts[APART] += int(own.sum())
             elif first_tile and stretch.levels is not None:
                 counts[LEVELLED] += int(np.count_nonzero(abs(np.log(stretch.levels[own])) > 0.1))
-            with closing(side_by_side(posed, host(method.solver))) as rounds:
+            with closing(side_by_side(posed.posed, host(method.solver))) as rounds:
                 for step, results in enumerate(rounds):
                     running = any(result.status == "running" for result in results)
                     share = number + (min(step / method.steps, 0.95) if running else 1.0)
@@ -230,7 +243,7 @@ class Plan:
 
     def _posed(
         self, window: Window, pixels: Doubles, stretch: Stretch, planes: PlaneSurveys
-    ) -> tuple[DataTerm, list[Posed]]:
+    ) -> tuple[DataTerm, Bundle]:
         """Return the data term and the problems of a `stretch` of the `pixels` in a block's `window`."""
         image, survey, colours = self.image, stretch.survey, self.image.channels_in(window)
         for axis, span in zip(self.linked, stretch.planes, strict=True):
@@ -247,7 +260,7 @@ class Plan:
         if survey.statistics is None or survey is not self.survey.channels[colours.start]:
             whole = term.observations if pixels.shape[:-1] == image.plane_shape else None
             method = method.tuned_to(planes.tuned(survey, window, whole))
-        return term, [method.pose(each, n) for n, each in enumerate(term.observations)]
+        return term, method.pose(term.observations, partial(self.tracks.add, window, self.linked))
 
     def measure(self, section: Window, part: Image) -> Measured:
         """Return all that blocks need to know of a `section` of the stack, which was cut as `part`."""
@@ -307,5 +320,6 @@ class Plan:
         return light
 
 
-def _restore(term: DataTerm, posed: Sequence[Posed], results: Sequence[Result]) -> Doubles:
-    return term.restore([each.solution(r.image) for each, r in zip(posed, results, strict=True)])
+def _restore(term: DataTerm, bundle: Bundle, results: Sequence[Result]) -> Doubles:
+    pairs = zip(bundle.posed, results, strict=True)
+    return term.restore(bundle.join([each.solution(result.image) for each, result in pairs]))

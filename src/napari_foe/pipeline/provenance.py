@@ -7,14 +7,20 @@ from dataclasses import replace
 from typing import Any
 
 from napari_foe import __version__
-from napari_foe.experts.model_files import load_model, model_fields
+from napari_foe.experts.model_files import model_fields
+from napari_foe.pipeline.methods import model_for
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.settings import Settings, typed_record
 
 #: The key under which layers and files keep the record.
 KEY = "napari_foe"
-#: What release 0.1.0 did, whose records lack these settings.
-_BEFORE_LINKING: dict[str, Any] = {"linked_axes": [], "hot_pixels": "keep", "stripes": None}
+#: What was done by the releases whose records lack these settings.
+_BEFORE: dict[str, Any] = {
+    "linked_axes": [],
+    "hot_pixels": "keep",
+    "stripes": None,
+    "motion": "none",
+}
 
 
 def provenance(plan: Plan) -> dict[str, Any]:
@@ -27,7 +33,7 @@ def provenance(plan: Plan) -> dict[str, Any]:
     noises = [noise.record(brief=True) for noise in plan.noises]
     record["noise"] = noises if noises[1:] else noises[0]
     if plan.settings.method == "foe":
-        numbers = json.dumps(model_fields(load_model(plan.settings.model)))
+        numbers = json.dumps(model_fields(model_for(plan.settings, bool(plan.operator.psfs))))
         record["model_sha256"] = hashlib.sha256(numbers.encode()).hexdigest()
     if plan.operator.psfs:
         record["psf"] = [psf.record() for psf in plan.operator.psfs]
@@ -51,7 +57,7 @@ def as_python(
     one, needs the expression `psf` for that array, or one for each channel.
     """
     defaults = Settings().record()
-    record = _BEFORE_LINKING | record
+    record = _BEFORE | record
     arguments = {
         name: _literal(name, record[name])
         for name, default in defaults.items()

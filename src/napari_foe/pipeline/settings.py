@@ -4,7 +4,7 @@ import inspect
 import numbers
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, fields, is_dataclass
+from dataclasses import asdict, dataclass, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 
 from napari_foe._utils.checks import one_of, positive, whole_number
 from napari_foe._utils.storage import PathLike, read_record, write_record
+from napari_foe.experts.deblurring.richardson_lucy import CountsProblem, RichardsonLucy
 from napari_foe.experts.model import Model, model_from_fields
 from napari_foe.experts.model_files import MODEL_NAMES, model_fields
 from napari_foe.experts.problem import FoEProblem
@@ -26,11 +27,12 @@ from napari_foe.survey.surveyed import SurveyedNoise
 
 Built = TypeVar("Built")
 
-PROBLEMS = {"foe": FoEProblem, "split-moves": PairwiseProblem}
+PROBLEMS = {"foe": FoEProblem, "split-moves": PairwiseProblem, "richardson-lucy": CountsProblem}
 SMALLEST_TILE = 8
 HOT_PIXELS = ("mend", "keep")
+MOTIONS = ("auto", "none")
 
-_VERSION = 3
+_VERSION = 4
 _PRIOR_TYPES = {type(prior).__name__: type(prior) for prior in PRIORS.values()}
 
 
@@ -61,6 +63,7 @@ class Settings:
     linked_axes: str | Sequence[int] = "auto"
     hot_pixels: str = "mend"
     stripes: str | None = None
+    motion: str = "auto"
 
     def __post_init__(self) -> None:
         one_of("method", self.method, PROBLEMS)
@@ -72,7 +75,7 @@ class Settings:
             vars(self)["model"] = self.model.lower()
         if not (self.prior is None or isinstance(self.prior, Prior)):
             raise TypeError(f"prior must be one of {', '.join(_PRIOR_TYPES)}, not {self.prior!r}.")
-        if self.prior is not None and self.method == "foe":
+        if self.prior is not None and self.method != "split-moves":
             raise ValueError(
                 'prior is for method="split-moves". The prior of method="foe" is its model.'
             )
@@ -86,6 +89,7 @@ class Settings:
         if self.tile is not None:
             vars(self)["tile"] = whole_number("tile", self.tile, least=SMALLEST_TILE)
         one_of("hot_pixels", self.hot_pixels, HOT_PIXELS)
+        one_of("motion", self.motion, MOTIONS)
         if self.stripes is not None:
             one_of("stripes", self.stripes, STRIPES)
         vars(self)["linked_axes"] = linked = _linked_axes(self.linked_axes)
@@ -93,6 +97,16 @@ class Settings:
             raise ValueError(
                 f'Split moves work plane by plane. Leave out linked_axes={linked}, or use method="foe".'
             )
+
+    def with_iterations(self, iterations: int | None) -> "Settings":
+        """Return the settings with so many `iterations` of Richardson–Lucy, if any are given."""
+        if iterations is None:
+            return self
+        if self.method != "richardson-lucy":
+            raise ValueError(
+                f'iterations is for the method "richardson-lucy". "{self.method}" needs none.'
+            )
+        return replace(self, solver=RichardsonLucy(iterations))
 
     def arguments(self) -> dict[str, Any]:
         """Return the settings as keyword arguments for `denoise`."""
@@ -120,7 +134,7 @@ class Settings:
     def from_record(cls, record: dict[str, Any]) -> "Settings":
         """Return the settings whose `record` this is."""
         values = dict(record)
-        for name in ("method", "hot_pixels", "stripes", "linked_axes"):
+        for name in ("method", "hot_pixels", "stripes", "linked_axes", "motion"):
             if isinstance(values.get(name), str):
                 values[name] = values[name].lower()
         if isinstance(model := values.get("model"), dict):

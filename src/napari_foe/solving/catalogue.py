@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 SOLVERS = {
     "LevenbergMarquardt": "experts.levenberg_marquardt",
     "FusionMoves": "experts.fusion_moves",
+    "RichardsonLucy": "experts.deblurring.richardson_lucy",
     "SplitMoves": "pairwise.moves.split_moves",
     "ICM": "pairwise.icm",
     "BP": "pairwise.messages.solvers",

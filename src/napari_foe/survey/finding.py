@@ -1,27 +1,37 @@
 """Finding the noise of one channel, from a sample of it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy import ndimage
 
+from napari_foe._utils.hints import Doubles
 from napari_foe.image import Image, Window, shape_of
 from napari_foe.image.windows import with_span
+from napari_foe.physics.data_term.scanning import Unscanned
 from napari_foe.physics.noise.maps import Map
+from napari_foe.physics.noise.model import Noise
 from napari_foe.survey.noise.colour import estimate_colours
 from napari_foe.survey.noise.estimation import Estimate, estimate
 from napari_foe.survey.noise.evidence import gather
+from napari_foe.survey.noise.gain import with_gain
 from napari_foe.survey.noise.patches import Cutout
+from napari_foe.survey.noise.scanning import comb_in, ripple_in
 from napari_foe.survey.noise.stack import with_differences
 from napari_foe.survey.readings import factor_of, probe, reading_of, with_typical_plane
 from napari_foe.survey.sampling import MOST_PLANES, Sampler, in_colour
 from napari_foe.survey.surveyed import SurveyedNoise
 
+Sample = list[tuple[Window, list[Cutout]]]
+
 #: The sample takes this many planes, and then the neighbour of one for each axis of the stack.
 _PLANES, _PIXELS = 4, 270_000
 #: If the noise changes over the field, this many pixels are read to map it.
 _PIXELS_FOR_A_MAP = 4_200_000
+#: Small planes hold few bright spots, so as many are read as hold this many pixels.
+_PIXELS_FOR_A_GAIN = 130_000
 #: The most planes whose level is reported: of a lazy image, and of one in memory.
 _REPORTED = 64, 4096
 
@@ -35,13 +45,23 @@ def find_noise(sampler: Sampler) -> list[SurveyedNoise]:
     for plane, cutouts in sampler.sample(count, _PIXELS):
         sample.append((plane, cutouts))
         probes.append(probe(sampler, plane) if stacked else [])
-    found = _estimate(image, sample)
+    faults = _faults(sampler, sample)
+    found = _estimate(image, sample := _unscanned(sample, faults))
     if any(each.noise.field for each in found) and sampler.area * len(sample) > _PIXELS:
-        found = _estimate(image, sample := list(sampler.sample(count, _PIXELS_FOR_A_MAP)))
+        sample = _unscanned(sampler.sample(count, _PIXELS_FOR_A_MAP), faults)
+        found = _estimate(image, sample)
     noises, uneven = [each.noise for each in found], any(each.uneven_planes for each in found)
-    if noises[0].sigma and not (image.rgb or uneven):
+    if noises[0].sigma and not image.rgb:
+        more = min(sampler.plane_count, _PIXELS_FOR_A_GAIN // sampler.area, MOST_PLANES // 2)
+        bright = _unscanned(sampler.sample(more, _PIXELS), faults) if more > count else sample
+        better = with_gain(in_colour((each for _, some in bright for each in some), 0), noises[0])
+        uneven = uneven and better is noises[0]
+        noises = [replace(better, comb=faults.comb, ripple=faults.ripple)]
+    if noises[0].sigma and not (image.rgb or uneven or faults.comb or faults.ripple):
         for axis in (axis for axis in image.stack_axes if sides[axis] > 1):
-            better = _with_next_plane(sampler, noises[0], *sample[0], axis)
+            better = with_differences(
+                noises[0], _pairs(sampler, *sample[0], axis), image.plane_shape
+            )
             noises = [better] if better.shared >= noises[0].shared else noises
     return with_typical_plane(sampler, probes or [[]], noises, uneven) if stacked else noises
 
@@ -75,7 +95,7 @@ def with_levels_reported(
     return tuple(reported)
 
 
-def _estimate(image: Image, sample: list[tuple[Window, list[Cutout]]]) -> list[Estimate]:
+def _estimate(image: Image, sample: Sample) -> list[Estimate]:
     if not (cutouts := [cutout for _, some in sample for cutout in some]):
         return [Estimate(SurveyedNoise(0.0))] * (3 if image.rgb else 1)
     if image.rgb:
@@ -83,11 +103,39 @@ def _estimate(image: Image, sample: list[tuple[Window, list[Cutout]]]) -> list[E
     return [estimate(gather(in_colour(cutouts, 0), image.plane_shape))]
 
 
-def _with_next_plane(
-    sampler: Sampler, noise: SurveyedNoise, plane: Window, cutouts: list[Cutout], axis: int
-) -> SurveyedNoise:
-    """Return `noise` improved by the `cutouts` of a `plane`, and those of its neighbour on `axis`."""
+def _pairs(
+    sampler: Sampler, plane: Window, cutouts: list[Cutout], axis: int
+) -> list[tuple[Cutout, Doubles]]:
+    """Return the `cutouts` of a `plane`, each with the same pixels of its neighbour along `axis`."""
     index = plane[axis].start + (1 if plane[axis].stop < sampler.region[axis].stop else -1)
     other, own = with_span(plane, axis, index, index + 1), in_colour(cutouts, 0)
     pairs = [(each, sampler.image.read(sampler.window_of(other, each))[..., 0]) for each in own]
-    return with_differences(noise, pairs, sampler.image.plane_shape)
+    # Where one of the two is saturated, their difference lacks its noise.
+    for each, pixels in pairs:
+        top = np.fmax.reduce(np.fmax(each.pixels, pixels), None)
+        saturated = (each.pixels == top) | (pixels == top)
+        pixels[
+            saturated & (0.02 < saturated.mean() < 0.9) & ndimage.minimum_filter(saturated, 3).any()
+        ] = np.nan
+    return pairs
+
+
+def _faults(sampler: Sampler, sample: Sample) -> Noise:
+    """Return a noise that has only the comb and the ripple of a scanner, if the `sample` shows any."""
+    if sampler.image.rgb:
+        return Noise(0.0)
+    axes = [axis for axis in sampler.image.series_axes if shape_of(sampler.region)[axis] > 1][-1:]
+    pairs = [
+        _pairs(sampler, plane, some[:1], axis)[0] for axis in axes for plane, some in sample[:3]
+    ]
+    faults = Noise(0.0, ripple=ripple_in([(own.pixels, other) for own, other in pairs]))
+    firsts = _unscanned(((plane, some[:2]) for plane, some in sample), faults)
+    return replace(faults, comb=comb_in(in_colour((c for _, some in firsts for c in some), 0)))
+
+
+def _unscanned(sample: Iterable[tuple[Window, list[Cutout]]], faults: Noise) -> Sample:
+    def mended(cutout: Cutout) -> Cutout:
+        pixels = Unscanned(cutout.pixels[..., 0], faults, cutout.top).pixels
+        return cutout._replace(pixels=pixels[..., None]) if faults.comb or faults.ripple else cutout
+
+    return [(plane, list(map(mended, some))) for plane, some in sample]

@@ -18,6 +18,8 @@ from napari_foe.survey.picture import Picture
 
 #: Linking must promise this many dB. Below that, the prior for single planes does as well.
 _LEAST_BENEFIT = 0.1
+#: An axis that repeats promises at least this many, even if a few planes are far from the others.
+_OF_REPEATS = 1.5
 #: With only two planes the prior for stacks is at its weakest, so they must be much alike.
 _LEAST_FOR_TWO = 1.0
 #: A second axis makes the work several times as long, so it must promise this share of the first.
@@ -88,7 +90,7 @@ def likeness_along(picture: Picture, axis: int) -> float:
         return 0.0
     if may_be_channels(picture.sampler.image, axis) and _differ(components[0]):
         return 0.0
-    return round(benefit(components[0]), 4)
+    return round(max(benefit(components[0]), _OF_REPEATS * picture.repeats(axis)), 4)
 
 
 def alike_axes(image: Image, likeness: Mapping[int, float]) -> tuple[int, ...]:

@@ -8,21 +8,24 @@ from scipy.ndimage import uniform_filter
 
 from napari_foe._utils.hints import Doubles, Values
 from napari_foe._utils.parallel import check_cancelled
-from napari_foe.experts.tuning import statistics
+from napari_foe.experts.tuning import band_powers, statistics
 from napari_foe.image import Window, shape_of
 from napari_foe.image.output import measured_pixels
-from napari_foe.image.windows import with_span
+from napari_foe.image.windows import middle, with_span
 from napari_foe.physics.data_term.cleaning import Place, Treatment
 from napari_foe.physics.data_term.term import DataTerm, extra_halo
 from napari_foe.physics.observation import Observation
 from napari_foe.survey.readings import UNLIKE, Reading, contrast_of, factor_of, reading_of
 from napari_foe.survey.sampling import Sampler
+from napari_foe.survey.series import Series, period_of, share_that_repeats, standing_still
 from napari_foe.survey.surveyed import SurveyedNoise
 
 #: The sample of planes, and that along an axis, hold about this many pixels.
 PIXELS = 160_000
 #: They come from at least and at most so many places in a stack, and span so many planes on an axis.
 _PLACES, _MOST_PLACES, _DEPTH = 3, 24, 4
+#: The one long run along an axis has up to so many planes, of this side.
+_RUN, _RUN_SIDE = 32, 96
 
 
 class Picture:
@@ -45,6 +48,9 @@ class Picture:
         self.sampler, self.noises, self._pixels, self._whole = sampler, noises, pixels, whole
         self._treatment, self._strength = treatment._replace(strength=1.0), treatment.strength
         self._runs: dict[int | None, list[list[Values]]] = {}
+        self._series: dict[int, Series] = {}
+        #: The axes whose runs had to be stilled, or sorted into channels.
+        self.rearranged: set[int] = set()
         #: The highest contrast among the planes that have been sampled.
         self.contrast = 0.0
 
@@ -58,6 +64,55 @@ class Picture:
             parts = [part for run in runs if (part := self._unit_noise(*run, axis))]
             self._runs[axis] = list(map(list, zip(*parts, strict=True)))
         return self._runs[axis]
+
+    def series(self, axis: int, motion: bool) -> Series:
+        """Return what a long run shows of an `axis`. Call this first, since it can change `along`.
+
+        If channels alternate, or the specimen has a `motion`, the short runs must know that.
+        """
+        if axis not in self._series:
+            self._series[axis] = Series()
+            if runs := self._long_run(axis):
+                period = period_of(runs[0]) if self.sampler.image.axes[axis] != "Z" else 1
+                apart = [[run[n::period] for run in runs] for n in range(period)]
+                still = [standing_still(each) if motion else None for each in apart]
+                apart = [new or old for old, new in zip(apart, still, strict=True)]
+                if period > 1 or any(still):
+                    self.along(axis)  # for the contrast
+                    self._runs[axis] = list(map(list, zip(*apart, strict=True)))
+                    self.rearranged.add(axis)
+                depth = self.sampler.image.axes[axis] == "Z"
+                self._series[axis] = Series(
+                    period, min(share_that_repeats(e[0], depth) for e in apart)
+                )
+        return self._series[axis]
+
+    def repeats(self, axis: int) -> float:
+        """Return the share that `series` has found to repeat along an `axis`, or 0 before that."""
+        return self._series.get(axis, Series()).repeats
+
+    def _long_run(self, axis: int) -> list[Values]:
+        """Return, for each colour component, a run of planes in the window that shows most."""
+        sampler, span = self.sampler, self.sampler.bounds[axis]
+        found = next(sampler.sample(1, _RUN_SIDE**2), None)
+        if found is None or not any(noise.sigma for noise in self.noises):
+            return []
+        window = middle(sampler.window_of(found[0], found[1][0]), sampler.image.plane, _RUN_SIDE)
+        first = max(min(window[axis].start - _RUN // 2, span.stop - _RUN), span.start)
+        runs = self._unit_noise(
+            with_span(window, axis, first, min(first + _RUN, span.stop)), None, axis
+        )
+        if (
+            not runs
+            or np.isfinite(runs[0]).mean(axis=(1, 2)).min() < 0.25
+            or min(runs[0].shape) < 2
+        ):
+            return []
+        # A few planes may be far noisier than the rest.
+        levels = np.sqrt([band_powers([plane], 1)[0, 0] for plane in runs[0]])
+        levels = np.maximum(levels / max(np.median(levels), 1) / 1.2, 1)[:, None, None]
+        means = [np.nan_to_num(run).mean(axis=0) if levels.max() > 1 else 0.0 for run in runs]
+        return [mean + (run - mean) / levels for run, mean in zip(runs, means, strict=True)]
 
     def statistics(self, axis: int | None) -> tuple[Doubles, ...]:
         """Return the statistics that tune the prior of each colour component."""

@@ -20,6 +20,7 @@ from napari_foe.survey.finding import find_noises
 from napari_foe.survey.picture import Picture
 from napari_foe.survey.readings import UNLIKE
 from napari_foe.survey.sampling import Sampler
+from napari_foe.survey.series import Series
 from napari_foe.survey.surveyed import SurveyedNoise, surveyed
 
 #: A plane that is solved by itself gets a prior of its own, unless it has a longer side than this.
@@ -41,6 +42,8 @@ class Brief(NamedTuple):
     blurred: tuple[int, ...] = ()
     #: Whether to look for channels that the image does not name.
     guess_channels: bool = True
+    #: Whether planes may be linked along a motion.
+    motion: bool = True
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,10 @@ class ChannelSurvey:
     statistics: tuple[tuple[Doubles, ...], ...] | None
     #: Planes with more contrast than this are unlike the sample, and are surveyed by themselves.
     most_contrast: float
-    #: Under a blur: the background, if there is one, and the mean intensity of each colour.
+    #: Under a blur: the `light_of` each colour.
     light: tuple[tuple[float | None, ...], ...] = ()
+    #: Of the only linked axis, in a denoising.
+    series: Series = Series()
 
 
 @dataclass(frozen=True)
@@ -107,21 +112,23 @@ def picture_of(sampler: Sampler, noises: Sequence[SurveyedNoise], brief: Brief) 
 def survey_channel(picture: Picture, linked: tuple[int, ...], brief: Brief) -> ChannelSurvey:
     """Return the survey of the channel, or of those of its planes, that a `picture` shows."""
     image, first, sides = picture.sampler.image, picture.noises[0], shape_of(picture.sampler.bounds)
-    links = linking.links_of([_likeness(picture, a) for a in linked], [sides[a] for a in linked])
+    series = _series(picture, linked[0], brief) if len(linked) == 1 else Series()
+    likeness = [_likeness(picture, axis, brief) for axis in linked]
+    links = linking.links_of(likeness, [max(sides[a] // series.period, 1) for a in linked])
     if first.picture and not first.likeness:
         usual = linking.links_of([_FROZEN_LIKENESS] * len(linked), [sides[a] for a in linked])
         links = tuple(new._replace(reach=old.reach) for old, new in zip(links, usual, strict=True))
     statistics: tuple[tuple[Doubles, ...], ...] | None = None
-    if not (brief.tuned or brief.blurred):
+    if brief.blurred or not brief.tuned:
         statistics = ((),) * max(len(linked), 1)
-    elif linked or first.picture or brief.blurred or max(image.plane_shape) > LARGEST_PLANE:
+    elif linked or first.picture or max(image.plane_shape) > LARGEST_PLANE:
         statistics = tuple(_statistics(picture, linked, axis) for axis in linked or [None])
     contrast = first.typical[2] if first.typical else math.inf
     if linked:
         contrast = math.inf if first.picture or brief.blurred[2:] else picture.contrast
     lights = _light(picture) if brief.blurred else ()
     return ChannelSurvey(
-        tuple(picture.noises), links, statistics, UNLIKE * max(contrast, 1), lights
+        tuple(picture.noises), links, statistics, UNLIKE * max(contrast, 1), lights, series
     )
 
 
@@ -137,10 +144,16 @@ def frozen(image: Image, region: Window, survey: Survey) -> tuple[SurveyedNoise,
         if picture.noises[0].picture or not any(noise.sigma for noise in picture.noises):
             continue
         along = [axis if axis in image.linkable_axes else None for axis in axes]
+        series = [Series() if a is None else _series(picture, a, survey.brief) for a in along]
         rows = [[each.round(4).tolist() for each in picture.statistics(a)] for a in along or [None]]
         likeness = [0.0 if a is None else linking.likeness_along(picture, a) for a in along]
         linked = [axes.index(axis) - len(axes) for axis in survey.linked]
-        found = {"picture": rows if all(rows) else (), "likeness": likeness, "linked": linked}
+        found = {
+            "picture": rows if all(rows) else (),
+            "likeness": likeness,
+            "linked": linked,
+            "series": series,
+        }
         pairs = zip(picture.noises, _light(picture), strict=True)
         noises[colours] = [replace(noise, light=light, **found) for noise, light in pairs]  # type: ignore[arg-type]
     return tuple(replace(noise, planes=None, typical=()) for noise in noises)
@@ -176,8 +189,14 @@ def _linked_axes(image: Image, brief: Brief, pictures: Sequence[Picture]) -> tup
         if kept := [each.noises[0] for each in pictures if each.noises[0].likeness]:
             chosen = {a for a in candidates if any(_place(image, a) in n.linked for n in kept)}
         else:
-            likeness = {a: max(_likeness(each, a) for each in pictures) for a in candidates}
-            chosen = set(linking.alike_axes(image, likeness))
+            likeness = {a: max(_likeness(each, a, brief) for each in pictures) for a in candidates}
+            chosen, best = (
+                set(linking.alike_axes(image, likeness)),
+                max(likeness, key=likeness.__getitem__),
+            )
+            # What moves or repeats is followed along one axis, which then gives more than two do.
+            if any(_series(p, best, brief).repeats == 1 or best in p.rearranged for p in pictures):
+                chosen &= {best}
     return (*(axis for axis in candidates if axis in chosen and axis not in depth), *depth)
 
 
@@ -186,9 +205,19 @@ def _place(image: Image, axis: int) -> int:
     return image.series_axes.index(axis) - len(image.series_axes)
 
 
-def _likeness(picture: Picture, axis: int) -> float:
+def _series(picture: Picture, axis: int, brief: Brief) -> Series:
+    noise, place = picture.noises[0], _place(picture.sampler.image, axis)
+    if brief.blurred or (noise.picture and -place > len(noise.series)):
+        return Series()
+    return Series(*noise.series[place]) if noise.picture else picture.series(axis, brief.motion)
+
+
+def _likeness(picture: Picture, axis: int, brief: Brief) -> float:
     kept, place = picture.noises[0].likeness, _place(picture.sampler.image, axis)
-    return kept[place] if -place <= len(kept) else linking.likeness_along(picture, axis)
+    if -place <= len(kept):
+        return kept[place]
+    _series(picture, axis, brief)
+    return linking.likeness_along(picture, axis)
 
 
 def _statistics(picture: Picture, linked: tuple[int, ...], axis: int | None) -> tuple[Doubles, ...]:

@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from napari_foe._utils.checks import finite, whole_number
+from napari_foe._utils.checks import finite, positive, whole_number
 from napari_foe.physics.noise.model import Noise
 from napari_foe.physics.noise.wording import LINES
 
@@ -17,7 +17,7 @@ UNSURE = (
 class SurveyedNoise(Noise):
     """A `Noise` together with what else a survey found in its channel. `estimate_noise` makes one.
 
-    The last four parameters are those of a frozen survey. They count the axes of a stack without
+    The last five parameters are those of a frozen survey. They count the axes of a stack without
     the channels, and match them to another image's from the last one back.
 
     Parameters
@@ -34,8 +34,12 @@ class SurveyedNoise(Noise):
         How much neighbouring planes have in common along each axis, as the dB that they promise.
     linked
         The axes that were linked, counted back from -1.
+    series
+        For each axis, after how many planes the same channel comes again, and the share of the
+        solution that comes from what repeats.
     light
-        The intensity of the background, or None if there is none, and the mean intensity.
+        The intensity of the background, a typical intensity, and the strength of the detail at four
+        scales. Deconvolution reads them.
     """
 
     _: KW_ONLY
@@ -44,6 +48,7 @@ class SurveyedNoise(Noise):
     picture: tuple[tuple[tuple[float, ...], ...], ...] = ()
     likeness: tuple[float, ...] = ()
     linked: tuple[int, ...] = ()
+    series: tuple[tuple[int, float], ...] = ()
     light: tuple[float | None, ...] = ()
 
     def __post_init__(self) -> None:
@@ -57,10 +62,17 @@ class SurveyedNoise(Noise):
             ),
             likeness=tuple(finite("likeness", each) for each in self.likeness),
             linked=tuple(whole_number("linked", each, least=-64, most=-1) for each in self.linked),
+            series=tuple(
+                (
+                    whole_number("series", period, least=1, most=64),
+                    min(positive("series", share, zero=True), 1),
+                )
+                for period, share in self.series
+            ),
             light=tuple(each if each is None else finite("light", each) for each in self.light),
         )
-        if len(self.typical) not in (0, 3) or len(self.light) not in (0, 2):
-            raise ValueError("typical must have three numbers, and light two, or none.")
+        if len(self.typical) not in (0, 3) or len(self.light) not in (0, 2, 6):
+            raise ValueError("typical must have three numbers, and light six, or none.")
 
     def __str__(self) -> str:
         return super().__str__() + ", a low guess" * self.unsure
@@ -84,6 +96,12 @@ def describe_noise(noise: Noise, mended: int | None = None) -> str:
         sentences.append(f"Neighbouring planes share {noise.shared:.0%} of it.")
     if noise.stripes:
         sentences.append(f"The {LINES[noise.stripes]} seem to have offsets of their own (stripes).")
+    if noise.comb:
+        sentences.append(
+            f"Every second line is shifted by {abs(noise.comb)} pixel(s), and stays so."
+        )
+    if noise.ripple:
+        sentences.append("A ripple runs through the planes. It stays, unless you remove stripes.")
     if mended:
         count = "1 hot or dead pixel was" if mended == 1 else f"{mended:,} hot or dead pixels were"
         sentences.append(f"{count} mended.")

@@ -50,7 +50,7 @@ def loss_and_gradient(
     v = _solve_hessian(objective, y, layout.flat(-2 * error / squared), 3 * effort // 2)
     patches = [
         [
-            _patches(bank, each if level is None else level.apply(each))
+            patches_of(bank, each if level is None else level.apply(each))
             for each in map(layout.image, (y, v))
         ]
         for bank, _, level in objective.problem.banks()
@@ -58,7 +58,9 @@ def loss_and_gradient(
 
     def along_v(values: Parameters) -> Any:
         pairs = zip(banks_of(values, crop.statistics), model.banks, patches, strict=True)
-        return sum(_slope(_capped(bank, plain, curvature), *seen) for bank, plain, seen in pairs)
+        return sum(
+            slope_along(_capped(bank, plain, curvature), *seen) for bank, plain, seen in pairs
+        )
 
     return math.log(squared / error[inner].size), gradient_of(along_v, parameters)
 
@@ -104,14 +106,14 @@ def _capped(bank: BankArrays, plain: FilterBank, curvature: float) -> BankArrays
     return bank._replace(filters=bank.filters * anp.sqrt(curvature / _curvatures(bank, peak)[0]))
 
 
-def _patches(bank: FilterBank, image: Values) -> Values:
+def patches_of(bank: FilterBank, image: Values) -> Values:
     """Return every patch of an `image` as a column."""
     patches = bank.patches(image.reshape(-1, *image.shape[-2:]))
     return patches.transpose(3, 4, 5, 0, 1, 2).reshape(bank.filters[0].size, -1)
 
 
-def _slope(bank: BankArrays, y: Values, v: Values) -> Any:
-    """Return the derivative of a bank's penalty along `v`, at `y`. Both are given as `_patches`."""
+def slope_along(bank: BankArrays, y: Values, v: Values) -> Any:
+    """Return the derivative of a bank's penalty along `v`, at `y`. Both are given as `patches_of`."""
     filters = anp.reshape(bank.filters, (len(bank.filters), -1)).astype(np.float32)
     pooling = (np.eye(len(bank.alpha)) if bank.pooling is None else bank.pooling).astype(np.float32)
     responses, changes = filters @ y, filters @ v

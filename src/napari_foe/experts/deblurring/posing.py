@@ -1,141 +1,184 @@
-"""The prior for one blurred image, and the problem that it makes of each block."""
+"""The problem that a deconvolution makes of each block.
+
+The scene is ``background + unit · u² / 4``, so it cannot go below its background. The prior acts on u,
+in which photon noise is equally strong everywhere.
+"""
 
 import math
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
-from napari_foe._utils.hints import Doubles, Values
-from napari_foe.experts.deblurring.light import with_light
-from napari_foe.experts.deblurring.spectrum import Scene
-from napari_foe.experts.deblurring.start import wiener_start
-from napari_foe.experts.kernels.layout import single
+from napari_foe._utils.hints import Flags, Singles, Values
+from napari_foe.experts.deblurring.prior import conditions, prior_for
+from napari_foe.experts.deblurring.trust import fallback, misfit_of
+from napari_foe.experts.kernels.layout import Layout, single
 from napari_foe.experts.model import Model
 from napari_foe.experts.problem import FoEProblem
-from napari_foe.experts.tuning import PLANE_STATISTICS
-from napari_foe.physics.observation import Observation, Posed
-from napari_foe.physics.operators.convolution import Convolution, mirrored_blur
+from napari_foe.experts.terms.photons import PhotonData
+from napari_foe.physics.darkness import depths_below
+from napari_foe.physics.observation import Light, Observation, Posed
+from napari_foe.physics.operators.convolution import Convolution
+from napari_foe.physics.photons import Photons
+from napari_foe.physics.probes.pyramid import blurred
 from napari_foe.physics.psf.kernels import Kernel, reach
 
-
-class Factors(NamedTuple):
-    """What a prior that was trained to denoise is multiplied by, to deconvolve."""
-
-    filters: float
-    weight: float
-
-
-#: For a PSF of two axes and of three. `benchmarks/fit_deconvolution.py` fits them.
-FACTORS = {2: Factors(0.25, 0.9), 3: Factors(0.2, 0.99)}
-#: Undoing a blur amplifies the noise, so the prior is tuned as for this many times σ.
-_AMPLIFICATION = 3.0
-#: The floor is this many times as stiff as the data are against a change of one pixel.
-_FLOOR_STIFFNESS = 50.0
-#: A pixel is clearly darker than the floor if the mean of this square around it is this many of
-#: that mean's standard deviations below.
-_SQUARE, _CLEARLY = 5, 6.0
 #: The scene has free pixels beyond the image until less than this share of the light comes from
 #: further out. Along each axis of a PSF of two axes or three, they are at most so many.
-_BEYOND_MARGIN, _WIDEST_MARGINS = 0.01, {2: (32, 32), 3: (16, 8, 8)}
-#: Light is kept within the distance that holds most of the PSF's, but within these limits.
-_LEAST_SPAN, _MOST_SPAN = 10, 24
-_MOST_ROUNDS = 24
+_BEYOND_MARGIN, _WIDEST_MARGINS = 0.01, {2: (32, 32), 3: (3, 6, 6)}
+_WIDEST_HALO = 48
+#: A stack is thin if more than this share of the light in its middle plane comes from outside.
+_THIN = 0.35
+#: The variance in the dark is at least that of this many photons.
+_DARKEST = 0.05
+
+
+class Effort(NamedTuple):
+    """The steps without the prior, which are quick, and then those with it."""
+
+    warm_up: int
+    steps: int
+
+
+def effort_for(kernel: Kernel) -> Effort:
+    """Return the steps after which the picture hardly improves. A wider blur takes more."""
+    warm_up = min(round(3 + 0.45 / math.sqrt(np.sum(kernel**2))), 22)
+    return Effort(warm_up, 20 + round(1.7 * warm_up) if kernel.ndim == 3 else 64)
 
 
 def halo_of(kernel: Kernel) -> tuple[int, ...]:
     """Return how far a block must look, along each axis of a PSF, beyond what the prior needs."""
-    return tuple(min(2 * far, 2 * _MOST_SPAN) for far in reach(kernel, 0.05))
+    return tuple(min(2 * far, _WIDEST_HALO) for far in reach(kernel, 0.05))
+
+
+def _margins(kernel: Kernel) -> tuple[int, ...]:
+    return tuple(map(min, reach(kernel, _BEYOND_MARGIN), _WIDEST_MARGINS[kernel.ndim]))
+
+
+def blur_for(kernel: Kernel, shape: tuple[int, ...]) -> Convolution:
+    """Return the blur to an image of this `shape`, from a scene that goes on beyond it.
+
+    Most of the light in a thin stack comes from outside, and the data cannot tell from where. So the
+    specimen is taken to go on as its mirror image, which keeps the light that was measured.
+    """
+    if kernel.ndim == 3 and 2 * reach(kernel, _THIN)[0] + 1 > shape[-3]:
+        return Convolution(kernel, shape, (0, *_margins(kernel)[1:]), mirrored=True)
+    return Convolution(kernel, shape, _margins(kernel))
 
 
 class Deblurring:
-    """How one colour is deconvolved, given its `statistics` along each linked axis, or of planes.
+    """How one colour is deconvolved, under a `model` for the blurred axes.
 
-    Its `floor`, and the `typical` standard deviation of its pixels, are in units of its noise's σ.
+    `others` are the denoising priors of any linked axes that are not blurred. If there are such, and
+    the PSF has two axes, they need no `model` beside them.
     """
 
     def __init__(
-        self,
-        model: Model,
-        kernel: Kernel,
-        statistics: Sequence[Doubles],
-        floor: float,
-        typical: float,
-        strength: float,
+        self, model: Model, kernel: Kernel, light: Light, others: Sequence[Model] = ()
     ) -> None:
-        self._kernel, self._strength, self._typical = kernel, strength, typical
-        self._floor = floor / typical / strength
-        widest = _WIDEST_MARGINS[kernel.ndim]
-        self._margins = tuple(map(min, reach(kernel, _BEYOND_MARGIN), widest))
-        self._spans = [min(max(far, _LEAST_SPAN), _MOST_SPAN) for far in reach(kernel, 0.1)]
-        scene = Scene(statistics[-1], kernel)
-        self._law = scene.law._replace(amplitude=scene.law.amplitude / strength**2)
-        self._priors = _priors(model, scene, statistics, kernel.ndim)
+        dark = max(light.dark, _DARKEST * light.gain**2)
+        height = max(light.typical - light.background, 0)
+        self._kernel, self._background, self._sigma = kernel, light.background, math.sqrt(dark)
+        # Without photons, the unit is the one for which the noise of u is 1 at the typical level.
+        self.unit = unit = light.gain + dark / max(height, 3 * self._sigma)
+        self._photons = Photons(dark / unit**2, light.gain / unit)
+        self.conditions = conditions(kernel, self._photons, height / unit, light.details)
+        models = [*others, model] if kernel.ndim == 3 or not others else others
+        self._priors = [
+            prior_for(each, kernel, self.conditions, 1 / len(models)) for each in models
+        ]
 
     def pose(self, observation: Observation) -> Posed:
-        """Return the problem of a block, whose values have been divided by the strength."""
+        """Return the problem of a block. Where its brightest value repeats, it is saturated."""
         values, weights, scale = observation
-        if (typical := self._typical) != 1:
-            scale = np.asarray((1 if scale is None else scale) / typical)
-            values, weights = values / typical, weights * typical**2
-            observation = Observation(values, weights, scale)
-        kernel, floor = self._kernel, self._floor_of(observation)
-        blur, sharpness = Convolution(kernel, values.shape, self._margins), np.sum(kernel**2)
+        blur = blur_for(self._kernel, values.shape)
         widths = [(margin, margin) for margin in blur.margins]
-        least = np.pad(floor, widths, "edge") if np.ndim(floor) else floor
+        background, dips = self._background, self._dips(observation)
+        above = (values - background) / self.unit
+        top = float(values.max(where=weights > 0, initial=-np.inf))
+        saturated = (values == top) & (weights > 0)
+        if dips is not None:
+            above += blur.apply(np.pad(dips, widths, "edge")) / self.unit
+            background = background - dips
+        photons = self._photons
+        if 1 < np.count_nonzero(saturated) < saturated.size / 2:
+            above[saturated] = top = float(np.float32(above.max()))
+            photons = photons._replace(top=top)
         if scale is not None:
             scale = np.pad(np.broadcast_to(scale, values.shape), widths, "edge")
         problem = FoEProblem(
-            values, self._priors, 1.0, data_weights=weights, noise_scale=scale, operator=blur,
-            floor=least if math.isfinite(self._floor) else None,
-            floor_weight=_FLOOR_STIFFNESS * float(sharpness),
+            above, self._priors, 1.0, data_weights=weights, noise_scale=scale, operator=blur,
+            photons=photons,
         )  # fmt: skip
 
-        def solution(scene: Values) -> Values:
-            scene = np.maximum(scene, least)
-            sharp, level = scene[blur.inside], scene.mean()
-            # A stack is thin, and much light crosses its top and bottom. What leaves it counts as
-            # if it came back, so that the result has the light that was measured.
-            again = (
-                mirrored_blur(single(sharp - level), kernel)
-                if kernel.ndim == 3
-                else blur.apply(single(scene - level))
-            )
-            return typical * with_light(
-                sharp, again + level, observation, kernel, floor, self._spans
-            )
-
-        # The wider the blur, the longer it takes to find which pixels rest on the floor.
-        rounds = min(math.ceil(0.7 / math.sqrt(sharpness)), _MOST_ROUNDS)
-        return Posed(
-            problem, wiener_start(values, weights, blur, self._law, floor, rounds), solution
+        early, start = _warm_up(
+            problem, _domed(above, saturated | (weights == 0)), effort_for(self._kernel).warm_up
         )
+        early_misfit = cache(partial(misfit_of, problem, early))
 
-    def _floor_of(self, observation: Observation) -> Values | float:
-        """Return the floor of a block, which gives way around anything that is clearly darker."""
-        values, _, scale = observation
-        if self._floor == -math.inf:
-            return self._floor
-        depth = (
-            self._floor - ndimage.uniform_filter(values, _SQUARE, axes=(-2, -1))
-        ) * self._strength
-        darker = depth > _CLEARLY / _SQUARE * (1 if scale is None else np.maximum(scale, 0.5))
-        if not darker.any():
-            return self._floor
-        sides = [2 * margin + _SQUARE for margin in self._margins]
-        around = ndimage.maximum_filter(darker, sides, axes=range(-len(sides), 0))
-        return np.where(around, -np.inf, self._floor)
+        def solution(root: Values) -> Values:
+            if saturated.all():  # it is blank
+                return values
+            scene = np.square(root[blur.inside])
+            if (final := misfit_of(problem, root)).max() > 1:
+                share = fallback(early_misfit(), final, values.shape[-2:])
+                scene += share * (np.square(early[blur.inside]) - scene)
+            return np.asarray(background + self.unit / 4 * scene)
+
+        return Posed(problem, start, solution)
+
+    def _dips(self, observation: Observation) -> Values | None:
+        """Return how far the background gives way, smoothly, around whatever is clearly darker."""
+        values, weights, scale = observation
+        sigma = self._sigma * (1.0 if scale is None else scale)
+        depths = depths_below(single(values), self._background, sigma) * (weights > 0)
+        if not depths.any():
+            return None
+        axes, far = range(-self._kernel.ndim, 0), np.add(_margins(self._kernel), 2)
+        around = ndimage.maximum_filter(depths, 4 * far + 1, axes=axes)
+        for _ in range(2):
+            around = ndimage.uniform_filter(around, 2 * far + 1, axes=axes)
+        return np.asarray(around, np.float32)
 
 
-def _priors(model: Model, scene: Scene, statistics: Sequence[Doubles], axes: int) -> list[Model]:
-    """Return a prior for each linked axis, or else one for planes, under a PSF of so many `axes`."""
-    if model.depth == 1:
-        statistics = [statistics[-1][:PLANE_STATISTICS]]
-    filters, weight = FACTORS[axes]
-    factors = [(filters, weight / len(statistics))] * len(model.banks)
-    sharp = (
-        scene.statistics(each, axes == 3 and each is statistics[-1], _AMPLIFICATION)
-        for each in statistics
+def _domed(light: Values, unknown: Flags) -> Values:
+    """Return `light` with a dome on each flat top that is `unknown`.
+
+    The data say little of the middle of a saturated spot, which would otherwise stay behind its rim.
+    """
+    if not unknown.any():
+        return light
+    around, inside = (
+        blurred(single(e).reshape(-1, *e.shape[-2:]), w).reshape(e.shape)
+        for e, w in ((light, 3), (unknown, 1))
     )
-    return [model.tuned(each).multiplied(factors) for each in sharp]
+    return np.asarray(
+        light * np.clip(light / np.maximum(around, 1), 1, 5) ** (2 * inside * unknown)
+    )
+
+
+def _warm_up(problem: FoEProblem, filled: Values, steps: int) -> tuple[Singles, Singles]:
+    """Return the scene's root before half of so many `steps` on the data alone, and after all.
+
+    That is Richardson–Lucy with momentum. Its flat start leaves less noise than the image would.
+    """
+    blur, layout, photons = problem.operator, Layout(problem.shape), problem.photons
+    assert blur is not None and photons is not None
+    trust = np.ones(filled.shape, np.float32)
+    # Of a flat scene, the first step makes this mean of the pixels around.
+    scene = blur.adjoint(single(filled)) / np.maximum(blur.adjoint(trust), 1e-4)
+    y = layout.flat(np.sqrt(2 * (scene + np.hypot(scene, 0.3 * math.sqrt(photons.dark)))))
+    data, aim, gradient, bound = PhotonData(layout, problem), y, layout.zeros(), layout.zeros()
+    for step in range(steps):
+        if step == 5 * steps // 11:
+            early = layout.image(y)
+        data.linearise(y, gradient)
+        if step in (0, 2) or step % 8 == 5:
+            bound.fill(0.02)
+            data.add_bound(bound)
+        before, aim = aim, y - gradient / (bound + data.diagonal)
+        y = aim + np.float32((step + 1) / (step + 4)) * (aim - before)
+    return early, layout.image(y)

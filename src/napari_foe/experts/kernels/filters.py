@@ -141,7 +141,8 @@ def reweight(
 
     With r_k = gain · B_k x and s_j = Σ_k pool_kj r_k²/2, the energy is Σ_j α_j log(1 + s_j), the
     weights are w_k = gain² Σ_j pool_kj α_j / (1 + s_j), and the gradient is Σ_k B_kᵀ w_k B_k x. Negative
-    weights are stored as 0, which keeps the normal equations positive definite.
+    weights are stored as 0, which keeps the normal equations positive definite. If `weights` has
+    room for one chunk only, each overwrites the last.
     """
     count, block = len(bank.bias), len(bank.rows) * PITCH
     first = as_int(MARGIN)
@@ -152,6 +153,7 @@ def reweight(
     for plane in range(len(bank.taps)):
         for at in range(start, stop, CHUNK):
             place = plane * bank.positions + at
+            kept = place * count % len(weights)
             _rows(bank.filters, x, at, bank.taps[plane], scratch, first)
             _square(bank, scratch, gain, place, squares)
             if bank.pool.size:
@@ -164,7 +166,7 @@ def reweight(
                 for p in range(0, CHUNK, LANES):
                     cell, factor = k * PITCH + p, load(gain, place + p)
                     weight = load(scratch, squares + cell) * factor
-                    store(weights, place * count + k * CHUNK + p, positive_part(weight * factor))
+                    store(weights, kept + k * CHUNK + p, positive_part(weight * factor))
                     store(scratch, first + cell, weight * load(scratch, first + cell))
             _scatter(bank, bank.columns, scratch, gradient, plane, at)
     return log_sum(bank.alpha, products)

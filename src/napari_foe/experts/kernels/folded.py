@@ -88,9 +88,10 @@ def _multiply_out(
 
 @helper
 def _respond(
-    bank: Bank, folded: Folded, scratch: Singles, x: Singles, plane: int, at: int, weights: Singles
-) -> None:
-    """Put the atoms' responses to one chunk of `x` in their rows."""
+    bank: Bank, folded: Folded, scratch: Singles, x: Singles, plane: int, at: int,
+    weights: Singles, kept: int,
+) -> None:  # fmt: skip
+    """Put the atoms' responses to one chunk of `x` in their rows, and prefetch the `kept` weights."""
     folds = folded.row_folds
     for n in range(len(folds)):
         first = bank.neighbours[plane, folds[n, 2]] + at
@@ -99,13 +100,7 @@ def _respond(
     for n in range(len(folded.plane_folds)):
         a, b = folded.plane_folds[n, 0], folded.plane_folds[n, 1]
         _butterfly(scratch, a, b, scratch, a, b, folded.width)
-    _multiply_out(
-        folded.forward,
-        scratch,
-        as_int(CHUNK),
-        weights,
-        (plane * bank.positions + at) * len(bank.bias),
-    )
+    _multiply_out(folded.forward, scratch, as_int(CHUNK), weights, kept)
 
 
 @helper
@@ -178,7 +173,8 @@ def reweight(
     for plane in range(len(bank.taps)):
         for at in range(start, stop, CHUNK):
             place = plane * bank.positions + at
-            _respond(bank, folded, scratch, x, plane, at, weights)
+            kept = place * count % max(len(weights), 1)
+            _respond(bank, folded, scratch, x, plane, at, weights, kept)
             for p in range(0, CHUNK, STRIP):
                 _swap_pairs(folded, scratch, p)
                 for k in range(count):
@@ -192,7 +188,7 @@ def reweight(
                     continue
                 for k in range(count):
                     sums = _sparse_row(folded.unpool, k, 0.0, scratch)
-                    row, stored = folded.places[k] + p, place * count + k * CHUNK + p
+                    row, stored = folded.places[k] + p, kept + k * CHUNK + p
                     for n in range(4):
                         factor = load(gain, place + p + n * LANES)
                         weight = sums[n] * factor
@@ -213,8 +209,8 @@ def multiply(
     curvature = 0.0
     for plane in range(len(bank.taps)):
         for at in range(start, stop, CHUNK):
-            _respond(bank, folded, scratch, v, plane, at, weights)
             sums, stored = splat(0.0), (plane * bank.positions + at) * len(bank.bias)
+            _respond(bank, folded, scratch, v, plane, at, weights, stored)
             for k in folded.singles:
                 row, own = folded.places[k], stored + k * CHUNK
                 for p in range(0, CHUNK, LANES):

@@ -164,14 +164,19 @@ class FilterPasses:
         self._folded = self._atoms and folding.fold(source, self._atoms, scale, self._layout.stride)
 
     def reweighting(self, gain: Singles, x: Singles, weights: Singles, gradient: Singles) -> Pass:
-        """Return the pass `filters.reweight`, or its quicker twin if the bank has mirror symmetry."""
+        """Return the pass `filters.reweight`, or its quicker twin. Empty `weights` are not kept."""
+        return self._reweighting(gain, x, weights if len(weights) else None, gradient)
+
+    def _reweighting(
+        self, gain: Singles, x: Singles, weights: Singles | None, gradient: Singles
+    ) -> Pass:
         if self._folded:
             return self.pass_of(folded.reweight, self._folded, gain, x, weights, gradient)
         return self.pass_of(filters.reweight, gain, x, weights, gradient)
 
     def measuring(self, gain: Singles, x: Singles, weights: Singles, gradient: Singles) -> Pass:
-        """Return a pass for the energy alone, which may spoil `weights` and `gradient`."""
-        return self.reweighting(gain, x, weights[:0] if self._folded else weights, gradient)
+        """Return a pass for the energy alone, which may spoil `gradient`."""
+        return self._reweighting(gain, x, weights[:0] if self._folded else None, gradient)
 
     def multiplying(self, weights: Singles, v: Singles, out: Singles) -> Pass:
         """Return the pass `filters.multiply`, or its quicker twin if the bank has mirror symmetry."""
@@ -179,11 +184,15 @@ class FilterPasses:
             return self.pass_of(folded.multiply, self._folded, weights, v, out)
         return self.pass_of(filters.multiply, weights, v, out)
 
-    def pass_of(self, kernel: Callable[..., float], *arguments: Singles | folded.Folded) -> Pass:
-        """Return the pass of a `kernel` over the image."""
+    def pass_of(
+        self, kernel: Callable[..., float], *arguments: Singles | folded.Folded | None
+    ) -> Pass:
+        """Return the pass of a `kernel` over the image. None stands for one chunk's weights."""
 
         def run_band(start: int, stop: int) -> float:
-            return kernel(start, stop, self._scratch(), self.bank, *arguments)
+            scratch = self._scratch()
+            given = (self._local.weights if each is None else each for each in arguments)
+            return kernel(start, stop, scratch, self.bank, *given)
 
         return [partial(run_band, *band) for band in self._bands]
 
@@ -191,6 +200,7 @@ class FilterPasses:
         """Return this thread's room for a chunk: responses, squares, pooled squares, products."""
         if not hasattr(self._local, "scratch"):
             plain = MARGIN + len(self._rows) * (3 * PITCH + 2 * LANES)
+            self._local.weights = zeros(len(self._source.filters) * CHUNK)
             self._local.scratch = zeros(
                 folding.scratch_size(self._folded) if self._folded else plain
             )

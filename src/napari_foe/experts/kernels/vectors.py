@@ -116,3 +116,14 @@ def divide(start: int, stop: int, out: Singles, u: Singles, v: Singles) -> float
     for i in range(start, stop, LANES):
         store(out, i, load(u, i) / load(v, i))
     return 0.0
+
+
+@kernel
+def downhill(
+    start: int, stop: int, out: Singles, gradient: Singles, bound: Singles,
+    share: float, diagonal: Singles, damping: float,
+) -> float:  # fmt: skip
+    """Set out = −gradient / (bound + share·diagonal + damping)."""
+    for i in range(start, stop, LANES):
+        store(out, i, load(gradient, i) / (-damping - load(bound, i) - share * load(diagonal, i)))
+    return 0.0

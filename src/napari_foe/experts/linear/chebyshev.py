@@ -62,7 +62,7 @@ class Chebyshev:
     whole image would, long before either has converged.
     """
 
-    tolerance = 3e-5
+    tolerance, slack = 3e-5, 0.0
 
     def __init__(self, objective: Objective) -> None:
         self._objective = objective

@@ -18,7 +18,7 @@ class Cholmod(ConjugateGradients):
     With several scales, the factor of the finest one preconditions a few conjugate-gradient steps.
     """
 
-    tolerance = 5e-4
+    tolerance, slack = 5e-4, 0.0
 
     def __init__(self, objective: Objective) -> None:
         if len(objective.problem.shape) > 2 or objective.problem.operator is not None:

@@ -4,10 +4,8 @@ from typing import NamedTuple
 
 from napari_foe._utils.hints import Singles
 from napari_foe.experts.kernels.vectors import advance, combine, dot, next_direction
-from napari_foe.experts.linear.blur_preconditioner import BlurPreconditioner
-from napari_foe.experts.linear.preconditioner import FourierPreconditioner, Preconditioner
+from napari_foe.experts.linear.preconditioner import FourierPreconditioner
 from napari_foe.experts.objective import Objective
-from napari_foe.physics.operators.convolution import Convolution
 
 #: Above this curvature of the prior, preconditioning and continuation pay for themselves.
 ILL_CONDITIONED = 300.0
@@ -38,16 +36,15 @@ class ConjugateGradients:
     iterations do, and a few more for ill-conditioned systems.
     """
 
-    tolerance = 1e-5
+    tolerance, slack = 1e-5, 0.0
 
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
         zeros = objective.layout.zeros
         self._residual, self._direction, self._product = zeros(), zeros(), zeros()
-        self._preconditioner: Preconditioner | None = None
+        self._preconditioner: FourierPreconditioner | None = None
         kind = "well conditioned"
-        if isinstance(blur := objective.problem.operator, Convolution):
-            self._preconditioner = BlurPreconditioner(objective, blur)
+        if objective.problem.operator is not None:
             kind = "blurred"
         elif objective.curvature > ILL_CONDITIONED:
             if objective.problem.is_single_bank:

@@ -24,7 +24,9 @@ _SAMPLED_CHUNKS = 64
 class BankTerm:
     """The penalty of one bank. `reweighting` leaves the Gauss–Newton `weights` of its point."""
 
-    def __init__(self, problem: FoEProblem, placed: PlacedBank, outer: Layout) -> None:
+    def __init__(
+        self, problem: FoEProblem, placed: PlacedBank, outer: Layout, matrix: bool
+    ) -> None:
         self.bank, self.axis, self.level = bank, axis, level = placed
         self.outer, self._weight = outer, problem.weight
         #: The layout of the image that the bank sees.
@@ -32,7 +34,7 @@ class BankTerm:
         self.passes = FilterPasses(layout, bank, axis)
         self._gains = zeros(layout.plane_count * layout.positions)
         layout.patch_image(self._gains)[:] = problem.gains(placed)
-        self.weights = zeros(len(self._gains) * len(bank.filters))
+        self.weights = zeros(len(self._gains) * len(bank.filters) * matrix)
         if level is not None:
             self.input, self.output = layout.zeros(), layout.zeros()
         squares = bank.kernels**2

@@ -73,6 +73,8 @@ def _document(
         same_axes = source["axes"] == "".join(output.image.axes[axis] for axis in order)
         if not same_axes and "ModuloAlong" in source["xml"] + "".join(builder.annotations):
             return fresh, new_images  # its description of the further axes would be false
+        for axis in "XYZ" if output.image.recalibrated else "":
+            _child(old, "Pixels").setAttribute(AXES[axis][0], "0")  # and so it is written anew
         _update(document, _child(old, "Pixels"), _child(new, "Pixels"), same_axes)
     return document, images
 

@@ -108,7 +108,7 @@ def image_attributes(image: Image, levels: Sequence[pyramid.Canvas]) -> Record:
     attributes: Record = deepcopy(source.get("attributes", image.native.get("array", {})))
     multiscale = attributes.get("multiscales", [{}])[0]
     datasets = multiscale.get("datasets", [{}])
-    intact = source.get("axes") == axes and len(datasets) == len(levels)
+    intact = source.get("axes") == axes and len(datasets) == len(levels) and not image.recalibrated
     if intact and "coordinateTransformations" in datasets[0]:
         multiscale["datasets"] = [each | {"path": str(n)} for n, each in enumerate(datasets)]
     else:

@@ -89,17 +89,19 @@ def options(image: Image, dtype: np.dtype[Any], order: Sequence[int]) -> dict[st
     """Return the arguments that make tifffile write `image` for ImageJ, with its axes in `order`."""
     axes, source = named_axes(image.axes), image.native.get("imagej", {})
     fields = {key: value for key, value in source.items() if key not in _LAYOUT}
-    along = calibration_of(image, axes)
+    along, anew = calibration_of(image, axes), image.recalibrated or not source
+    if image.recalibrated:
+        fields = {key: value for key, value in fields.items() if key not in ("yunit", "zunit")}
     for axis in set(axes) & set("XYZT"):
         step, unit, origin = along[axis]
         key, spelling = axis.lower(), UNITS[unit].symbol if unit in UNITS else None
-        if not source and (axis == "X" or (axis != "T" and unit != along["X"].unit)):
+        if anew and (axis == "X" or (axis != "T" and unit != along["X"].unit)):
             fields["unit" if axis == "X" else f"{key}unit"] = spelling or "pixel"
         if axis == "T" and not source and (unit or step != 1):
             fields |= {"finterval": step, "tunit": spelling or "frame"}
         if axis == "Z" and (unit or step != 1):
             fields["spacing"] = abs(step)
-        if axis != "T" and origin and not source:
+        if axis != "T" and origin and anew:
             fields[f"{key}origin"] = -origin / abs(step)
     fields |= _channel_fields(image, axes, order)
     chosen: dict[str, Any] = {

@@ -75,6 +75,8 @@ def find_outliers(
     excess -= 4 * plane
     flat = np.abs(excess, out=excess) < 4 * 0.7 * threshold * sigma
     rows, columns = np.divmod(np.flatnonzero(~flat & ~np.isnan(padded[2:-2, 2:-2])), plane.shape[1])
+    if not (parts or len(rows)):
+        return Outliers(rows, columns, *np.zeros((3, 0)))
     parts += [_peaks(padded, rows, columns, sigmas, sign, threshold) for sign in (1, -1)]
     return Outliers(*map(np.concatenate, zip(*parts, strict=True)))
 

@@ -1,5 +1,7 @@
 """One colour of a block in the units of its noise, with the weight of each pixel."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import ndimage
 
@@ -13,9 +15,8 @@ from napari_foe.physics.noise.spectrum import power_through
 #: Values further than this many σ from the block's median are left as they are: their noise is
 #: nothing beside them, and neither float32 nor the labels could hold them. A blur reaches further.
 _FARTHEST, _FARTHEST_BLURRED = 15_000.0, 1e6
-#: Under a blur, the variance is that of a copy which is smoothed over this many pixels, plus this many
-#: photons' worth, so that a few pixels without a photon do not pass for certain darkness.
-_PILOT_WIDTH, _PILOT_SOFTENING = 1.2, 0.25
+#: Under a blur, a pixel's brightness is that of a copy which is smoothed over this many pixels.
+_PILOT_WIDTH = 1.2
 #: The photons' worth of variance that keeps the transform from being too steep in the dark.
 _SOFTENING = 0.02
 #: Photons are spread fully below the first of these counts a pixel, and not at all above the second.
@@ -32,7 +33,7 @@ class Scaled:
 
     Where the noise depends on the brightness, the intensities are bent so that it no longer does,
     which is variance stabilisation. But a blur adds light, and not its square root. So with the
-    `kernel` of one, the values stay linear, and their weights carry the variance instead.
+    `kernel` of one, the values stay linear.
     """
 
     def __init__(self, cleaned: Cleaned, noise: Noise, kernel: Doubles | None = None) -> None:
@@ -76,16 +77,21 @@ class Scaled:
         return stabiliser.forward(self._linear)
 
     def _under_blur(self, kernel: Doubles) -> Doubles:
-        """Return the linear values less the bias of clipping, and put their variance in the `scale`."""
+        """Return the linear values less the bias of clipping at black, and complete the `scale`.
+
+        That leaves out the variance of photons, which a deconvolution has in its likelihood.
+        """
         noise, values = self._noise, self._linear
         variance = np.asarray(power_through(kernel, noise.shape))
-        if (response := noise.stabiliser(_PILOT_SOFTENING)) or noise.clipped != (None, None):
+        if noise.curve or noise.clipped[0] is not None:
             # A pixel's own value would give too much weight to those that happen to be dark.
             near = values.clip(-_FARTHEST_BLURRED, _FARTHEST_BLURRED).astype(np.float32)
-            axes = range(-kernel.ndim, 0)
-            pilot = ndimage.gaussian_filter(near, _PILOT_WIDTH, truncate=2.5, axes=axes)
-            variance = variance * (1 if response is None else response.variance(pilot))
-            values = values + unclipped(pilot, noise) - pilot
+            pilot = ndimage.gaussian_filter(near, _PILOT_WIDTH, truncate=2.5, axes=(-2, -1))
+            if noise.curve and (response := noise.stabiliser()):
+                variance = variance * response.variance(pilot)
+            values = (
+                values + unclipped(pilot, replace(noise, clipped=(noise.clipped[0], None))) - pilot
+            )
         if variance.ndim or variance != 1:
             root = np.sqrt(np.maximum(variance, 1e-3))
             self.scale = np.broadcast_to(
@@ -130,13 +136,6 @@ class Scaled:
         if self._blurred:  # rounding must not leave counts a hair below 0
             pixels[np.abs(pixels) < 1e-6 * noise.sigma] = 0
         return np.where(self._beyond, self._pixels, pixels)
-
-
-def typical_sigma(noise: Noise, kernel: Doubles, intensity: float) -> float:
-    """Return the `scale` that pixels of this `intensity` have under a blur."""
-    response, value = noise.stabiliser(_PILOT_SOFTENING), in_sigmas(np.array([intensity]), noise)
-    variance = 1 if response is None else response.variance(value)[0]
-    return float(np.sqrt(variance * power_through(kernel, noise.shape)))
 
 
 def _blurred(planes: Doubles, span: int) -> Doubles:

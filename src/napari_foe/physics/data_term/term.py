@@ -15,6 +15,7 @@ from napari_foe.image.filling import fill_smoothly
 from napari_foe.physics.data_term import binning, stripes
 from napari_foe.physics.data_term.cleaning import Place, Treatment, clean
 from napari_foe.physics.data_term.scaling import Scaled
+from napari_foe.physics.data_term.scanning import RIPPLE_WIDTH, Unscanned
 from napari_foe.physics.noise.colour import to_opponent
 from napari_foe.physics.noise.model import Noise
 from napari_foe.physics.noise.spectrum import SpectrumShape, Whitening
@@ -31,6 +32,7 @@ def extra_halo(noises: Sequence[Noise], treatment: Treatment, linked: bool) -> t
     """
     shapes = {shape for noise in noises for shape in (noise.shape, noise.hue_spectrum) if shape}
     halo = max((Whitening(shape).reach for shape in shapes), default=0)
+    halo += max(abs(noise.comb) + 2 * RIPPLE_WIDTH * bool(noise.ripple) for noise in noises)
     if not linked and any(map(binning.needs_bins, noises)):
         halo += binning.REACH
     # An offset is measured along the whole of its line.
@@ -57,12 +59,16 @@ class DataTerm:
     ) -> None:
         self._pixels, self._strength = pixels, treatment.strength
         self._colours: dict[int, Scaled] = {}
+        self._scans: dict[int, Unscanned] = {}
+        self._with_ripple = not treatment.stripes
         self._bins: binning.Binned | None = None
         #: Where a hot or dead pixel was replaced.
         self.mended = np.zeros(pixels.shape[:-1], bool)
         for colour, noise in enumerate(noises):
-            plane = pixels[..., colour]
             if noise.sigma:
+                top = place.window[place.axes[-2]].start
+                self._scans[colour] = Unscanned(pixels[..., colour], noise, top)
+                plane = self._scans[colour].pixels
                 cleaned = clean(plane, noise, treatment, place)
                 check_cancelled()
                 self._colours[colour] = Scaled(cleaned, noise, kernels[colour] if kernels else None)
@@ -109,6 +115,8 @@ class DataTerm:
             picture[..., colour] = scaled.restore(plane)
         if self._bins is not None and coarse is not None:
             picture[..., 0] = self._bins.blend(picture[..., 0], coarse)
+        for colour, scan in self._scans.items():
+            picture[..., colour] = scan.restore(picture[..., colour], self._with_ripple)
         return picture
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_foe._utils.checks import finite, one_of, positive
+from napari_foe._utils.checks import finite, one_of, positive, whole_number
 from napari_foe._utils.hints import Doubles
 from napari_foe.physics.noise.maps import Camera, Map
 from napari_foe.physics.noise.spectrum import Bell, Spectrum, SpectrumShape
@@ -72,6 +72,10 @@ class Noise:
         The share of the variance that neighbouring planes have in common.
     stripes
         Which lines were seen to have offsets of their own. This alone does not remove them.
+    comb
+        By how many pixels a scanner has shifted the odd rows to the right.
+    ripple
+        The cycles a pixel, down and across, of a wave that has a new phase in each plane.
     apart
         With ``rgb=True``, whether the colours are separate dyes, which are then never mixed.
 
@@ -100,6 +104,8 @@ class Noise:
     heavy_tails: bool = False
     shared: float = 0.0
     stripes: Stripes | None = None
+    comb: int = 0
+    ripple: tuple[float, ...] = ()
     apart: bool = False
 
     def __new__(cls, *_: object, **named: object) -> "Noise":
@@ -119,6 +125,10 @@ class Noise:
             raise ValueError(f"With gain {self.gain}, give sigma, the noise at a level, above 0.")
         if self.stripes is not None:
             one_of("stripes", self.stripes, STRIPES)
+        values["comb"] = whole_number("comb", self.comb, least=-64, most=64)
+        values["ripple"] = tuple(finite("ripple", value) for value in self.ripple)
+        if len(self.ripple) not in (0, 2):
+            raise ValueError(f"ripple must be two frequencies, or none, not {self.ripple}.")
         values["stuck"] = tuple(finite("stuck", value) for value in self.stuck)
         values["clipped"] = _checked_ends(self.clipped)
         values["curve"] = _checked_curve(self.curve)

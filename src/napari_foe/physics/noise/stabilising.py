@@ -20,23 +20,28 @@ class Stabiliser:
         self._knots, self._roots = np.r_[knots[0], knots], np.r_[roots[0], roots]
         self._slopes = np.r_[0, np.diff(variances) / widths, slope]
         self._heights = np.r_[0, heights]
+        self._is_line = len(knots) == 1
         self._heights -= self.forward(np.zeros(1))
 
     def variance(self, values: Doubles) -> Doubles:
         """Return v(`values`)."""
+        if self._is_line:
+            return np.asarray(
+                self._roots[1] ** 2 + self._slopes[1] * np.maximum(values - self._knots[1], 0)
+            )
         return self._variance(values, _piece(self._knots, values))
 
     def forward(self, values: Doubles) -> Doubles:
         """Return f(`values`)."""
-        piece = _piece(self._knots, values)
-        mean_root = (self._roots[piece] + np.sqrt(self._variance(values, piece))) / 2
+        piece = 1 if self._is_line else _piece(self._knots, values)
+        mean_root = (self._roots[piece] + np.sqrt(self.variance(values))) / 2
         return np.asarray(self._heights[piece] + (values - self._knots[piece]) / mean_root)
 
     def inverse(self, stabilised: Doubles) -> Doubles:
         """Return the values that `forward` turns into these."""
-        piece = _piece(self._heights, stabilised)
+        piece = 1 if self._is_line else _piece(self._heights, stabilised)
         rise = stabilised - self._heights[piece]
-        mean_root = self._roots[piece] + self._slopes[piece] * rise / 4
+        mean_root = self._roots[piece] + self._slopes[piece] / 4 * np.maximum(rise, 0)
         return np.asarray(self._knots[piece] + rise * mean_root)
 
     def _variance(self, values: Doubles, piece: NDArray[np.intp]) -> Doubles:

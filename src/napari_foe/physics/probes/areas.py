@@ -7,7 +7,6 @@ that of the pixels around it. A brief probe is also compared with the planes bef
 import math
 
 import numpy as np
-from scipy import ndimage
 
 from napari_foe._utils.hints import Doubles, Flags, Singles
 from napari_foe._utils.parallel import check_cancelled
@@ -16,6 +15,7 @@ from napari_foe.physics.probes.pyramid import (
     enlarged,
     expanded,
     next_level,
+    over_planes,
     precision,
     pyramid,
     sharpened,
@@ -52,7 +52,7 @@ class _Residual:
     def take(self, marks: Singles, span: int, level: int) -> None:
         """Take out a `level`, averaged over a `span` of planes, under the last level's `marks`."""
         levels = self.levels
-        part = ndimage.uniform_filter1d(levels[level], span, 0) if span > 1 else levels[level]
+        part = over_planes(levels[level], span) if span > 1 else levels[level]
         part = enlarged([*levels[level:], marks]) * (sharpened(part) if level else part)
         level = min(level, max(len(levels) - 2, 0))  # the finest that the next probes will read
         part = expanded(part, levels[level])

@@ -13,7 +13,8 @@ from napari_foe._utils.hints import Singles
 
 Line = tuple[int, int, float, float, int]
 
-#: The shortest and the longest line that is scanned for, and the side of a cell of `strongest`.
+#: The shortest and the longest line, and the side of a cell of `strongest`. Longer lines are judged
+#: piece by piece, or the result would depend on where a tile ends.
 SHORTEST, LONGEST, CELL = 8, 128, 16
 _WIDTHS = (1, 2, 3, 5)
 #: So many pieces beside a line show what chance reaches there.
@@ -117,13 +118,15 @@ def _best_end(sums: np.ndarray, fixed: int, low: int, high: int, chosen: int) ->
 
 
 @kernel
-def best_span(values: np.ndarray, first: int, last: int, shortest: int) -> tuple[int, int]:
+def best_span(
+    values: np.ndarray, first: int, last: int, shortest: int, longest: int
+) -> tuple[int, int]:
     """Return a span near the given one, over which `values` have the highest sum for their noise."""
     sums = np.zeros(len(values) + 1)
     sums[1:] = np.cumsum(values)
     for _ in range(2):
-        last = _best_end(sums, first, first + shortest, len(sums), last)
-        first = _best_end(sums, last, 0, last - shortest + 1, first)
+        last = _best_end(sums, first, first + shortest, min(first + longest + 1, len(sums)), last)
+        first = _best_end(sums, last, max(last - longest, 0), last - shortest + 1, first)
     return first, last
 
 
@@ -156,7 +159,7 @@ def fit(plane: Singles, line: Line, least: float) -> tuple[float, Line]:
         if turn % 2:
             for i in range(len(plane)):
                 along[i] = sign * _across(plane[i], start + slope * i, width)
-            top, bottom = best_span(along, top, bottom, SHORTEST - 2)
+            top, bottom = best_span(along, top, bottom, SHORTEST - 2, LONGEST)
             best = along[top:bottom].sum() / math.sqrt((bottom - top) * width)
             if best < least - 0.25 * (len(_STEPS) - 1 - turn):
                 return 0.0, line

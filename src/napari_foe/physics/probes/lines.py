@@ -105,7 +105,7 @@ def _take(left: Singles, kept: Singles, size: float, line: Line, first: int, las
     counted = abs(size) * math.sqrt(last - first) - lost[first:last].sum()
     seen = lost + own * np.clip(counted / max(own[first:last].sum(), 1e-6), 0, 1)
     seen /= max(seen[first:last].sum() / math.sqrt(last - first) / abs(size), 1)
-    first, last = best_span(seen, first, last, 1)
+    first, last = best_span(seen, first, last, 1, len(seen))
     lost, own, seen = (
         each[first:last].sum() / math.sqrt(last - first) for each in (lost, own, seen)
     )

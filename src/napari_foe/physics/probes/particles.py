@@ -1,26 +1,29 @@
-"""The places of moving particles, which the prior for stacks draws towards those in the next planes."""
+"""Moving particles, which the prior for stacks dims, and draws towards those in the next planes."""
 
 import numpy as np
 from scipy import ndimage
 
 from napari_foe._utils.hints import Singles
-from napari_foe.physics.probes.pyramid import blurred, enlarged, halved
+from napari_foe.physics.probes.pyramid import blurred, enlarged, halved, over_planes
 from napari_foe.physics.probes.specks import SPOT_SIZE, SPOT_WIDTH, peaks_of
 
 #: A particle stands so many σ high in the solution.
 _CLEAR = 4.0
+#: It moves if it is so many times as high as the same place in the planes around.
+_CHANGE = 1.15
 #: Particles within this many planes, and cells of `_CELL` pixels, are judged together.
 _POOL, _CELL = (25, 5, 5), 8
 _DOWN, _ACROSS = np.mgrid[-4:5, -4:5].reshape(2, -1)
-#: What a small step down, and one across, change in a spot, which stabilising has widened.
-_SHIFTS = np.array([_DOWN, _ACROSS]) * np.exp(
-    -(_DOWN**2 + _ACROSS**2) / (2 * (1.3 * SPOT_WIDTH) ** 2)
-)
-_SHIFTS /= np.linalg.norm(_SHIFTS[0])
+_SPOT = np.exp(-(_DOWN**2 + _ACROSS**2) / (2 * (1.3 * SPOT_WIDTH) ** 2))  # widened by stabilising
+#: What a small step down or across changes in a spot, and what a little more light does.
+_MODES = [
+    np.array(each) / np.linalg.norm(each[0])
+    for each in ([_DOWN * _SPOT, _ACROSS * _SPOT], [_SPOT**1.7])
+]
 
 
 def lost_shifts(data: Singles, residual: Singles, sigma: Singles) -> Singles | float:
-    """Return the part of the `residual` that moves particles back to where the `data` has them.
+    """Return the part of the `residual` that gives particles their places and heights in the `data`.
 
     The arrays are (planes, rows, columns). No single particle shows that it has been moved. But if
     the residual would shift those of a neighbourhood by more than noise does, the excess is real, and
@@ -29,16 +32,22 @@ def lost_shifts(data: Singles, residual: Singles, sigma: Singles) -> Singles | f
     kept = data - residual
     heights = SPOT_SIZE * blurred(kept - enlarged(halved(kept, 2)), SPOT_WIDTH) / sigma
     planes, rows, columns = peaks_of(heights, _CLEAR / 2, 4)
-    if not len(planes):
+    moving = (
+        heights[planes, rows, columns] > _CHANGE * over_planes(heights, 17)[planes, rows, columns]
+    )
+    if not moving.any():
         return 0.0
+    planes, rows, columns = planes[moving], rows[moving], columns[moving]
     around = planes[:, None], rows[:, None] + _DOWN, columns[:, None] + _ACROSS
-    shifts = (residual[around] / sigma[around]) @ _SHIFTS.T
-    cells = planes, rows // _CELL, columns // _CELL
-    sums = np.zeros((2, len(data), *(side // _CELL + 1 for side in data.shape[1:])))
-    np.add.at(sums[0], cells, 2)
-    np.add.at(sums[1], cells, np.sum(shifts**2, axis=1))
-    pooled = ndimage.uniform_filter(sums, (1, *_POOL), mode="constant")[:, *cells] * np.prod(_POOL)
-    shares = np.maximum(1 - (pooled[0] + np.sqrt(pooled[0])) / (pooled[1] + 1e-9), 0)
-    found = np.zeros_like(residual)
-    np.add.at(found, around, np.minimum(3 * shares, 1)[:, None] * shifts @ _SHIFTS)
+    cells, found = (planes, rows // _CELL, columns // _CELL), np.zeros_like(residual)
+    for modes in _MODES:
+        changes = (residual[around] / sigma[around]) @ modes.T
+        sums = np.zeros((2, len(data), *(side // _CELL + 1 for side in data.shape[1:])))
+        np.add.at(sums[0], cells, len(modes))
+        np.add.at(sums[1], cells, np.sum(changes**2, axis=1))
+        count, power = ndimage.uniform_filter(sums, (1, *_POOL), mode="constant")[
+            :, *cells
+        ] * np.prod(_POOL)
+        shares = np.maximum(1 - (count + np.sqrt(2 / len(modes) * count)) / (power + 1e-9), 0)
+        np.add.at(found, around, np.minimum(3 * shares, 1)[:, None] * changes @ modes)
     return found * sigma

@@ -64,6 +64,24 @@ def _double(coarse: Singles, out: Singles) -> None:
                 target[-1] = line[columns - 1]
 
 
+@kernel
+def over_planes(planes: Singles, span: int) -> Singles:
+    """Return the mean of the odd `span` of planes around each, with mirrored ends."""
+    count, flat = len(planes), planes.reshape(len(planes), -1)
+    means, sums = np.empty_like(flat), np.zeros(flat.shape[1])
+    for t in range(1 - span, count):
+        ahead, behind = (t + span // 2) % (2 * count), (t - span // 2) % (2 * count)
+        entering, leaving = (
+            flat[min(ahead, 2 * count - 1 - ahead)],
+            flat[min(behind, 2 * count - 1 - behind)],
+        )
+        target, gone = means[max(t, 0)], 1.0 * (t >= 0)
+        for j in range(len(sums)):
+            target[j] = (sums[j] + entering[j]) / span
+            sums[j] += entering[j] - gone * leaving[j]
+    return means.reshape(planes.shape)
+
+
 def blurred(planes: Singles, width: float) -> Singles:
     """Return the means over Gaussian windows of this `width`, at every sample."""
     offsets = np.arange(-math.ceil(3 * width), math.ceil(3 * width) + 1) / width

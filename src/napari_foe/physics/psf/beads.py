@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import ndimage
+from scipy import ndimage, signal
 
 from napari_foe._utils.checks import positive
 from napari_foe._utils.parallel import check_cancelled
 from napari_foe.physics.operators.convolution import mirrored_blur
+from napari_foe.physics.psf.background import without_background
 from napari_foe.physics.psf.kernels import Kernel
 from napari_foe.physics.psf.model import PSF
 
@@ -21,6 +22,10 @@ _REACHES = 6.0, 4.0, 2.5, 1.5
 #: What is this many times as bright or as wide as most beads is a clump.
 _BRIGHTER, _WIDER = 1.7, 1.35
 _MOST_BEADS = 200
+#: The mean of the beads must stand so many times above its noise.
+_CLEAREST = 25.0
+#: Rings that add less than this share of light hold no haze, and would only blur a PSF's shape.
+_LEAST_HAZE = 0.12
 
 
 def psf_from_beads(
@@ -55,7 +60,8 @@ def psf_from_beads(
     source = PSF(image, spacing)
     if positive("diameter", diameter, zero=True) and source.spacing is None:
         raise ValueError("The beads' diameter is in µm, so it needs the voxel size too: spacing.")
-    light = source.values - np.median(source.values)
+    # A background may bleach from plane to plane.
+    light = source.values - np.median(source.values, axis=(-2, -1), keepdims=True)
     smooth = ndimage.gaussian_filter(light.astype(np.float32), 1.0)
     peaks, widths = _peaks(smooth)
     usable = _single(source.values, smooth, peaks, widths)
@@ -72,12 +78,57 @@ def psf_from_beads(
         )
     origin = {"source": "beads", "of": source.origin, "count": int(chosen.sum())}
     origin |= {"spacing": source.spacing, "diameter": float(diameter)}
-    psf = PSF(_mean(light, smooth, peaks[chosen], reach, width), source.spacing, origin)
+    light = source.values - _backgrounds(source.values, peaks)
+    mean = _mean(light, smooth, peaks[chosen], reach, width)
+    psf = PSF(_with_rings(mean, source.spacing), source.spacing, origin)
     if diameter and source.spacing:
         return PSF(
             _without_bead(psf.kernel, np.divide(diameter, source.spacing)), psf.spacing, origin
         )
     return psf
+
+
+def _backgrounds(values: Kernel, peaks: np.ndarray) -> Kernel:
+    """Return the level of each plane, from the quarter of it that is furthest from the `peaks`."""
+    empty = np.ones(values.shape[-2:], bool)
+    empty[*peaks.T[-2:]] = False
+    away = ndimage.distance_transform_edt(empty)
+    far = values[..., away >= np.quantile(away, 0.75)]
+    departures = np.abs(far - np.median(far, axis=-1, keepdims=True))
+    usual = departures <= 5 * np.quantile(departures, 0.9, axis=-1, keepdims=True)
+    return np.asarray(np.mean(far, axis=-1, keepdims=True, where=usual)[..., None])
+
+
+def _with_rings(mean: Kernel, spacing: Sequence[float] | None) -> Kernel:
+    """Return the `mean` of the beads without its noise.
+
+    Much of a PSF's light lies in a haze that is fainter than the noise. But that is round, and so it
+    shows in the means along rings around the axis.
+    """
+    noise = 1.05 * np.median(np.abs(np.diff(mean)))
+    if mean.max() < _CLEAREST * noise:
+        raise ValueError(
+            f"The beads are too faint: their mean stands only {mean.max() / noise:.0f} times above "
+            f"its noise, and {_CLEAREST:g} are needed. Expose them longer, or image more of them."
+        )
+    sizes = np.array(spacing[-2:]) / min(spacing[-2:]) if spacing else (1, 1)
+    places = [
+        (np.arange(n) - n // 2) * size for n, size in zip(mean.shape[-2:], sizes, strict=True)
+    ]
+    rings = np.rint(1.5 * np.hypot(*np.ix_(*places))).astype(int)
+    counts = np.maximum(np.bincount(rings.ravel()), 1)
+    sums = np.array([np.bincount(rings.ravel(), plane) for plane in mean.reshape(-1, rings.size)])
+    haze, least = np.zeros(sums.shape), 3.5 * noise + 1e-9 * mean.max()
+    # A ring that is too faint by itself is joined with more and more of those around it.
+    for joined in ((1, 1), (3, 3), (3, 7), (5, 13)):
+        both = np.broadcast_arrays(sums, counts)
+        light, count = (signal.convolve2d(each, np.ones(joined), "same") for each in both)
+        clear = (haze == 0) & (light > least * np.sqrt(count))
+        haze[clear] = light[clear] / count[clear]
+        sums = np.where(clear, np.minimum(sums, least * np.sqrt(counts)), sums)
+    whole = np.where(mean > 5 * noise, mean, haze[:, rings].reshape(mean.shape))
+    core = without_background(mean)
+    return whole if whole.sum() > (1 + _LEAST_HAZE) * core.sum() else core
 
 
 def _peaks(smooth: Kernel) -> tuple[np.ndarray, Kernel]:

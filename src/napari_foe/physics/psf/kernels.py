@@ -57,28 +57,27 @@ def resampled(kernel: Kernel, ratios: Sequence[float]) -> Kernel:
     return kernel
 
 
-def off_centre(kernel: Kernel) -> str | None:
-    """Return a sentence if the light of `kernel` lies far from its centre, or else None."""
-    peak = np.unravel_index(kernel.argmax(), kernel.shape)
-    centre = tuple(side // 2 for side in kernel.shape)
-    in_corner = all(
-        at in (0, side - 1, side - 2) for at, side in zip(peak, kernel.shape, strict=True)
-    )
-    if in_corner and min(kernel.shape[-2:]) > 6 and kernel[centre] < 0.01 * kernel.max():
-        return (
-            "The PSF is brightest in a corner, far off centre, as if it were laid out for a Fourier "
-            "transform. Centre it, for instance with numpy.fft.fftshift."
-        )
-    # The haze of a widefield PSF would hide where its focus is, so the brighter parts count more.
-    shifts, far = [], False
+def unwrapped(values: Kernel) -> Kernel:
+    """Return `values` with their peak in the middle, if it is laid out for a Fourier transform."""
+    peak = np.unravel_index(values.argmax(), values.shape)
+    for axis, side in enumerate(values.shape):
+        line = values[*peak[:axis], :, *peak[axis + 1 :]] - values.min()
+        ends = min(line[1], line[-1], line[0]) > 2 * line[side // 2] if side > 6 else False
+        if peak[axis] in (0, side - 1) and ends:
+            values = np.roll(values, side // 2, axis)
+            peak = np.unravel_index(values.argmax(), values.shape)
+    return values
+
+
+def centred(kernel: Kernel) -> Kernel:
+    """Return `kernel` with its light in the middle, if that lies far off along any axis."""
+    widths = []
     for axis, side in enumerate(kernel.shape):
+        # The haze of a widefield PSF would hide where its focus is, so the brighter parts count more.
         places, shares = np.arange(side) - side // 2, profile(kernel**2, axis)
-        shifts.append(shift := float(places @ shares))
-        far |= abs(shift) > max(_FAR, 2 * np.sqrt((places - shift) ** 2 @ shares))
-    if not far:
-        return None
-    return (
-        f"The PSF is far off centre: its light lies ({', '.join(f'{s:+z.1f}' for s in shifts)}) "
-        "pixels from the middle of its array, so the result is shifted the other way. Crop it evenly "
-        "around its peak if that is not meant."
-    )
+        shift = float(places @ shares)
+        far = abs(shift) > max(_FAR, 2 * np.sqrt((places - shift) ** 2 @ shares))
+        widths.append((round(shift), far))
+    if not any(far for _, far in widths):
+        return kernel
+    return np.pad(kernel, [(2 * max(-shift, 0), 2 * max(shift, 0)) for shift, _ in widths])

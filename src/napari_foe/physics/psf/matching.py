@@ -23,27 +23,21 @@ class Blur:
         self.psfs = psfs * image.channels if len(psfs) == 1 else psfs
         #: The axes of the image that it acts along.
         self.axes = blurred_axes(image, psfs[0]) if psfs else ()
-        #: The kernel of each PSF, less what reaches from no pixel of the image to any other.
+        #: The kernel of each PSF. In the plane, what reaches from no pixel to any other is left out.
         self.kernels = tuple(
-            psf.kernel
-            if kernels.off_centre(psf.kernel)
-            else kernels.cropped(psf.kernel, [image.shape[axis] - 1 for axis in self.axes])
+            kernels.cropped(
+                psf.kernel, [*psf.kernel.shape[:-2], *(n - 1 for n in image.plane_shape)]
+            )
             for psf in self.psfs
         )
 
     @property
-    def warnings(self) -> tuple[str, ...]:
-        """Sentences on what looks wrong with the PSFs."""
-        return tuple(dict.fromkeys(filter(None, (kernels.off_centre(p.kernel) for p in self.psfs))))
-
-    @property
     def notes(self) -> tuple[str, ...]:
-        """The PSFs in sentences, and the `warnings`."""
+        """The PSFs in sentences."""
         described = list(map(str, self.psfs))
         if len(set(described)) == 1:
-            return (f"PSF: {described[0]}.", *self.warnings)
-        each = (f"PSF of channel {number}: {text}." for number, text in enumerate(described))
-        return (*each, *self.warnings)
+            return (f"PSF: {described[0]}.",)
+        return tuple(f"PSF of channel {number}: {text}." for number, text in enumerate(described))
 
 
 def matched(image: Image, given: PSFs) -> tuple[Image, tuple[PSF, ...]]:

@@ -27,7 +27,8 @@ class PSF:
     ----------
     values
         An array of (rows, columns) or (planes, rows, columns), of any size and sum. Its centre is
-        at ``shape // 2``. It may have a background level and noise. Another PSF is copied.
+        at ``shape // 2``, unless its light lies far from there. It may have a background level
+        and noise. Another PSF is copied.
     spacing
         The size of its voxels along each axis, in µm, if that is known.
     origin
@@ -76,9 +77,10 @@ class PSF:
     def kernel(self) -> Kernel:
         """What the image is taken to be blurred with.
 
-        That is the values less their background, trimmed to odd sides, and with a sum of 1.
+        That is the values less their background, centred, trimmed to odd sides, and with a sum of 1.
         """
-        return frozen(kernels.trimmed(without_background(self.values / self.values.max())))
+        light = without_background(kernels.unwrapped(self.values / self.values.max()))
+        return frozen(kernels.trimmed(kernels.centred(light)))
 
     def resampled(self, spacing: Sequence[float]) -> "PSF":
         """Return the PSF for voxels of this size, in µm. Its own `spacing` must be known."""
@@ -133,10 +135,19 @@ def _described(origin: Mapping[str, Any]) -> str:
     match origin.get("source"):
         case "optics":
             optics = origin["optics"]
-            pinhole = f", pinhole {optics['pinhole']:g} AU" * (optics["kind"] == "confocal")
+            words = {
+                "pinhole": ", pinhole {:g} AU" * (optics["kind"] in ("confocal", "spinning-disk")),
+                "excitation": ", excited at {:g} nm" * (optics["kind"] == "two-photon"),
+                "sheet": ", sheet {:g} µm" * (optics["kind"] == "light-sheet"),
+                "specimen_index": ", specimen's index {:g}",
+                "depth": ", {:g} µm deep",
+            }
+            more = "".join(
+                text.format(optics[key]) for key, text in words.items() if optics.get(key)
+            )
             return (
                 f"computed for {optics['kind']}, NA {optics['numerical_aperture']:g}, "
-                f"{optics['wavelength']:g} nm, index {optics['refractive_index']:g}{pinhole}"
+                f"{optics['wavelength']:g} nm, index {optics['refractive_index']:g}{more}"
             )
         case "beads":
             return f"averaged over {origin['count']} bead(s), {_described(origin['of'])}"

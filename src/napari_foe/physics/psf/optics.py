@@ -1,21 +1,32 @@
-"""The PSF of an objective that has no aberrations."""
+"""The PSF of a fluorescence microscope, from its optics."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import KW_ONLY, asdict, dataclass
 
 import numpy as np
-from scipy import special
 
-from napari_foe._utils.checks import one_of, positive
+from napari_foe._utils.checks import finite, one_of, positive
 from napari_foe._utils.parallel import check_cancelled
+from napari_foe.physics.psf.focus import Focus, through_disk, through_hole
 from napari_foe.physics.psf.kernels import Kernel
 from napari_foe.physics.psf.model import PSF, voxel_sizes
 
-KINDS = ("widefield", "confocal")
 #: How far a PSF is computed: along z in distances to the first dark point on the axis, and across
-#: in Airy radii. A widefield PSF in three dimensions goes as far across as its cone of light.
-_EXTENT = {"widefield": (12.0, 12.0), "confocal": (3.0, 5.0)}
+#: in Airy radii. One that has haze goes as far across as its cone of light.
+_EXTENT = {
+    "widefield": (18.0, 12.0),
+    "confocal": (3.0, 5.0),
+    "spinning-disk": (8.0, 8.0),
+    "two-photon": (2.0, 3.0),
+    "light-sheet": (12.0, 12.0),
+}
+KINDS = tuple(_EXTENT)
+#: The field that a kind cannot do without, beyond the first four.
+NEEDS = {
+    "confocal": "pinhole", "spinning-disk": "pinhole", "two-photon": "excitation",
+    "light-sheet": "sheet",
+}  # fmt: skip
 #: The most planes and pixels on either side of the centre.
 _MOST_PLANES, _MOST_PIXELS = 48, 96
 #: Over this outer share of its extent a PSF fades out, since a sudden end would cause ringing.
@@ -24,15 +35,14 @@ _FADING = 0.5
 
 @dataclass(frozen=True)
 class Optics:
-    """A fluorescence microscope, focused into a medium of the same index as its immersion.
+    """A fluorescence microscope with a perfect objective.
 
-    The light is unpolarised, and follows the vectorial theory of Richards and Wolf (Proceedings of
-    the Royal Society A 253, 1959), which holds at high apertures too.
+    The light is unpolarised, and follows a vectorial theory, which holds at high apertures too.
 
     Parameters
     ----------
     kind
-        "widefield" or "confocal".
+        "widefield", "confocal", "spinning-disk", "two-photon" or "light-sheet".
     numerical_aperture
         The NA that is engraved on the objective.
     wavelength
@@ -40,9 +50,19 @@ class Optics:
     refractive_index
         Of the immersion medium: 1 for air, 1.33 for water, and 1.515 for oil.
     excitation
-        For a confocal, the laser's wavelength in nm. The default is `wavelength`.
+        The laser's wavelength in nm. A two-photon microscope needs it. For a confocal or a spinning
+        disk, the default is `wavelength`.
     pinhole
-        For a confocal, the pinhole's diameter in Airy units.
+        For a confocal or a spinning disk, the pinhole's diameter in Airy units.
+    specimen_index
+        The refractive index of the specimen or its mounting medium. The default is the immersion's.
+    depth
+        How far the middle of the stack lies beyond the coverslip, in µm. It matters where the two
+        indices differ. Make it negative for a stack whose planes run towards the coverslip.
+    sheet
+        For a light sheet, its thickness at half of its brightness, in µm.
+    pinhole_spacing
+        For a spinning disk, the distance between pinholes, in their diameters. Yokogawa's have 5.
 
     Examples
     --------
@@ -58,39 +78,56 @@ class Optics:
     refractive_index: float
     excitation: float | None = None
     pinhole: float = 1.0
+    _: KW_ONLY
+    specimen_index: float | None = None
+    depth: float = 0.0
+    sheet: float | None = None
+    pinhole_spacing: float = 5.0
 
     def __post_init__(self) -> None:
         one_of("kind", self.kind, KINDS)
         for name, value in asdict(self).items():
-            if name != "kind" and not (name == "excitation" and value is None):
-                vars(self)[name] = positive(name, value)
+            if value is None and name in ("excitation", "specimen_index", "sheet"):
+                if name == NEEDS.get(self.kind):
+                    raise ValueError(f"A {self.kind} microscope needs {name}.")
+            elif name != "kind":
+                vars(self)[name] = (finite if name == "depth" else positive)(name, value)
         for name in ("wavelength", "excitation"):
             if not 100 <= (value := getattr(self, name) or self.wavelength) <= 3000:
                 raise ValueError(f"{name} must be in nm, from 100 to 3000, not {value:g}.")
-        if not 1 <= self.refractive_index <= 2.5:
-            raise ValueError(
-                f"refractive_index must be from 1 to 2.5, not {self.refractive_index}."
-            )
+        limits = {
+            "refractive_index": (1, 2.5, ""), "specimen_index": (1, 2.5, ""),
+            "pinhole": (0.01, 20, " Airy units"), "depth": (-2000, 2000, " µm"),
+            "sheet": (0.1, 100, " µm"), "pinhole_spacing": (2, 50, " diameters"),
+        }  # fmt: skip
+        for name, (least, most, unit) in limits.items():
+            if (value := getattr(self, name)) is not None and not least <= value <= most:
+                raise ValueError(f"{name} must be from {least} to {most}{unit}, not {value:g}.")
         if not 0.01 <= self.numerical_aperture < self.refractive_index:
             raise ValueError(
                 f"numerical_aperture must be from 0.01 to below the immersion's refractive index, "
                 f"{self.refractive_index:g}, not {self.numerical_aperture:g}. Oil has 1.515."
             )
-        if not 0.01 <= self.pinhole <= 20:
-            raise ValueError(
-                f"pinhole must be in Airy units, from 0.01 to 20, not {self.pinhole:g}."
-            )
+
+    @property
+    def _imaging_wavelength(self) -> float:
+        """In nm. A two-photon microscope forms its image with the laser alone."""
+        return (self.excitation if self.kind == "two-photon" else None) or self.wavelength
 
     @property
     def airy_radius(self) -> float:
         """The distance in µm from the focus to the first dark ring."""
-        return 0.61e-3 * self.wavelength / self.numerical_aperture
+        return 0.61e-3 * self._imaging_wavelength / self.numerical_aperture
 
     @property
     def focal_depth(self) -> float:
         """The distance in µm from the focus to the first dark point on the axis."""
         index = self.refractive_index
-        return 1e-3 * self.wavelength / (index - math.sqrt(index**2 - self.numerical_aperture**2))
+        return (
+            1e-3
+            * self._imaging_wavelength
+            / (index - math.sqrt(index**2 - self.numerical_aperture**2))
+        )
 
     def psf(self, spacing: Sequence[float]) -> PSF:
         """Return the PSF for voxels of this size in µm: (z, y, x), or (y, x) for the focal plane."""
@@ -101,50 +138,46 @@ class Optics:
                 f"{self.airy_radius:.2g} µm. Check that the voxel size is in µm."
             )
         along, across = np.multiply(_EXTENT[self.kind], (self.focal_depth, self.airy_radius))
-        planes = min(math.ceil(along / depth[0]), _MOST_PLANES) if depth else 0
-        z = np.arange(planes + 1) * (depth[0] if depth else 0.0)
-        if self.kind == "widefield":
-            slope = math.tan(math.asin(self.numerical_aperture / self.refractive_index))
-            across = max(across, min(slope, 1.5) * z[-1])
-        across = min(across, _MOST_PIXELS * min(height, width))
-        radii = np.arange(0, across + 2 * max(height, width), self.airy_radius / 16)
-        light = self._intensity(self.wavelength, z, radii)
-        if self.kind == "confocal":
-            light = self._through_pinhole(z, radii)
-            light *= self._intensity(self.excitation or self.wavelength, z, radii)
-        light *= (
-            _fading(radii / max(across, height, width))
-            * _fading(np.arange(planes + 1) / (planes + 1))[:, None]
+        indices = self.refractive_index, self.specimen_index or self.refractive_index
+        focus = Focus(self.numerical_aperture, *indices, abs(self.depth))
+        along = min(
+            along + focus.smear,
+            2.5 * self.sheet if self.kind == "light-sheet" and self.sheet else math.inf,
         )
-        half = self._in_pixels(light, radii, across, (height, width))
-        values = np.concatenate([half[:0:-1], half]) if depth else half[0]
+        planes = min(math.ceil(along / depth[0]), _MOST_PLANES) if depth else 0
+        z = np.arange(-planes, planes + 1) * math.copysign(depth[0] if depth else 0.0, self.depth)
+        slope = min(math.tan(math.asin(self.numerical_aperture / self.refractive_index)), 1.5)
+        hazy = self.kind in ("widefield", "spinning-disk", "light-sheet")
+        across = max(across + focus.smear / 4, slope * abs(z[0]) * hazy)
+        across = min(across, _MOST_PIXELS * min(height, width))
+        hole = self.pinhole * self.airy_radius
+        beyond = {"confocal": hole, "spinning-disk": hole * (self.pinhole_spacing + 2)}.get(
+            self.kind, 0
+        )
+        radii = np.arange(0, across + 2 * max(height, width) + beyond, self.airy_radius / 24)
+        light = self._light(focus, z, radii)
+        light *= _fading(radii / max(across, height, width))
+        light *= _fading(np.abs(np.arange(-planes, planes + 1)) / (planes + 1))[:, None]
+        values = self._in_pixels(light, radii, across, (height, width))
+        values = values if depth else values[0]
         origin = {"source": "optics", "optics": asdict(self), "spacing": sizes}
         return PSF(values / values.sum(), sizes, origin)
 
-    def _intensity(self, wavelength: float, z: Kernel, radii: Kernel) -> Kernel:
-        """Return |I₀|² + 2|I₁|² + |I₂|² of Richards and Wolf's integrals, by defocus and radius."""
-        wavenumber = 2e3 * math.pi * self.refractive_index / wavelength
-        widest = math.asin(self.numerical_aperture / self.refractive_index)
-        phase = wavenumber * (radii[-1] * math.sin(widest) + z[-1] * (1 - math.cos(widest)))
-        nodes, weights = special.roots_legendre(int(min(phase, 2000)) + 24)
-        angles = (nodes + 1) * widest / 2
-        sine, cosine = np.sin(angles), np.cos(angles)
-        waves = np.exp(1j * wavenumber * np.outer(z, cosine)) * weights * np.sqrt(cosine) * sine
-        turns = wavenumber * np.outer(sine, radii)
-        zeroth, first = special.j0(turns), special.j1(turns)
-        second = np.divide(2 * first, turns, out=np.ones_like(turns), where=turns > 0) - zeroth
-        parts = ((1 + cosine, zeroth), (math.sqrt(2) * sine, first), (1 - cosine, second))
-        return np.asarray(sum(np.abs((waves * part) @ bessel) ** 2 for part, bessel in parts))
-
-    def _through_pinhole(self, z: Kernel, radii: Kernel) -> Kernel:
-        """Return the emitted light that passes the pinhole, for a point at each of the `radii`."""
-        hole = self.pinhole * self.airy_radius
-        step = hole / max(math.ceil(hole / radii[1]), 16)
-        rings = np.arange(step / 2, radii[-1] + hole, step)[:, None]
-        # Of the ring of light around the point, this is the angle that lies inside the pinhole.
-        cosines = (rings**2 + radii**2 - hole**2) / (2 * rings * np.maximum(radii, 1e-12))
-        inside = rings * np.arccos(np.clip(cosines, -1, 1))
-        return np.asarray(self._intensity(self.wavelength, z, rings.ravel()) @ inside)
+    def _light(self, focus: Focus, z: Kernel, radii: Kernel) -> Kernel:
+        """Return the PSF by defocus and radius. It is brightest at a defocus of 0."""
+        moved, hole = z + focus.best(self._imaging_wavelength), self.pinhole * self.airy_radius
+        light = focus.intensity(self._imaging_wavelength, moved, radii)
+        match self.kind:
+            case "two-photon":
+                return light**2
+            case "light-sheet":
+                return np.asarray(light * 0.5 ** (2 * z[:, None] / self.sheet) ** 2)
+            case "widefield":
+                return light
+        laser = focus.intensity(self.excitation or self.wavelength, moved, radii)
+        if self.kind == "confocal":
+            return laser * through_hole(light, radii, hole)
+        return light * through_disk(laser, radii, hole, 2 * hole * self.pinhole_spacing)
 
     def _in_pixels(
         self, light: Kernel, radii: Kernel, across: float, pixel: Sequence[float]

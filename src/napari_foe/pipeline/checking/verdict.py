@@ -41,8 +41,6 @@ class Verdict(NamedTuple):
 def judge(plan: Plan, result: Image, viewed: Window) -> Verdict:
     """Return the verdict on the middle of the `viewed` plane. Of colours, green is judged."""
     image, blur, colour = plan.image, plan.operator, int(plan.image.rgb)
-    if blur.warnings:
-        return Verdict(blur.warnings[0])
     if any(plan.shape[axis] < image.shape[axis] for axis in blur.axes[:-2]):
         return Verdict("Only the result of a whole stack can be checked against its blur.")
     window, noise = middle(viewed, image.plane, _SIDE), plan.noises_of(viewed)[colour]

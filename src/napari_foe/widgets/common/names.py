@@ -3,6 +3,7 @@
 _NAMES = {
     "LevenbergMarquardt": "Levenberg–Marquardt",
     "FusionMoves": "Fusion moves",
+    "RichardsonLucy": "Richardson–Lucy",
     "SplitMoves": "Split moves",
     "ICM": "Iterated conditional modes",
     "BP": "Belief propagation",

@@ -11,7 +11,7 @@ from napari import Viewer
 from napari.layers import Layer
 from numpy.typing import ArrayLike, NDArray
 
-from napari_foe.image import Window
+from napari_foe.image import Image, Window
 
 Position = NDArray[np.float64]
 
@@ -67,3 +67,12 @@ def visible_corners(viewer: Viewer, layer: Layer) -> Position:
     height, width = viewer.canvas.viewbox_size(viewer.layers)
     corners = (viewer.canvas_to_world((y, x)) for y, x in product((0, height), (0, width)))
     return np.array([to_data(viewer, layer, corner) for corner in corners])
+
+
+def calibrate(viewer: Viewer, layer: Layer, image: Image) -> None:
+    """Give `layer` the voxel size of its `image`, so that a result with that size lies on it."""
+    count = layer.ndim
+    layer.units = [unit or "pixel" for unit in image.units[:count]]
+    if not np.array_equal(layer.scale, image.spacing[:count]):
+        layer.scale, layer.translate = image.spacing[:count], image.origin[:count]
+        viewer.reset_view()

@@ -31,8 +31,17 @@ _OPTICS = {
     "numerical_aperture": ("NA", "The numerical aperture, as engraved on the objective", "needed"),
     "refractive_index": ("Immersion index", "1 for air, 1.33 for water, 1.515 for oil", "needed"),
     "wavelength": ("Emission (nm)", "The emitted light's wavelength, for each channel", "needed"),
-    "excitation": ("Excitation (nm)", "The laser of a confocal, for each channel", "as emission"),
-    "pinhole": ("Pinhole (AU)", "The pinhole of a confocal, in Airy units", "1"),
+    "excitation": ("Excitation (nm)", "The laser's wavelength, for each channel", "as emission"),
+    "pinhole": ("Pinhole (AU)", "The pinhole's diameter, in Airy units", "needed"),
+    "sheet": ("Sheet (µm)", "The light sheet's thickness at half of its brightness", "needed"),
+    "specimen_index": ("Specimen index", "1.33 for water, 1.38 for cells", "as immersion"),
+    "depth": ("Depth (µm)", "How far the stack lies beyond the coverslip", "0"),
+}
+#: The numbers that only some kinds of microscope have.
+_ONLY_FOR = {
+    "excitation": ("confocal", "spinning-disk", "two-photon"),
+    "pinhole": ("confocal", "spinning-disk"),
+    "sheet": ("light-sheet",),
 }
 _FILES = "Images (*.tif *.tiff *.png)"
 
@@ -60,6 +69,8 @@ class PSFForm:
         for layer in filter(is_named_psf, widget.viewer.layers):
             self.source.value, self.layer.value = LAYER, layer
         widget.viewer.layers.events.inserted.connect(self._layer_inserted, position="last")
+        self._recorded_kinds: set[float | str] = set()
+        self.kind.changed.connect(self._show_needed, max_args=0)
         for control in (self.source, widget.layer):
             control.changed.connect(self.update, max_args=0)
 
@@ -78,12 +89,18 @@ class PSFForm:
         """Show the controls that the source needs, with what the image's metadata says in grey."""
         source = self.source.value
         self.layer.visible, self.file.visible = source in (LAYER, BEADS), source == FILE
-        for control in self.details:
-            control.visible = source == (BEADS if control is self.diameter else OPTICS)
+        self._show_needed()
         if source == OPTICS and self._widget.layer.value is not None:
             with self._widget.reporting():
                 readers = [_reader(layer) for layer in self._widget.chosen_layers()]
                 self.runner.start(partial(self._reading, readers))
+
+    def _show_needed(self) -> None:
+        kinds = {self.kind.value} if self.kind.value else self._recorded_kinds
+        unused = [self.optics[name] for name, own in _ONLY_FOR.items() if kinds.isdisjoint(own)]
+        for control in self.details:
+            wanted = self.source.value == (BEADS if control is self.diameter else OPTICS)
+            control.visible = wanted and control not in unused
 
     def _reading(self, readers: Sequence[Callable[[], Recorded]], _: Run) -> Work:
         yield Call(partial(self._show_recorded, [read() for read in readers]))
@@ -100,6 +117,8 @@ class PSFForm:
         for name, field in self.optics.items():
             field.hint(of_all(name) or _OPTICS[name][2])
         kind = of_all("kind")
+        self._recorded_kinds = set(kind.split())
+        self._show_needed()
         self.kind.native.setItemText(0, f"file: {kind}" if kind else "choose one")
         self.voxel.hint(" ".join(f"{size:.4g}" for size in found[0].spacing or ()) or "needed")
 

@@ -1,11 +1,12 @@
 """What the file of a layer says about the microscope. napari's readers keep none of it."""
 
 import math
+from pathlib import Path
 from typing import NamedTuple
 
 from napari_foe.image import Image
 from napari_foe.io.optics import optics_in
-from napari_foe.io.psf import voxel_size
+from napari_foe.io.psf import lacks_z_step, voxel_size
 from napari_foe.widgets.common.original import original_in
 
 
@@ -21,7 +22,11 @@ def recorded(image: Image, name: str, path: str | None) -> Recorded:
     spacing = voxel_size(image)
     if (original := original_in(path)) is None:
         return Recorded({}, spacing)
+    if spacing and spacing[2:] and spacing[0] == 1 and lacks_z_step(original):
+        spacing = None
     channels = optics_in(original)
+    # The file's name, with which the layer's begins, may hold the names of all its channels.
+    name = name.replace(Path(str(path)).name.partition(".")[0], "", 1)
     whole = math.prod(image.shape) == math.prod(original.shape)
     named = [n for n, each in enumerate(original.channel_names) if each and each in name]
     if named and not whole:

@@ -12,17 +12,17 @@ from napari_foe.batch.psfs import Source, blurred_plan
 from napari_foe.pipeline.provenance import KEY
 from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.outputs import OutputLayer
+from napari_foe.widgets.deconvolve.method_form import DeconvolutionForm
 from napari_foe.widgets.deconvolve.psf_form import OPTICS, PSFForm, is_named_psf
 from napari_foe.widgets.denoise.live import PlanMaker
-from napari_foe.widgets.denoise.settings_form import ExpertsForm
 from napari_foe.widgets.denoise.widget import DenoisingWidget
 
 
 class DeconvolutionWidget(DenoisingWidget):
     """The denoising widget, with a PSF in its plans."""
 
-    _form_type, _suffix = ExpertsForm, "deconvolved"
-    settings: ExpertsForm
+    _form_type, _suffix = DeconvolutionForm, "deconvolved"
+    settings: DeconvolutionForm
 
     def _own_controls(self) -> tuple[list[Widget], dict[str, Container[Widget]]]:
         self.psf = PSFForm(self)
@@ -40,6 +40,7 @@ class DeconvolutionWidget(DenoisingWidget):
         super()._lay_out()
         self.psf.source.changed.connect(self._source_changed, max_args=0)
         self.psf.update()
+        self.settings.show_needed()
         self._source_changed()
 
     def _source_changed(self) -> None:

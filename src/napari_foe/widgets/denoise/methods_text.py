@@ -30,6 +30,12 @@ def methods_text(records: Sequence[Record]) -> str:
 
 
 def _method(record: Record) -> str:
+    if record["method"] == "richardson-lucy":
+        return (
+            f"Images were deconvolved with napari-foe {record['version']}, by "
+            f"{record['solvers'][0]['iterations']} iterations of the Richardson–Lucy algorithm "
+            "(Richardson, 1972; Lucy, 1974) from a flat start."
+        )
     if record["method"] == "foe":
         name = record["model"] if isinstance(record["model"], str) else "custom"
         name = name.replace("\\", "/").rpartition("/")[2]

@@ -17,7 +17,7 @@ from napari_foe.image.blocks import TILE
 from napari_foe.image.windows import middle
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.settings import Settings
-from napari_foe.widgets.common import controls, scope
+from napari_foe.widgets.common import controls, scope, world
 from napari_foe.widgets.common.base import SolverWidget, Task
 from napari_foe.widgets.common.marks import full_data
 from napari_foe.widgets.common.outputs import OutputLayer
@@ -199,6 +199,8 @@ class DenoisingWidget(SolverWidget):
 
         def opened(plan: Plan, data: Array | list[Array], record: Record, reuse: bool) -> None:
             along = {"linked_along": [scope.axis_name(plan.image, axis) for axis in plan.linked]}
+            if plan.image.recalibrated and not preview:
+                world.calibrate(self.viewer, layer, plan.image)
             result = output.open(data, plan.region, record | notes | along, reuse)
             if preview:
                 self._previews.remember(layer, selection, settings, plan)

@@ -1,0 +1,188 @@
+"""Blurred, noisy images with their sharp scenes, from which the prior for deconvolution learns."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage, signal
+
+import napari_foe as foe
+from napari_foe.physics.psf.kernels import cropped, trimmed
+from napari_foe.survey.light import light_of
+
+import specimens
+import training_set
+from specimens import Random, log_uniform
+
+
+class Case(NamedTuple):
+    """A sharp scene, its image, and all that `deconvolve` would know or find."""
+
+    truth: np.ndarray
+    image: np.ndarray
+    kernel: np.ndarray
+    noise: foe.SurveyedNoise
+    light: tuple[float | None, ...]
+
+
+def bell(widths: np.ndarray) -> np.ndarray:
+    grid = np.ogrid[*(slice(-round(3 * each), round(3 * each) + 1) for each in widths)]
+    return np.exp(-sum((along / each) ** 2 for along, each in zip(grid, widths, strict=True)) / 2)
+
+
+def shake(random: Random, side: int) -> np.ndarray:
+    """Return the trail of a hand that drifts."""
+    speeds = np.cumsum(random.normal(0, 0.1, (200, 2)), axis=0) + random.normal(0, 0.3, (200, 2))
+    path = np.cumsum(speeds, axis=0)
+    path -= path.mean(axis=0)
+    path = path * (side // 2 - 2) / np.abs(path).max() + side // 2
+    trail = specimens.splat((side, side), path, np.ones(len(path)))
+    return ndimage.gaussian_filter(trail, random.uniform(0.3, 0.8))
+
+
+def microscope(random: Random, axes: int) -> np.ndarray:
+    """Return the PSF of a widefield or a confocal, sampled from coarsely to finely, or a bell."""
+    if (chance := random.random()) < 0.22:
+        return bell(
+            (log_uniform(random, 0.9, 2.2) * np.array([log_uniform(random, 0.7, 1.5), 1, 1]))[
+                -axes:
+            ]
+        )
+    aperture, index = [(1.4, 1.515), (1.2, 1.333), (0.8, 1.0)][random.choice(3, p=[0.6, 0.2, 0.2])]
+    kind = "widefield" if chance < 0.68 else "confocal"
+    optics = foe.Optics(kind, aperture, 520, index, pinhole=log_uniform(random, 0.3, 1.3))
+    pixel = optics.airy_radius / log_uniform(random, 1.6, 4.5 if axes == 3 else 6)
+    kernel = optics.psf(
+        (optics.focal_depth / log_uniform(random, 1.5, 4), pixel, pixel)[-axes:]
+    ).kernel
+    return cropped(kernel, (random.integers(8, 13), 18, 18)[-axes:])
+
+
+def fluorescence(random: Random, shape: tuple[int, ...]) -> np.ndarray:
+    """Return one or two kinds of structure, with empty space between."""
+    kinds = [
+        specimens.spots,
+        specimens.filaments,
+        specimens.membranes,
+        specimens.nuclei,
+        specimens.cells,
+    ]
+    step = random.choice([1, 2, 2]) if len(shape) == 3 else 1
+    scene = 0.0
+    for count, kind in enumerate(
+        random.choice(kinds, random.choice([1, 1, 2]), p=[0.26, 0.24, 0.2, 0.2, 0.1])
+    ):
+        if kind is specimens.spots:
+            points = random.uniform(
+                0,
+                shape,
+                (
+                    int(np.prod(shape) * log_uniform(random, 1.5e-4, 3e-3) * 4 ** (3 - len(shape)))
+                    + 2,
+                    len(shape),
+                ),
+            )
+            part = specimens.splat(
+                shape, points, random.lognormal(0, random.uniform(0.2, 0.8), len(points))
+            )
+        else:
+            part = kind(random, (shape[0] * step, *shape[1:]))
+            part = part.reshape(shape[0], step, *shape[1:]).mean(axis=1)
+        scene = scene + part / (ndimage.gaussian_filter(part, 1.5).std() + 1e-9) * (
+            log_uniform(random, 0.1, 1) if count else 1
+        )
+    widths = log_uniform(random, 0.5, 1.2) * np.array([random.uniform(0.55, 1), 1, 1])
+    return ndimage.gaussian_filter(scene, widths[-len(shape) :])
+
+
+def photographed(
+    random: Random, scene: np.ndarray, kernel: np.ndarray, seen: tuple[slice, ...]
+) -> Case:
+    """Return the `seen` part of a fluorescent `scene`, with a background and a camera's noise."""
+    kernel = trimmed(kernel)
+    blurred = signal.fftconvolve(scene, kernel[(None,) * (scene.ndim - kernel.ndim)], "same")[
+        seen
+    ].clip(0)
+    scale, level = (
+        log_uniform(random, 15, 1000) / (blurred.max() + 1e-9),
+        log_uniform(random, 0.5, 20),
+    )
+    fog = level * (
+        1 + (random.random() < 0.2) * 0.1 * specimens.field(random, blurred.shape[-2:], 20)
+    )
+    truth, blurred = (scale * each + fog for each in (scene[seen], blurred))
+    read = random.choice([0, 0, log_uniform(random, 0.5, 4)])
+    if random.random() < 0.1:
+        noise = foe.SurveyedNoise(float(np.sqrt(blurred.mean()) + read), level=level)
+        image = random.normal(blurred, noise.sigma)
+    else:
+        noise = foe.SurveyedNoise(float(np.hypot(level**0.5, read)), 1.0, level)
+        image = random.normal(random.poisson(blurred), read)
+    light = light_of(list(image.reshape(-1, *image.shape[-2:])), noise)
+    if random.random() < 0.5 and blurred.min() < 0.2 * blurred.max():
+        # A larger field would show more empty space, and so a better background.
+        light = fog.min() - log_uniform(random, 0.01, 0.3) * noise.sigma, *light[1:]
+    return Case(truth, image, kernel, noise, light)
+
+
+class Cases:
+    """Makes cases from the open photographs and stacks in a folder of `data`, and from simulations."""
+
+    def __init__(self, data: Path) -> None:
+        self._photos, self._stacks = training_set.photographs(data), training_set.real_stacks(data)
+        self._made: dict[object, list[np.ndarray]] = {fluorescence: [], microscope: []}
+
+    def _some(self, make: Callable[..., np.ndarray], random: Random, size: object) -> np.ndarray:
+        """Return what `make` does, or, since that is slow, more often something that it made before."""
+        if not (made := self._made[make]) or random.random() < 0.3 + 10 / len(made):
+            made.append(make(random, size))
+            return made[-1]
+        return made[random.integers(len(made))]
+
+    def volume(self, random: Random) -> Case:
+        """Return a z-stack."""
+        shape, seen, chance = (22, 60, 60), np.s_[4:-4, 10:-10, 10:-10], random.random()
+        if chance < 0.16:
+            stack = self._stacks[random.integers(len(self._stacks))]
+            stack = np.pad(
+                stack,
+                [(0, max(n - side, 0)) for n, side in zip(shape, stack.shape, strict=True)],
+                "reflect",
+            )
+            first = random.integers(len(stack) - shape[0] + 1)
+            views = [
+                training_set.part(random, stack[first : first + shape[0]], 60) for _ in range(3)
+            ]
+            scene = (max(views, key=np.std) - np.percentile(stack, 2)).clip(0)
+        elif chance < 0.3:
+            scene = specimens.grainy(random, specimens.sharp_volume(random, 22, 60).clip(0)).clip(0)
+        else:
+            scene = self._some(fluorescence, random, shape).copy()
+            if random.random() < 0.5:  # the stack holds the whole specimen
+                scene *= np.interp(abs(np.arange(22) - 10.5), (4.5, 6.5), (1, 0))[:, None, None]
+        return photographed(random, scene, self._some(microscope, random, 3), seen)
+
+    def plane(self, random: Random) -> Case:
+        """Return a fluorescence image, or a photograph that was shaken or out of focus."""
+        seen = np.s_[12:-12, 12:-12]
+        if random.random() < 0.35:
+            return photographed(random, fluorescence(random, (96, 96)), microscope(random, 2), seen)
+        photos = (self._photos[n] for n in random.integers(len(self._photos), size=2))
+        views = (
+            training_set.part(random, training_set.view(random, photo), 96) for photo in photos
+        )
+        scene = max(views, key=np.std).astype(float).clip(0)
+        kernel = (
+            shake(random, random.choice([11, 15, 19, 23]))
+            if random.random() < 0.8
+            else microscope(random, 2)
+        )
+        if random.random() < 0.15:
+            return photographed(random, scene, kernel, seen)
+        kernel, sigma = trimmed(kernel), log_uniform(random, 1.5, 14)
+        image = random.normal(signal.fftconvolve(scene, kernel, "same")[seen], sigma)
+        noise = foe.SurveyedNoise(sigma)
+        # A whole photograph has something black in it.
+        light = 0.0, (image.mean() + 110) / 2, *light_of([image], noise)[2:]
+        return Case(scene[seen], image, kernel, noise, light)

@@ -1,0 +1,68 @@
+"""The problems of a block with one linked axis."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from napari_foe._utils.hints import Values
+from napari_foe.experts.denoising import pose
+from napari_foe.experts.model import Model
+from napari_foe.experts.series.events import Events
+from napari_foe.experts.series.repeats import Repeats
+from napari_foe.physics.motion.warping import LINEAR, Motion
+from napari_foe.physics.observation import Bundle, Observation
+from napari_foe.physics.probes.pyramid import blurred
+
+#: Interpolation loses at most about this share of the noise's power. More is the picture's.
+_ALIASED = 0.6
+
+
+def stilled(observation: Observation, motion: Motion) -> Observation:
+    """Return the `observation` on the canvas of a `motion`, with no weight where a frame ends."""
+    values, weights, scale = observation
+    still, known = motion.stilled(values)
+    if weights.dtype == bool and weights.all():
+        return Observation(still, known)
+    weights = known * motion.stilled(np.broadcast_to(weights, values.shape), LINEAR)[0]
+    if scale is not None:
+        scale = motion.stilled(np.broadcast_to(scale, values.shape), LINEAR)[0]
+    return Observation(still, weights, scale)
+
+
+def pose_series(
+    model: Model, prior: Model, observation: Observation, repeats: float, motion: Motion | None
+) -> Bundle:
+    """Return the problems of an `observation`, which may have a `motion`.
+
+    What `repeats` has this share of the solution, and is denoised under a `model` with its stack. The
+    rest comes from the `prior` for stacks alone.
+    """
+    still = observation if motion is None else stilled(observation, motion)
+    whole = [pose(prior, still)] * (repeats < 1)
+    posed, ends = whole, [len(whole)]
+    if repeats:
+        assert model.stack is not None
+        courses = Repeats(still)
+        pictures, events = courses.posed(model), Events(model.stack, courses.leftover())
+        posed, ends = (
+            whole + pictures.posed + events.posed,
+            [*ends, len(whole) + len(pictures.posed)],
+        )
+
+    def join(solutions: Sequence[Values]) -> list[Values]:
+        movie = solutions[0]
+        if repeats:
+            movie = pictures.movie(solutions[ends[0] : ends[1]])
+            if events.posed:
+                movie += courses.in_units(events.movie(solutions[ends[1] :]))
+            movie = movie if repeats == 1 else repeats * movie + (1 - repeats) * solutions[0]
+        if motion is None:
+            return [movie]
+        # Detail that is too fine to be moved is taken as it is, where it is far above the noise.
+        lost = (observation.values - motion.moving(still.values)).astype(np.float32)
+        noise = _ALIASED * (1 if observation.scale is None else observation.scale**2)
+        return [
+            motion.moving(movie) + lost * (1 - noise / np.maximum(blurred(lost**2, 1.5), noise))
+        ]
+
+    return Bundle(posed, join)

@@ -1,0 +1,167 @@
+"""What repeats in a movie: each patch as a few time courses times pictures.
+
+The courses are orthonormal, so the noise of each picture has σ = 1, while its signal is that of all
+frames together. The pictures are denoised under the prior for planes.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+from napari_foe._utils.hints import Singles, Values
+from napari_foe._utils.parallel import spread
+from napari_foe.experts.denoising import pose
+from napari_foe.experts.model import Model
+from napari_foe.experts.series.courses import courses_of, smoothed, without_noise
+from napari_foe.experts.tuning import statistics
+from napari_foe.physics.observation import Observation, Posed
+from napari_foe.physics.probes.pyramid import blurred
+
+#: The side of a patch. Patches overlap by half.
+SIDE = 32
+#: Pictures whose detail has a power between two of these multiples of the noise's share a prior.
+_CLASSES = 1.3, 1.8, 3, 6, 15, 50, 200, 1000
+#: A picture whose squares sum to less than this is hardly there, and gets no strong course.
+_FAINT = 10.0
+
+Patch = tuple[slice, slice]
+
+
+def _spans(length: int) -> list[slice]:
+    side = min(SIDE, length)
+    return [
+        slice(at, at + side) for at in sorted({*range(0, length - side, SIDE // 2), length - side})
+    ]
+
+
+def _detail(pictures: Singles) -> Singles:
+    """Return the middle frequencies of `pictures`, in which noise has a power of about 1."""
+    return np.asarray(3.9 * (blurred(pictures, 1.0) - blurred(pictures, 4.0)))
+
+
+class Repeats:
+    """The time courses of an `observation` of shape (frames, rows, columns), patch by patch."""
+
+    def __init__(self, observation: Observation) -> None:
+        values, weights, scale = observation
+        known, sigma = weights > 0, np.atleast_3d(np.float32(1) if scale is None else scale)
+        # The noise is taken to be a factor for each frame, times one for each place.
+        levels = np.sqrt(np.mean(np.square(sigma), axis=(1, 2), keepdims=True, dtype=np.float32))
+        self._levels = levels = np.broadcast_to(levels, (len(values), 1, 1))
+        self._field = np.broadcast_to(
+            np.mean(sigma / levels, axis=0, dtype=np.float32), values.shape[1:]
+        )
+        votes = np.broadcast_to(known / levels**2, values.shape)
+        self._seen = votes.sum(axis=0) / np.sum(levels**-2)
+        mean = np.einsum("tij,tij->ij", votes, values) / np.maximum(votes.sum(axis=0), 1e-30)
+        mean = np.where(self._seen > 0, mean, values.mean(axis=0))
+        #: What is left of each frame without the mean of all, over the frame's noise.
+        self._changes = np.subtract(values, mean, dtype=np.float32)
+        self._changes *= known / levels
+        self._steady = (1 / levels / np.linalg.norm(1 / levels)).reshape(-1, 1)
+        self._mean = (mean * np.linalg.norm(1 / levels)).astype(np.float32)
+        self._patches: list[Patch] = list(product(*map(_spans, mean.shape)))
+        smooth = smoothed(self._changes / self._field)
+        halves = (
+            tuple(slice(s.start // 2, (s.stop + 1) // 2) for s in patch) for patch in self._patches
+        )
+        self._courses = spread(courses_of, [smooth[:, *half] for half in halves])
+
+    @property
+    def rank(self) -> float:
+        """The mean number of courses in a patch, beside the steady one."""
+        return float(np.mean([each.shape[1] for each in self._courses]))
+
+    def _pictures(self, number: int) -> Singles:
+        return np.tensordot(self._courses[number].T, self._changes[:, *self._patches[number]], 1)
+
+    def _joined(self, courses: Sequence[Singles], pictures: Sequence[Singles]) -> Singles:
+        """Return the movie in which each patch has these `courses` and `pictures`, blended."""
+        movie, total = np.zeros_like(self._changes), np.zeros_like(self._mean)
+        window = np.outer(*(np.hanning(side + 2)[1:-1] for side in pictures[0].shape[1:]))
+        for patch in self._patches:
+            total[patch] += window
+        for patch, own, shown in zip(self._patches, courses, pictures, strict=True):
+            if len(shown):
+                movie[:, *patch] += np.tensordot(own, shown * np.float32(window / total[patch]), 1)
+        return movie
+
+    def leftover(self) -> Singles:
+        """Return what no course explains, in units of the noise."""
+        pictures = list(map(self._pictures, range(len(self._patches))))
+        return np.asarray((self._changes - self._joined(self._courses, pictures)) / self._field)
+
+    def in_units(self, leftover: Values) -> Values:
+        """Return a part of the `leftover` in the units of the observation."""
+        return np.asarray(leftover * self._field * self._levels)
+
+    def posed(self, model: Model) -> "Pictures":
+        """Return the problems of the pictures, under a `model` for planes."""
+        turns, pictures = [], []
+        for number, patch in enumerate(self._patches):
+            own = np.concatenate([self._mean[None, *patch], self._pictures(number)])
+            # Turned so that their details are unrelated, some pictures are empty, and cost no noise.
+            detail = _detail(own).reshape(len(own), -1).astype(float)
+            turns.append(np.linalg.eigh(detail @ detail.T)[1].astype(np.float32))
+            pictures.append(np.tensordot(turns[-1].T, own, 1))
+        sigma = self._field / np.sqrt(np.maximum(self._seen, 0.05))
+        owners = np.repeat(np.arange(len(turns)), list(map(len, turns)))
+        sigmas, known = (
+            np.array([e[p] for p in self._patches])[owners] for e in (sigma, self._seen > 0)
+        )
+        return Pictures(model, np.concatenate(pictures), sigmas, known, partial(self._movie, turns))
+
+    def _fitted(self, patch: Patch, pictures: Singles) -> tuple[Singles, Singles]:
+        """Return the courses with which clean `pictures` best explain a patch, and the σ of their noise."""
+        shown = (pictures[1:] / self._field[patch]).reshape(len(pictures) - 1, pictures[0].size)
+        inverse = np.linalg.inv((shown @ shown.T).astype(float) + _FAINT * np.eye(len(shown)))
+        changes = (self._changes[:, *patch] / self._field[patch]).reshape(-1, shown.shape[1])
+        return np.float32(changes @ shown.T @ inverse), np.float32(np.sqrt(inverse.diagonal()))
+
+    def _movie(self, turns: Sequence[Singles], clean: Singles) -> Values:
+        """Return the movie whose pictures, once their `turns` are undone, are the `clean` ones."""
+        parts = np.split(clean, np.cumsum(list(map(len, turns)))[:-1])
+        pictures = [np.tensordot(turn, part, 1) for turn, part in zip(turns, parts, strict=True)]
+        courses, sigmas = zip(*map(self._fitted, self._patches, pictures), strict=True)
+        courses = without_noise(np.hstack(courses), np.concatenate(sigmas))
+        split = np.split(courses, np.cumsum([len(each) - 1 for each in pictures])[:-1], axis=1)
+        return np.asarray(
+            self._levels * self._joined([np.c_[self._steady, e] for e in split], pictures)
+        )
+
+
+class Pictures:
+    """Pictures as problems, one for each class of contrast, and the way to the `movie` of their solutions."""
+
+    def __init__(
+        self,
+        model: Model,
+        pictures: Singles,
+        sigmas: Singles,
+        known: np.ndarray,
+        movie: partial[Values],
+    ) -> None:
+        self._shape, self._movie = pictures.shape, movie
+        # Far from its own mean, float32 would lose a picture's noise.
+        self._means = pictures.mean(axis=(1, 2), keepdims=True)
+        pictures = pictures - self._means
+        classes = np.digitize(_detail(pictures / sigmas).var(axis=(1, 2)), _CLASSES)
+        self._groups = [np.flatnonzero(classes == each) for each in np.unique(classes)]
+        even = known.all() and np.abs(sigmas - 1).max() < 1e-3
+        self.posed: list[Posed] = []
+        for group in self._groups:
+            own, seen, scale = pictures[group], known[group], sigmas[group]
+            prior = model.tuned(statistics([np.where(seen, own / scale, np.nan)], False))
+            observation = (
+                Observation(own, seen) if even else Observation(own, seen / scale**2, scale)
+            )
+            self.posed.append(pose(prior, observation))
+
+    def movie(self, solutions: Sequence[Values]) -> Values:
+        """Return the movie, given the solution of each problem."""
+        clean = np.empty(self._shape, np.float32)
+        for group, solution in zip(self._groups, solutions, strict=True):
+            clean[group] = solution
+        return self._movie(clean + self._means)

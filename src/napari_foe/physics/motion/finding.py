@@ -1,0 +1,214 @@
+"""Finding drift, shaking and smooth flow in planes whose noise has σ = 1.
+
+Cross-correlation finds the whole field's shift to about a pixel. Steps of Lucas and Kanade (1981)
+against the mean of the neighbouring planes then refine it, and add the flow. Each of the two is kept
+only if it explains more than fitting noise would.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import fft, ndimage, signal
+
+from napari_foe._utils.hints import Singles, Values
+from napari_foe._utils.parallel import check_cancelled
+from napari_foe.physics.motion.warping import LINEAR, SINC, Motion, grid_shape
+from napari_foe.physics.probes.pyramid import blurred, enlarged, halved
+
+#: Planes are compared after a blur of this width, at every second pixel.
+_WIDTH = 1.1
+#: The power that the noise has then.
+_NOISE = 1 / (4 * math.pi * _WIDTH**2)
+_SMALLEST = 32
+#: The canvas is at most so many pixels larger than a frame.
+_SPARE = 24
+#: A shift or a flow must lower the planes' differences by the first share, and by the second share of
+#: what is left of them above the noise: less for the shift of near planes, which is the plainest case.
+_LEAST_GAIN, _LEAST_SHARE = 0.012, (0.5, 2.0)
+#: So many planes on either side are near.
+_NEAR = 2
+#: The width of the windows of each step on the flow, in cells of `PITCH` pixels.
+_WINDOWS = 3.0, 2.0, 1.5, 1.3, 1.3
+#: How far a step on the flow is expected to go, in pixels.
+_STEP = 0.7
+#: A shift has settled when it changes by less than this many pixels.
+_SETTLED = 0.02
+
+
+def find_motion(values: Values, span: int) -> Motion | None:
+    """Return the motion of (planes, rows, columns), or None if they stand still.
+
+    The specimen is taken to look the same for so many planes as `span`, before and after.
+    """
+    count, *frame = values.shape
+    if min(frame) < _SMALLEST or count < 2:
+        return None
+    detail = blurred(np.subtract(values, values[0].mean(), dtype=np.float32, order="C"), _WIDTH)
+    detail -= enlarged(halved(detail, 3))
+    planes = np.ascontiguousarray(detail[:, ::2, ::2])
+    jumps, at_rest = _jumps(planes), _Comparison(planes, None, span)
+    shaken = np.abs(jumps).max() > 1.2 or at_rest.promise() > _LEAST_GAIN
+    if not shaken and at_rest.promise(_WINDOWS[0]) < _LEAST_GAIN:
+        return None
+    span = span if np.ptp(jumps, axis=0).max() < _SPARE else min(span, 8)
+
+    def refined(motion: Motion, windows: Sequence[float | None]) -> tuple[Motion, float]:
+        freedom = 0.0
+        for window in windows:
+            check_cancelled()
+            step, freedom = _Comparison(*motion.stilled(detail, LINEAR, 2), span).step(window)
+            lacking = np.subtract(motion.shifts.shape, step.shape)
+            motion = motion._replace(
+                shifts=motion.shifts + np.pad(step, [(0, n) for n in lacking], "edge")
+            )
+            if window is None and np.abs(step).mean() < _SETTLED:
+                break
+        return motion, freedom
+
+    def judged(motion: Motion) -> tuple[_Comparison, _Comparison]:
+        still = motion.stilled(detail, SINC, 2)
+        return _Comparison(*still, _NEAR), _Comparison(*still, span)
+
+    best, views = None, (_Comparison(planes, None, _NEAR), at_rest)
+    if shaken:
+        motion, freedom = refined(_on_canvas(jumps, frame), [None] * 6)
+        if _is_better(new := judged(motion), views, freedom, 0):
+            best, views = motion, new
+    if views[1].promise(_WINDOWS[0]) > _LEAST_GAIN:
+        motion, freedom = refined(best or _on_canvas(0 * jumps, frame), _WINDOWS)
+        best = motion if _is_better(judged(motion), views, freedom, 1) else best
+    return best
+
+
+def _is_better(
+    new: Sequence["_Comparison"], old: Sequence["_Comparison"], freedom: float, flows: int
+) -> bool:
+    """Return whether a motion with this `freedom` is real, given comparisons with near and far planes.
+
+    In a z-stack some shift always makes planes a little more alike, but leaves most of what differs.
+    """
+    gains = [
+        b.excess - max(a.excess, 0) - (2 + 2 * flows) * freedom * a.chance
+        for a, b in zip(new, old, strict=True)
+    ]
+    least = [
+        (1 + 2 * flows) * _LEAST_GAIN * each.power
+        + _LEAST_SHARE[flows or far] * max(each.excess, 0)
+        for far, each in enumerate(new)
+    ]
+    return gains[0] > least[0] or (
+        gains[1] > least[1] and gains[0] > -3 * _LEAST_GAIN * new[0].power
+    )
+
+
+def _jumps(planes: Singles) -> Singles:
+    """Return the shift of each plane against a running mean of those before, for samples of 2 pixels."""
+    part = planes[:, *(slice(max(n // 2 - 64, 0), n // 2 + 64) for n in planes.shape[1:])]
+    shape, window = (
+        part.shape[1:],
+        np.outer(*(signal.windows.tukey(n, 0.25) for n in part.shape[1:])),
+    )
+    spectra = fft.rfft2(part * window.astype(np.float32))
+    down, across = fft.fftfreq(shape[0])[:, None], fft.rfftfreq(shape[1])
+    far = (np.abs(down) > 0.25) | (np.abs(fft.fftfreq(shape[1])) > 0.25)
+    mean, shifts = spectra[0], np.zeros((len(planes), 2))
+    for t in range(1, len(planes)):
+        likeness = fft.irfft2(spectra[t] * mean.conj(), shape)
+        # Without a clear peak, the plane stays where the last one was.
+        chance = 4 * np.sqrt(np.mean(likeness[far] ** 2))
+        peak = np.array(np.unravel_index(np.where(far, -np.inf, likeness).argmax(), shape))
+        peak *= likeness[*peak] - likeness[0, 0] > chance / 4
+        if likeness[*peak] > chance:
+            for axis, step in enumerate(np.eye(2, dtype=int)):
+                before, middle, after = (likeness[*(peak + n * step) % shape] for n in (-1, 0, 1))
+                part_of = (after - before) / (
+                    2 * max(2 * middle - before - after, abs(after - before), 1e-9)
+                )
+                shifts[t, axis] = (
+                    (peak[axis] + shape[axis] // 2) % shape[axis] - shape[axis] // 2 + part_of
+                )
+        # The mean moves along with the specimen, so that it can drift any distance.
+        mean = mean * np.exp(-2j * np.pi * (down * shifts[t, 0] + across * shifts[t, 1]))
+        mean = (mean + (spectra[t] - mean) * max(1 / (t + 1), 0.1)).astype(np.complex64)
+    return np.asarray(2 * shifts.cumsum(axis=0), np.float32)
+
+
+def _on_canvas(shifts: Singles, frame: list[int]) -> Motion:
+    """Return the motion of whole frames by these `shifts`, on a canvas with some room around them."""
+    spare = np.minimum(np.ceil(np.ptp(shifts, axis=0)) + 6, _SPARE + 6).astype(int)
+    canvas = (frame[0] + int(spare[0]), frame[1] + int(spare[1]))
+    own = shifts - np.round(shifts.max(axis=0)) - 3
+    grid = np.broadcast_to(own[..., None, None], (*own.shape, *grid_shape(canvas)))
+    return Motion(grid.astype(np.float32, order="C"), (frame[0], frame[1]), canvas)
+
+
+class _Comparison:
+    """Each of the `planes` against the mean of the others within a `span`, where they are `known`."""
+
+    def __init__(self, planes: Singles, known: np.ndarray | None, span: int) -> None:
+        trust = (
+            np.ones((len(planes), 1, 1), np.float32) if known is None else known.astype(np.float32)
+        )
+        self.planes = planes = planes * trust
+
+        def others(values: Singles) -> Singles:
+            if span >= len(values):
+                return np.asarray(values.sum(axis=0) - values)
+            size = 2 * span + 1
+            return np.asarray(
+                size * ndimage.uniform_filter1d(values, size, 0, mode="constant") - values
+            )
+
+        number = others(trust)
+        mean = others(planes) / np.maximum(number, 1)
+        trust = trust * (number > 0.5)
+        slopes = np.zeros((2, *mean.shape), np.float32)
+        slopes[0, :, 1:-1], slopes[1, ..., 1:-1] = (
+            mean[:, 2:] - mean[:, :-2],
+            mean[..., 2:] - mean[..., :-2],
+        )
+        # Differences over four pixels miss about a quarter of the slope.
+        slopes *= trust / 3
+        difference = (mean - planes) * trust
+        samples = max(float(np.broadcast_to(trust, mean.shape).sum()), 1)
+        #: The mean square of the differences, and what fitting one number a plane takes off it.
+        self.power = float(np.vdot(difference, difference)) / samples + 1e-30
+        self.chance = self.power / _NOISE / 8 * len(planes) / samples
+        #: The part of it that is not noise.
+        of_means = float(np.average(1 / np.maximum(number, 1), weights=trust + 1e-9))
+        self.excess = self.power - _NOISE * (1 + of_means)
+        self._samples, down, across = samples, *slopes
+        products = (
+            down * down,
+            down * across,
+            across * across,
+            down * difference,
+            across * difference,
+        )
+        self._sums = np.array([16 * halved(each, 2)[-1] for each in products])
+
+    def step(self, window: float | None = None) -> tuple[Singles, float]:
+        """Return the change of the shifts, for whole planes or `window`s, and how many numbers it has."""
+        doubt = np.float32(self.power / _NOISE / 8 / _STEP**2)
+        if window is None:
+            sums, area = self._sums.sum(axis=(2, 3), keepdims=True), 1.0
+        else:
+            area = 4 * math.pi * window**2
+            sums = area * ndimage.gaussian_filter(
+                self._sums, window, mode="constant", truncate=2.5, axes=(2, 3)
+            )
+        a, b, c, down, across = sums
+        a, c = a + doubt, c + doubt
+        determinant = np.maximum(a * c - b * b, 1e-6 * a * c + 1e-30)
+        step = (
+            np.stack([c * down - b * across, a * across - b * down], axis=1) / determinant[:, None]
+        )
+        freedom = np.sum(2 - doubt * (a + c) / determinant) / area / len(step)
+        return np.clip(step, -2, 2).astype(np.float32), float(freedom)
+
+    def promise(self, window: float | None = None) -> float:
+        """Return the share of the differences that a `step` would take away, beyond chance."""
+        step, freedom = self.step(window)
+        gain = float(np.sum(step * self._sums[3:].swapaxes(0, 1))) / self._samples
+        return (gain - 2 * freedom * self.chance) / self.power

@@ -1,0 +1,33 @@
+"""The likelihood of blurred light, whose variance rises with it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_foe._utils.hints import Doubles
+
+
+class Photons(NamedTuple):
+    """Light m that is measured with the variance ``dark + gain · m``, and saturates at `top`.
+
+    With no `dark` this is Poisson's likelihood, and with no `gain` Gauss's.
+    """
+
+    dark: float
+    gain: float
+    top: float = math.inf
+
+    def deviance(self, light: Doubles, noisy: Doubles) -> Doubles:
+        """Return ∫ (m − noisy) / variance(m) dm, from the likeliest light to this `light`.
+
+        A saturated pixel is a lower bound, which any brighter light meets.
+        """
+        likeliest = np.maximum(noisy, 0)
+        light = np.clip(light, 0, np.where(noisy >= self.top, noisy, np.inf))
+        step = (light - likeliest) / (self.dark + self.gain * likeliest)
+        z = np.where(np.abs(self.gain * step) > 1e-5, self.gain * step, 1e-5)
+        rest = (z - np.log1p(z)) / z**2
+        return np.asarray(
+            step * ((light - likeliest) * rest + (likeliest - noisy) * (1 - z * rest))
+        )

@@ -1,0 +1,67 @@
+"""Finding a scanner's comb and ripple, which would otherwise pass for noise."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import fft, ndimage
+
+from napari_foe._utils.hints import Doubles
+from napari_foe.survey.noise.patches import Cutout
+
+_WIDEST_COMB, _SIDE = 8, 160
+#: A comb must explain this share of the differences between lines, beyond chance.
+_LEAST_COMB = 0.05
+#: A ripple has so many times the power of the frequencies around it, and this share of all.
+_LEAST_RIPPLE = 60.0, 0.02
+
+
+def _part(pixels: Doubles) -> Doubles:
+    """Return a corner of `pixels` near unit scale, with 0 where they are missing."""
+    part = pixels[:_SIDE, :_SIDE]
+    if not (known := np.isfinite(part)).any():
+        return np.zeros(part.shape)
+    part = part / (np.abs(part[known]).max() or 1)
+    return np.where(known, part - part[known].mean(), 0)
+
+
+def comb_in(cutouts: Sequence[Cutout]) -> int:
+    """Return by how many pixels the odd rows lie to the right of the even ones."""
+    misfits, count, far = np.zeros(2 * _WIDEST_COMB + 1), 0, _WIDEST_COMB
+    for cutout in cutouts[:4]:
+        if min(cutout.pixels.shape) < 4 * far:
+            continue
+        lines = ndimage.correlate1d(_part(cutout.pixels[cutout.top % 2 :]), [1, 2, 1])
+        # The mean of the rows above and below is not shifted by anything that merely slants.
+        odd, even = lines[1:-1:2], (lines[:-2:2] + lines[2::2])[:, far:-far] / 2
+        shifted = np.lib.stride_tricks.sliding_window_view(odd, even.shape[1], axis=1)
+        misfits += np.einsum("isj,isj->s", shifted, shifted) - 2 * np.einsum(
+            "isj,ij->s", shifted, even
+        )
+        misfits, count = misfits + np.sum(even**2), count + even.size
+    share = 1 - misfits.min() / misfits[far] if misfits[far] > 0 else 0
+    return int(misfits.argmin()) - far if share > _LEAST_COMB + 8 / np.sqrt(count + 1) else 0
+
+
+def ripple_in(pairs: Sequence[tuple[Doubles, Doubles]]) -> tuple[float, ...]:
+    """Return the cycles a pixel, down and across, of a wave by which `pairs` of planes differ."""
+    changes = [_part(first / 2 - second / 2) for first, second in pairs]
+    changes = [each for each in changes if each.shape == changes[0].shape]
+    if not changes or min(shape := changes[0].shape) < 32:
+        return ()
+    window = np.outer(*map(np.hanning, shape))
+    power = np.mean([np.abs(fft.fft2(each * window)) ** 2 for each in changes], axis=0)
+    grid = np.ix_(*map(fft.fftfreq, shape))
+    # A specimen that moves or bleaches has its changes at low frequencies.
+    peak = np.unravel_index((power * (np.hypot(*grid) > 4 / min(shape))).argmax(), shape)
+    around = np.roll(power, np.subtract(6, peak), (0, 1))[:13, :13]
+    core = around[5:8, 5:8]
+    if (
+        not core[1, 1] > _LEAST_RIPPLE[0] * np.median(around)
+        or 2 * core.sum() < _LEAST_RIPPLE[1] * power.sum()
+    ):
+        return ()
+    steps = np.array([core.sum(axis=1), core.sum(axis=0)]) @ [-1, 0, 1] / core.sum()
+    return tuple(
+        round(float(fft.fftfreq(n)[at] + step / n), 5)
+        for n, at, step in zip(shape, peak, steps, strict=True)
+    )

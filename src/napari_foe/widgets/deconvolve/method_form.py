@@ -1,0 +1,52 @@
+"""The settings of a deconvolution: those of denoising, or a number of Richardson–Lucy's iterations."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from magicgui.widgets import SpinBox
+
+from napari_foe.experts.deblurring.richardson_lucy import RichardsonLucy
+from napari_foe.image import Image
+from napari_foe.pipeline.settings import Settings
+from napari_foe.widgets.common.controls import Choice
+from napari_foe.widgets.denoise.settings_form import ExpertsForm
+
+_CLASSIC = "richardson-lucy"
+
+
+class DeconvolutionForm(ExpertsForm):
+    """Adds the `choice` of a method, and its `iterations`."""
+
+    def __init__(self, image: Callable[[], Image | None]) -> None:
+        super().__init__(image)
+        self.choice = Choice(
+            "Method",
+            "Richardson–Lucy is the classic method, for comparison",
+            [("Fields of Experts", "foe"), ("Richardson–Lucy", _CLASSIC)],
+        )
+        self.iterations = SpinBox(
+            value=RichardsonLucy.iterations, label="Iterations", min=1, max=10_000,
+            tooltip="More give a sharper and noisier result.",
+        )  # fmt: skip
+        self.plain.remove(self.model)
+        self.folded.insert(0, self.model)
+        self.plain[:0] = self.choice, self.iterations
+        self.choice.changed.connect(self.show_needed, max_args=0)
+
+    def show_needed(self) -> None:
+        """Show the one knob that the chosen method has."""
+        self.iterations.visible = classic = self.choice.value == _CLASSIC
+        self.strength.visible = not classic
+
+    def read(self) -> Settings:
+        if self.choice.value != _CLASSIC:
+            return super().read()
+        solver = RichardsonLucy(self.iterations.value)
+        return replace(super().read(), method=_CLASSIC, solver=solver, strength=1.0)
+
+    def show(self, settings: Settings) -> None:
+        classic = settings.method == _CLASSIC
+        super().show(replace(settings, method="foe", solver=None) if classic else settings)
+        self.choice.value = settings.method
+        if isinstance(settings.solver, RichardsonLucy):
+            self.iterations.value = settings.solver.iterations
