@@ -46,7 +46,7 @@ class Effort(NamedTuple):
 def effort_for(kernel: Kernel) -> Effort:
     """Return the steps after which the picture hardly improves. A wider blur takes more."""
     warm_up = min(round(3 + 0.45 / math.sqrt(np.sum(kernel**2))), 22)
-    return Effort(warm_up, 20 + round(1.7 * warm_up) if kernel.ndim == 3 else 64)
+    return Effort(warm_up, 16 + round(2.4 * warm_up) if kernel.ndim == 3 else 64)
 
 
 def halo_of(kernel: Kernel) -> tuple[int, ...]:

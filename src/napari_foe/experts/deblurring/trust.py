@@ -15,7 +15,9 @@ from napari_foe.physics.probes.pyramid import blurred, enlarged, halved
 #: For these shares of the early misfit that are left, the early scene has these shares of the result.
 _LEFT, _FALLBACK = (0.03, 0.15, 0.5), (0.0, 0.5, 0.9)
 #: A misfit begins to count, and counts whole, at these multiples of the noise's own.
-_CLEAR = 1.3, 2.0
+_CLEAR = 1.5, 2.5
+#: Where the light is dim, a misfit says more of the prior than of the PSF. It is judged against this.
+_LEAST_EARLY = 8.0
 
 
 def misfit_of(problem: FoEProblem, root: Values) -> Singles:
@@ -33,7 +35,7 @@ def misfit_of(problem: FoEProblem, root: Values) -> Singles:
 
 def fallback(early: Singles, final: Singles, shape: tuple[int, ...]) -> Singles | float:
     """Return the early scene's share in each pixel of a plane of this `shape`, given both misfits."""
-    shares = np.interp((final - 1) / np.maximum(early - 1, 0.5), _LEFT, _FALLBACK)
+    shares = np.interp((final - 1) / np.maximum(early - 1, _LEAST_EARLY), _LEFT, _FALLBACK)
     if not (shares := shares * np.interp(final, _CLEAR, (0, 1))).any():
         return 0.0
     levels = halved(np.zeros((1, *shape), np.float32), 2)

@@ -1,10 +1,8 @@
 """The data term of a deconvolution: the likelihood of light that is the square of the unknown."""
 
-import math
-
 import numpy as np
 
-from napari_foe._utils.compiling import kernel
+from napari_foe._utils.compiling import greater, kernel, lesser
 from napari_foe._utils.hints import Singles
 from napari_foe._utils.parallel import spread, strips
 from napari_foe.experts.kernels.layout import Layout, single
@@ -12,21 +10,35 @@ from napari_foe.experts.problem import FoEProblem
 
 
 @kernel
-def _fit(
-    expected: Singles, noisy: Singles, weights: Singles, dark: float, gain: float, top: float,
-    slopes: Singles,
-) -> float:  # fmt: skip
-    """Return the sum of `Photons.deviance` times the `weights`, and write its `slopes`."""
-    energy = 0.0
+def _slopes(
+    expected: Singles, noisy: Singles, weights: Singles, photons: Singles, slopes: Singles, rises: Singles
+) -> None:  # fmt: skip
+    """Write the weighted `slopes` of `Photons.deviance`, and by which share the variance `rises`."""
+    dark, gain, top, zero = photons[0], photons[1], photons[2], np.float32(0)
     for i in range(len(expected)):
-        light, seen = max(expected[i], 0), max(noisy[i], 0)
-        light = min(light, seen) if seen >= top else light
+        light, seen = greater(expected[i], zero), greater(noisy[i], zero)
+        light = lesser(light, seen) if seen >= top else light
         slopes[i] = weights[i] * (light - noisy[i]) / (dark + gain * light)
-        step = (light - seen) / (dark + gain * seen)
-        z = gain * step
-        rest = (z - math.log(1 + z)) / (z * z) if abs(z) > 0.03 else 0.5 - z * (1 / 3 - z / 4)
-        energy += weights[i] * step * ((light - seen) * rest + (seen - noisy[i]) * (1 - z * rest))
-    return energy
+        rises[i] = gain * (light - seen) / (dark + gain * seen)
+
+
+@kernel
+def _deviances(
+    expected: Singles, noisy: Singles, weights: Singles, photons: Singles, rises: Singles, logs: Singles
+) -> None:  # fmt: skip
+    """Replace the `logs` of 1 + `rises` by the weighted `Photons.deviance`."""
+    dark, gain, top, zero, one = photons[0], photons[1], photons[2], np.float32(0), np.float32(1)
+    for i in range(len(expected)):
+        light, seen, z = greater(expected[i], zero), greater(noisy[i], zero), rises[i]
+        step = (lesser(light, seen) if seen >= top else light) - seen
+        series = np.float32(1 / 2) - z * (np.float32(1 / 3) - z * np.float32(1 / 4))
+        rest = (z - logs[i]) / (z * z) if abs(z) > np.float32(0.03) else series
+        logs[i] = (
+            weights[i]
+            * step
+            / (dark + gain * seen)
+            * (step * rest + (seen - noisy[i]) * (one - z * rest))
+        )
 
 
 class PhotonData:
@@ -45,10 +57,15 @@ class PhotonData:
         self._expected = self._operator.apply(self._half * self._half)
         slopes = np.empty_like(self._expected)
         flat = [each.reshape(-1) for each in (self._expected, self._noisy, self._weights, slopes)]
-        energies = spread(
-            lambda part: _fit(*(each[part] for each in flat[:3]), *self._photons, flat[3][part]),
-            strips(slopes.size, slopes.size),
-        )
+
+        def fit(part: slice) -> float:
+            expected, noisy, weights, out = (each[part] for each in flat)
+            given = expected, noisy, weights, single(self._photons)
+            _slopes(*given, out, rises := np.empty_like(out))
+            _deviances(*given, rises, logs := np.log1p(np.maximum(rises, np.float32(-1 + 1e-7))))
+            return float(logs.sum(dtype=float))
+
+        energies = spread(fit, strips(slopes.size, slopes.size))
         back = self._operator.adjoint(slopes)
         gradient.fill(0)
         np.multiply(self._half, back, out=self._layout.image(gradient))
