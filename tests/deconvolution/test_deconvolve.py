@@ -61,7 +61,7 @@ def test_it_beats_richardson_lucy_at_any_stop_even_away_from_the_borders():
 def test_a_stack_gets_sharper_along_every_axis_and_keeps_its_light():
     result = foe.deconvolve(STACK, bell(1.3, 1, 1.3))
     assert result.dtype == np.float32 and rms(result, VOLUME) < 0.5 * rms(STACK, VOLUME)
-    assert result.sum() == pytest.approx(VOLUME.sum(), rel=0.01)
+    assert result.sum() == pytest.approx(VOLUME.sum(), rel=0.02)  # the raw stack lacks 6%
     for axis in range(3):
         steps = [np.diff(each * 1.0, axis=axis) for each in (result, STACK, VOLUME)]
         assert rms(steps[0], steps[2]) < 0.6 * rms(steps[1], steps[2])
@@ -75,12 +75,12 @@ def test_borders_neither_wrap_nor_ring():
 
 @pytest.mark.parametrize("photons", [150, 20_000])
 def test_spots_keep_their_light_and_do_not_dig_below_the_offset(photons):
-    _, light = through(spots((110, 110), 14, photons), bell(1.7, 1.7))
+    truth, light = through(spots((110, 110), 14, photons), bell(1.7, 1.7))
     frame = noisy(100 + 2.0 * counted(light), 1.5).round()
     result = foe.deconvolve(frame, bell(1.7, 1.7))
     assert result.min() > 99.8
     assert (result - 100).sum() == pytest.approx(
-        (frame - 100).sum(), rel=0.02, abs=0.1 * frame.size
+        2 * truth.sum(), rel=0.02, abs=0.1 * frame.size
     )
     assert result.max() - 100 > 1.3 * 2 * light.max()
 

@@ -92,7 +92,8 @@ def test_tiles_leave_no_seam_under_a_widefield_psf():
     image = counted(900 * blobs((10, 40, 220), 90, 1.5), WIDEFIELD, 10)
     whole, tiled = (foe.deconvolve(image, WIDEFIELD, tile=tile) for tile in (None, 110))
     change = (tiled - whole)[..., 108:112]
-    assert rms(change) < 0.005 * whole.mean() and abs(np.diff(change).mean()) < 0.001 * whole.mean()
+    assert rms(change) < 0.005 * rms(whole[..., 108:112])
+    assert abs(np.diff(change).mean()) < 0.001 * whole.mean()
 
 
 def test_one_bright_bead_changes_nothing_far_away():

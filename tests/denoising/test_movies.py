@@ -196,3 +196,12 @@ def test_channels_that_alternate_are_each_linked_with_themselves():
         assert rms(result[first::2], truth[first::2]) < 1.1 * rms(
             foe.denoise(movie[first::2]), truth[first::2]
         )
+
+
+def test_the_dark_edge_of_a_scan_does_not_move_with_the_specimen():
+    random = np.random.default_rng(0)
+    scene = 10 + 30 * ndimage.gaussian_filter(random.standard_normal((128, 140)), 2.5)
+    truth = np.stack([scene[:, left : left + 128] for left in (0, *[7] * 9)]).clip(1)
+    truth[..., :3] *= 0.3
+    result = foe.denoise(random.poisson(truth))
+    assert abs(np.mean((result - truth)[0], axis=0)).max() < 1.2

@@ -41,7 +41,7 @@ def test_a_still_scene_gains_much(model, least):
 
 
 def test_a_panning_scene_and_two_planes_gain():
-    assert gain(np.stack([SCENE[40:104, t : t + 64] for t in range(10)])).mean() > 0.4
+    assert gain(np.stack([SCENE[40:104, t : t + 64] for t in range(10)])).mean() > 1
     assert gain(STILL[:2]).min() > 0.7
     assert gain(np.stack([SCENE[40:104, t : t + 64] for t in (0, 1)])).min() > -0.01
 
@@ -54,7 +54,7 @@ def test_unrelated_pictures_are_denoised_one_by_one():
 
 def test_nothing_crosses_a_cut():
     movie = np.concatenate([STILL[:6], np.stack([UNRELATED[2]] * 6)])
-    assert gain(movie).min() > 0.8
+    assert gain(movie).min() > 1
     step, error = movie[6] - movie[5], foe.denoise(noisy(movie, 25), 25)[5] - movie[5]
     assert abs(np.vdot(step, error) / np.vdot(step, step)) < 0.03
 

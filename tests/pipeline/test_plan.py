@@ -14,7 +14,7 @@ from scipy.ndimage import uniform_filter
 
 import napari_foe as foe
 from napari_foe.image import Image, blocks
-from napari_foe.physics.observation import Posed
+from napari_foe.physics.observation import Bundle, Posed
 from napari_foe.pipeline import plan as module
 from napari_foe.pipeline.lazy import lazy_result
 from napari_foe.pipeline.plan import Plan
@@ -51,8 +51,8 @@ class Blur:
     def tuned_to(self, sample):
         return self
 
-    def pose(self, observation, component):
-        return Posed(Anything(), observation.values, np.asarray)
+    def pose(self, observations, report):
+        return Bundle([Posed(Anything(), each.values, np.asarray) for each in observations])
 
 
 @pytest.fixture

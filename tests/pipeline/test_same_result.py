@@ -103,10 +103,10 @@ def test_unlike_planes_keep_their_own_priors_in_any_tile(side, tile):
 
 
 def test_a_long_linked_stack_stays_lazy(monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_VALUES", 72 * 48**2)
+    monkeypatch.setattr(blocks, "BLOCK_VALUES", 30 * 48**2)
     planes = Counted(noisy(np.stack([SCENE[:48, :48]] * 600), 20))
     result = foe.denoise(da.from_array(planes, (1, -1, -1)), model="fast")
-    assert len(planes.reads) < 40
+    assert len(planes.reads) < 40 + 32  # the run in which motion and repeats are sought
     planes.reads.clear()
     result[310].compute()
     assert len(planes.reads) < 120

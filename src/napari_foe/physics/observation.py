@@ -44,7 +44,7 @@ class Posed(NamedTuple):
 
 
 class Bundle(NamedTuple):
-    """Problems that are solved side by side, and the way from their solutions to one for each observation."""
+    """Problems that are solved side by side. `join` makes one solution for each observation."""
 
     posed: Sequence[Posed]
     join: Callable[[Sequence[Values]], list[Values]] = list

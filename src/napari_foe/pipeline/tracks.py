@@ -23,7 +23,7 @@ class Tracks:
 
     def __init__(self, image: Image) -> None:
         self._plane = image.plane
-        #: For each stack, by its place along the other axes: the piece of each block, by its first plane.
+        #: For each stack, by its place along the other axes: each block's piece, by its first plane.
         self._stacks: dict[tuple[int, ...], dict[int, _Piece]] = {}
 
     def add(self, window: Window, linked: tuple[int, ...], motion: Motion) -> None:

@@ -1,7 +1,7 @@
 """Finding the noise of one channel, from a sample of it."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +16,7 @@ from napari_foe.physics.noise.model import Noise
 from napari_foe.survey.noise.colour import estimate_colours
 from napari_foe.survey.noise.estimation import Estimate, estimate
 from napari_foe.survey.noise.evidence import gather
-from napari_foe.survey.noise.gain import with_gain
+from napari_foe.survey.noise.gain import has_bright_specks, with_gain
 from napari_foe.survey.noise.patches import Cutout
 from napari_foe.survey.noise.scanning import comb_in, ripple_in
 from napari_foe.survey.noise.stack import with_differences
@@ -25,6 +25,7 @@ from napari_foe.survey.sampling import MOST_PLANES, Sampler, in_colour
 from napari_foe.survey.surveyed import SurveyedNoise
 
 Sample = list[tuple[Window, list[Cutout]]]
+Pairs = list[tuple[Cutout, Doubles]]
 
 #: The sample takes this many planes, and then the neighbour of one for each axis of the stack.
 _PLANES, _PIXELS = 4, 270_000
@@ -45,7 +46,9 @@ def find_noise(sampler: Sampler) -> list[SurveyedNoise]:
     for plane, cutouts in sampler.sample(count, _PIXELS):
         sample.append((plane, cutouts))
         probes.append(probe(sampler, plane) if stacked else [])
-    faults = _faults(sampler, sample)
+    axes = [axis for axis in image.stack_axes if sides[axis] > 1 and sample and not image.rgb]
+    pairs = {axis: _pairs(sampler, *sample[0], axis) for axis in axes}
+    faults = _faults(sampler, sample, pairs)
     found = _estimate(image, sample := _unscanned(sample, faults))
     if any(each.noise.field for each in found) and sampler.area * len(sample) > _PIXELS:
         sample = _unscanned(sampler.sample(count, _PIXELS_FOR_A_MAP), faults)
@@ -53,15 +56,16 @@ def find_noise(sampler: Sampler) -> list[SurveyedNoise]:
     noises, uneven = [each.noise for each in found], any(each.uneven_planes for each in found)
     if noises[0].sigma and not image.rgb:
         more = min(sampler.plane_count, _PIXELS_FOR_A_GAIN // sampler.area, MOST_PLANES // 2)
-        bright = _unscanned(sampler.sample(more, _PIXELS), faults) if more > count else sample
-        better = with_gain(in_colour((each for _, some in bright for each in some), 0), noises[0])
+        bright = in_colour((each for _, some in sample for each in some), 0)
+        if more > count and has_bright_specks(bright, noises[0]):
+            others = _unscanned(sampler.sample(more, _PIXELS), faults)
+            bright = in_colour((each for _, some in others for each in some), 0)
+        better = with_gain(bright, noises[0])
         uneven = uneven and better is noises[0]
         noises = [replace(better, comb=faults.comb, ripple=faults.ripple)]
     if noises[0].sigma and not (image.rgb or uneven or faults.comb or faults.ripple):
-        for axis in (axis for axis in image.stack_axes if sides[axis] > 1):
-            better = with_differences(
-                noises[0], _pairs(sampler, *sample[0], axis), image.plane_shape
-            )
+        for each in pairs.values():
+            better = with_differences(noises[0], each, image.plane_shape)
             noises = [better] if better.shared >= noises[0].shared else noises
     return with_typical_plane(sampler, probes or [[]], noises, uneven) if stacked else noises
 
@@ -103,9 +107,7 @@ def _estimate(image: Image, sample: Sample) -> list[Estimate]:
     return [estimate(gather(in_colour(cutouts, 0), image.plane_shape))]
 
 
-def _pairs(
-    sampler: Sampler, plane: Window, cutouts: list[Cutout], axis: int
-) -> list[tuple[Cutout, Doubles]]:
+def _pairs(sampler: Sampler, plane: Window, cutouts: list[Cutout], axis: int) -> Pairs:
     """Return the `cutouts` of a `plane`, each with the same pixels of its neighbour along `axis`."""
     index = plane[axis].start + (1 if plane[axis].stop < sampler.region[axis].stop else -1)
     other, own = with_span(plane, axis, index, index + 1), in_colour(cutouts, 0)
@@ -120,15 +122,18 @@ def _pairs(
     return pairs
 
 
-def _faults(sampler: Sampler, sample: Sample) -> Noise:
-    """Return a noise that has only the comb and the ripple of a scanner, if the `sample` shows any."""
+def _faults(sampler: Sampler, sample: Sample, pairs: Mapping[int, Pairs]) -> Noise:
+    """Return a noise that has only the comb and the ripple of a scanner, if the `sample` shows any.
+
+    `pairs` are those of its first plane, along each axis.
+    """
     if sampler.image.rgb:
         return Noise(0.0)
-    axes = [axis for axis in sampler.image.series_axes if shape_of(sampler.region)[axis] > 1][-1:]
-    pairs = [
-        _pairs(sampler, plane, some[:1], axis)[0] for axis in axes for plane, some in sample[:3]
-    ]
-    faults = Noise(0.0, ripple=ripple_in([(own.pixels, other) for own, other in pairs]))
+    faults = Noise(0.0)
+    for axis in list(pairs)[-1:]:
+        if ripple_in([(own.pixels, other) for own, other in pairs[axis][:1]]):
+            more = [_pairs(sampler, plane, some[:1], axis)[0] for plane, some in sample[:3]]
+            faults = Noise(0.0, ripple=ripple_in([(own.pixels, other) for own, other in more]))
     firsts = _unscanned(((plane, some[:2]) for plane, some in sample), faults)
     return replace(faults, comb=comb_in(in_colour((c for _, some in firsts for c in some), 0)))
 

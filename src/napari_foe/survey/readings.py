@@ -36,11 +36,9 @@ def probe(sampler: Sampler, plane: Window) -> list[Cutout]:
 def reading_of(sampler: Sampler, plane: Window, noises: Sequence[SurveyedNoise]) -> Reading:
     """Return the reading of a `plane`. It has a level only if the `noises` were found in a stack."""
     cutouts = probe(sampler, plane)
-    level = (
-        _level(sampler, cutouts, noises)
-        if noises[0].typical and not _is_typical(cutouts, noises)
-        else None
-    )
+    level = None
+    if noises[0].typical:
+        level = _typical_level(cutouts, noises) or _level(sampler, cutouts, noises)
     return Reading(contrast_of([cutout.pixels for cutout in cutouts]), level)
 
 
@@ -82,10 +80,9 @@ def factor_of(
 
     A level that chance or texture may explain gives 1, and one that is twice as far off counts fully.
     """
-    if level is None and not (others and noises[0].typical):
+    if level is None:
         return 1.0
     middle, tolerance, _ = noises[0].typical
-    level = level or Level(*np.array([0, math.exp(middle), 0.04, 0]))
     log = math.log(level.variance) - middle
     if others:
         own, other = (each[_noisiest(noises)] for each in (noises, others))
@@ -101,17 +98,21 @@ def factor_of(
     return math.exp(min(max(log / 2, -9), 9))
 
 
-def _is_typical(cutouts: Sequence[Cutout], noises: Sequence[SurveyedNoise]) -> bool:
-    """Return whether the finest detail of a plane has just the power of typical noise, which is quick."""
+def _typical_level(cutouts: Sequence[Cutout], noises: Sequence[SurveyedNoise]) -> Level | None:
+    """Return the level of a plane whose finest detail has just the typical power, which is quick."""
     noise, (middle, tolerance, _) = noises[0], noises[0].typical
     if noises[1:] or noise.shape or noise.field or not (noise.sigma and cutouts):
-        return False
+        return None
     pixels = cutouts[0].pixels[..., 0]
     with np.errstate(all="ignore"):
         finest = np.diff(np.diff(pixels, 2, 0), 2, 1) / noise.sigma
         expected = 36 * np.mean(noise.variance(pixels[::2, ::2])) / noise.sigma**2
-        return finest.size > 2000 and bool(
-            abs(np.log(np.mean(finest**2) / expected) - middle) < tolerance
+        if not (
+            finest.size > 2000 and abs(np.log(np.mean(finest**2) / expected) - middle) < tolerance
+        ):
+            return None
+        return Level(
+            *np.array([(pixels.mean() - noise.level) / noise.sigma, math.exp(middle), 0.04, 0])
         )
 
 

@@ -46,7 +46,7 @@ def period_of(run: Values) -> int:
 
 
 def standing_still(runs: Sequence[Values]) -> list[Values] | None:
-    """Return the `runs` of all colour components without the first one's motion, or None if it has none."""
+    """Return the `runs` of all colour components without the first one's motion, if it has any."""
     filled = [np.where(np.isnan(run), np.nanmean(run), run) for run in runs]
     if (motion := find_motion(filled[0], len(runs[0]))) is None:
         return None
@@ -54,7 +54,7 @@ def standing_still(runs: Sequence[Values]) -> list[Values] | None:
 
 
 def share_that_repeats(run: Values, is_depth: bool) -> float:
-    """Return `Series.repeats` for a unit-noise `run`. Unless that is clear, both ways are tried on it."""
+    """Return `Series.repeats` for a unit-noise `run`. In doubt, both ways are tried on it."""
     if min(run.shape[1:]) < 8:
         return 0.0
     run = run[:, *(slice(max(n - _SIDE, 0) // 2, (n + _SIDE) // 2) for n in run.shape[1:])]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -61,7 +61,7 @@ class ChannelSurvey:
     #: Under a blur: the `light_of` each colour.
     light: tuple[tuple[float | None, ...], ...] = ()
     #: Of the only linked axis, in a denoising.
-    series: Series = Series()
+    series: Series = field(default_factory=Series)
 
 
 @dataclass(frozen=True)

@@ -10,15 +10,13 @@ import numpy as np
 from napari_foe._utils.hints import Doubles
 from napari_foe.experts.model import Model
 from napari_foe.experts.model_files import load_model
-from napari_foe.experts.tuning import (
-    BLUR_CONDITIONS,
-)
+from napari_foe.experts.tuning import BLUR_CONDITIONS
 from napari_foe.physics.photons import Photons
 from napari_foe.physics.psf.kernels import Kernel, profile
 
 #: The filters of a prior that was trained to denoise are multiplied by this, and its weight by the
 #: second number times the fourth root of the PSF's sum of squares.
-_UNTRAINED = 0.2, 3.0
+_UNTRAINED = 0.5, 1.0
 
 
 @cache

@@ -15,6 +15,8 @@ from napari_foe.physics.probes.pyramid import blurred
 
 #: Interpolation loses at most about this share of the noise's power. More is the picture's.
 _ALIASED = 0.6
+#: Between these sizes, in its own σ, the offset of a row or a column becomes clear.
+_CLEAR_LINE = 3.0, 4.5
 
 
 def stilled(observation: Observation, motion: Motion) -> Observation:
@@ -61,8 +63,22 @@ def pose_series(
         # Detail that is too fine to be moved is taken as it is, where it is far above the noise.
         lost = (observation.values - motion.moving(still.values)).astype(np.float32)
         noise = _ALIASED * (1 if observation.scale is None else observation.scale**2)
-        return [
-            motion.moving(movie) + lost * (1 - noise / np.maximum(blurred(lost**2, 1.5), noise))
-        ]
+        movie = motion.moving(movie) + lost * (1 - noise / np.maximum(blurred(lost**2, 1.5), noise))
+        return [movie + _of_the_detector(observation, movie)]
 
     return Bundle(posed, join)
+
+
+def _of_the_detector(observation: Observation, movie: Values) -> Values:
+    """Return the clear offsets of whole rows and columns that the `movie` lacks.
+
+    The dark edge of a scan stays where it is, and must not move along with the specimen.
+    """
+    values, weights, _ = observation
+    weights = np.broadcast_to(weights, values.shape)
+    left, offsets = (values - movie) * weights, []
+    for axis in (1, 2):
+        trust = np.maximum(weights.sum(axis, keepdims=True), 1)
+        mean = left.sum(axis, keepdims=True) / trust
+        offsets.append(mean * np.interp(np.abs(mean) * np.sqrt(trust), _CLEAR_LINE, (0, 1)))
+    return np.asarray(offsets[0] + offsets[1], np.float32)

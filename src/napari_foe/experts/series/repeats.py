@@ -10,19 +10,22 @@ from itertools import product
 
 import numpy as np
 
-from napari_foe._utils.hints import Singles, Values
+from napari_foe._utils.hints import Doubles, Singles, Values
 from napari_foe._utils.parallel import spread
 from napari_foe.experts.denoising import pose
 from napari_foe.experts.model import Model
 from napari_foe.experts.series.courses import courses_of, smoothed, without_noise
-from napari_foe.experts.tuning import statistics
+from napari_foe.experts.tuning import PLANE_LEVELS, statistics_of
 from napari_foe.physics.observation import Observation, Posed
 from napari_foe.physics.probes.pyramid import blurred
 
 #: The side of a patch. Patches overlap by half.
 SIDE = 32
-#: Pictures whose detail has a power between two of these multiples of the noise's share a prior.
-_CLASSES = 1.3, 1.8, 3, 6, 15, 50, 200, 1000
+#: Pictures share a prior if the powers of their finest and their middle details, above the noise's and
+#: plus the first numbers, are within the second as factors. So no prior depends on other pictures.
+_FAINTEST, _CLASSES = np.array([0.06, 0.3]), np.array([4.0, 2.5])
+#: The powers of a typical picture's bands, relative to that of its straight details.
+_BANDS = 0.4, 1.0, 0.75
 #: A picture whose squares sum to less than this is hardly there, and gets no strong course.
 _FAINT = 10.0
 
@@ -39,6 +42,26 @@ def _spans(length: int) -> list[slice]:
 def _detail(pictures: Singles) -> Singles:
     """Return the middle frequencies of `pictures`, in which noise has a power of about 1."""
     return np.asarray(3.9 * (blurred(pictures, 1.0) - blurred(pictures, 4.0)))
+
+
+def _classes(pictures: Singles) -> Doubles:
+    """Return two whole numbers for each of the `pictures`, which grow with the power of its details."""
+    steps = (
+        np.diff(pictures[:, 1:] + pictures[:, :-1], axis=2),
+        np.diff(pictures[..., 1:] + pictures[..., :-1], axis=1),
+    )
+    fine = sum(np.sum(each**2, axis=(1, 2)) / max(8 * each[0].size, 1) for each in steps)
+    excess = np.maximum(np.c_[fine, _detail(pictures).var(axis=(1, 2))] - 1, 0)
+    excess[:, 0] = np.minimum(excess[:, 0], excess[:, 1] / 4)
+    return np.asarray(np.round(np.log1p(excess / _FAINTEST) / np.log(_CLASSES)))
+
+
+def _typical_of(kind: Doubles) -> Doubles:
+    """Return the statistics of a typical picture in one of the `_classes`."""
+    fine, middle = _FAINTEST * (_CLASSES**kind - 0.8)
+    straight = 1.6 * middle * 4.0 ** (np.arange(PLANE_LEVELS) - 2)
+    straight[:2] = fine, np.sqrt(fine * straight[2]) * 1.2
+    return statistics_of(1 + np.outer(straight, _BANDS))
 
 
 class Repeats:
@@ -114,7 +137,7 @@ class Repeats:
         return Pictures(model, np.concatenate(pictures), sigmas, known, partial(self._movie, turns))
 
     def _fitted(self, patch: Patch, pictures: Singles) -> tuple[Singles, Singles]:
-        """Return the courses with which clean `pictures` best explain a patch, and the σ of their noise."""
+        """Return the courses with which clean `pictures` best explain a patch, and their noise's σ."""
         shown = (pictures[1:] / self._field[patch]).reshape(len(pictures) - 1, pictures[0].size)
         inverse = np.linalg.inv((shown @ shown.T).astype(float) + _FAINT * np.eye(len(shown)))
         changes = (self._changes[:, *patch] / self._field[patch]).reshape(-1, shown.shape[1])
@@ -133,7 +156,7 @@ class Repeats:
 
 
 class Pictures:
-    """Pictures as problems, one for each class of contrast, and the way to the `movie` of their solutions."""
+    """Pictures as problems, one for each class of contrast, and the `movie` of their solutions."""
 
     def __init__(
         self,
@@ -147,13 +170,13 @@ class Pictures:
         # Far from its own mean, float32 would lose a picture's noise.
         self._means = pictures.mean(axis=(1, 2), keepdims=True)
         pictures = pictures - self._means
-        classes = np.digitize(_detail(pictures / sigmas).var(axis=(1, 2)), _CLASSES)
-        self._groups = [np.flatnonzero(classes == each) for each in np.unique(classes)]
+        classes, members = np.unique(_classes(pictures / sigmas), axis=0, return_inverse=True)
+        self._groups = [np.flatnonzero(members == each) for each in range(len(classes))]
         even = known.all() and np.abs(sigmas - 1).max() < 1e-3
         self.posed: list[Posed] = []
-        for group in self._groups:
+        for kind, group in zip(classes, self._groups, strict=True):
             own, seen, scale = pictures[group], known[group], sigmas[group]
-            prior = model.tuned(statistics([np.where(seen, own / scale, np.nan)], False))
+            prior = model.tuned(_typical_of(kind))
             observation = (
                 Observation(own, seen) if even else Observation(own, seen / scale**2, scale)
             )

@@ -11,7 +11,8 @@ from napari_foe.experts.problem import FoEProblem
 
 @kernel
 def _slopes(
-    expected: Singles, noisy: Singles, weights: Singles, photons: Singles, slopes: Singles, rises: Singles
+    expected: Singles, noisy: Singles, weights: Singles, photons: Singles,
+    slopes: Singles, rises: Singles,
 ) -> None:  # fmt: skip
     """Write the weighted `slopes` of `Photons.deviance`, and by which share the variance `rises`."""
     dark, gain, top, zero = photons[0], photons[1], photons[2], np.float32(0)

@@ -43,7 +43,7 @@ def _ripple_in(planes: Doubles, frequencies: tuple[float, ...]) -> Doubles:
 
 
 class Unscanned:
-    """The `pixels` of (..., rows, columns) without the faults of their `noise`, from the row `top` on."""
+    """The `pixels` of (..., rows, columns) from the row `top` on, without their `noise`'s faults."""
 
     def __init__(self, raw: Doubles, noise: Noise, top: int) -> None:
         self._noise, self._top = noise, top

@@ -21,8 +21,8 @@ _WIDTH = 1.1
 #: The power that the noise has then.
 _NOISE = 1 / (4 * math.pi * _WIDTH**2)
 _SMALLEST = 32
-#: The canvas is at most so many pixels larger than a frame.
-_SPARE = 24
+#: The canvas has up to so many pixels for the path, and then room on all sides for a shift or a flow.
+_SPARE, _ROOM = 24, (3, 11)
 #: A shift or a flow must lower the planes' differences by the first share, and by the second share of
 #: what is left of them above the noise: less for the shift of near planes, which is the plainest case.
 _LEAST_GAIN, _LEAST_SHARE = 0.012, (0.5, 2.0)
@@ -72,11 +72,12 @@ def find_motion(values: Values, span: int) -> Motion | None:
 
     best, views = None, (_Comparison(planes, None, _NEAR), at_rest)
     if shaken:
-        motion, freedom = refined(_on_canvas(jumps, frame), [None] * 6)
+        motion, freedom = refined(_on_canvas(jumps, frame, _ROOM[0]), [None] * 6)
         if _is_better(new := judged(motion), views, freedom, 0):
             best, views = motion, new
     if views[1].promise(_WINDOWS[0]) > _LEAST_GAIN:
-        motion, freedom = refined(best or _on_canvas(0 * jumps, frame), _WINDOWS)
+        shifts = 0 * jumps if best is None else best.path
+        motion, freedom = refined(_on_canvas(shifts, frame, _ROOM[1]), _WINDOWS)
         best = motion if _is_better(judged(motion), views, freedom, 1) else best
     return best
 
@@ -88,8 +89,10 @@ def _is_better(
 
     In a z-stack some shift always makes planes a little more alike, but leaves most of what differs.
     """
+    # Interpolation takes some noise away, which is no gain. But the noise may be read too high.
+    floor = min(old[0].excess, 0)
     gains = [
-        b.excess - max(a.excess, 0) - (2 + 2 * flows) * freedom * a.chance
+        b.excess - max(a.excess, floor) - (2 + 2 * flows) * freedom * a.chance
         for a, b in zip(new, old, strict=True)
     ]
     least = [
@@ -134,11 +137,11 @@ def _jumps(planes: Singles) -> Singles:
     return np.asarray(2 * shifts.cumsum(axis=0), np.float32)
 
 
-def _on_canvas(shifts: Singles, frame: list[int]) -> Motion:
-    """Return the motion of whole frames by these `shifts`, on a canvas with some room around them."""
-    spare = np.minimum(np.ceil(np.ptp(shifts, axis=0)) + 6, _SPARE + 6).astype(int)
+def _on_canvas(shifts: Singles, frame: list[int], room: int) -> Motion:
+    """Return the motion of whole frames by these `shifts`, on a canvas with `room` around them."""
+    spare = np.minimum(np.ceil(np.ptp(shifts, axis=0)), _SPARE).astype(int) + 2 * room
     canvas = (frame[0] + int(spare[0]), frame[1] + int(spare[1]))
-    own = shifts - np.round(shifts.max(axis=0)) - 3
+    own = shifts - np.round(shifts.max(axis=0)) - room
     grid = np.broadcast_to(own[..., None, None], (*own.shape, *grid_shape(canvas)))
     return Motion(grid.astype(np.float32, order="C"), (frame[0], frame[1]), canvas)
 
@@ -189,7 +192,7 @@ class _Comparison:
         self._sums = np.array([16 * halved(each, 2)[-1] for each in products])
 
     def step(self, window: float | None = None) -> tuple[Singles, float]:
-        """Return the change of the shifts, for whole planes or `window`s, and how many numbers it has."""
+        """Return the change of the shifts, for whole planes or `window`s, and its count of numbers."""
         doubt = np.float32(self.power / _NOISE / 8 / _STEP**2)
         if window is None:
             sums, area = self._sums.sum(axis=(2, 3), keepdims=True), 1.0

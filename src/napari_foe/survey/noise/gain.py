@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import special
+from scipy import ndimage, special
 
 from napari_foe._utils.hints import Doubles
 from napari_foe.image.padding import with_rim, zero_padding
@@ -69,6 +69,15 @@ def with_gain(cutouts: Sequence[Cutout], noise: SurveyedNoise) -> SurveyedNoise:
         defects=noise.defects,
         stripes=noise.stripes,
     )
+
+
+def has_bright_specks(cutouts: Sequence[Cutout], noise: SurveyedNoise) -> bool:
+    """Return whether a few pixels are far brighter than the rest, of which other planes have more."""
+    for plane in (np.nan_to_num(_in_sigmas(each, noise)) for each in cutouts):
+        smooth = ndimage.uniform_filter(plane, 3)
+        if smooth.max() - np.quantile(smooth, 0.95) > 1.5:
+            return True
+    return False
 
 
 def _in_sigmas(cutout: Cutout, noise: SurveyedNoise) -> Doubles:
