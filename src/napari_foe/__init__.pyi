@@ -27,6 +27,9 @@ from .physics.psf.optics import Optics as Optics
 from .pipeline.api import deconvolve as deconvolve
 from .pipeline.api import denoise as denoise
 from .pipeline.api import estimate_noise as estimate_noise
+from .pipeline.checking.outcome import Check as Check
+from .pipeline.evidence import check as check
+from .pipeline.evidence import estimate_error as estimate_error
 from .pipeline.settings import Settings as Settings
 from .solving import Result as Result
 from .solving import iterate as iterate

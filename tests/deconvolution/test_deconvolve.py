@@ -79,9 +79,7 @@ def test_spots_keep_their_light_and_do_not_dig_below_the_offset(photons):
     frame = noisy(100 + 2.0 * counted(light), 1.5).round()
     result = foe.deconvolve(frame, bell(1.7, 1.7))
     assert result.min() > 99.8
-    assert (result - 100).sum() == pytest.approx(
-        2 * truth.sum(), rel=0.02, abs=0.1 * frame.size
-    )
+    assert (result - 100).sum() == pytest.approx(2 * truth.sum(), rel=0.02, abs=0.1 * frame.size)
     assert result.max() - 100 > 1.3 * 2 * light.max()
 
 

@@ -16,6 +16,7 @@ from common import Counted, noisy, photograph, rms
 @pytest.mark.parametrize("depth", [(), (4,)], ids=["plane", "stack"])
 def test_control_and_treated_get_the_same_prior(depth):
     control = noisy(np.broadcast_to(photograph(192)[:64] / 8, (*depth, 64, 192)), 10)
+    control += ndimage.gaussian_filter(noisy(0 * control, 60 * len(depth), 1), 4, axes=(-2, -1))
     treated = control.copy()
     treated[..., 120:] += 3 * photograph(72)[:64]
     linked = tuple(range(len(depth)))

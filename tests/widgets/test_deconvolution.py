@@ -36,7 +36,7 @@ def test_a_psf_layer(viewer, opened, run, press):
     assert (output.data == foe.deconvolve(BLURRED, PSF)).all()
     assert (repeated(widget, viewer) == output.data).all()
     energies = widget.plot.graph.listDataItems()[0].yData
-    assert energies[-1] < energies[0] and "matches the image" in widget.checks.verdict.value
+    assert energies[-1] < energies[0] and "The check passed" in widget.checks.verdict.value
     press(widget, "Copy methods text")
     assert "deconvolved" in (text := QApplication.clipboard().text()) and "13 × 13" in text
     press(widget, "Show the PSF")
@@ -48,7 +48,7 @@ def test_a_psf_that_is_far_too_wide_is_not_approved(viewer, opened, run):
     widget = opened()
     viewer.add_image(gaussian_filter(np.pad([[1.0]], 20), 5), name="psf")
     run(widget)
-    assert "check the PSF" in widget.checks.verdict.value
+    assert "by this PSF, the result does not match" in widget.checks.verdict.value
 
 
 def test_a_file_with_a_psf_for_each_layer_and_a_preview(viewer, opened, press, qtbot, tmp_path):

@@ -222,7 +222,7 @@ def test_checking_a_result(viewer, experts, run, finish):
     checks.clean.value, checks.residual.value = clean, True
     finish(experts)
     np.testing.assert_allclose(viewer.layers[-1].data, layer.data - output.data, atol=1e-4)
-    assert "looks like noise" in checks.verdict.value
+    assert "The check passed" in checks.verdict.value
     assert (
         f"→ {20 * np.log10(np.ptp(clean.data) / rms(output.data, clean.data)):.2f} dB"
         in checks.scores.value

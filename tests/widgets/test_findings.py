@@ -5,13 +5,12 @@ import pytest
 import tifffile
 
 import napari_foe as foe
-from napari_foe.pipeline.checking.residual import flickers, holds_lines
 
 from common import noisy, photograph, rms, step
 
 CLEAN, NOISY = step()
 STILL = noisy(np.array([photograph(48)] * 6), 20)
-APPROVAL = "looks like noise"
+APPROVAL = "The check passed"
 
 
 def test_the_noise_line_follows_the_viewed_channel(viewer, experts, run):
@@ -78,7 +77,7 @@ def test_stripes_are_offered_only_when_seen(viewer, experts, run, press, finish)
 
 def test_the_verdict_says_which_way_to_turn(viewer, experts, run):
     viewer.add_image(noisy(photograph(128), 15))
-    for strength, words in [(1, APPROVAL), (4, "lower the strength"), (0.2, "raise the strength")]:
+    for strength, words in [(1, APPROVAL), (4, "Lower the strength"), (0.2, "Raise the strength")]:
         experts.settings.strength.value = strength
         run(experts)
         assert words in experts.checks.verdict.value
@@ -97,24 +96,8 @@ def test_plainly_bad_results_are_not_approved(viewer, experts, run, data, file, 
     viewer.add_image(stack[len(stack) // 2 :][:4, :128, :128])
     experts.settings.show(foe.Settings(**settings))
     run(experts)
-    assert experts.checks.verdict.value and APPROVAL not in experts.checks.verdict.value
-
-
-def test_blurred_lines_are_told_from_noise_and_from_stripes():
-    for seed in range(20):
-        grain, stripes = noisy(np.zeros((96, 96)), 1, seed), noisy(np.zeros(96), 0.3, 20 + seed)
-        assert not holds_lines(grain) and not holds_lines(grain[:16, :16])
-        assert not holds_lines(grain + stripes)
-        assert holds_lines((grain + 0.5 * np.sin(np.arange(96) / 3)).T)
-
-
-def test_flicker_is_told_from_motion_and_from_unrelated_planes():
-    scene = photograph(96) / 10
-    still = np.array([scene] * 4)
-    panning = np.array([np.roll(scene, shift, 1) for shift in range(4)])
-    unrelated = noisy(np.zeros_like(still), 4, 2)
-    assert not any(flickers(noisy(each, 20), each) for each in (still, panning, unrelated))
-    assert flickers(noisy(still, 20), noisy(still, 5))
+    verdict = experts.checks.verdict.value
+    assert "The check failed" in verdict or "may be chance" in verdict
 
 
 def test_a_preview_links_planes_as_run_would_after_a_change_of_model(viewer, experts, qtbot):

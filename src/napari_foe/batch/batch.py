@@ -4,13 +4,14 @@ import errno
 from collections import Counter
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from napari_foe._utils.storage import PathLike
 from napari_foe.batch.conversion import Conversion, Outcome
-from napari_foe.batch.inputs import request
+from napari_foe.batch.doubts import doubts
+from napari_foe.batch.inputs import check_error_maps, error_map_of, request
 from napari_foe.image import Image
 from napari_foe.io.destination import clear_leftovers
 from napari_foe.pipeline.plan import Plan
@@ -18,6 +19,8 @@ from napari_foe.pipeline.settings import Settings
 
 if TYPE_CHECKING:
     from distributed import Client
+
+Value = TypeVar("Value")
 
 #: The summary names at most this many inputs of each kind.
 _MOST_LISTED = 20
@@ -54,22 +57,26 @@ class Batch:
         channel_axis: int | None = None,
         overwrite: bool = False,
         recursive: bool = False,
+        error_map: bool = False,
     ) -> None:
         self.pairs, skipped = request(inputs, output, recursive)
         #: What has become of each input so far.
         self.outcomes = [Outcome(path, None, "skipped", (f"{why}.",)) for path, why in skipped]
-        self._work = (settings, make_plan, channel_axis, overwrite)
+        self.conversion = Conversion(settings, make_plan, channel_axis, overwrite)
+        self._error_map = error_map
+        if error_map:
+            check_error_maps(self.pairs)
 
     def run(self, client: "Client | None" = None) -> Generator[BatchProgress, None, None]:
         """Do the work, here or on the cluster of a `client`. To cancel, close the generator.
 
         A file that fails does not stop the others.
         """
-        conversion, count = Conversion(*self._work, client), len(self.pairs)
+        conversion, count = replace(self.conversion, client=client), len(self.pairs)
         for folder in {target.parent for _, target in self.pairs}:
             clear_leftovers(folder)
         for number, (source, target) in enumerate(self.pairs):
-            with closing(conversion.run(source, target)) as shares:
+            with closing(self._convert(conversion, source, target)) as shares:
                 outcome = None
                 while outcome is None:
                     try:
@@ -82,6 +89,17 @@ class Batch:
                         yield BatchProgress(source, number, count, share)
             self.outcomes.append(outcome)
             yield BatchProgress(source, number, count, 1.0, outcome)
+
+    def _convert(
+        self, conversion: Conversion, source: Path, target: Path
+    ) -> Generator[float, None, Outcome]:
+        if not self._error_map:
+            return (yield from conversion.run(source, target))
+        outcome = yield from scaled(conversion.run(source, target), 0.0, 0.25)
+        errors = replace(conversion, error_map=True).run(source, path := error_map_of(target))
+        if (yield from scaled(errors, 0.25, 1.0)).state == "kept":
+            return outcome
+        return outcome._replace(state="done", notes=(*outcome.notes, f"The error map is {path}."))
 
     def summary(self) -> str:
         """Return how many inputs were done, kept, skipped and failed, and name the noteworthy."""
@@ -97,7 +115,25 @@ class Batch:
                 lines.append(f"  {kind} {outcome.source}{why}")
             if chosen[_MOST_LISTED:]:
                 lines.append(f"  {kind} {len(chosen) - _MOST_LISTED} more")
+        pairs = zip(self.outcomes, doubts(self.outcomes), strict=True)
+        looks = [f"  look at {each.source}: {' '.join(why)}" for each, why in pairs if why]
+        lines += looks[:_MOST_LISTED] + [f"  look at {len(looks) - _MOST_LISTED} more"] * (
+            len(looks) > _MOST_LISTED
+        )
         return "\n".join(lines)
+
+
+def scaled(
+    work: Generator[float, None, Value], first: float, last: float
+) -> Generator[float, None, Value]:
+    """Do some `work`, whose shares that are done run from `first` to `last`."""
+    with closing(work):
+        while True:
+            try:
+                share = next(work)
+            except StopIteration as end:
+                return cast(Value, end.value)
+            yield first + share * (last - first)
 
 
 def _cause(error: BaseException, target: Path) -> str:

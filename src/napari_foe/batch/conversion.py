@@ -18,8 +18,9 @@ from napari_foe.io.destination import claim
 from napari_foe.io.formats import format_of, is_result, record_in
 from napari_foe.io.output import Output
 from napari_foe.io.saving import check_nothing_added
+from napari_foe.pipeline.checking.error import ErrorPlan
 from napari_foe.pipeline.plan import Plan
-from napari_foe.pipeline.provenance import provenance
+from napari_foe.pipeline.provenance import provenance, without_findings
 from napari_foe.pipeline.settings import Settings
 
 if TYPE_CHECKING:
@@ -36,6 +37,8 @@ class Outcome(NamedTuple):
     notes: tuple[str, ...] = ()
     #: Whether an image, or a channel of one, came back as it was.
     unchanged: bool = False
+    #: The provenance of each of the result's images. Of one that was kept, only the first is known.
+    records: tuple[Record, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ class Conversion:
     channel_axis: int | None = None
     overwrite: bool = False
     client: "Client | None" = None
+    #: Whether the expected error is written in place of the result.
+    error_map: bool = False
 
     def run(self, source: Path, target: Path) -> Generator[float, None, Outcome]:
         """Write `target`, whole or not at all. Yield the share that is done; close it to cancel."""
@@ -65,13 +70,13 @@ class Conversion:
                 )
             plans, outputs = dict[str, Plan](), dict[str, Output]()
             for place, image in contents.images.items():
-                plans[place] = plan = self._plan(image, writer)
+                plans[place] = plan = self.plan(image, writer)
                 origin = {"name": source.name, "sha256": before.sha256}
                 record = json.loads(json.dumps(provenance(plan) | {"source": origin}))
                 if existing is not None and not outputs:
-                    if record == existing and not self.overwrite:
+                    if record == without_findings(existing) and not self.overwrite:
                         destination.resumable = False
-                        return Outcome(source, target, "kept")
+                        return Outcome(source, target, "kept", records=(existing,))
                     self._check_replaceable(target, contents, existing, record)
                 outputs[place] = output_of(plan, record, self.client)
                 if len(contents.images) > 1:
@@ -82,16 +87,20 @@ class Conversion:
                 raise ValueError("it was changed during the run. Run again when it is complete.")
             destination.commit()
         unchanged = any(plan.unchanged for plan in plans.values())
-        return Outcome(source, target, "done", notes_on(plans), unchanged)
+        records = {place: output.final_record() for place, output in outputs.items()}
+        notes = notes_on(plans, records)
+        return Outcome(source, target, "done", notes, unchanged, tuple(records.values()))
 
-    def _plan(self, image: Image, writer: Format) -> Plan:
+    def plan(self, image: Image, writer: Format) -> Plan:
+        """Return the plan of one `image` of a file, whose result goes to a `writer`."""
         as_array("its image", image.data)  # refuses complex numbers, and text
         # A copy, or the image in the file's contents would share the chunks that the plan reads.
         image, dtype = replace(image).with_axes(self.channel_axis), self.settings.dtype
         if dtype is None and image.rgb and image.data.dtype.kind in "iu":
             dtype = image.data.dtype.name  # few programs open colour in floating-point numbers
-        image, chosen = writer.adapt(image, None if dtype is None else str(dtype))
-        return self.make_plan(image, replace(self.settings, dtype=chosen))
+        image, chosen = writer.adapt(image, None if dtype is None or self.error_map else str(dtype))
+        plan = self.make_plan(image, replace(self.settings, dtype=chosen))
+        return ErrorPlan(plan) if self.error_map else plan
 
     def _check_replaceable(
         self, target: Path, contents: Contents, old: Record, new: Record

@@ -62,6 +62,20 @@ def request(inputs: Sequence[PathLike], output: PathLike, recursive: bool = Fals
     )
 
 
+def error_map_of(target: Path) -> Path:
+    """Return the place of the error map of a result. That of a picture is a TIFF."""
+    stem, ome, rest = target.stem.partition(".ome")
+    suffix = target.suffix if format_of(target).holds_several else f"{target.suffix}.tif"
+    return target.with_name(f"{stem}.error{ome}{rest}{suffix}")
+
+
+def check_error_maps(pairs: Sequence[tuple[Path, Path]]) -> None:
+    """Refuse if an error map would take the place of an input or of a result."""
+    _check_apart(
+        [path for pair in pairs for path in pair], [error_map_of(target) for _, target in pairs]
+    )
+
+
 def images_in(folder: PathLike) -> Iterator[tuple[str, Image]]:
     """Yield each image in the files of `folder`, with a name for messages. Errors name the file."""
     found = list(_listing(Path(folder), Path(), False, [])) if Path(folder).is_dir() else []

@@ -1,20 +1,28 @@
 """What was found in a file's images, in words."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
+from napari_foe._utils.storage import Record
+from napari_foe.pipeline.checking.outcome import Check
 from napari_foe.pipeline.plan import APART, CLIPPED, LEVELLED, MENDED, Plan
+from napari_foe.pipeline.provenance import CHECK
 from napari_foe.survey.surveyed import describe_noise
 
 _AXES = {"T": "time", "Z": "z"}
 
 
-def notes_on(plans: Mapping[str, Plan]) -> tuple[str, ...]:
-    """Return sentences on the noise, the linked axes and the changes of each image."""
+def notes_on(plans: Mapping[str, Plan], records: Mapping[str, Record]) -> tuple[str, ...]:
+    """Return sentences on the noise, the linked axes, the changes and the check of each image."""
     return tuple(
         f"Image {place}: {note}" if place else note
         for place, plan in plans.items()
-        for note in _notes(plan)
+        for note in (*_notes(plan), *map(str, checks_in([records[place]])))
     )
+
+
+def checks_in(records: Iterable[Record]) -> list[Check]:
+    """Return the checks in those `records` that have one."""
+    return [Check.from_record(record[CHECK]) for record in records if CHECK in record]
 
 
 def notes_on_planes(counts: Mapping[str, int]) -> Iterator[str]:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from napari_foe._utils.parallel import cancellable, check_cancelled, thread_count, threads
 from napari_foe._utils.storage import Record
 from napari_foe.image import Image, Window
+from napari_foe.pipeline.checking.inspection import Inspection
 from napari_foe.pipeline.plan import Plan
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ from napari_foe._utils.storage import PathLike
 from napari_foe.image import shape_of
 from napari_foe.io.output import Output, Pieces
 from napari_foe.io.saving import outline, save, with_time_axis
-from napari_foe.pipeline.provenance import provenance
+from napari_foe.pipeline.provenance import findings_of, provenance
 
 #: The seconds between two chances to stop.
 _TICK = 0.1
@@ -61,10 +62,15 @@ def _cropped(image: Image, region: Window) -> Image:
 
 
 def output_of(plan: Plan, record: Record, client: "Client | None" = None) -> Output:
-    """Return the result of `plan`, to be computed here or on the cluster of a `client`."""
+    """Return the result of `plan`, to be computed here or on the cluster of a `client`, and checked."""
     compute = partial(_on_cluster, plan, client) if client else partial(_on_threads, plan)
-    windows = [block.target for block in plan.blocks]
-    return Output(plan.image, plan.dtype, record, windows, compute)
+    output = Output(
+        plan.image, plan.dtype, record, [block.target for block in plan.blocks], compute
+    )
+    if plan.is_error_map:
+        return output
+    inspection = Inspection(plan)
+    return replace(output, inspect=inspection.add, findings=partial(findings_of, plan, inspection))
 
 
 def forget_pixels(plan: Plan) -> None:

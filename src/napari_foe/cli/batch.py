@@ -29,6 +29,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--recursive", action="store_true", help="take subfolders too, and make them in OUT")
     add("--channel-axis", type=int, metavar="AXIS", help="the axis of channels, counted from 0")
     add("--scheduler", metavar="ADDRESS", help="work on this dask.distributed scheduler")
+    add("--error-map", action="store_true", help="write each pixel's expected error to NAME.error")
+    add("--report", metavar="FILE.html", help="write a page with the evidence for each result")
     add("--overwrite", action="store_true", help="replace earlier results, but no other file")
 
 
@@ -46,7 +48,12 @@ def run(
         channel_axis=options.channel_axis,
         overwrite=options.overwrite,
         recursive=options.recursive,
+        error_map=options.error_map,
     )
+    if options.report:
+        from napari_foe.batch.report import check_place, report_on_batch
+
+        check_place(Path(options.report))
     with ExitStack() as stack:
         client = None
         if options.scheduler:
@@ -58,6 +65,11 @@ def run(
         steps = stack.enter_context(closing(batch.run(client)))
         for source, of_one_file in groupby(steps, lambda progress: progress.source):
             _report(_follow(source.name, of_one_file))
+    if options.report:
+        with tqdm(total=1.0, desc="report", bar_format=_BAR, leave=False, disable=None) as bar:
+            for share in report_on_batch(batch, Path(options.report)):
+                bar.update(max(share - bar.n, 0))
+        print(f"The report is {options.report}.", file=sys.stderr)
     return int(any(outcome.state == "failed" for outcome in batch.outcomes))
 
 

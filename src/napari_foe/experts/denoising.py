@@ -79,5 +79,7 @@ def pose(model: Model | Sequence[Model], observation: Observation) -> Posed:
         weights[..., [0, -1]] *= _BORDER
     problem = FoEProblem(start, model, 1.0, data_weights=weights, noise_scale=scale)
     if first.coarser:
-        start = first_guess(Observation(start, weights, scale) if margin else observation)
+        start = first_guess(
+            Observation(start, weights, scale) if margin else observation, first.depth > 1
+        )
     return Posed(problem, start, solution)

@@ -22,10 +22,15 @@ _CAUTION = 1.5
 _REACH = 1 + sum(_SPACINGS) + _SPACINGS[-1]
 
 
-def first_guess(observation: Observation) -> Values:
-    """Return the values, of shape (*linked, rows, columns), less much of their noise."""
+def first_guess(observation: Observation, linked: bool = True) -> Values:
+    """Return the values, of shape (*linked, rows, columns), less much of their noise.
+
+    Unless they are `linked`, the planes are unrelated pictures.
+    """
     noisy, weights, scale = observation
     guess, height = np.empty(noisy.shape), noisy.shape[-2]
+
+    axes = noisy.ndim if linked else 2
 
     def fill(rows: slice) -> None:
         top = max(rows.start - _REACH, 0)
@@ -38,9 +43,9 @@ def first_guess(observation: Observation) -> Values:
             trust = np.minimum(
                 np.multiply(np.broadcast_to(weights, noisy.shape)[read], variance), 1
             )
-            removed += _doubtful_part(image, np.asarray(trust, np.float32))
+            removed += _doubtful_part(image, np.asarray(trust, np.float32), axes)
             image -= removed
-        _add_noise_in(image, variance, removed)
+        _add_noise_in(image, variance, removed, axes)
         kept = np.s_[..., rows.start - top : rows.stop - top, :]
         guess[..., rows, :] = noisy[..., rows, :] - removed[kept]
 
@@ -49,30 +54,30 @@ def first_guess(observation: Observation) -> Values:
     return guess
 
 
-def _doubtful_part(image: Singles, trust: Singles) -> Singles:
+def _doubtful_part(image: Singles, trust: Singles, axes: int) -> Singles:
     """Return how far each pixel stands out from those around it, times its lack of `trust`."""
-    share = _blurred(trust, 1)
-    return (1 - trust) * (share * image - _blurred(trust * image, 1)) / (share + 1e-3)
+    share = _blurred(trust, 1, axes)
+    return (1 - trust) * (share * image - _blurred(trust * image, 1, axes)) / (share + 1e-3)
 
 
-def _add_noise_in(image: Singles, variance: Values | float, removed: Singles) -> None:
-    for (spacing, band), noise in zip(_bands(image), _noise_powers(image.ndim), strict=True):
+def _add_noise_in(image: Singles, variance: Values | float, removed: Singles, axes: int) -> None:
+    for (spacing, band), noise in zip(_bands(image, axes), _noise_powers(axes), strict=True):
         check_cancelled()
         least = np.asarray(_CAUTION * noise * variance, np.float32)
-        band *= least / np.maximum(_blurred(band * band, spacing), least)
+        band *= least / np.maximum(_blurred(band * band, spacing, axes), least)
         removed += band
 
 
-def _bands(image: Singles) -> Iterator[tuple[int, Singles]]:
+def _bands(image: Singles, axes: int) -> Iterator[tuple[int, Singles]]:
     for spacing in _SPACINGS:
-        smoother = _blurred(image, spacing)
+        smoother = _blurred(image, spacing, axes)
         yield spacing, image - smoother
         image = smoother
 
 
-def _blurred(image: Singles, spacing: int) -> Singles:
-    """Return `image` under the taps [1, 2, 1] / 4 along each axis, with mirrored borders."""
-    axes = range(image.ndim if spacing == 1 else 2)
+def _blurred(image: Singles, spacing: int, count: int) -> Singles:
+    """Return `image` under the taps [1, 2, 1] / 4 along its last `count` axes, mirrored."""
+    axes = range(count if spacing == 1 else 2)
     padded = np.pad(
         image,
         [(spacing * (axis in axes),) * 2 for axis in reversed(range(image.ndim))],
@@ -91,4 +96,4 @@ def _blurred(image: Singles, spacing: int) -> Singles:
 def _noise_powers(ndim: int) -> list[float]:
     """Return the power that white noise of σ = 1 has in each band."""
     point = np.pad(np.ones((1,) * ndim, np.float32), [(2, 2)] * (ndim - 2) + [(_REACH,) * 2] * 2)
-    return [float(np.sum(band**2)) for _, band in _bands(point)]
+    return [float(np.sum(band**2)) for _, band in _bands(point, ndim)]

@@ -28,6 +28,14 @@ class Output:
     windows: Sequence[Window]
     #: Compute the blocks with these numbers, in any order.
     compute: Callable[[Sequence[int]], Pieces]
+    #: Is shown each block's window and pixels, also of those that an earlier run has written.
+    inspect: Callable[[Window, NDArray[Any]], None] | None = None
+    #: Returns what is added to the `record` when all blocks are done.
+    findings: Callable[[], Record] = dict
+
+    def final_record(self) -> Record:
+        """Return the record of the finished result."""
+        return self.record | self.findings()
 
 
 def fill(
@@ -40,12 +48,21 @@ def fill(
     count = len(output.windows)
     waiting = [number for number in range(count) if number not in done]
     written = count - len(waiting)
+    for number in range(count) if output.inspect else ():
+        if number in done and output.inspect:
+            window = output.windows[number]
+            output.inspect(
+                window, canvas[tuple(window[a] for a in order)].transpose(np.argsort(order))
+            )
+            yield written / count, None
     with closing(output.compute(waiting)) as pieces:
         for piece in pieces:
             if isinstance(piece, tuple):
                 number, pixels = piece
                 window = tuple(output.windows[number][axis] for axis in order)
                 canvas[window] = pixels.transpose(order)
+                if output.inspect:
+                    output.inspect(output.windows[number], pixels)
                 written += 1
                 yield written / count, number
             else:

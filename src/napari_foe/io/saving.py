@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from napari_foe.image import Image
+from napari_foe.image import Image, Window
 from napari_foe.io.contents import Contents
 from napari_foe.io.destination import claim
 from napari_foe.io.formats import format_of, record_in
@@ -80,6 +80,11 @@ def _positions(output: Output) -> Iterator[Output]:
             for each in pieces:
                 yield (own[each[0]], each[1].squeeze(axis)) if isinstance(each, tuple) else each
 
+    def inspect(position: int, window: Window, pixels: np.ndarray) -> None:
+        assert output.inspect is not None
+        whole = (*window[:axis], slice(position, position + 1), *window[axis:])
+        output.inspect(whole, np.expand_dims(pixels, axis))
+
     single = replace(
         image,
         data=outline(without(image.shape)),
@@ -94,4 +99,7 @@ def _positions(output: Output) -> Iterator[Output]:
         numbers = [n for n, window in enumerate(output.windows) if window[axis].start == position]
         windows = [without(output.windows[number]) for number in numbers]
         record = output.record | {"position": position}
-        yield Output(single, output.dtype, record, windows, partial(compute, numbers))
+        own = partial(inspect, position) if output.inspect else None
+        yield Output(
+            single, output.dtype, record, windows, partial(compute, numbers), own, output.findings
+        )

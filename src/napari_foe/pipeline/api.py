@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -123,11 +123,7 @@ def denoise(
     >>> print(f"{np.std(noisy - truth):.0f}", np.std(result - truth) < 2.5)
     10 True
     """
-    settings = Settings(
-        method, model, strength, noise, prior, solver, tile, dtype, linked_axes, hot_pixels, stripes,
-        motion,
-    )  # fmt: skip
-    return _result(Image.of(image, mask, channel_axis, rgb, axes), sigma, settings, region)
+    return _result(plan_for(**locals()))
 
 
 def deconvolve(
@@ -196,29 +192,37 @@ def deconvolve(
     >>> print(np.std(result - truth) < 0.85 * np.std(blurred - truth))
     True
     """
-    settings = Settings(
-        method, model, strength, noise, prior, solver, tile, dtype, linked_axes, hot_pixels, stripes,
-        motion,
-    )  # fmt: skip
-    settings = settings.with_iterations(iterations)
     if psf is None:
         raise TypeError("psf must be an array or a PSF, not None. Without a blur, use denoise().")
-    return _result(Image.of(image, mask, channel_axis, rgb, axes), sigma, settings, region, psf)
+    return _result(plan_for(**locals()))
 
 
-def _result(
-    source: Image,
-    sigma: ArrayLike | None,
-    settings: Settings,
-    region: Window | None,
+def plan_for(
+    image: Array | ArrayLike,
     psf: PSFs | None = None,
-) -> np.ndarray:
+    sigma: ArrayLike | None = None,
+    *,
+    mask: Array | ArrayLike | None = None,
+    channel_axis: int | None = None,
+    rgb: bool = False,
+    axes: Sequence[int] | None = None,
+    region: Window | None = None,
+    iterations: int | None = None,
+    **fields: Any,
+) -> Plan:
+    """Return the plan for the arguments of `denoise` or `deconvolve`."""
+    settings = Settings(**fields).with_iterations(iterations)
+    source = Image.of(image, mask, channel_axis, rgb, axes)
     if sigma is not None:
         if settings.noise is not None:
             raise ValueError(f"Give sigma ({sigma}) or noise, not both.")
         settings = replace(settings, noise=noise_of_sigma(sigma, source))
-    plan = Plan(_checked(source), settings, region, psf=psf)
-    unexpected = psf is not None or (plan.noise_found and source.mask is None)
+    return Plan(_checked(source), settings, region, psf=psf)
+
+
+def _result(plan: Plan) -> np.ndarray:
+    source = plan.image
+    unexpected = bool(plan.operator.axes) or (plan.noise_found and source.mask is None)
     if is_dask(source.data):
         from napari_foe.pipeline.lazy import lazy_result
 

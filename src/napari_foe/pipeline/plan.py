@@ -72,6 +72,8 @@ class Plan:
     Making it surveys a sample of the image, which may find channels if `guess_channels`.
     """
 
+    is_error_map = False
+
     def __init__(
         self,
         image: Image,
@@ -261,6 +263,28 @@ class Plan:
             whole = term.observations if pixels.shape[:-1] == image.plane_shape else None
             method = method.tuned_to(planes.tuned(survey, window, whole))
         return term, method.pose(term.observations, partial(self.tracks.add, window, self.linked))
+
+    def stretches(
+        self, window: Window, part: Image | None = None, measured: Measured | None = None
+    ) -> list[Stretch]:
+        """Return the noises of the planes of a `window`, each with its levels in all of those planes."""
+        measured = self._measured if measured is None else measured
+        planes = PlaneSurveys(self.image, self.survey, lambda _: self.image, measured)
+        planes = planes if part is None else self._planes(part, window, measured)
+        sides = [window[axis].stop - window[axis].start for axis in self.linked]
+        stretches = []
+        for each in planes.stretches(window, np.ones(sides, bool), [0] * len(sides)):
+            levels = None if each.levels is None else np.ones((*sides, 1, 1))
+            if levels is not None:
+                levels[each.planes] = each.levels
+            stretches.append(each._replace(levels=levels))
+        return stretches
+
+    def aside(self) -> "Plan":
+        """Return a copy whose results are not rounded, and whose work is not counted here."""
+        other = copy.copy(self)
+        other.dtype, other.tracks, other._counts = np.dtype(float), Tracks(self.image), {}
+        return other
 
     def measure(self, section: Window, part: Image) -> Measured:
         """Return all that blocks need to know of a `section` of the stack, which was cut as `part`."""

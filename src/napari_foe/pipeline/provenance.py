@@ -8,14 +8,17 @@ from typing import Any
 
 from napari_foe import __version__
 from napari_foe.experts.model_files import model_fields
+from napari_foe.pipeline.checking.inspection import Inspection
 from napari_foe.pipeline.methods import model_for
-from napari_foe.pipeline.plan import Plan
+from napari_foe.pipeline.plan import APART, CLIPPED, LEVELLED, MENDED, Plan
 from napari_foe.pipeline.settings import Settings, typed_record
 
 #: The key under which layers and files keep the record.
 KEY = "napari_foe"
+#: The keys of the outcome of the check, and of a sentence on the motion that was followed.
+CHECK, MOTION = "check", "motion_found"
 #: What was done by the releases whose records lack these settings.
-_BEFORE: dict[str, Any] = {
+BEFORE: dict[str, Any] = {
     "linked_axes": [],
     "hot_pixels": "keep",
     "stripes": None,
@@ -26,7 +29,7 @@ _BEFORE: dict[str, Any] = {
 def provenance(plan: Plan) -> dict[str, Any]:
     """Return the version, the settings as they were resolved, and the part that was used.
 
-    The record is the same before and after the work, so that it can identify a result.
+    It identifies a result. The finished work adds `findings_of` to it.
     """
     image = plan.image
     record = {"version": __version__, **replace(plan.settings, noise=None).record()}
@@ -37,6 +40,8 @@ def provenance(plan: Plan) -> dict[str, Any]:
         record["model_sha256"] = hashlib.sha256(numbers.encode()).hexdigest()
     if plan.operator.psfs:
         record["psf"] = [psf.record() for psf in plan.operator.psfs]
+    if plan.is_error_map:
+        record["error_map"] = True
     return record | {
         "noise_source": "found" if plan.noise_found else "given",
         "solvers": [typed_record(method.solver) for method in plan.methods.values()],
@@ -48,6 +53,18 @@ def provenance(plan: Plan) -> dict[str, Any]:
     }
 
 
+def findings_of(plan: Plan, inspection: Inspection) -> dict[str, Any]:
+    """Return what only the finished work can add to the provenance."""
+    motion = {MOTION: text} if (text := str(plan.tracks)) else {}
+    return {CHECK: inspection.check().record(), **plan.counts, **motion}
+
+
+def without_findings(record: dict[str, Any]) -> dict[str, Any]:
+    """Return a finished result's `record` as it was before the work."""
+    added = (CHECK, MOTION, MENDED, LEVELLED, APART, CLIPPED)
+    return {key: value for key, value in record.items() if key not in added}
+
+
 def as_python(
     record: dict[str, Any], image: str, mask: str | None = None, psf: str | Sequence[str] = "psf"
 ) -> str:
@@ -57,7 +74,7 @@ def as_python(
     one, needs the expression `psf` for that array, or one for each channel.
     """
     defaults = Settings().record()
-    record = _BEFORE | record
+    record = BEFORE | record
     arguments = {
         name: _literal(name, record[name])
         for name, default in defaults.items()
@@ -77,6 +94,8 @@ def as_python(
         ]
         given = f"[{', '.join(made)}]" if len(set(made)) > 1 else made[0]
         call = f"deconvolve(\n    {image},\n    {given},\n"
+    if record.get("error_map"):
+        call = f"estimate_error({call.partition('(')[2]}"
     return f"import napari_foe as foe\n\nresult = foe.{call}{lines})\n"
 
 

@@ -1,6 +1,6 @@
 """A result beside its raw data, plane by plane, so that a caller can stop between the planes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -11,13 +11,16 @@ from napari_foe.pipeline.plan import Plan
 
 
 def means_along(
-    plan: Plan, result: Image, axis: int, window: Window, inside: Flags
+    plan: Plan, results: Sequence[Image], axis: int, window: Window, inside: Flags
 ) -> Iterator[list[float]]:
-    """Yield the raw and the denoised mean `inside` a `window`, for each plane along an `axis`."""
+    """Yield the means of the raw data and of the `results` `inside` a `window`, plane by plane."""
     for step in range(plan.region[axis].start, plan.region[axis].stop):
         plane = with_span(window, axis, step, step + 1)
-        pair = plan.image.read(plane)[inside], result.read(relative(plane, plan.region))[inside]
-        known = [values[np.isfinite(values)] for values in pair]
+        read = (
+            plan.image.read(plane),
+            *(each.read(relative(plane, plan.region)) for each in results),
+        )
+        known = [values[inside][np.isfinite(values[inside])] for values in read]
         yield [values.mean() if values.size else np.nan for values in known]
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from napari_foe._utils.hints import Values
+from napari_foe._utils.hints import Singles, Values
 from napari_foe.experts.denoising import solver_for
 from napari_foe.experts.model_files import load_model
 from napari_foe.experts.series.posing import pose_series
@@ -15,10 +15,14 @@ from napari_foe.experts.tuning import statistics
 from napari_foe.physics.motion.finding import find_motion
 from napari_foe.physics.observation import Observation
 from napari_foe.physics.probes.pyramid import blurred
+from napari_foe.physics.probes.specks import SPOT_SIZE, SPOT_WIDTH, peaks_of
 from napari_foe.solving import minimize
 
 #: With more courses than this share of the planes, the prior for stacks is always the better.
 _MOST_COURSES = 0.14
+#: So it is for particles that move or blink. They are spots of the first size in σ, the second number
+#: of them in a plane. At coarse scales they have less than the third times their power, unlike cells.
+_PARTICLES = 4.5, 0.5, 2.0
 #: With fewer courses than the first number, and a leftover of less than the second times the power of
 #: noise, the specimen stands still.
 _STILL = 0.3, 1.12
@@ -62,6 +66,8 @@ def share_that_repeats(run: Values, is_depth: bool) -> float:
     repeats = Repeats(Observation(np.where(known, run, np.nanmean(run)), known))
     if repeats.rank > max(_MOST_COURSES * len(run), _STILL[0]):
         return 0.0
+    if _has_particles(repeats.changes):
+        return 0.0
     # Changes that are too weak for a course still show in a mean over space and time.
     noise = np.random.default_rng(0).standard_normal(run.shape, np.float32)
     powers = [
@@ -74,6 +80,15 @@ def share_that_repeats(run: Values, is_depth: bool) -> float:
         return 0.0
     share = _best_share(run, noise)
     return 0.0 if share < _WORTH[0] else 1.0 if share > _WORTH[1] else round(share, 2)
+
+
+def _has_particles(changes: Singles) -> bool:
+    """Return whether the `changes` of a run are mostly those of small spots."""
+    sizes = [n * SPOT_SIZE * blurred(changes, n * SPOT_WIDTH) for n in (1, 4)]
+    if len(peaks_of(sizes[0], _PARTICLES[0], 2)[0]) <= _PARTICLES[1] * len(changes):
+        return False
+    fine, coarse = (np.mean(each[:, 3:-3, 3:-3] ** 2) - changes.var() for each in sizes)
+    return bool(coarse < _PARTICLES[2] * fine)
 
 
 def _best_share(run: Values, noise: Values) -> float:

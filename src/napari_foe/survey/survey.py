@@ -27,6 +27,8 @@ from napari_foe.survey.surveyed import SurveyedNoise, surveyed
 LARGEST_PLANE = 4096
 #: A noise that was frozen without a likeness strengthens the prior of a short stack as this one does.
 _FROZEN_LIKENESS = 0.9
+#: An axis that repeats gives as much as two axes from this many planes on.
+_LONG = 16
 
 
 class Brief(NamedTuple):
@@ -195,7 +197,11 @@ def _linked_axes(image: Image, brief: Brief, pictures: Sequence[Picture]) -> tup
                 max(likeness, key=likeness.__getitem__),
             )
             # What moves or repeats is followed along one axis, which then gives more than two do.
-            if any(_series(p, best, brief).repeats == 1 or best in p.rearranged for p in pictures):
+            long = image.shape[best] >= _LONG
+            if any(
+                long * _series(p, best, brief).repeats == 1 or best in p.rearranged
+                for p in pictures
+            ):
                 chosen &= {best}
     return (*(axis for axis in candidates if axis in chosen and axis not in depth), *depth)
 

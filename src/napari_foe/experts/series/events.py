@@ -14,7 +14,7 @@ from napari_foe.experts.denoising import pose
 from napari_foe.experts.model import Model
 from napari_foe.experts.tuning import statistics
 from napari_foe.physics.observation import Observation, Posed
-from napari_foe.physics.probes.pyramid import next_level, precision
+from napari_foe.physics.probes.pyramid import expanded, halved, next_level, precision
 
 #: Boxes lie so far apart along each axis, and reach so much further on either side.
 _HOP, _RIM = (8, 32, 32), (2, 8, 8)
@@ -22,6 +22,8 @@ _HOP, _RIM = (8, 32, 32), (2, 8, 8)
 _CLEAR = 5.6
 #: The boxes hold at most this many values. Weaker events are left to the probes.
 _MOST_VALUES = 1_200_000
+#: A box is known to hold something, so its prior has only this share of the usual weight.
+_WEAKER = 0.3
 
 
 class Events:
@@ -29,17 +31,14 @@ class Events:
 
     def __init__(self, model: Model, leftover: Singles) -> None:
         self._shape, self._box = leftover.shape, np.add(_HOP, 2 * np.array(_RIM))
-        heights = _heights(leftover)
         widths = [
             (rim, rim + -side % hop) for side, hop, rim in zip(self._shape, _HOP, _RIM, strict=True)
         ]
-        counts = [-(-side // hop) for side, hop in zip(self._shape, _HOP, strict=True)]
-        found = []
-        for place in np.ndindex(*counts):
-            first = np.maximum(np.multiply(place, _HOP) - _RIM, 0) // (1, 2, 2)
-            last = (np.add(place, 1) * _HOP + _RIM) // (1, 2, 2)
-            if (height := heights[*map(slice, first, last)].max()) > _CLEAR:
-                found.append((-height, place))
+        found = [
+            (-height, place)
+            for place, height in np.ndenumerate(_peaks(leftover))
+            if height > _CLEAR
+        ]
         most = _MOST_VALUES // math.prod(self._box)
         corners = [np.multiply(place, _HOP) for _, place in sorted(found)[:most]]
         self._windows = [tuple(map(slice, corner, corner + self._box)) for corner in corners]
@@ -48,7 +47,9 @@ class Events:
             padded, known = (np.pad(each, widths) for each in (leftover, leftover != 0))
             boxes, seen = (np.stack([e[w] for w in self._windows], axis=1) for e in (padded, known))
             samples = list(np.where(seen, boxes, np.nan).swapaxes(0, 1))
-            self.posed = [pose(model.tuned(statistics(samples, True)), Observation(boxes, seen))]
+            prior = model.tuned(statistics(samples, True))
+            prior = prior.multiplied([(1.0, _WEAKER)] * len(prior.banks))
+            self.posed = [pose(prior, Observation(boxes, seen))]
 
     def movie(self, solutions: Sequence[Values]) -> Singles:
         """Return the events, given the solution of each problem, of which there is one or none."""
@@ -68,11 +69,30 @@ class Events:
         ]
 
 
+def _peaks(leftover: Singles) -> Singles:
+    """Return the highest of the `_heights` in each box."""
+    heights = _heights(leftover)
+    peaks = np.zeros(-(-np.array(leftover.shape) // _HOP), np.float32)
+    for place in np.ndindex(peaks.shape):
+        first = np.maximum(np.multiply(place, _HOP) - _RIM, 0) // (1, 2, 2)
+        last = (np.add(place, 1) * _HOP + _RIM) // (1, 2, 2)
+        peaks[place] = heights[*map(slice, first, last)].max()
+    return peaks
+
+
 def _heights(leftover: Singles) -> Singles:
-    """Return how many σ the means over a pixel or two, and over a frame or three, stand from 0."""
-    fine = next_level(np.ascontiguousarray(leftover), 1)
-    coarse, (rows, columns) = next_level(fine, 2), leftover.shape[1:]
-    coarse *= np.outer(precision(2, rows), precision(2, columns))
-    fine = fine[:, ::2, ::2] * np.outer(precision(1, rows), precision(1, columns))[::2, ::2]
-    lasting = math.sqrt(3) * ndimage.uniform_filter1d(coarse, 3, 0, mode="constant")
-    return np.asarray(np.maximum(np.maximum(np.abs(fine), np.abs(coarse)), np.abs(lasting)))
+    """Return how many σ the means over a few pixels, and over a frame or three, stand from 0."""
+    levels = halved(next_level(np.ascontiguousarray(leftover), 1), 2)
+    rows, columns = leftover.shape[1:]
+    for level, means in enumerate(levels, 1):
+        means *= np.outer(precision(level, rows), precision(level, columns))
+    middle, coarse = (
+        np.maximum(
+            np.abs(each),
+            math.sqrt(3) * np.abs(ndimage.uniform_filter1d(each, 3, 0, mode="constant")),
+        )
+        for each in levels[1:]
+    )
+    return np.asarray(
+        np.maximum(np.maximum(np.abs(levels[0][:, ::2, ::2]), middle), expanded(coarse, middle))
+    )

@@ -81,12 +81,12 @@ class Repeats:
         mean = np.einsum("tij,tij->ij", votes, values) / np.maximum(votes.sum(axis=0), 1e-30)
         mean = np.where(self._seen > 0, mean, values.mean(axis=0))
         #: What is left of each frame without the mean of all, over the frame's noise.
-        self._changes = np.subtract(values, mean, dtype=np.float32)
-        self._changes *= known / levels
+        self.changes = np.subtract(values, mean, dtype=np.float32)
+        self.changes *= known / levels
         self._steady = (1 / levels / np.linalg.norm(1 / levels)).reshape(-1, 1)
         self._mean = (mean * np.linalg.norm(1 / levels)).astype(np.float32)
         self._patches: list[Patch] = list(product(*map(_spans, mean.shape)))
-        smooth = smoothed(self._changes / self._field)
+        smooth = smoothed(self.changes / self._field)
         halves = (
             tuple(slice(s.start // 2, (s.stop + 1) // 2) for s in patch) for patch in self._patches
         )
@@ -98,11 +98,11 @@ class Repeats:
         return float(np.mean([each.shape[1] for each in self._courses]))
 
     def _pictures(self, number: int) -> Singles:
-        return np.tensordot(self._courses[number].T, self._changes[:, *self._patches[number]], 1)
+        return np.tensordot(self._courses[number].T, self.changes[:, *self._patches[number]], 1)
 
     def _joined(self, courses: Sequence[Singles], pictures: Sequence[Singles]) -> Singles:
         """Return the movie in which each patch has these `courses` and `pictures`, blended."""
-        movie, total = np.zeros_like(self._changes), np.zeros_like(self._mean)
+        movie, total = np.zeros_like(self.changes), np.zeros_like(self._mean)
         window = np.outer(*(np.hanning(side + 2)[1:-1] for side in pictures[0].shape[1:]))
         for patch in self._patches:
             total[patch] += window
@@ -114,7 +114,7 @@ class Repeats:
     def leftover(self) -> Singles:
         """Return what no course explains, in units of the noise."""
         pictures = list(map(self._pictures, range(len(self._patches))))
-        return np.asarray((self._changes - self._joined(self._courses, pictures)) / self._field)
+        return np.asarray((self.changes - self._joined(self._courses, pictures)) / self._field)
 
     def in_units(self, leftover: Values) -> Values:
         """Return a part of the `leftover` in the units of the observation."""
@@ -140,7 +140,7 @@ class Repeats:
         """Return the courses with which clean `pictures` best explain a patch, and their noise's σ."""
         shown = (pictures[1:] / self._field[patch]).reshape(len(pictures) - 1, pictures[0].size)
         inverse = np.linalg.inv((shown @ shown.T).astype(float) + _FAINT * np.eye(len(shown)))
-        changes = (self._changes[:, *patch] / self._field[patch]).reshape(-1, shown.shape[1])
+        changes = (self.changes[:, *patch] / self._field[patch]).reshape(-1, shown.shape[1])
         return np.float32(changes @ shown.T @ inverse), np.float32(np.sqrt(inverse.diagonal()))
 
     def _movie(self, turns: Sequence[Singles], clean: Singles) -> Values:

@@ -47,7 +47,9 @@ def write(
         levels = _levels(root / place, output, zarr_format)
         for share in _write_levels(root / place, levels, output):
             yield (index + share) / len(outputs)
-        describe(place, metadata.image_attributes(output.image, levels) | {KEY: output.record})
+        describe(
+            place, metadata.image_attributes(output.image, levels) | {KEY: output.final_record()}
+        )
     for place in {"/".join(above.parts) for at in outputs for above in PurePosixPath(at).parents}:
         describe(place, groups.get(place, {}))
     if xml:

@@ -46,7 +46,9 @@ def _encode(pixels: NDArray[Any], output: Output) -> bytes:
     if not maxval or (maxval > 255) != (pixels.itemsize == 2):
         maxval = np.iinfo(pixels.dtype).max
     size = f"{pixels.shape[1]} {pixels.shape[0]}\n{maxval}\n".encode()
-    header = b"\n".join([b"P5", _STAMP + json.dumps(output.record).encode(), *comments, size])
+    header = b"\n".join(
+        [b"P5", _STAMP + json.dumps(output.final_record()).encode(), *comments, size]
+    )
     return header + bytes(np.minimum(pixels, maxval).astype(f">u{pixels.itemsize}").data)
 
 

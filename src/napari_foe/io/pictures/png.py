@@ -68,7 +68,7 @@ def _encode(pixels: NDArray[Any], output: Output) -> bytes:
     (_, header), *rest = _chunks(plain)
     chunks = [
         *_metadata_chunks(output.image),
-        (b"tEXt", _STAMP + json.dumps(output.record).encode()),
+        (b"tEXt", _STAMP + json.dumps(output.final_record()).encode()),
     ]
     if "lut" in output.image.native and pixels.itemsize == 1:  # the same numbers, with a palette
         header = header[:9] + b"\3" + header[10:]

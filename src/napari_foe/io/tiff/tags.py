@@ -1,6 +1,7 @@
 """A TIFF file's own tags: those that travel to a result, its pixel size, and our provenance."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -104,6 +105,15 @@ def options(image: Image, record: Record) -> dict[str, Any]:
     elif dpi := image.native.get("dpi"):
         chosen["resolution"], chosen["resolutionunit"] = dpi, RESUNIT.INCH
     return chosen
+
+
+def rewrite_records(path: Path, records: Sequence[Record]) -> None:
+    """Replace the provenance of each image in a file that we have written."""
+    with tifffile.TiffFile(path, mode="r+b") as file:
+        pages = (page.aspage() for page in file.pages)
+        stamped = (page.tags[_PROVENANCE] for page in pages if _PROVENANCE in page.tags)
+        for record, tag in zip(records, stamped, strict=False):
+            tag.overwrite(json.dumps(record))
 
 
 def record_of(path: Path) -> Record | None:

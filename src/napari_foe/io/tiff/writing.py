@@ -68,6 +68,8 @@ def write(
             axes = "".join(output.image.axes[axis] for axis in order)
             for _ in pyramid.reduce(levels, axes):
                 yield (index + 1) / len(results)
+    if any(output.inspect for output in results):
+        tags.rewrite_records(destination.partial, [output.final_record() for output in results])
 
 
 def _kind(name: str, outputs: Sequence[Output]) -> str:

@@ -21,6 +21,8 @@ _WIDTH = 1.1
 #: The power that the noise has then.
 _NOISE = 1 / (4 * math.pi * _WIDTH**2)
 _SMALLEST = 32
+#: Planes whose contrasts differ by this factor are not compared.
+_UNLIKE = 3.0
 #: The canvas has up to so many pixels for the path, and then room on all sides for a shift or a flow.
 _SPARE, _ROOM = 24, (3, 11)
 #: A shift or a flow must lower the planes' differences by the first share, and by the second share of
@@ -46,7 +48,22 @@ def find_motion(values: Values, span: int) -> Motion | None:
         return None
     detail = blurred(np.subtract(values, values[0].mean(), dtype=np.float32, order="C"), _WIDTH)
     detail -= enlarged(halved(detail, 3))
-    planes = np.ascontiguousarray(detail[:, ::2, ::2])
+    contrasts = np.sqrt(np.mean(detail[:, ::2, ::2] ** 2, axis=(1, 2)) + _NOISE / 4)
+    # A plane in which the light is off says nothing, and stays where the nearest lit one is.
+    ratios = contrasts / np.sort(contrasts)[-min(count // 2, 6)]
+    lit = np.flatnonzero((ratios > 1 / _UNLIKE) & (ratios < _UNLIKE))
+    if (
+        len(lit) < 2
+        or (motion := _motion(detail[lit] if len(lit) < count else detail, span)) is None
+    ):
+        return None
+    nearest = np.rint(np.interp(np.arange(count), lit, np.arange(len(lit)))).astype(int)
+    return motion._replace(shifts=motion.shifts[nearest])
+
+
+def _motion(detail: Singles, span: int) -> Motion | None:
+    """Return the motion of planes that have lost their finest and their coarsest frequencies."""
+    planes, frame = np.ascontiguousarray(detail[:, ::2, ::2]), list(detail.shape[1:])
     jumps, at_rest = _jumps(planes), _Comparison(planes, None, span)
     shaken = np.abs(jumps).max() > 1.2 or at_rest.promise() > _LEAST_GAIN
     if not shaken and at_rest.promise(_WINDOWS[0]) < _LEAST_GAIN:

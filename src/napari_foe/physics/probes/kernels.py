@@ -13,7 +13,7 @@ from napari_foe._utils.hints import Flags, Singles
 #: What a probe gives back is a mean over so many planes, for durations below 4, 12 and 32, and above.
 SPANS = 1, 3, 9, 27
 #: A feature that stands alone may lose this share of its contrast.
-_TOLERATED = 0.1
+_TOLERATED = 0.05
 #: Between these contrasts, in σ, it earns an outline that is twice as sharp.
 _STRONG = 6.5, 8.5
 #: It is alone if others cover less than the first share of the samples between `_OWN` and `_REACH`

@@ -37,7 +37,7 @@ def _note(
             size = abs(sums[j]) / math.sqrt(count)
             if size > cell[0]:
                 cell[0], cell[1], cell[2], cell[4] = size, pitch * top, pitch * (top + count), slope
-                cell[3] = pitch * (at - slope * top) + (pitch - 1) / 2 * (1 - slope)
+                cell[3] = pitch * at + (pitch - 1) / 2 * (1 - slope)
 
 
 @helper
@@ -71,10 +71,11 @@ def _scan(
 
 @kernel
 def scan(plane: Singles, least: float, pitch: int, strongest: Singles) -> None:
-    """Keep the strongest line above `least` σ in each cell, as (size, top, bottom, start, slope).
+    """Keep the strongest line above `least` σ in each cell, as (size, top, bottom, column, slope).
 
-    Sums along lines of one length are those of two lines of half that length, which is the fast
-    Radon transform of Götz and Druckmüller (1996). A sample of the `plane` is `pitch` pixels wide.
+    The column is that at the top. Sums along lines of one length are those of two lines of half that
+    length, which is the fast Radon transform of Götz and Druckmüller (1996). A sample of the `plane`
+    is `pitch` pixels wide.
     """
     rows, columns = plane.shape
     longest = min(LONGEST // pitch, 1 << int(math.log2(rows * 1.3)))

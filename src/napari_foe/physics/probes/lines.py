@@ -87,10 +87,12 @@ def _lines(plane: Singles) -> Iterator[tuple[float, Line]]:
     pairs = even[::2] + even[1::2]
     scan(plane, _CANDIDATE, 1, strongest)
     scan((pairs[:, ::2] + pairs[:, 1::2]) / 2, _CANDIDATE, 2, strongest)
-    for _, top, bottom, start, slope in sorted(
+    for _, top, bottom, column, slope in sorted(
         strongest[strongest[..., 0] > 0].tolist(), reverse=True
     ):
         if bottom - top >= SHORTEST:
+            # Just off the grid, so that rounding is the same wherever a block begins.
+            start = column - slope * top + 1e-4 * math.pi
             size, line = fit(plane, (int(top), int(bottom), start, slope, 1), _PROMISING)
             if abs(size) > _PROMISING:
                 yield size, line

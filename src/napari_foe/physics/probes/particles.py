@@ -10,7 +10,7 @@ from napari_foe.physics.probes.specks import SPOT_SIZE, SPOT_WIDTH, peaks_of
 #: A particle stands so many σ high in the solution.
 _CLEAR = 4.0
 #: It moves if it is so many times as high as the same place in the planes around.
-_CHANGE = 1.15
+_CHANGE = 1.07
 #: Particles within this many planes, and cells of `_CELL` pixels, are judged together.
 _POOL, _CELL = (25, 5, 5), 8
 _DOWN, _ACROSS = np.mgrid[-4:5, -4:5].reshape(2, -1)

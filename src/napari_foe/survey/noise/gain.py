@@ -31,7 +31,7 @@ _SIXTH, _FOURTH = _difference(6), _difference(4)
 
 def with_gain(cutouts: Sequence[Cutout], noise: SurveyedNoise) -> SurveyedNoise:
     """Return white `noise` with a higher gain, as far as the brightest pixels of `cutouts` show one."""
-    if not noise.sigma or noise.shape or noise.unsure or noise.stuck:
+    if not noise.sigma or noise.shape or noise.stuck:
         return noise
     rows = []
     for patches in _by_brightness([_in_sigmas(each, noise) for each in cutouts]):
@@ -56,7 +56,9 @@ def with_gain(cutouts: Sequence[Cutout], noise: SurveyedNoise) -> SurveyedNoise:
     share = float(np.interp(expected[-1] / found[-1], _UNDERESTIMATED, (0, 1)))
     if not share or slope <= 0 or np.mean(((seen / expected - 1) / doubts) ** 2) > 2.5:
         return noise
-    if not 0.5 < expected[0] / found[0] < 2 or seen[-1] < 2 * seen[0]:
+    if noise.unsure:  # its σ was only a low guess
+        share = 1.0
+    if not (noise.unsure or 0.5 < expected[0] / found[0] < 2) or seen[-1] < 2 * seen[0]:
         return noise
     variance = float(found[0] + share * (expected[0] - found[0]))
     return SurveyedNoise(
@@ -75,7 +77,8 @@ def has_bright_specks(cutouts: Sequence[Cutout], noise: SurveyedNoise) -> bool:
     """Return whether a few pixels are far brighter than the rest, of which other planes have more."""
     for plane in (np.nan_to_num(_in_sigmas(each, noise)) for each in cutouts):
         smooth = ndimage.uniform_filter(plane, 3)
-        if smooth.max() - np.quantile(smooth, 0.95) > 1.5:
+        low, high = np.quantile(smooth, (0.05, 0.95))
+        if smooth.max() - high > max(high - low, 1.5):
             return True
     return False
 

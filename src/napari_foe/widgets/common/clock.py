@@ -2,13 +2,17 @@
 
 import time
 
+from napari_foe.widgets.common.runner import Run
+
 
 class Clock:
-    """Started when work begins."""
+    """Started when a `run` begins."""
 
-    def __init__(self) -> None:
-        self._began = time.perf_counter()
+    def __init__(self, run: Run) -> None:
+        self._run, self._began = run, time.perf_counter()
         self._skipped = 0.0
+        #: The time and the share when progress was first reported. Planning and loading came before.
+        self._first: tuple[float, float] | None = None
 
     def skip(self, share: float) -> None:
         """Note that this `share` of the work was done before, and took no time now."""
@@ -16,7 +20,9 @@ class Clock:
 
     def with_time_left(self, text: str, share: float) -> str:
         """Return `text`, and how long the rest will take once that can be told."""
-        spent, done = time.perf_counter() - self._began, share - self._skipped
+        now = time.perf_counter() - self._run.compile_seconds, share - self._skipped
+        self._first = self._first or now
+        spent, done = now[0] - self._first[0], now[1] - self._first[1]
         if spent < 1 or done <= 1e-9:
             return text
         return f"{text}, about {_duration(spent * (1 - share) / done)} left"

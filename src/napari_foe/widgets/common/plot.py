@@ -7,10 +7,11 @@ import numpy as np
 import qtpy  # noqa: F401  (first, so that pyqtgraph takes the Qt binding that napari uses)
 from napari import Viewer
 from napari.utils.theme import get_theme
-from pyqtgraph import LegendItem, PlotDataItem, PlotWidget, mkPen
+from pyqtgraph import FillBetweenItem, LegendItem, PlotDataItem, PlotWidget, mkPen
 from qtpy.QtCore import QSize, Qt, QTimer
 from qtpy.QtWidgets import QCheckBox, QComboBox, QHBoxLayout, QLabel, QVBoxLayout, QWidget
 
+from napari_foe._utils.hints import Values
 from napari_foe._utils.storage import PathLike, replacing
 
 STEP, TIME, LOG_TIME = "against step", "against time", "against log time"
@@ -61,6 +62,11 @@ class Chart(PlotWidget):
             self.legend.addItem(curve, name)
             self._fit_legend()
         return curve
+
+    def add_band(self, colour: str, places: Values, middle: Values, reach: Values) -> None:
+        """Shade what lies within a `reach` of the `middle`."""
+        edges = (PlotDataItem(places, np.nan_to_num(middle + sign * reach)) for sign in (-1, 1))
+        self.addItem(FillBetweenItem(*edges, brush=f"{colour}50"))
 
     def remove_curves(self) -> None:
         """Start afresh."""

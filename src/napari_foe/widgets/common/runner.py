@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Generator, Hashable
 from contextlib import closing
 from functools import cache, partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar, cast
 
 from napari.qt.threading import FunctionWorker
 from numba.core import event
@@ -39,6 +39,22 @@ class Call(NamedTuple):
 Work = Generator[Call | None, None, None]
 
 
+Value = TypeVar("Value")
+
+
+def shown(
+    work: Generator[float, None, Value], advance: Callable[[float, str], None], text: str
+) -> Generator[Call, None, Value]:
+    """Do `work` that yields the share that is done, and show that with a `text`."""
+    with closing(work):
+        while True:
+            try:
+                share = next(work)
+            except StopIteration as end:
+                return cast(Value, end.value)
+            yield Call(partial(advance, share, text), "progress")
+
+
 class Run(event.Listener):
     """One piece of work, as its thread sees it."""
 
@@ -48,6 +64,8 @@ class Run(event.Listener):
         self._taken, self._cancelled = False, threading.Event()
         self._child: Child | None = None
         self.compiling = 0
+        #: How long the compiler has worked, up to the last time that it began or ended.
+        self.compile_seconds, self._compiler_seen = 0.0, 0.0
         self.ended = False
         self.error: Exception | None = None
 
@@ -118,13 +136,18 @@ class Run(event.Listener):
                     self._changed.wait_for(lambda: self._taken or self._cancelled.is_set())
             return not self._cancelled.is_set()
 
+    def _note_compiler(self, change: int) -> None:
+        now = time.perf_counter()
+        self.compile_seconds += (now - self._compiler_seen) * bool(self.compiling)
+        self.compiling, self._compiler_seen = max(self.compiling + change, 0), now
+
     def on_start(self, _event: event.Event) -> None:
         """Note that numba starts to compile."""
-        self.compiling += 1
+        self._note_compiler(1)
 
     def on_end(self, _event: event.Event) -> None:
         """Note that numba has compiled."""
-        self.compiling = max(self.compiling - 1, 0)
+        self._note_compiler(-1)
 
 
 _RUNS: set[Run] = set()

@@ -4,6 +4,7 @@ napari keeps the viewer's position in one unit for all layers, but a layer's own
 `data_to_world` work in that layer's unit. These functions convert.
 """
 
+from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
@@ -14,6 +15,9 @@ from numpy.typing import ArrayLike, NDArray
 from napari_foe.image import Image, Window
 
 Position = NDArray[np.float64]
+
+#: The side of a typical canvas, in pixels of the screen.
+_VIEW = 600
 
 
 def _factors(viewer: Viewer, layer: Layer) -> Position:
@@ -76,3 +80,13 @@ def calibrate(viewer: Viewer, layer: Layer, image: Image) -> None:
     if not np.array_equal(layer.scale, image.spacing[:count]):
         layer.scale, layer.translate = image.spacing[:count], image.origin[:count]
         viewer.reset_view()
+
+
+def look_at(viewer: Viewer, layer: Layer, place: Sequence[int], width: float) -> None:
+    """Move the sliders and the camera to a `place` in `layer`, with so many pixels around it in view."""
+    here = np.array(place[: layer.ndim], float)
+    centre, corner = (to_world(viewer, layer, here + step) for step in (0, width))
+    viewer.dims.point = tuple(centre)
+    shown = list(viewer.dims.displayed)
+    viewer.camera.center = tuple(centre[shown])
+    viewer.camera.zoom = _VIEW / np.abs(corner - centre)[shown].max()

@@ -25,12 +25,12 @@ from napari_foe.pipeline import quality
 from napari_foe.pipeline.contest import EXPERTS, Contest
 from napari_foe.solving import Result, Solver, iterate, minimize
 from napari_foe.solving.catalogue import variants
+from napari_foe.solving.names import solver_name
 from napari_foe.widgets.common import controls, scope
 from napari_foe.widgets.common.base import SolverWidget, Task
 from napari_foe.widgets.common.controls import Numbers
 from napari_foe.widgets.common.marks import full_data
 from napari_foe.widgets.common.model_choice import ModelChoice
-from napari_foe.widgets.common.names import solver_name
 from napari_foe.widgets.common.outputs import OutputLayer
 from napari_foe.widgets.common.plot import LOG_TIME, EnergyPlot
 from napari_foe.widgets.common.runner import Call, Run, Work

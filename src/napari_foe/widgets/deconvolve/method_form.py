@@ -29,6 +29,7 @@ class DeconvolutionForm(ExpertsForm):
             tooltip="More give a sharper and noisier result.",
         )  # fmt: skip
         self.plain.remove(self.model)
+        self.folded.remove(self.motion)
         self.folded.insert(0, self.model)
         self.plain[:0] = self.choice, self.iterations
         self.choice.changed.connect(self.show_needed, max_args=0)

@@ -1,4 +1,4 @@
-"""The checks of a result: a verdict, before and after, the residual, and a clean image."""
+"""The checks of a result: its findings, before and after, the residual, and a clean image."""
 
 from functools import partial
 from typing import NamedTuple
@@ -6,20 +6,24 @@ from typing import NamedTuple
 import numpy as np
 from magicgui.widgets import CheckBox
 from napari.layers import Image as ImageLayer
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QListWidget, QListWidgetItem
 
+from napari_foe.batch.notes import checks_in
 from napari_foe.image import Image, Window, shape_of
 from napari_foe.image.arrays import Array
 from napari_foe.image.windows import middle
 from napari_foe.pipeline import quality
-from napari_foe.pipeline.checking.verdict import judge
+from napari_foe.pipeline.checking.outcome import Finding
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.readouts import subtract
-from napari_foe.widgets.common import controls
+from napari_foe.widgets.common import controls, world
 from napari_foe.widgets.common.base import SolverWidget
 from napari_foe.widgets.common.marks import full_data
 from napari_foe.widgets.common.outputs import OutputLayer
 from napari_foe.widgets.common.runner import Call, Run, Runner, Work
-from napari_foe.widgets.denoise.results import Results
+from napari_foe.widgets.denoise.evidence import EvidencePanel
+from napari_foe.widgets.denoise.results import LayerResult, Results
 
 _RESIDUAL_SIDE = 1024
 
@@ -27,17 +31,16 @@ _RESIDUAL_SIDE = 1024
 class _Checked(NamedTuple):
     """One result, as a worker may read it."""
 
-    name: str
     plan: Plan
     result: Image
     viewed: Window
 
 
 class CheckPanel:
-    """Checks the results in a worker of its own, whenever they, the plane or a choice change."""
+    """Shows what the check of a run has found. A worker of its own makes the residual and scores."""
 
     def __init__(self, widget: SolverWidget, results: Results) -> None:
-        self._outputs, self._results = widget.outputs, results
+        self._viewer, self._outputs, self._results = widget.viewer, widget.outputs, results
         self.clean = widget.layer_choice(
             "Clean image", "To measure PSNR and SSIM against", ImageLayer, True
         )
@@ -45,7 +48,16 @@ class CheckPanel:
         self.residual = CheckBox(text="Residual layer", tooltip="Show the input less the result")
         self.verdict, self.scores = controls.text_label(), controls.text_label()
         top = controls.row(self.flip_button, self.residual)
-        self.form = controls.form([top, controls.form([self.clean]), self.scores], labels=False)
+        self.evidence = EvidencePanel(widget, results)
+        parts = [top, self.evidence.form, controls.form([self.clean]), self.scores]
+        self.form = controls.form(parts, labels=False)
+        self.findings = QListWidget()
+        self.findings.setWordWrap(True)
+        self.findings.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.findings.setToolTip("Click a finding to go there")
+        self.findings.itemClicked.connect(self._go_to)
+        self.form.native.layout().insertWidget(1, self.findings)
+        self._listed: list[tuple[LayerResult, Finding]] = []
         self.runner = Runner(self.form.native, widget.report_any)
         #: Whether the residual layer has yet to be made for the current result.
         self._residual_due = False
@@ -53,6 +65,7 @@ class CheckPanel:
             signal.connect(self._result_changed, max_args=0)
         for signal in (self.clean.changed, results.moved):
             signal.connect(self._check, max_args=0)
+        self._show_findings()
 
     def flip(self) -> None:
         """Swap between the results and their sources."""
@@ -62,7 +75,31 @@ class CheckPanel:
         for layer in layers:
             layer.visible = after
 
+    def _show_findings(self) -> None:
+        """List the findings of all results. The verdict is that of one that failed, if any did."""
+        outcomes = [each for each in self._results.outcomes if each.is_complete]
+        outcomes.sort(key=lambda each: each is not self._results.current)
+        checks = [(each, check) for each in outcomes for check in checks_in([each.record])]
+        self._listed = [(each, finding) for each, check in checks for finding in check.findings]
+
+        def named(outcome: LayerResult, text: object) -> str:
+            return f"{outcome.source.name}: {text}" if outcomes[1:] else str(text)
+
+        self.findings.clear()
+        self.findings.addItems([named(*each) for each in self._listed])
+        self.findings.setVisible(bool(self._listed))
+        self.verdict.value = ""
+        if checks:
+            outcome, check = min(checks, key=lambda pair: pair[1].passed)
+            text = " ".join([check.headline, *map(str, check.findings[:1]), *check.remarks])
+            self.verdict.value = text if check.passed else named(outcome, text)
+
+    def _go_to(self, item: QListWidgetItem) -> None:
+        outcome, finding = self._listed[self.findings.row(item)]
+        world.look_at(self._viewer, outcome.source, finding.place, max(12 * finding.width, 96))
+
     def _result_changed(self) -> None:
+        self._show_findings()
         self._residual_due = self.residual.value
         if not self.residual.value:
             self._outputs.hide("residual")
@@ -70,35 +107,24 @@ class CheckPanel:
 
     def _check(self) -> None:
         self.runner.cancel()
-        current, complete = self._results.current, []
-        if current is None or not current.is_complete:
-            self.verdict.value = self.scores.value = ""
+        if (current := self._results.current) is None or not current.is_complete:
+            self.scores.value = ""
             return
-        for outcome in (current, *(each for each in self._results.outcomes if each is not current)):
-            if outcome.is_complete:
-                viewed = self._results.viewed(outcome)
-                complete.append(
-                    _Checked(outcome.source.name, outcome.plan, outcome.result(), viewed)
-                )
+        checked = _Checked(current.plan, current.result(), self._results.viewed(current))
         clean = None if self.clean.value is None else full_data(self.clean.value)
         residual = self._outputs.of(current.source, "residual") if self._residual_due else None
-        self.runner.start(partial(self._work, complete, clean, residual))
+        self.runner.start(partial(self._work, checked, clean, residual))
 
     def _work(
-        self, checked: list[_Checked], clean: Array | None, residual: OutputLayer | None, _: Run
+        self, checked: _Checked, clean: Array | None, residual: OutputLayer | None, _: Run
     ) -> Work:
-        verdicts = [(each.name, judge(*each[1:])) for each in checked]
-        name, verdict = min(verdicts, key=lambda pair: pair[1].is_good)
-        named = verdicts[1:] and not verdict.is_good
-        text = f"{name}: {verdict.text}" if named else verdict.text
-        yield Call(partial(setattr, self.verdict, "value", text))
-        scores = "" if clean is None else quality.scores(*checked[0][1:], clean)
+        scores = "" if clean is None else quality.scores(*checked, clean)
         yield Call(partial(setattr, self.scores, "value", scores))
         if residual is not None:
-            yield from self._subtract(checked[0], residual)
+            yield from self._subtract(checked, residual)
 
     def _subtract(self, checked: _Checked, residual: OutputLayer) -> Work:
-        _, plan, result, viewed = checked
+        plan, result, viewed = checked
         source, in_memory = plan.image, isinstance(result.data, np.ndarray)
         region = plan.region if in_memory else middle(viewed, source.plane, _RESIDUAL_SIDE)
         difference = np.zeros(shape_of(region), np.float32)

@@ -11,20 +11,23 @@ from magicgui.widgets import CheckBox
 from napari.layers import Image as ImageLayer
 from napari.layers import Labels
 from napari.utils.notifications import show_warning
+from psygnal import Signal
 
-from napari_foe._utils.storage import PathLike
+from napari_foe._utils.storage import PathLike, Record
 from napari_foe.batch.batch import Batch
+from napari_foe.batch.report import check_place, report_on_batch, report_on_results
+from napari_foe.io.formats import is_result
 from napari_foe.io.layers import saving_layers
 from napari_foe.io.layers.writing import LayerData
-from napari_foe.pipeline.provenance import as_python
+from napari_foe.pipeline.methods_text import methods_text
+from napari_foe.pipeline.provenance import KEY, as_python
 from napari_foe.pipeline.settings import Settings
 from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.base import SolverWidget, Task
 from napari_foe.widgets.common.clock import Clock
 from napari_foe.widgets.common.marks import Marks
-from napari_foe.widgets.common.runner import Call, Run, Work
+from napari_foe.widgets.common.runner import Call, Run, Work, shown
 from napari_foe.widgets.denoise.live import PlanMaker
-from napari_foe.widgets.denoise.methods_text import methods_text
 from napari_foe.widgets.denoise.results import LayerResult, Results
 from napari_foe.widgets.denoise.settings_form import SettingsForm
 
@@ -34,6 +37,9 @@ _IMAGE_FILES = "OME-TIFF (*.ome.tif *.tif);;OME-Zarr (*.zarr)"
 
 class ExportPanel:
     """The Save button, and the Export tab."""
+
+    #: The work on a folder begins, so what the panel says of the last layer is no longer the news.
+    batch_began = Signal()
 
     def __init__(
         self, widget: SolverWidget, results: Results, settings: SettingsForm,
@@ -51,6 +57,10 @@ class ExportPanel:
             tooltip="In the results' folder. Files that this plugin did not write are never replaced.",
         )
         self.summary = controls.text_label()
+        #: The folder that was processed, until a layer is run or selected.
+        self._last_batch: Batch | None = None
+        for signal in (results.changed, widget.viewer.layers.selection.events.active):
+            signal.connect(self._forget_batch)
         copying = (
             button("Copy methods text", "A paragraph for a paper", self.copy_methods),
             button("Copy as Python", "A script that repeats the run", self.copy_python),
@@ -63,7 +73,10 @@ class ExportPanel:
             task_button("Process a folder…", "Every image, with these settings", self._ask_batch),
             task_button("Write to OME-Zarr…", "Work on a layer into a file", self._ask_zarr),
         )
-        rows = copying, keeping, writing, (self.subfolders, self.overwrite)
+        report = task_button(
+            "Write a report…", "A page with the evidence, for a reviewer", self._ask_report
+        )
+        rows = (report,), copying, keeping, writing, (self.subfolders, self.overwrite)
         self.form = controls.form([*starmap(controls.row, rows), self.summary], labels=False)
 
     def save(self, path: PathLike) -> None:
@@ -78,9 +91,7 @@ class ExportPanel:
         self._widget.start(lambda: Task(work, "Nothing was written.", layers))
 
     def _saving(self, path: Path, layers: list[LayerData], _: Run) -> Work:
-        with closing(saving_layers(path, layers)) as shares:
-            for share in shares:
-                yield Call(partial(self._widget.advance, share, "Saving"), "progress")
+        yield from shown(saving_layers(path, layers), self._widget.advance, "Saving")
         yield Call(partial(self._widget.advance, 1.0, f"Saved {path}."), "progress")
 
     def _complete(self) -> list[LayerResult]:
@@ -107,10 +118,62 @@ class ExportPanel:
         controls.copy(self.python())
         self._widget.status.value = "Copied. Paste it into napari's console."
 
+    def _forget_batch(self) -> None:
+        self._last_batch = None
+
+    def _records(self) -> list[Record]:
+        """Return the provenance of what was last done or selected: a folder, a file or a run."""
+        if self._last_batch is not None:
+            if records := [record for each in self._last_batch.outcomes for record in each.records]:
+                return records
+            raise ValueError("No file of the folder has a result.")
+        active = self._widget.viewer.layers.selection.active
+        record = None if active is None else active.metadata.get(KEY)
+        ours = any(
+            each.layer is active for each in (*self._results.of_run, *self._results.outcomes)
+        )
+        if (
+            record
+            and is_result(record)
+            and record.get("complete", True)
+            and not (ours or record.get("error_map"))
+        ):
+            return [record]
+        return [outcome.record for outcome in self._complete()]
+
     def copy_methods(self) -> None:
-        """Put a paragraph on the last run on the clipboard."""
-        controls.copy(text := methods_text([outcome.record for outcome in self._complete()]))
+        """Put a paragraph on the last run, the last folder or the selected result on the clipboard."""
+        controls.copy(text := methods_text(self._records()))
         self._widget.status.value, self.summary.value = "Copied the methods text.", text
+
+    def report(self, path: PathLike) -> None:
+        """Write the report on the last run, or on the folder that was processed since."""
+        target = Path(path) if Path(path).suffix else Path(f"{path}.html")
+        check_place(target)
+        if (batch := self._last_batch) is not None:
+            work, layers = partial(report_on_batch, batch, target), []
+        else:
+            parts = [
+                (o.source.name, o.plan, o.result(), [dict(o.record)]) for o in self._complete()
+            ]
+            work, layers = (
+                partial(report_on_results, parts, target),
+                [o.layer for o in self._complete()],
+            )
+
+        def writing(_: Run) -> Work:
+            yield from shown(work(), self._widget.advance, "Writing the report")
+            yield Call(partial(self._widget.advance, 1.0, f"Wrote {target}."), "progress")
+
+        self._widget.start(lambda: Task(writing, "No report was written.", layers))
+
+    def _ask_report(self) -> None:
+        if self._last_batch is None:
+            self._complete()
+        if path := controls.ask_path(
+            self._widget.native, "Write a report", "*.html", "report.html"
+        ):
+            self.report(path)
 
     def batch(self, folder: PathLike, output: PathLike) -> None:
         """Work on every image in `folder`, with the widget's settings, into the folder `output`."""
@@ -132,13 +195,14 @@ class ExportPanel:
                 recursive=self.subfolders.value,
             )
             self.summary.value = ""
+            self.batch_began.emit()
             stopped = "Finished files are kept, and the same two folders go on from there."
             return Task(partial(self._batching, batch), stopped)
 
         self._widget.start(task)
 
-    def _batching(self, make_batch: Callable[[], Batch], _: Run) -> Work:
-        batch, clock = make_batch(), Clock()
+    def _batching(self, make_batch: Callable[[], Batch], run: Run) -> Work:
+        batch, clock = make_batch(), Clock(run)
         with closing(batch.run()) as states:
             for state in states:
                 share = (state.number + state.share) / state.count
@@ -147,6 +211,7 @@ class ExportPanel:
                 yield Call(partial(self._widget.advance, share, message), "progress")
                 if state.outcome is not None:
                     yield Call(partial(self._show_summary, batch.summary()), "summary")
+        yield Call(partial(setattr, self, "_last_batch", batch))
         counts, *troubles = batch.summary().splitlines()
         yield Call(partial(self._show_summary, batch.summary()), "summary")
         yield Call(partial(self._widget.advance, 1.0, f"{counts} {clock.summary()}"), "progress")

@@ -5,10 +5,11 @@ from functools import partial
 
 from magicgui.widgets import CheckBox
 
-from napari_foe.batch.notes import notes_on_planes
+from napari_foe.batch.notes import notes_on_planes, notes_on_series
 from napari_foe.image import Window
 from napari_foe.physics.noise.model import Noise
 from napari_foe.pipeline.plan import MENDED, Plan
+from napari_foe.pipeline.provenance import MOTION
 from napari_foe.survey.survey import frozen
 from napari_foe.survey.surveyed import describe_noise
 from napari_foe.widgets.common import controls
@@ -63,12 +64,13 @@ class Findings:
             counts = zip(_COLOURS, noises, (None, None, mended), strict=True)
             lines = (f"{colour.title()}: {describe_noise(*rest)}" for colour, *rest in counts)  # type: ignore[arg-type]
             self.details.value = "\n".join(lines)
-        self.details.value = " ".join([self.details.value, *notes_on_planes(outcome.record)])
+        notes = *notes_on_planes(outcome.record), *notes_on_series(outcome.plan)
+        self.details.value = " ".join([self.details.value, *notes])
 
     def _stripes(self) -> str | None:
-        """Return the lines along which any of the results had stripes."""
-        seen = {noise.stripes for each in self._results.outcomes for noise in each.plan.noises}
-        seen -= {None}
+        """Return the lines along which any of the results had stripes, or a scanner's ripple."""
+        noises = [noise for each in self._results.outcomes for noise in each.plan.noises]
+        seen = {noise.stripes or ("rows" if noise.ripple else None) for noise in noises} - {None}
         return "both" if len(seen) > 1 else next(iter(seen), None)
 
     def _remove_stripes(self) -> None:
@@ -131,7 +133,8 @@ def _linking(outcome: LayerResult) -> str:
     plan, image = outcome.plan, outcome.plan.image
     if plan.linked:
         names = " and ".join(axis_name(image, axis) for axis in plan.linked)
-        return f"Planes are linked along {names}."
+        moving = ", and follow the motion" * (MOTION in outcome.record)
+        return f"Planes are linked along {names}{moving}."
     if not image.linkable_axes:
         return ""
     if plan.settings.method == "foe":

@@ -74,9 +74,9 @@ class LearningPanel:
         self._widget.start(lambda: Task(work, "The model is as it was."))
 
     def _work(
-        self, begin: Callable[[], TrainingSteps], start: Model | PathLike, label: str, _: Run
+        self, begin: Callable[[], TrainingSteps], start: Model | PathLike, label: str, run: Run
     ) -> Work:
-        clock = Clock()
+        clock = Clock(run)
         with closing(begin()) as steps:
             for progress in steps:
                 message = clock.with_time_left(progress.message or "Learning", progress.share)

@@ -1,7 +1,7 @@
 """The work behind Run and Preview. It is done in a worker, and only calls back to the window."""
 
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Generator, Hashable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -15,9 +15,11 @@ from napari_foe.batch.streaming import write_result
 from napari_foe.image import Image
 from napari_foe.image.arrays import Array
 from napari_foe.image.blocks import Block
+from napari_foe.io.formats import format_of
 from napari_foe.io.layers import open_levels
+from napari_foe.pipeline.checking.inspection import Inspection
 from napari_foe.pipeline.plan import Plan
-from napari_foe.pipeline.provenance import provenance
+from napari_foe.pipeline.provenance import findings_of, provenance, without_findings
 from napari_foe.pipeline.settings import Settings
 from napari_foe.widgets.common.clock import Clock
 from napari_foe.widgets.common.outputs import OutputLayer, checksum
@@ -90,10 +92,11 @@ class Live:
     advanced: Callable[[float, str], None]
     #: Whether to show the pictures on the way, and not only the last of each block.
     animate: bool = True
-    _clock: Clock = field(default_factory=Clock)
+    _clock: Clock = field(init=False)
 
     def in_memory(self, run: Run) -> Work:
         """Solve each job block by block, the viewed plane first."""
+        self._clock = Clock(run)
         for number in range(len(self.jobs)):
             yield from self._job(number, run)
         yield Call(partial(self.advanced, 1.0, self._clock.summary()), "progress")
@@ -104,16 +107,18 @@ class Live:
         yield from self._open(job, plan)
         solved, count = job.checkpoint.solved, len(plan.blocks)
         viewed = plane_near(plan.image, plan.region, job.selection.index)
-        sums = []
+        sums, inspection = [], Inspection(plan)
         for index, block in enumerate(plan.blocks.beginning_with(viewed)):
             part = plan.image.cut(block.outer)
             part = replace(part, data=np.array(part.data))  # which no edit of the layer can reach
             sums.append((block.outer, total := _checksum(part)))
             if (earlier := solved.get(_key(block))) and earlier.checksum == total:
                 self._clock.skip(1 / count / len(self.jobs))
+                pixels = job.output.data[block.target]
                 yield None
             else:
-                yield from self._block(number, plan, block, part, index, total, run)
+                pixels = yield from self._block(number, plan, block, part, index, total, run)
+            inspection.add(block.target, pixels, part.cut(block.inner))
         unchanged, unread = job.input_checksum() == before, replace(plan.image)
         for window, total in sums if count > 1 else ():
             unchanged = unchanged and _checksum(unread.cut(window)) == total
@@ -123,7 +128,7 @@ class Live:
                 f"{job.name} was edited during the run, so its result is partial. "
                 "Click Run to bring it up to date."
             )
-        yield Call(partial(_complete, job, plan))
+        yield Call(partial(_complete, job, findings_of(plan, inspection)))
 
     def _open(self, job: Job, plan: Plan) -> Work:
         """Open the output: with what an earlier run left in it, or else with the input."""
@@ -139,7 +144,8 @@ class Live:
 
     def _block(
         self, number: int, plan: Plan, block: Block, part: Image, index: int, total: int, run: Run
-    ) -> Work:
+    ) -> Generator[Call, None, np.ndarray]:
+        """Solve and show one `block`, and return its result."""
         job, curve, count, due = self.jobs[number], (number, index), len(plan.blocks), 0.0
         names = [job.name] * (len(self.jobs) > 1) + [f"part {index + 1} of {count}"] * (count > 1)
         text = f"Working on {', '.join(names)}" if names else "Working"
@@ -164,15 +170,16 @@ class Live:
                     taken = max((len(each.trace) - 1 for each in progress.results), default=0)
                     solved = Solved(total, taken) if last else None
                     yield Call(partial(_write, job, block, pixels, solved), curve, early)
+        return pixels
 
     def _progress(self, text: str, jobs_done: float) -> Call:
         share = jobs_done / len(self.jobs)
         message = self._clock.with_time_left(text, share)
         return Call(partial(self.advanced, share, message), "progress")
 
-    def to_zarr(self, path: Path, _run: Run) -> Work:
+    def to_zarr(self, path: Path, run: Run) -> Work:
         """Write the only job's result to an OME-Zarr store, and then open that lazily."""
-        [job] = self.jobs
+        [job], self._clock = self.jobs, Clock(run)
         before, plan = job.input_checksum(), job.plan()
         with closing(write_result(path, plan)) as shares:
             for share in shares:
@@ -182,7 +189,13 @@ class Live:
         levels = open_levels(path, plan.image)
         data = levels if levels[1:] else levels[0]
         yield Call(partial(job.opened, plan, data, provenance(plan), False))
-        yield Call(partial(_complete, job, plan))
+        *_, stored = format_of(path).read(path).images.values()
+        record = stored.native["provenance"]
+        yield Call(
+            partial(
+                _complete, job, {k: record[k] for k in record.keys() - without_findings(record)}
+            )
+        )
         done = f"Wrote {path}. {self._clock.summary()}"
         yield Call(partial(self.advanced, 1.0, done), "progress")
 
@@ -201,6 +214,6 @@ def _write(job: Job, block: Block, pixels: np.ndarray, solved: Solved | None) ->
         job.checkpoint.solved[_key(block)] = solved
 
 
-def _complete(job: Job, plan: Plan) -> None:
+def _complete(job: Job, findings: Record) -> None:
     steps = [each.steps for each in job.checkpoint.solved.values()]
-    job.completed({"complete": True, **plan.counts} | ({"steps": max(steps)} if steps else {}))
+    job.completed({"complete": True, **findings} | ({"steps": max(steps)} if steps else {}))

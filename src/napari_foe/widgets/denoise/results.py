@@ -1,6 +1,6 @@
 """The results of a widget's last run, and which of them the user is looking at."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from napari import Viewer
@@ -11,6 +11,7 @@ from psygnal import Signal
 
 from napari_foe._utils.storage import Record
 from napari_foe.image import Image, Window
+from napari_foe.image.arrays import Array
 from napari_foe.io.layers.writing import LayerData
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import KEY
@@ -19,7 +20,7 @@ from napari_foe.widgets.common.marks import full_data
 from napari_foe.widgets.common.original import is_calibrated
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class LayerResult:
     """One source, the layer with its result, and the plan that leads from one to the other."""
 
@@ -28,6 +29,8 @@ class LayerResult:
     plan: Plan
     #: The Labels layer that marked the pixels to replace.
     labels: Labels | None
+    #: The expected error of the result, once that has been asked for.
+    error: Array | None = None
 
     @property
     def record(self) -> Record:
@@ -42,6 +45,11 @@ class LayerResult:
     def result(self) -> Image:
         """Return the result, with the axes of the plan's image."""
         return Image(full_data(self.layer), self.plan.image.axes, rgb=self.plan.image.rgb)
+
+    def results(self) -> list[Image]:
+        """Return the `result` and, if it is known, its `error`."""
+        result = self.result()
+        return [result] if self.error is None else [result, replace(result, data=self.error)]
 
     def to_save(self) -> LayerData:
         """Return the result's layer, with what only the source's file says of its axes and sizes."""
@@ -62,6 +70,8 @@ class Results:
 
     #: An outcome has come, gone or been completed, or another one is `current`.
     changed = Signal()
+    #: The current outcome has got its `error`.
+    error_mapped = Signal()
     #: The sliders have moved.
     moved = Signal()
 

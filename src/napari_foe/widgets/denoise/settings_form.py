@@ -15,10 +15,10 @@ from napari_foe.pairwise.denoising import PRIORS
 from napari_foe.physics.noise.model import STRIPES
 from napari_foe.pipeline.settings import HOT_PIXELS, PROBLEMS, Settings
 from napari_foe.solving.catalogue import variants
+from napari_foe.solving.names import solver_name
 from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.controls import Choice, Entries, Numbers
 from napari_foe.widgets.common.model_choice import ModelChoice
-from napari_foe.widgets.common.names import solver_name
 from napari_foe.widgets.common.scope import axis_name
 from napari_foe.widgets.denoise.noise_form import NoiseForm
 
@@ -118,8 +118,13 @@ class ExpertsForm(SettingsForm):
             "Along these axes, planes help one another. Automatic measures how alike they are.",
             self._linkable,
         )
+        self.motion = Choice(
+            "Motion",
+            "Link planes along the specimen's drift, shaking and flow. The result is not registered.",
+            [("follow", "auto"), ("ignore", "none")],
+        )
         self.plain.insert(0, self.model)
-        self.folded.insert(0, self.linked)
+        self.folded[:0] = self.linked, self.motion
 
     def _linkable(self, _: object) -> Entries:
         """Return the choices of linked axes. Their values are texts, such as "0 1"."""
@@ -135,12 +140,14 @@ class ExpertsForm(SettingsForm):
     def read(self) -> Settings:
         linked = self.linked.value
         axes = linked if linked == "auto" else tuple(map(int, linked.split()))
-        return replace(super().read(), model=self.model.value, linked_axes=axes)
+        return replace(
+            super().read(), model=self.model.value, linked_axes=axes, motion=self.motion.value
+        )
 
     def show(self, settings: Settings) -> None:
         super().show(settings)
         self.model.choose(settings.model)
-        axes = settings.linked_axes
+        axes, self.motion.value = settings.linked_axes, settings.motion
         linked = axes if isinstance(axes, str) else " ".join(map(str, axes))
         self.linked.select(linked, f"as loaded: {linked}")
 

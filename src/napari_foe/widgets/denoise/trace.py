@@ -35,6 +35,8 @@ class TimeCourse(NamedTuple):
     places: NDArray[np.float64]
     raw: NDArray[np.float64]
     result: NDArray[np.float64]
+    #: The mean expected error of those pixels, if the result has an error map.
+    error: NDArray[np.float64] | None = None
 
 
 class TracePanel:
@@ -49,13 +51,17 @@ class TracePanel:
         self.trace: TimeCourse | None = None
         pick = widget.button("Pick a point", "Then click on the image", self.pick)
         save = widget.button("CSV…", "Save both traces as a table", self._ask)
-        self.form = controls.form([controls.row(pick, self.where, save), self.note], labels=False)
+        path = widget.button("Motion", "Plot the path that the specimen took", self.plot_motion)
+        self.form = controls.form(
+            [controls.row(pick, self.where, save, path), self.note], labels=False
+        )
         self.form.native.layout().addWidget(self.graph, 100)
         self.runner = Runner(self.form.native, widget.report_any)
         #: What the trace was read from, so that it is not read again whenever a slider moves.
         self._read: object = None
         self.where.changed.connect(self._follow)
         results.changed.connect(self._result_changed)
+        results.error_mapped.connect(self._result_changed)
         results.moved.connect(self._update)
         self._update()
 
@@ -69,13 +75,29 @@ class TracePanel:
         viewer.layers.selection.active = self.where.value
         self.where.value.mode = "add"
 
+    def plot_motion(self) -> None:
+        """Plot how far the specimen lies down and to the right in each plane."""
+        plan = self._results.required_current().plan
+        self.runner.cancel()
+        self._read = None
+        self._show(None, str(plan.tracks) or "No motion was followed in this result.")
+        if len(path := plan.tracks.path()):
+            self.graph.setVisible(True)
+            key = f'<b style="color: {COLOURS[0]}">down</b> and <b style="color: {COLOURS[1]}">right</b>'
+            self.graph.label_bottom(
+                f"{axis_name(plan.image, plan.linked[0])} (planes): pixels {key}"
+            )
+            for colour, shifts in zip(COLOURS, path[:, 1:].T, strict=False):
+                self.graph.add_curve(colour, None, width=2).setData(path[:, 0], shifts)
+
     def save(self, path: PathLike) -> None:
         """Write the trace as CSV."""
         if self.trace is None:
             raise ValueError(f"There is no trace yet. {_HOW}")
         with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
-            rows = np.transpose(self.trace[1:]).tolist()
-            csv.writer(file).writerows([[self.trace.label, "raw", "result"], *rows])
+            columns = [each for each in self.trace[1:] if each is not None]
+            names = [self.trace.label, "raw", "result", "expected error"][: len(columns)]
+            csv.writer(file).writerows([names, *np.transpose(columns).tolist()])
 
     def _ask(self) -> None:
         if path := controls.ask_path(self.form.native, "Save the trace", "*.csv", "trace.csv"):
@@ -108,20 +130,20 @@ class TracePanel:
         if self._read != (read := (window, inside.tobytes())):
             self._read = read
             self.runner.start(
-                partial(self._work, outcome.plan, outcome.result(), axis, window, inside)
+                partial(self._work, outcome.plan, outcome.results(), axis, window, inside)
             )
 
     def _work(
         self,
         plan: Plan,
-        result: Image,
+        results: list[Image],
         axis: int,
         window: Window,
         inside: NDArray[np.bool_],
         _: Run,
     ) -> Work:
         image, means = plan.image, []
-        for pair in means_along(plan, result, axis, window, inside):
+        for pair in means_along(plan, results, axis, window, inside):
             means.append(pair)
             yield None
         places = np.arange(len(means), dtype=float) + plan.region[axis].start
@@ -141,6 +163,8 @@ class TracePanel:
             self.graph.label_bottom(f"{trace.label}: {_KEY}")
             self.graph.add_curve(GREY, None).setData(trace.places, trace.raw)
             self.graph.add_curve(COLOURS[1], None, width=2).setData(trace.places, trace.result)
+            if trace.error is not None:
+                self.graph.add_band(COLOURS[1], trace.places, trace.result, trace.error)
 
 
 def _axis_of(plan: Plan) -> int:

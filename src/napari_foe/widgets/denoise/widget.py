@@ -55,6 +55,7 @@ class DenoisingWidget(SolverWidget):
         self.export = ExportPanel(
             self, self.results, self.settings, self._batch_plan_maker, self.write_zarr
         )
+        self.export.batch_began.connect(self._clear_notes)
         self._previews = Preview(self.viewer, self._start_preview)
         self.preview, self.scope = self._previews.box, self.targets.scope
         self._checkpoints = weakref.WeakKeyDictionary[OutputLayer, Checkpoint]()
@@ -113,6 +114,9 @@ class DenoisingWidget(SolverWidget):
         )
         for signal in (plain.changed, folded.changed, *(each.changed for each in noise)):
             signal.connect(self._previews.changed, max_args=0)
+
+    def _clear_notes(self) -> None:
+        self.findings.line.value = self.checks.verdict.value = ""
 
     def _task(self) -> Task:
         self._previews.cancel()

@@ -6,15 +6,19 @@ from napari_foe._utils.storage import Record
 from napari_foe.physics.noise.model import Noise
 from napari_foe.physics.noise.wording import LINES
 from napari_foe.pipeline.plan import MENDED
-from napari_foe.widgets.common.names import solver_name
+from napari_foe.pipeline.provenance import BEFORE, CHECK, MOTION
+from napari_foe.solving.names import solver_name
 
+#: Of more results than this, the noise is given as a range.
+_MOST_NAMED = 4
 _PRIORS = {"TruncatedLinear": "truncated linear", "TruncatedQuadratic": "truncated quadratic"}
 
 
 def methods_text(records: Sequence[Record]) -> str:
     """Return what was done to the results with these `records`, which one run has made."""
-    first = records[0]
-    sentences = [_method(first), _solver(records), *map(_image, records)]
+    first = BEFORE | records[0]
+    images = list(map(_image, records)) if len(records) <= _MOST_NAMED else [_many(records)]
+    sentences = [_method(first), _solver(records), *images]
     psfs = dict.fromkeys(psf["description"] for each in records for psf in each.get("psf", ()))
     if psfs:
         subject = "functions, channel by channel, had" if len(psfs) > 1 else "function had"
@@ -26,6 +30,18 @@ def methods_text(records: Sequence[Record]) -> str:
         sentences.append(f"The offsets of single {LINES[first['stripes']]} were removed.")
     if first.get("mask_layer"):
         sentences.append("Pixels that had been marked were replaced from their surroundings.")
+    if any(MOTION in record for record in records):
+        sentences.append("Planes were linked along the specimen's motion, and were not registered.")
+    if checks := [record[CHECK]["passed"] for record in records if CHECK in record]:
+        sentences.append(
+            "Compared with the raw data over windows of many sizes and durations, "
+            + (
+                "no result had"
+                if all(checks)
+                else f"{checks.count(False)} of {len(checks)} results had"
+            )
+            + " a significant fault."
+        )
     return " ".join(sentences)
 
 
@@ -61,6 +77,21 @@ def _solver(records: Sequence[Record]) -> str:
     return f"The solver was {' and '.join(map(solver_name, kinds))}{taken}."
 
 
+def _many(records: Sequence[Record]) -> str:
+    """Return the sentence on the noise and the linked planes of many results."""
+    noises = [
+        n for r in records for n in (r["noise"] if isinstance(r["noise"], list) else [r["noise"]])
+    ]
+    sigmas, linked = (
+        [noise["sigma"] for noise in noises],
+        sum(bool(r["linked_axes"]) for r in records),
+    )
+    source = "estimated from each" if records[0]["noise_source"] == "found" else "given"
+    stacks = f", and in {linked} of them neighbouring planes were solved together" * bool(linked)
+    span = f"σ from {min(sigmas):.3g} to {max(sigmas):.3g}"
+    return f"In {len(records)} images, the noise was {source} ({span}){stacks}."
+
+
 def _image(record: Record) -> str:
     """Return the sentences on one layer: its noise, and its linked planes."""
     noises = record["noise"] if isinstance(record["noise"], list) else [record["noise"]]
@@ -70,9 +101,12 @@ def _image(record: Record) -> str:
     words = [str(Noise(**noise)) for noise in noises]
     if words[1:]:
         words = [f"{name}: {text}" for name, text in zip(names, words, strict=True)]
-    source = "estimated from the data" if record["noise_source"] == "found" else "given"
-    text = f'In "{record["layer"]}", the noise was {source} ({"; ".join(words)})'
-    if linked := record["linked_along"]:
+    source = (
+        "estimated from the data" if record.get("noise_source", "found") == "found" else "given"
+    )
+    name = record.get("layer") or record.get("source", {}).get("name", "the image")
+    text = f'In "{name}", the noise was {source} ({"; ".join(words)})'
+    if linked := record.get("linked_along") or [f"axis {n}" for n in record.get("linked_axes", ())]:
         return f"{text}, and neighbouring planes along {' and '.join(linked)} were solved together."
     stack = len(record["shape"]) > 2 + (record["rgb"] or record["channel_axis"] is not None)
     return f"{text}, and each plane was solved on its own." if stack else f"{text}."

@@ -1,0 +1,104 @@
+"""The report's page, and its table as CSV."""
+
+import csv
+import os
+from collections.abc import Generator, Sequence
+from pathlib import Path
+
+import jinja2
+
+from napari_foe import __version__
+from napari_foe._utils.storage import Record, replacing
+from napari_foe.batch.batch import Batch, scaled
+from napari_foe.batch.conversion import Outcome
+from napari_foe.batch.doubts import doubts
+from napari_foe.batch.report.sections import Section, section_of
+from napari_foe.image import Image
+from napari_foe.io.formats import format_of
+from napari_foe.pipeline.checking.survival import HEIGHTS
+from napari_foe.pipeline.methods_text import methods_text
+from napari_foe.pipeline.plan import Plan
+
+#: How a page and a table of ours begin.
+_PAGE, _COLUMNS = (
+    "<!DOCTYPE html><!-- napari-foe report -->",
+    ["file", "check", "sigma", "shape", "needs a look because"],
+)
+
+
+def check_place(path: Path) -> None:
+    """Refuse a place for a report that is no HTML file, or at which something else would be lost."""
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"A report is a web page, so {path.name} must end in .html.")
+    for file, start in ((path, _PAGE), (path.with_suffix(".csv"), ",".join(_COLUMNS))):
+        if file.exists() and not file.read_text("utf-8-sig", "replace").startswith(start):
+            raise FileExistsError(f"{file} exists, and is no report. Choose another name.")
+
+
+def write_report(path: Path, sections: Sequence[Section], methods: str) -> None:
+    """Write the page, with the `sections` that need a look first. Several get a table too."""
+    ranked = sorted(
+        sections, key=lambda each: (each.verdict in ("passed", "not checked"), not each.doubts)
+    )
+    template = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
+    ).get_template("page.html")
+    page = template.render(sections=ranked, methods=methods, version=__version__, heights=HEIGHTS)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as partial:
+        partial.write_text(_PAGE + page, "utf-8", "replace")
+    if ranked[1:]:
+        with (
+            replacing(path.with_suffix(".csv")) as partial,
+            partial.open("w", newline="", encoding="utf-8-sig", errors="replace") as file,
+        ):
+            csv.writer(file).writerows([_COLUMNS, *map(_row, ranked)])
+
+
+def _row(section: Section) -> list[str]:
+    sigmas, shape = (
+        " ".join(f"{each:.4g}" for each in section.sigmas),
+        "×".join(map(str, section.shape)),
+    )
+    cells = section.name, section.verdict, sigmas, shape, " ".join(section.doubts)
+    # A spreadsheet would run a name that begins like a formula.
+    return ["'" * cell.lstrip().startswith(tuple("=+-@")) + cell for cell in cells]
+
+
+def report_on_results(
+    results: Sequence[tuple[str, Plan, Image, list[Record]]], path: Path
+) -> Generator[float, None, None]:
+    """Write the report on `results`, each as `section_of` takes it. Yield the share that is done."""
+    sections = []
+    for number, each in enumerate(results):
+        shares = number / len(results), (number + 1) / len(results)
+        sections.append((yield from scaled(section_of(*each), *shares)))
+    write_report(path, sections, methods_text([record for *_, own in results for record in own]))
+
+
+def report_on_batch(batch: Batch, path: Path) -> Generator[float, None, None]:
+    """Write the report on a `batch` that has run. Yield the share that is done."""
+    outcomes = [each for each in batch.outcomes if each.state != "skipped"]
+    root, sections = os.path.commonpath([each.source.absolute().parent for each in outcomes]), []
+    for number, (outcome, why) in enumerate(zip(outcomes, doubts(outcomes), strict=True)):
+        name = outcome.source.absolute().relative_to(root).as_posix()
+        if outcome.state == "failed":
+            sections.append(Section(name, [f"It could not be done: {outcome.notes[0]}"]))
+        else:
+            shares = number / len(outcomes), (number + 1) / len(outcomes)
+            sections.append((yield from scaled(_section(batch, name, outcome), *shares)))
+            sections[-1].doubts = why
+    records = [record for outcome in outcomes for record in outcome.records]
+    write_report(path, sections, methods_text(records) if records else "")
+
+
+def _section(batch: Batch, name: str, outcome: Outcome) -> Generator[float, None, Section]:
+    """Return the section on a file, with the pictures of its first image."""
+    assert outcome.target is not None
+    raw, result = (
+        next(iter(format_of(p).read(p).images.values())) for p in (outcome.source, outcome.target)
+    )
+    plan = batch.conversion.plan(raw, format_of(outcome.target))
+    if result.shape == plan.shape:
+        result = result.with_axes(None if plan.image.rgb else plan.image.channel_axis)
+    return section_of(name, plan, result.with_axes(), outcome.records)

@@ -1,0 +1,128 @@
+"""The expected error of each pixel of a result, by a parametric bootstrap.
+
+The result stands for the truth. New exposures of it are simulated and treated like the image, and
+their results are compared with it. What the result has lost, they cannot show. Denoising leaves a trace
+of that in its residual; what a blur hides is taken to grow with the light. The weights were fitted to
+the scenes of ``benchmarks/known_scenes.py`` with seeds from 100.
+"""
+
+from collections.abc import Callable, Generator
+from contextlib import closing
+from functools import partial
+
+import numpy as np
+from scipy import ndimage
+
+from napari_foe._utils.hints import Doubles, Values
+from napari_foe.image import Image
+from napari_foe.image.blocks import Block
+from napari_foe.image.output import converted
+from napari_foe.physics.data_term.cleaning import in_sigmas
+from napari_foe.pipeline.checking.trials import Trial
+from napari_foe.pipeline.plan import Plan
+from napari_foe.pipeline.progress import BlockProgress
+from napari_foe.solving import Solver
+from napari_foe.survey.planes import Measured
+
+_EXPOSURES = 2
+#: Widths of windows, in the plane and across planes.
+_NARROW, _MIDDLE, _AROUND, _WIDE, _WIDEST = (
+    (0.8, 0.7),
+    (1.2, 1.0),
+    (5.0, 2.0),
+    (8.0, 3.0),
+    (24.0, 6.0),
+)
+
+
+class ErrorPlan(Plan):
+    """The plan whose result is the expected error of another `plan`'s, block by block."""
+
+    def __init__(self, plan: Plan) -> None:
+        vars(self).update(vars(plan.aside()))
+        self._plan, self.dtype, self.is_error_map = plan, np.dtype(np.float32), True
+
+    def without_pixels(self) -> "ErrorPlan":
+        return ErrorPlan(self._plan.without_pixels())
+
+    def steps(
+        self,
+        block: Block,
+        part: Image | None = None,
+        host: Callable[[Solver], Solver] = lambda solver: solver,
+        measured: Measured | None = None,
+    ) -> Generator[BlockProgress, None, None]:
+        part = part or self.image.cut(block.outer)
+        trial = Trial(self._plan, block.outer, part, measured)
+        random = np.random.default_rng([span.start for span in block.outer])
+        errors, exposures, results = np.zeros(trial.raw.shape), [trial.raw], list[Doubles]()
+        picture = partial(_picture, part, block, self.linked, errors)
+        for number in range(1 + _EXPOSURES):
+            if results:
+                exposures.append(trial.recorded(trial.seen(results[0]), random))
+            with closing(trial.steps(exposures[-1] if results else None)) as steps:
+                for progress in steps:
+                    share = (number + progress.share) / (1 + _EXPOSURES)
+                    yield BlockProgress(progress.results, picture, min(share, 0.99), number)
+            results.append(trial.arranged(progress))
+        for colour, noise in enumerate(self.noises_of(block.outer)):
+            if noise.sigma:
+                seen, solved = (
+                    np.clip(in_sigmas(np.array(each)[..., colour], noise), -1e6, 1e6).astype(
+                        np.float32
+                    )
+                    for each in (exposures, results)
+                )
+                variance = noise.variance(trial.seen(results[0])[..., colour]) / noise.sigma**2
+                squares = (
+                    _deconvolved(seen, solved, variance)
+                    if self.operator.axes
+                    else _denoised(seen, solved, variance)
+                )
+                errors[..., colour] = noise.sigma * np.sqrt(squares)
+        yield BlockProgress(progress.results, picture, 1.0, _EXPOSURES)
+
+
+def _mean(values: Values, widths: tuple[float, float]) -> Values:
+    across = [widths[1]] * (values.ndim - 2)
+    return np.asarray(ndimage.gaussian_filter(values, [*across, widths[0], widths[0]], truncate=3))
+
+
+def _denoised(seen: Values, solved: Values, variance: Values) -> Values:
+    """Return the expected square, from the raw and the simulated exposures and their results."""
+    squares, left = np.mean((solved[1:] - solved[0]) ** 2, axis=0), np.nan_to_num(seen - solved)
+    # A hot pixel is removed on purpose.
+    left = np.clip(left / np.sqrt(variance), -5, 5).astype(np.float32)
+    real, *simulated = (_mean(each, _MIDDLE) ** 2 for each in left)
+    excess, chance = (
+        real - np.mean(simulated, axis=0),
+        (0.5 if real.ndim == 2 else 0.3) * np.mean(simulated),
+    )
+    lost = np.maximum(_mean(excess, _AROUND) - chance, 0) + 3.4 * np.maximum(
+        _mean(excess, _WIDEST), 0
+    )
+    spread = 1.05 * _mean((squares / variance).astype(np.float32), _WIDE)
+    return np.asarray(0.5 * _mean(squares, _NARROW) + variance * (spread + lost))
+
+
+def _deconvolved(seen: Values, solved: Values, variance: Values) -> Values:
+    """Return the expected square, as `_denoised` does."""
+    sizes = np.sqrt(np.mean((solved[1:] - solved[0]) ** 2, axis=0))
+    light = np.maximum(solved[0] - np.percentile(solved[0], 1), 0)
+    smooth, change = (_mean(each, _NARROW) for each in (light, solved[1] - solved[0]))
+    share = np.sum(change**2) / max(np.sum(smooth**2), np.sum(change**2), 1e-30)
+    scatter = 0.002 * _mean(sizes, _MIDDLE) * _mean(sizes, _WIDE)
+    # An empty field is as uncertain as its level, which every exposure finds a little differently.
+    scatter = scatter + np.percentile(sizes, 25) ** 2 + 3e-5 * variance.min()
+    # If that level was read wrongly, the real exposure differs there from the simulated ones.
+    empty = np.nan_to_num(seen[0] - seen[1:].mean(axis=0))[variance <= np.percentile(variance, 40)]
+    scatter += max(abs(empty.mean()) - 0.03 * np.sqrt(variance.min()), 0) ** 2
+    return np.asarray(2.2 * share * light**2 + 0.05 * _mean(np.sqrt(light), _NARROW) ** 4 + scatter)
+
+
+def _picture(part: Image, block: Block, linked: tuple[int, ...], errors: Doubles) -> np.ndarray:
+    whole = np.zeros(part.shape)
+    part.arranged(whole, linked)[...] = errors
+    if part.mask is None:
+        whole[~np.isfinite(part.data)] = np.nan
+    return converted(whole[block.inner], np.dtype(np.float32))
