@@ -1,6 +1,8 @@
-"""Deconvolution beside Richardson–Lucy and a Wiener filter."""
+"""Deconvolution beside Richardson–Lucy and a Wiener filter. About 7 minutes."""
 
+import math
 import time
+import tracemalloc
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
@@ -11,7 +13,7 @@ from scipy import signal
 from skimage import restoration
 
 import napari_foe as foe
-from napari_foe.image import Image
+from napari_foe.image import Image, shape_of
 from napari_foe.pipeline.plan import Plan
 
 from blurring import Case, bell, middle, photographed, richardson_lucy, specimens, wiener_filters
@@ -52,16 +54,6 @@ def scikit_images(case: Case) -> Iterator[np.ndarray]:
         yield restoration.richardson_lucy(case.image.clip(0), case.psf, count, clip=False)
 
 
-def ours(case: Case, target: float) -> tuple[np.ndarray, list[float]]:
-    """Return the result; and the seconds to plan, to reach the `target` after that, and for all."""
-    plan, planning = timed(lambda: Plan(Image.of(case.image), foe.Settings(), psf=case.psf))
-    (block,), reached, began = plan.blocks, np.inf, time.process_time()
-    for progress in plan.steps(block):
-        if reached == np.inf and psnr(progress.pixels(), case.truth) >= target:
-            reached = time.process_time() - began
-    return progress.pixels(), [planning, reached, planning + time.process_time() - began]
-
-
 def compared(case: Case) -> list[float]:
     def scores(images: Iterable[np.ndarray]) -> Iterator[float]:
         return (psnr(image, case.truth) for image in images)
@@ -71,18 +63,9 @@ def compared(case: Case) -> list[float]:
         rising(scores(scikit_images(case)), 0)[0],
         max(scores(wiener_filters(case.image, case.psf))),
     )
-    result, times = ours(case, peer)
-    light = result.sum() / case.image.sum() - 1
-    return [
-        psnr(case.image, case.truth),
-        wiener,
-        library,
-        peer,
-        psnr(result, case.truth),
-        light,
-        seconds,
-        *times,
-    ]
+    result, own = timed(foe.deconvolve, case.image, case.psf)
+    scored = psnr(case.image, case.truth), wiener, library, peer, psnr(result, case.truth)
+    return [*scored, result.sum() / case.truth.sum() - 1, seconds, own]
 
 
 def simulations() -> None:
@@ -99,8 +82,8 @@ def simulations() -> None:
         "weighted, where it "
         "is best, which takes the truth. Richardson–Lucy starts from a flat scene, and has free "
         "borders; scikit-image's takes the "
-        "scene to be black outside. The table has the mean PSNR in dB, and the largest change of the "
-        "total light."
+        "scene to be black outside. The table has the mean PSNR in dB, the largest error of the "
+        "total light, and our time on one core as a multiple of Richardson–Lucy's to its best."
     )
     header = [
         "",
@@ -111,31 +94,56 @@ def simulations() -> None:
         "`deconvolve`",
         "gain",
         "light",
+        "time",
     ]
     bench.table(header, (
         [name, *(f"{each:.2f}" for each in rows[:, :5].mean(axis=0)),
-         f"{np.mean(rows[:, 4] - rows[:, 3]):+.2f}", f"{max(rows[:, 5], key=abs):+.1%}"]
+         f"{np.mean(rows[:, 4] - rows[:, 3]):+.2f}", f"{max(rows[:, 5], key=abs):+.1%}",
+         f"{rows[:, 7].sum() / rows[:, 6].sum():.1f}"]
         for name, rows in measured.items()
     ))  # fmt: skip
-    bench.text(
-        "## Time\n\nProcessor time on one core, as a multiple of the time that Richardson–Lucy, on "
-        "the same Fourier transforms, takes to its best PSNR. Planning finds the noise and tunes the "
-        "prior, once for a whole file. Solving is timed until its picture is as good as that best one "
-        "(inf: it never is), and then goes on to the PSNR above."
+
+
+def speed() -> None:
+    psf = middle(
+        foe.Optics("widefield", 1.4, 520, 1.515).psf((0.2, 0.07, 0.07)).kernel, (21, 41, 41)
     )
-    header = ["", "Richardson–Lucy, s", "planning", "solving to its PSNR", "both", "to the end"]
-    totals = {name: rows[:, 6:].mean(axis=0) for name, rows in measured.items()}
-    bench.table(header, (
-        [name, f"{peer:.2f}", *(f"{each / peer:.2f}" for each in (plan, reach, plan + reach, whole))]
-        for name, (peer, plan, reach, whole) in totals.items()
-    ))  # fmt: skip
+    scene = next(specimens(random))[1]
+    light = signal.fftconvolve(scene, psf / psf.sum(), "same").clip(0)
+    light = 2 + 100 * light / light.max()
+
+    def stack(shape: tuple[int, ...]) -> np.ndarray:
+        widths = [(0, max(side - n, 0)) for side, n in zip(shape, light.shape, strict=True)]
+        return random.poisson(middle(np.pad(light, widths, "symmetric"), shape)).astype("u2")
+
+    small = stack((16, 64, 64) if bench.quick else (32, 256, 256))
+    peer = 13 * timed(lambda: list(map(len, islice(richardson_lucy(small, psf, 2), 10))))[1]
+    own = timed(foe.deconvolve, small, psf)[1]
+    plan = Plan(
+        Image.of(stack((16, 96, 96) if bench.quick else (50, 1024, 1024))), foe.Settings(), psf=psf
+    )
+    tracemalloc.start()
+    each = timed(plan.solve, block := next(iter(plan.blocks)))[1]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    voxels = sum(math.prod(shape_of(one.outer)) for one in plan.blocks)
+    whole = each * voxels / math.prod(shape_of(block.outer))
+    bench.text(
+        f"## Time and memory\n\nOn one core, a widefield stack of {' × '.join(map(str, small.shape))} "
+        f"takes {own:.0f} s, which is {own / peer:.2f} times as long as 130 steps of Richardson–Lucy "
+        f"on the same Fourier transforms (ten were timed). One of {' × '.join(map(str, plan.shape))} "
+        f"is cut into {len(plan.blocks)} blocks. The first needs {peak / 1e9:.1f} GB, and by its time "
+        f"the whole takes {whole / math.prod(plan.shape) / (own / small.size):.1f} times as long "
+        "a voxel."
+    )
 
 
 def fluorescence() -> None:
     optics = {"numerical_aperture": 1.4, "wavelength": 520, "refractive_index": 1.515}
     rows = []
     for kind in ("widefield", "confocal"):
-        psf = foe.Optics(kind, **optics).psf((0.2, 0.07, 0.07)).kernel
+        psf = middle(foe.Optics(kind, **optics).psf((0.2, 0.07, 0.07)).kernel, (21, 41, 41))
+        psf = psf / psf.sum()
         for name, scene in list(specimens(random))[: 1 if bench.quick else None]:
             blurred = signal.fftconvolve(scene, psf, "same").clip(0)[:, 16:-16, 16:-16]
             scale = 100 / blurred.max()
@@ -148,7 +156,8 @@ def fluorescence() -> None:
             result = (foe.deconvolve(100 + 2 * photons, psf) - 100) / 2
             rows.append([f"{kind}, {name}", f"{-decibels(result - truth) - best:+.1f}"])
     bench.text(
-        "## Fluorescence\n\nSimulated specimens on a dark background, under an oil objective of NA 1.4, "
+        "## Fluorescence\n\nSimulated specimens on a dark background, under an oil objective of NA 1.4 "
+        "whose PSF is cut to 21 × 41 × 41 voxels, "
         "with 100 photons in the brightest voxel and two of background. Richardson–Lucy is told the "
         "background, and is stopped where it is best. `deconvolve` is told only the PSF."
     )
@@ -216,14 +225,15 @@ def real_stacks() -> None:
         "DAPI": (read("dapi"), foe.Optics("widefield", 1.45, 461, 1.512).psf((0.3, 0.13, 0.13))),
         "grid": (read("grid"), foe.psf_from_beads(beads).resampled(grid.spacing)),
     }
-    figure, light = Figure(figsize=(10, 7.6), layout="constrained"), []
-    panels = figure.subplots(2, 4, height_ratios=(3, 1.5))
+    figure, light = Figure(figsize=(15, 7.6), layout="constrained"), []
+    panels = figure.subplots(2, 6, height_ratios=(3, 1.5))
     for pair, (name, (image, psf)) in zip(np.split(panels, 2, axis=1), cases.items(), strict=True):
         image = middle(image, (8, 16, 16)) if bench.quick else image
         result = foe.deconvolve(image, psf)
+        classic = foe.deconvolve(image, psf, method="richardson-lucy")
         light.append(f"{result.sum(dtype=float) / image.sum() - 1:+.1%} for {name}")
         for (above, below), stack, title in zip(
-            pair.T, (image, result), ("raw", "deconvolved"), strict=True
+            pair.T, (image, classic, result), ("raw", "Richardson–Lucy", "ours"), strict=True
         ):
             shown = {"cmap": "magma", "vmin": 0, "vmax": np.percentile(stack, 99.9)}
             above.imshow(stack[len(stack) // 2], **shown)
@@ -249,6 +259,7 @@ with one_core():
         foe.deconvolve(noisy(np.zeros((16,) * axes), 1), np.ones((3,) * axes))
     simulations()
     fluorescence()
+    speed()
     blocks()
     bars()
     real_stacks()

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
-from known_scenes import Scene, scenes
 from scipy import ndimage
 
 import napari_foe as foe
@@ -13,6 +12,7 @@ from napari_foe.pipeline.api import plan_for
 from napari_foe.pipeline.checking.inspection import inspected
 
 from harness import Bench, one_core, timed
+from known_scenes import Scene, scenes
 
 Random = np.random.Generator
 

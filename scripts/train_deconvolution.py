@@ -13,7 +13,6 @@ from pathlib import Path
 
 import autograd.numpy as anp
 import numpy as np
-from blurred_set import Case, Cases
 
 import napari_foe as foe
 from napari_foe.experts.bank import FilterBank, waves_at
@@ -29,6 +28,7 @@ from napari_foe.training.loss import patches_of, slope_along
 from napari_foe.training.parameters import BankArrays, Parameters, gradient_of, level_name
 
 import training_set
+from blurred_set import Case, Cases
 
 TARGET = Path(foe.__file__).parent / "experts" / "models" / "deconvolution.json"
 #: The filters of each of the default model's banks that are kept for stacks.

@@ -29,6 +29,7 @@ READERS = {
     "settings-1.json": lambda path: foe.Settings.load(path).record(),
     "settings-2.json": lambda path: foe.Settings.load(path).record(),
     "settings-3.json": lambda path: foe.Settings.load(path).record(),
+    "settings-4.json": lambda path: foe.Settings.load(path).record(),
 }
 every_file = pytest.mark.parametrize("name", READERS)
 
@@ -64,6 +65,13 @@ def test_models_and_checkpoints_of_version_2_open_whole():
     assert (names["result"] == foe.denoise(np.eye(9), 1, model=model)).all()
     adam = Adam.load(STORED / "checkpoint-2.json", {"seed": 0, "first": None})
     assert (adam.step, adam.best_psnr, adam.parameters["log_alpha/1"].tolist()) == (50, 7.5, [-1])
+
+
+def test_settings_of_version_4_open_whole():
+    noise = foe.Noise(4, 2, 110, comb=2, ripple=(0.1, 0.23))
+    assert foe.Settings.load(STORED / "settings-4.json") == foe.Settings(
+        motion="none", strength=1.5, stripes="rows", linked_axes=(0,), noise=noise
+    )
 
 
 def test_settings_of_version_2_open_whole():

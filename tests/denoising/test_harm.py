@@ -227,3 +227,11 @@ def test_a_dense_faint_grain_becomes_soft_and_grows_no_strokes():
         ours, true = (np.quantile(abs(np.diff(each, 2, axis)), 0.999) for each in (result, grain))
         assert ours < true
     assert rms(result, grain) < 1.05 * best_blur(image, grain)  # which is near the optimum here
+
+
+@pytest.mark.parametrize(("share", "photons"), [(0.01, 3000), (0.02, 500), (0.005, 10_000)])
+def test_a_crowd_of_spots_is_no_correlated_noise(share, photons):
+    places = np.random.default_rng(0).random((128, 128)) < share
+    light = 2 + photons * ndimage.gaussian_filter(places, 1.9, output=float)
+    image = np.random.default_rng(1).poisson(light)
+    assert rms(foe.denoise(image), light) < 0.7 * rms(image, light)

@@ -111,7 +111,7 @@ def _deconvolved(seen: Values, solved: Values, variance: Values) -> Values:
     light = np.maximum(solved[0] - np.percentile(solved[0], 1), 0)
     smooth, change = (_mean(each, _NARROW) for each in (light, solved[1] - solved[0]))
     share = np.sum(change**2) / max(np.sum(smooth**2), np.sum(change**2), 1e-30)
-    scatter = 0.002 * _mean(sizes, _MIDDLE) * _mean(sizes, _WIDE)
+    scatter = 0.01 * _mean(sizes, _MIDDLE) * _mean(sizes, _WIDE)
     # An empty field is as uncertain as its level, which every exposure finds a little differently.
     scatter = scatter + np.percentile(sizes, 25) ** 2 + 3e-5 * variance.min()
     # If that level was read wrongly, the real exposure differs there from the simulated ones.

@@ -19,6 +19,8 @@ from napari_foe.survey.surveyed import SurveyedNoise
 _LEVELS, _MOST, _FEWEST = 6, 700, 30
 #: This reading takes over between these factors on the variance that the brightest pixels had.
 _UNDERESTIMATED = 1.3, 1.7
+#: It replaces a correlated noise of whose variance it has less than this share.
+_CROWD = 0.25
 
 
 def _difference(order: int) -> Doubles:
@@ -30,8 +32,11 @@ _SIXTH, _FOURTH = _difference(6), _difference(4)
 
 
 def with_gain(cutouts: Sequence[Cutout], noise: SurveyedNoise) -> SurveyedNoise:
-    """Return white `noise` with a higher gain, as far as the brightest pixels of `cutouts` show one."""
-    if not noise.sigma or noise.shape or noise.stuck:
+    """Return `noise` with a higher gain, as far as the brightest pixels of `cutouts` show one.
+
+    If they show independent photons far below a correlated noise, that was a crowd of spots.
+    """
+    if not noise.sigma or noise.stuck:
         return noise
     rows = []
     for patches in _by_brightness([_in_sigmas(each, noise) for each in cutouts]):
@@ -45,7 +50,7 @@ def with_gain(cutouts: Sequence[Cutout], noise: SurveyedNoise) -> SurveyedNoise:
         even = np.mean(sixth**2) < (3.8 + 3 * doubt) * variance**2
         if even and fourth.mean() < (1.12 + doubt / 2) * variance:
             rows.append((float(np.mean(patches @ _SIXTH**2)), variance, doubt + 0.03))
-    if len(rows) < 4:
+    if len(rows) < (2 if noise.correlation > 0.6 else 4):
         return noise
     light, seen, doubts = np.transpose(rows)
     expected = seen
@@ -54,11 +59,15 @@ def with_gain(cutouts: Sequence[Cutout], noise: SurveyedNoise) -> SurveyedNoise:
         expected = np.maximum(middle + slope * light, seen / 4)
     found = noise.variance(noise.level + noise.sigma * light) / noise.sigma**2
     share = float(np.interp(expected[-1] / found[-1], _UNDERESTIMATED, (0, 1)))
-    if not share or slope <= 0 or np.mean(((seen / expected - 1) / doubts) ** 2) > 2.5:
-        return noise
-    if noise.unsure:  # its σ was only a low guess
+    if noise.shape:
+        share = float(expected[-1] < _CROWD * found[-1])
+    elif noise.unsure:  # its σ was only a low guess
         share = 1.0
-    if not (noise.unsure or 0.5 < expected[0] / found[0] < 2) or seen[-1] < 2 * seen[0]:
+    elif not 0.5 < expected[0] / found[0] < 2:
+        share = 0.0
+    if not share or slope <= 0 or seen[-1] < 2 * seen[0]:
+        return noise
+    if np.mean(((seen / expected - 1) / doubts) ** 2) > 2.5:
         return noise
     variance = float(found[0] + share * (expected[0] - found[0]))
     return SurveyedNoise(
@@ -66,7 +75,7 @@ def with_gain(cutouts: Sequence[Cutout], noise: SurveyedNoise) -> SurveyedNoise:
         noise.gain + share * (noise.sigma * float(slope) - noise.gain),
         noise.level + noise.sigma * float(light[0]),
         floor=min(noise.floor, noise.sigma * math.sqrt(variance))
-        if noise.gain
+        if noise.gain and not noise.shape
         else noise.sigma * math.sqrt(variance / 4),
         defects=noise.defects,
         stripes=noise.stripes,
