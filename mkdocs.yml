@@ -16,6 +16,7 @@ nav:
       - stacks.md
       - noise.md
       - deconvolution.md
+      - evidence.md
       - widgets.md
       - large-data.md
       - scripting.md
@@ -27,6 +28,8 @@ nav:
   - Benchmarks:
       - benchmarks/index.md
       - benchmarks/stacks.md
+      - benchmarks/movies.md
+      - benchmarks/evidence.md
       - benchmarks/dim_light.md
       - benchmarks/measurements.md
       - benchmarks/noise.md

@@ -7,7 +7,6 @@ import numpy as np
 import tifffile
 from matplotlib.figure import Figure
 from scipy import ndimage, signal
-from skimage.registration import optical_flow_ilk, phase_cross_correlation
 
 import napari_foe as foe
 
@@ -17,7 +16,7 @@ bench, random = Bench("Motion and long movies", __doc__), np.random.default_rng(
 SCENE = ndimage.gaussian_filter(
     imageio.imread(bench.data / "fmd/gt/Confocal_BPAE_R_1.png") * 1.0, 0.6
 )
-GRID = np.indices((128, 128))
+GRID, INNER = np.indices((128, 128)), np.s_[:, 12:-12, 12:-12]
 
 
 def warped(planes: np.ndarray, shifts: np.ndarray) -> np.ndarray:
@@ -25,26 +24,16 @@ def warped(planes: np.ndarray, shifts: np.ndarray) -> np.ndarray:
     return np.array([ndimage.map_coordinates(p, GRID + s, mode="reflect") for p, s in pairs])
 
 
-def registered_blur(movie: np.ndarray, truth: np.ndarray, flows: bool) -> float:
-    """Return the error after registration to a template, the best blur, and the way back."""
-    smooth = ndimage.gaussian_filter(movie * 1.0, 1.5, axes=(1, 2))
-    template = smooth[len(movie) // 2]
-    for _ in range(2):
-        if flows:
-            shifts = np.array(
-                [optical_flow_ilk(template, p, radius=15, num_warp=4) for p in smooth]
-            )
-        else:
-            pairs = (
-                phase_cross_correlation(p, template, upsample_factor=20, normalization=None)
-                for p in smooth
-            )
-            shifts = np.array([shift for shift, *_ in pairs])[..., None, None]
-        template = warped(smooth, shifts).mean(axis=0)
-    still, target = warped(movie * 1.0, shifts), warped(truth, shifts)
+def registered_blur(movie: np.ndarray, truth: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """Return the best blur of the `movie` once its true `shifts` are undone, moved back again."""
+    shifts = undone = np.broadcast_to(shifts - shifts.mean(axis=0), (len(movie), *GRID.shape))
+    for _ in range(4):
+        undone = np.stack([warped(shifts[:, axis], -undone) for axis in (0, 1)], axis=1)
+    still, target = warped(movie * 1.0, -undone), warped(truth, -undone)
     means = (np.broadcast_to(each, still.shape) for each in blurs(still.mean(axis=0)))
-    best = min((*blurs(still), *means), key=lambda each: decibels(each - target))
-    return decibels(warped(best, -shifts) - truth)
+    return warped(
+        min((*blurs(still), *means), key=lambda each: decibels((each - target)[INNER])), shifts
+    )
 
 
 def moving() -> None:
@@ -58,17 +47,19 @@ def moving() -> None:
     for name, shifts in kinds.items():
         truth = warped(np.array([SCENE] * 24), 80 + shifts).clip(0)
         movie = random.poisson(truth := 8 * truth / truth.mean())
-        alone = decibels(foe.denoise(movie, linked_axes=()) - truth)
-        errors = [
-            decibels(foe.denoise(movie, motion=motion) - truth) for motion in ("auto", "none")
+        results = [
+            foe.denoise(movie, linked_axes=()),
+            foe.denoise(movie),
+            foe.denoise(movie, motion="none"),
         ]
-        errors.append(registered_blur(movie, truth, name == "flow"))
+        results.append(registered_blur(movie, truth, shifts))
+        alone, *errors = (decibels((each - truth)[INNER]) for each in results)
         rows.append([name, *(f"{alone - each:+.1f}" for each in errors)])
     bench.text(
         "## Motion\n\nGain in dB over denoising plane by plane, on 24 frames of 128² of a moving "
-        "confocal image with eight photons a pixel. The peer registers them with scikit-image, "
-        "takes the blur or the blurred mean that comes closest to the truth, and moves "
-        "the frames back."
+        "confocal image with eight photons a pixel, less a border of 12. The peer is told the true "
+        "motion, which no registration would know. It undoes that, takes the blur or the blurred mean "
+        "that comes closest to the truth, and moves the frames back."
     )
     bench.table(["", "default", '`motion="none"`', "registration and the best blur"], rows)
 

@@ -3,6 +3,9 @@ from . import solving as solving
 from ._utils.parallel import threads as threads
 from .batch.learning import adapt as adapt
 from .batch.learning import train as train
+from .batch.scripts import FileImage as FileImage
+from .batch.scripts import open_image as open_image
+from .batch.scripts import save_image as save_image
 from .experts.deblurring.richardson_lucy import RichardsonLucy as RichardsonLucy
 from .experts.fusion_moves import FusionMoves as FusionMoves
 from .experts.levenberg_marquardt import LevenbergMarquardt as LevenbergMarquardt

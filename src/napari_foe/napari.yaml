@@ -32,7 +32,7 @@ contributions:
       title: Open a simulated raw camera frame
       python_name: napari_foe.samples:camera_frame_layers
     - id: napari-foe.read
-      title: Open a file that napari-foe wrote
+      title: Open a result, or a microscope's own file
       python_name: napari_foe.io.layers:get_reader
     - id: napari-foe.write_tiff
       title: Save image layers as OME-TIFF
@@ -42,16 +42,19 @@ contributions:
       python_name: napari_foe.io.layers:write_layers
   readers:
     - command: napari-foe.read
-      filename_patterns: ["*.tif", "*.tiff", "*.zarr"]
+      filename_patterns:
+        ["*.tif", "*.tiff", "*.zarr", "*.nd2", "*.czi", "*.lsm", "*.lif", "*.dv", "*.r3d", "*.mrc", "*.map", "*.rec"]
       accepts_directories: true
   writers:
     - command: napari-foe.write_tiff
       display_name: TIFF with scale
-      layer_types: ["image+"]
-      filename_extensions: [".ome.tif", ".ome.tiff", ".tif", ".tiff"]
+      # Unless it is told which, napari takes the writer with the longest suffix that fits, and then
+      # the one with the fewest types of layer. So these leave a TIFF to napari's own.
+      layer_types: ["image+", "labels*"]
+      filename_extensions: [".tif", ".tiff"]
     - command: napari-foe.write_zarr
       display_name: OME-Zarr
-      layer_types: ["image+"]
+      layer_types: ["image+", "labels*"]
       filename_extensions: [".ome.zarr", ".zarr"]
   widgets:
     - command: napari-foe.experts

@@ -1,7 +1,6 @@
 """Saving layers from napari, and opening our own files there."""
 
 from collections import deque
-from pathlib import Path
 
 import dask.array as da
 import numpy as np
@@ -14,8 +13,7 @@ from npe2 import PluginManifest
 import napari_foe as foe
 from napari_foe.batch.streaming import write_result
 from napari_foe.image import Image
-from napari_foe.io.layers import get_reader, open_levels
-from napari_foe.io.plugin import prefer_our_writer
+from napari_foe.io.layers import open_levels
 from napari_foe.pipeline.plan import Plan
 
 from common import ROOT
@@ -41,7 +39,6 @@ every_format = pytest.mark.parametrize("name", ["out.tif", "out.ome.tif", "out.z
 def viewer(npe2pm):
     npe2pm.register(PluginManifest.from_distribution("napari"))
     npe2pm.register(PluginManifest.from_file(ROOT / "src" / "napari_foe" / "napari.yaml"))
-    prefer_our_writer()
     return ViewerModel()
 
 
@@ -64,7 +61,7 @@ def assert_same(new, old):
 def test_a_result_comes_back_in_its_place(viewer, name):
     layer = viewer.add_image(STACK[:, 0].astype("f4"), name="=a <b> µ", **PLACE)
     layer.metadata["napari_foe"] = RECORD
-    assert layer.save(name) == [name]
+    assert layer.save(name, plugin="napari-foe") == [name]
     assert_same(*reopened(name), layer)
     [image] = images(name)
     assert (image.axes, image.units) == ("ZYX", ("micrometer", "micrometer", "nanometer"))
@@ -79,7 +76,7 @@ def test_layers_on_one_grid_become_channels(viewer, name):
     )
     for index, layer in enumerate(layers):
         layer.metadata = {"napari_foe": RECORD | {"strength": index}}
-    viewer.layers.save(name)
+    viewer.layers.save(name, plugin="napari-foe")
     for new, old in zip(reopened(name), layers, strict=True):
         assert_same(new, old)
         assert (new.colormap.name, new.blending) == (old.colormap.name, old.blending)
@@ -107,30 +104,32 @@ LAYERS = {
 @pytest.mark.parametrize("kind", LAYERS)
 def test_any_layer_comes_back_as_it_was(viewer, kind, name):
     layer = viewer.add_image(LAYERS[kind][0], **LAYERS[kind][1])
-    layer.save(name)
+    layer.save(name, plugin="napari-foe")
     assert_same(*reopened(name), layer)
 
 
 @every_format
 def test_an_axis_in_seconds_is_time(viewer, name):
-    viewer.add_image(STACK[:, 0], scale=[0.5, 1, 1], units=["ms", "um", "um"]).save(name)
+    viewer.add_image(STACK[:, 0], scale=[0.5, 1, 1], units=["ms", "um", "um"]).save(
+        name, plugin="napari-foe"
+    )
     [image] = images(name)
     assert (image.axes, image.spacing[0], image.units[0]) == ("TYX", 0.5, "millisecond")
 
 
 def test_a_plain_tif_takes_what_ome_cannot_hold(viewer):
     layer = viewer.add_image(np.arange(64).reshape((2,) * 6), scale=[3] * 6)
-    layer.save("out.tif")
+    layer.save("out.tif", plugin="napari-foe")
     assert_same(*reopened("out.tif"), layer)
 
 
 @every_format
 def test_unlike_layers_and_positions_are_separate_images(viewer, name):
     layers = viewer.add_image(GREY, name="a"), viewer.add_image(STACK[0], name="b", **PLACE)
-    viewer.layers.save(name)
+    viewer.layers.save(name, plugin="napari-foe")
     for new, old in zip(reopened(name), layers, strict=True):
         assert_same(new, old)
-    viewer.add_image(STACK[0], axis_labels=["position", "y", "x"]).save(name)
+    viewer.add_image(STACK[0], axis_labels=["position", "y", "x"]).save(name, plugin="napari-foe")
     assert [image.axes for image in images(name)] == ["YX", "YX"]
     for position, layer in enumerate(reopened(name)):
         assert layer.translate[0] == position
@@ -166,16 +165,13 @@ def test_the_first_releases_results_open(viewer, name):
     assert (layer.scale.tolist(), layer.metadata["napari_foe"]["version"]) == ([0.5, 0.25], "0.1.0")
 
 
-def test_other_files_are_left_to_other_readers_and_never_replaced(viewer):
+def test_other_files_are_never_replaced(viewer):
     tifffile.imwrite("other.ome.tif", GREY)
     ome_zarr("other.zarr", GREY, "yx")
-    Path("broken.tif").write_text("not a TIFF")
-    for name in ("other.ome.tif", "other.zarr", "broken.tif", "missing.tif", ".", ["a.tif"]):
-        assert get_reader(name) is None
     [layer] = viewer.open("other.ome.tif")
     with pytest.raises(FileExistsError, match="not written by napari-foe"):
-        layer.save("other.ome.tif")
-    layer.save("raw.tif")
+        layer.save("other.ome.tif", plugin="napari-foe")
+    layer.save("raw.tif", plugin="napari-foe")
     assert denoise("other.zarr", "raw.tif", "--overwrite") == 1
     assert (pixels("raw.tif") == GREY).all()
 

@@ -42,12 +42,21 @@ def read_record(path: PathLike, kind: str, version: int) -> dict[str, Any]:
         raise ValueError(f"{path} is not a whole {kind} file: {error}.") from None
     if not isinstance(record, dict) or record.pop("format", None) != f"napari-foe {kind}":
         raise ValueError(f'{path} is not a {kind} file: it lacks "format": "napari-foe {kind}".')
-    if (found := record.pop("version", None)) not in range(1, version + 1):
+    if not isinstance(found := record.pop("version", None), int | float) or found < 1:
+        raise ValueError(
+            f'In {path}, "version" must be a whole number without quotes, not {found!r}.'
+        )
+    if found not in range(1, version + 1):
         raise ValueError(
             f"{path} has format version {found!r}, and this release reads up to version {version}. "
             "Upgrade napari-foe."
         )
     return record
+
+
+def is_litter(path: Path) -> bool:
+    """Return whether the system has made this file, as it does when a folder is shown or copied."""
+    return path.name in (".DS_Store", "Thumbs.db") or path.name.startswith("._")
 
 
 def files_in(path: Path) -> Iterator[Path]:
@@ -56,5 +65,5 @@ def files_in(path: Path) -> Iterator[Path]:
         yield path
         return
     for entry in sorted(path.iterdir()):
-        if entry.name not in (".DS_Store", "Thumbs.db"):  # looking at a folder changes these
+        if not is_litter(entry):
             yield from files_in(entry)

@@ -14,6 +14,7 @@ from napari_foe.batch.doubts import doubts
 from napari_foe.batch.inputs import check_error_maps, error_map_of, request
 from napari_foe.image import Image
 from napari_foe.io.destination import clear_leftovers
+from napari_foe.io.series import numbered_like
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.settings import Settings
 
@@ -24,6 +25,8 @@ Value = TypeVar("Value")
 
 #: The summary names at most this many inputs of each kind.
 _MOST_LISTED = 20
+#: So many numbered planes may be a series.
+_SERIES = 5
 
 
 @dataclass(frozen=True)
@@ -58,11 +61,12 @@ class Batch:
         overwrite: bool = False,
         recursive: bool = False,
         error_map: bool = False,
+        series: bool = False,
     ) -> None:
-        self.pairs, skipped = request(inputs, output, recursive)
+        self.pairs, skipped = request(inputs, output, recursive, series)
         #: What has become of each input so far.
         self.outcomes = [Outcome(path, None, "skipped", (f"{why}.",)) for path, why in skipped]
-        self.conversion = Conversion(settings, make_plan, channel_axis, overwrite)
+        self.conversion = Conversion(settings, make_plan, channel_axis, overwrite, series)
         self._error_map = error_map
         if error_map:
             check_error_maps(self.pairs)
@@ -120,6 +124,19 @@ class Batch:
         lines += looks[:_MOST_LISTED] + [f"  look at {len(looks) - _MOST_LISTED} more"] * (
             len(looks) > _MOST_LISTED
         )
+        planes = [
+            o.source
+            for o in self.outcomes
+            if o.records and len(o.records[0]["shape"]) == 2 + o.records[0]["rgb"]
+        ]
+        if (
+            planes
+            and len(set(planes) & {*numbered_like(first := planes[len(planes) // 2]).values()})
+            >= _SERIES
+        ):
+            lines.append(
+                f"  Files such as {first.name} are numbered. If they are one stack, add --series."
+            )
         return "\n".join(lines)
 
 

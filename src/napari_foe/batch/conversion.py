@@ -18,6 +18,7 @@ from napari_foe.io.destination import claim
 from napari_foe.io.formats import format_of, is_result, record_in
 from napari_foe.io.output import Output
 from napari_foe.io.saving import check_nothing_added
+from napari_foe.io.series import series_format
 from napari_foe.pipeline.checking.error import ErrorPlan
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import provenance, without_findings
@@ -50,13 +51,15 @@ class Conversion:
     make_plan: Callable[[Image, Settings], Plan] = Plan
     channel_axis: int | None = None
     overwrite: bool = False
+    #: Whether numbered files are the planes of one stack.
+    series: bool = False
     client: "Client | None" = None
     #: Whether the expected error is written in place of the result.
     error_map: bool = False
 
     def run(self, source: Path, target: Path) -> Generator[float, None, Outcome]:
         """Write `target`, whole or not at all. Yield the share that is done; close it to cancel."""
-        reader, writer = format_of(source), format_of(target)
+        reader, writer = self.reader(source), format_of(target)
         assert writer.write is not None
         with claim(target) as destination:
             existing = _own_record(target)
@@ -90,6 +93,10 @@ class Conversion:
         records = {place: output.final_record() for place, output in outputs.items()}
         notes = notes_on(plans, records)
         return Outcome(source, target, "done", notes, unchanged, tuple(records.values()))
+
+    def reader(self, source: Path) -> Format:
+        """Return the format in which a `source` is read."""
+        return series_format(source) if self.series else format_of(source)
 
     def plan(self, image: Image, writer: Format) -> Plan:
         """Return the plan of one `image` of a file, whose result goes to a `writer`."""

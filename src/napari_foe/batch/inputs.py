@@ -4,14 +4,16 @@ import glob
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from napari_foe._utils.storage import PathLike
 from napari_foe.image import Image
+from napari_foe.io.contents import Format
 from napari_foe.io.formats import FORMATS, format_of, is_result, record_in, suffix_of
+from napari_foe.io.series import series_format
 
 #: What looks like the suffix of a file, and not like the end of a folder's name such as "run.v2".
 _FILE_SUFFIX = re.compile(r"\.(?!v\d+$)[a-z][a-z0-9]{0,4}", re.IGNORECASE)
@@ -33,7 +35,9 @@ class Request(NamedTuple):
     skipped: list[tuple[Path, str]]
 
 
-def request(inputs: Sequence[PathLike], output: PathLike, recursive: bool = False) -> Request:
+def request(
+    inputs: Sequence[PathLike], output: PathLike, recursive: bool = False, series: bool = False
+) -> Request:
     """Return the work for these files, folders and patterns. Refuse what would harm an input."""
     into_folder, folder = _is_folder(output), Path(output)
     found: dict[Path, Found] = {}
@@ -50,10 +54,11 @@ def request(inputs: Sequence[PathLike], output: PathLike, recursive: bool = Fals
         inside = folder.resolve()
         wanted = [each for each in wanted if not _is_result_in(each.path, inside)] or wanted
         skipped = [each for each in skipped if not each[0].resolve().is_relative_to(inside)]
-    sources, files = _each_set_once(wanted)
+    reader = series_format if series else format_of
+    sources, files = _each_set_once(wanted, reader)
     if not into_folder and len(sources) > 1:
         raise ValueError(f"There are {len(sources)} inputs, so {output} must be a folder.")
-    targets = _targets(sources, folder) if into_folder else [folder]
+    targets = _targets(sources, folder, reader) if into_folder else [folder]
     _check_apart(files, targets)
     pairs = [(source.path, target) for source, target in zip(sources, targets, strict=True)]
     members = {file.absolute() for file in files}
@@ -81,7 +86,7 @@ def images_in(folder: PathLike) -> Iterator[tuple[str, Image]]:
     found = list(_listing(Path(folder), Path(), False, [])) if Path(folder).is_dir() else []
     if not found:
         raise ValueError(f"{folder} must be a folder with images ({', '.join(FORMATS)}) in it.")
-    for path, _ in _each_set_once(found)[0]:
+    for path, _ in _each_set_once(found, format_of)[0]:
         try:
             images = format_of(path).read(path).images
             named = [(f"{path.name}/{at}".rstrip("/"), i.with_axes()) for at, i in images.items()]
@@ -95,7 +100,8 @@ def _is_folder(output: PathLike) -> bool:
     if path.suffix.lower() in FORMATS:
         if not format_of(path).write:
             raise ValueError(
-                f"{path.suffix} files are read, but not written. Write a .png instead."
+                f"{path.suffix} files are read, but not written. "
+                f"Write a {format_of(path).result_suffix} instead."
             )
         return False
     if path.exists() and not path.is_dir():
@@ -152,32 +158,44 @@ def _is_result_in(path: Path, folder: Path) -> bool:
     return path.resolve().is_relative_to(folder) and is_result(record_in(path))
 
 
-def _each_set_once(found: Sequence[Found]) -> tuple[list[Found], list[Path]]:
+def _each_set_once(
+    found: Sequence[Found], reader: Callable[[Path], Format]
+) -> tuple[list[Found], list[Path]]:
     """Return one input for each set of files, and the files of all sets."""
     sources, files = [], dict[Path, Path]()
     for each in found:
         if each.path.absolute() not in files:
             members = [each.path]
             with suppress(Exception):  # a file that cannot be read fails in its turn
-                members = format_of(each.path).files_of(each.path)
+                members = reader(each.path).files_of(each.path)
             sources.append(each._replace(path=next(filter(Path.exists, members), each.path)))
             files |= {member.absolute(): member for member in (each.path, *members)}
     return sources, list(files.values())
 
 
-def _targets(sources: Sequence[Found], folder: Path) -> list[Path]:
-    """Return the inputs' names in `folder`. The result of a JPEG is a PNG."""
+def _targets(
+    sources: Sequence[Found], folder: Path, reader: Callable[[Path], Format]
+) -> list[Path]:
+    """Return the inputs' names in `folder`. A format that is only read has results of another."""
     targets = []
     own = {(below / path.name).as_posix().lower() for path, below in sources}
+    stems = Counter(
+        (below, path.stem.lower())
+        for path, below in sources
+        if suffix_of(path) and not reader(path).write
+    )
     for path, below in sources:
         name, suffix = path.name, suffix_of(path)
         if suffix == ".zarr" and path.suffix.lower() != suffix:  # a part of a store
             parts = path.resolve().parts
             first = max((n for n, p in enumerate(parts) if p.lower().endswith(suffix)), default=-1)
             name = "_".join([Path(parts[first]).stem, *parts[first:][1:]]) + suffix
-        elif suffix and not format_of(path).write:
-            taken = (below / f"{path.stem}.png").as_posix().lower() in own
-            name = f"{path.name if taken else path.stem}.png"
+        elif suffix and not reader(path).write:
+            stem, end = path.stem.removesuffix(".ome"), reader(path).result_suffix
+            taken = stems[below, path.stem.lower()] > 1 or (
+                below / f"{stem}{end}"
+            ).as_posix().lower() in own - {(below / name).as_posix().lower()}
+            name = f"{path.name if taken else stem}{end}"
         targets.append(folder / below / name)
     name, count = Counter(str(target).lower() for target in targets).most_common(1)[0]
     if count > 1:
@@ -191,7 +209,9 @@ def _targets(sources: Sequence[Found], folder: Path) -> list[Path]:
 def _check_apart(files: Sequence[Path], targets: Sequence[Path]) -> None:
     places = {file.resolve() for file in files}
     above = {folder for place in places for folder in place.parents}
-    inodes = {(facts.st_dev, facts.st_ino) for facts in map(os.stat, filter(Path.exists, places))}
+    facts = map(os.stat, filter(Path.exists, places))
+    # A network drive may give every file the number 0.
+    inodes = {(each.st_dev, each.st_ino) for each in facts if each.st_ino}
     for target in targets:
         real = target.resolve()
         linked = target.exists() and (target.stat().st_dev, target.stat().st_ino) in inodes

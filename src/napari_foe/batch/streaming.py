@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from napari_foe._utils.parallel import cancellable, check_cancelled, thread_count, threads
 from napari_foe._utils.storage import Record
-from napari_foe.image import Image, Window
 from napari_foe.pipeline.checking.inspection import Inspection
 from napari_foe.pipeline.plan import Plan
 
@@ -24,7 +23,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from napari_foe._utils.storage import PathLike
-from napari_foe.image import shape_of
 from napari_foe.io.output import Output, Pieces
 from napari_foe.io.saving import outline, save, with_time_axis
 from napari_foe.pipeline.provenance import findings_of, provenance
@@ -41,24 +39,8 @@ def write_result(
     The file has the place, the scale and the channels of the plan's region, and its `record`.
     """
     output = output_of(plan, record or provenance(plan))
-    image = with_time_axis(_cropped(plan.image, plan.region))
+    image = with_time_axis(plan.image.with_data(outline(plan.shape), plan.region))
     yield from save(Path(path), [replace(output, image=image)])
-
-
-def _cropped(image: Image, region: Window) -> Image:
-    """Return the description of a `region` of `image`."""
-    if shape_of(region) == image.shape:
-        return image
-    starts = [span.start for span in region]
-    channels = region[image.axes.index("C")] if "C" in image.axes else slice(None)
-    return replace(
-        image,
-        data=outline(shape_of(region)),
-        mask=None,
-        origin=tuple(np.add(image.origin, np.multiply(starts, image.spacing)).tolist()),
-        channel_names=image.channel_names[channels],
-        native={"colours": image.native.get("colours", ())[channels]},
-    )
 
 
 def output_of(plan: Plan, record: Record, client: "Client | None" = None) -> Output:

@@ -24,9 +24,10 @@ _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
 def add_options(parser: argparse.ArgumentParser) -> None:
     """Add the inputs, the output, and the options for reading and writing them."""
     add = parser.add_argument
-    add("inputs", nargs="+", metavar="IN", help="TIFF, OME-Zarr, PNG, PGM, JPEG; folders; globs")
+    add("inputs", nargs="+", metavar="IN", help="image files, folders or patterns")
     add("output", metavar="OUT", help="a .tif, .zarr, .png or .pgm file, or a folder")
     add("--recursive", action="store_true", help="take subfolders too, and make them in OUT")
+    add("--series", action="store_true", help="take numbered files as the planes of one stack")
     add("--channel-axis", type=int, metavar="AXIS", help="the axis of channels, counted from 0")
     add("--scheduler", metavar="ADDRESS", help="work on this dask.distributed scheduler")
     add("--error-map", action="store_true", help="write each pixel's expected error to NAME.error")
@@ -49,6 +50,7 @@ def run(
         overwrite=options.overwrite,
         recursive=options.recursive,
         error_map=options.error_map,
+        series=options.series,
     )
     if options.report:
         from napari_foe.batch.report import check_place, report_on_batch

@@ -1,7 +1,7 @@
 """The role of each axis. Arrays, xarray, layers and files all get theirs here.
 
 A role is a letter, as in tifffile: T time, Z depth, Y and X the plane, C channels, S the samples of a
-colour, P positions, and Q an axis that nothing names. A file's other letters, such as H, are kept.
+colour, P positions, E a spectrum, H lifetimes, A angles or detectors, and Q an axis that nothing names.
 """
 
 from collections.abc import Iterable, Sequence
@@ -18,6 +18,9 @@ _NAMES = {
     "C": ("c", "ch", "chan", "channel", "channels", "band", "bands", "wavelength"),
     "S": ("s", "rgb", "rgba", "color", "colour", "sample", "samples"),
     "P": ("p", "pos", "position", "positions", "fov", "well", "site", "scene", "tile"),
+    "E": ("spectrum", "lambda"),
+    "H": ("lifetime",),
+    "A": ("detector", "angle"),
 }
 _ROLES = {name: letter for letter, names in _NAMES.items() for name in names}
 #: Planes along these never show the same thing: channels, colours, positions, tiles and regions.
@@ -27,6 +30,11 @@ UNRELATED = "CSPMR"
 def roles_of(names: Iterable[object]) -> str:
     """Return the roles that xarray's dimensions, or a layer's axis labels, stand for."""
     return "".join(_ROLES.get(str(name).strip().lower(), "Q") for name in names)
+
+
+def label_of(role: str) -> str:
+    """Return the axis label that stands for a `role`."""
+    return _NAMES.get(role, (role.lower(),))[0]
 
 
 def axis_index(name: str, axis: object, count: int) -> int:

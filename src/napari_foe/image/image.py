@@ -60,6 +60,8 @@ class Image:
 
         `names` are a layer's axis labels. An xarray's own dimensions go before them.
         """
+        if isinstance(array, Image):
+            return array.with_axes(channel_axis, plane).with_mask(mask)
         values, known = split_masked(array)
         data = as_array("image", values)
         named = roles_of(getattr(array, "dims", names))
@@ -195,6 +197,21 @@ class Image:
         """Return the pixels and the mask in `window`, in memory and without metadata."""
         mask = None if self.mask is None else np.asarray(self.mask[window])
         return Image(self.reader.read(window), self.axes, mask, rgb=self.rgb)
+
+    def with_data(self, data: Array, region: Window) -> "Image":
+        """Return the image of other `data` in a `region` of this one, with what is known of that."""
+        if tuple(data.shape) == self.shape:
+            return replace(self, data=data, mask=None)
+        starts = [span.start for span in region]
+        channels = region[self.axes.index("C")] if "C" in self.axes else slice(None)
+        return replace(
+            self,
+            data=data,
+            mask=None,
+            origin=tuple(np.add(self.origin, np.multiply(starts, self.spacing)).tolist()),
+            channel_names=self.channel_names[channels],
+            native={"colours": self.native.get("colours", ())[channels]},
+        )
 
     def placed(self, window: Window, shape: tuple[int, ...]) -> "Image":
         """Return the image of this `shape` from which this one was `cut`. Only `window` can be read."""

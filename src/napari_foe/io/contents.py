@@ -11,6 +11,8 @@ keys of ``native`` mean the same to every format:
     The shapes of a pyramid's coarser levels.
 ``colours``
     The colour in which each channel is shown, as ``"RRGGBB"``.
+``optics``
+    For each channel, the fields of `Optics` that a vendor's file gives.
 ``lut``
     The lookup table through which the image is shown, of shape (3, 256).
 ``alpha``
@@ -76,6 +78,8 @@ class Format:
     #: Return all the files of the set that a file belongs to, in an order that all of them share.
     files_of: Callable[[Path], list[Path]] = lambda path: [path]
     holds_several: bool = False
+    #: The suffix of the results of a format that is only read.
+    result_suffix: str = ".png"
 
 
 def image_of(

@@ -45,7 +45,14 @@ class Destination:
                 os.fsync(file.fileno())  # network drives report a full disk only now
         if os.path.lexists(self.path) and (self.partial.is_dir() or self.path.is_dir()):
             self.path.rename(self._replaced)
-        self.partial.replace(self.path)
+        try:
+            self.partial.replace(self.path)
+        except PermissionError:  # Windows does not replace a file that is open
+            spare = self.path.with_name(f"new-{os.getpid()}-{self.path.name}")
+            self.partial.rename(spare)
+            raise PermissionError(
+                f"{self.path} is open in a program, so the result has been named {spare.name}."
+            ) from None
 
     def tidy(self) -> None:
         """Delete what no run can use. A failure here must not hide why the run ended."""

@@ -10,11 +10,18 @@ from napari_foe.io.contents import Format
 FORMATS = {
     ".tif": "tiff",
     ".tiff": "tiff",
+    **dict.fromkeys((".btf", ".tf2", ".tf8"), "tiff"),
     ".zarr": "ome_zarr",
     ".png": "pictures.png",
     ".pgm": "pictures.pgm",
     ".jpg": "pictures.jpeg",
     ".jpeg": "pictures.jpeg",
+    ".nd2": "vendors.nikon",
+    ".czi": "vendors.zeiss",
+    ".lsm": "vendors.lsm",
+    ".lif": "vendors.leica",
+    **dict.fromkeys((".dv", ".r3d"), "vendors.deltavision"),
+    **dict.fromkeys((".mrc", ".map", ".rec"), "vendors.electron"),
 }
 
 

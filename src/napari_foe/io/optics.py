@@ -1,5 +1,6 @@
-"""What an image's OME metadata says of the microscope."""
+"""What an image's metadata says of the microscope."""
 
+import re
 from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -8,8 +9,16 @@ from napari_foe.image import Image
 from napari_foe.io.units import converted, unit_named
 
 #: The usual refractive index of each of OME's immersions.
-_INDICES = {"Oil": 1.515, "Water": 1.333, "WaterDipping": 1.333, "Air": 1.0, "Glycerol": 1.47}
-_KINDS = {
+INDICES = {"Oil": 1.515, "Water": 1.333, "WaterDipping": 1.333, "Air": 1.0, "Glycerol": 1.47}
+_MEDIA = {
+    "oil": "Oil",
+    "w": "Water",
+    "water": "Water",
+    "glyc": "Glycerol",
+    "sil": "",
+    "silicone": "",
+}
+KINDS = {
     "WideField": "widefield",
     "LaserScanningConfocalMicroscopy": "confocal",
     "SpinningDiskConfocal": "spinning-disk",
@@ -23,6 +32,8 @@ _LARGEST_PROJECTED = 8.0
 
 def optics_in(image: Image) -> list[dict[str, Any]]:
     """Return, for each channel, those fields of `Optics` that the metadata gives."""
+    if len(known := image.native.get("optics", ())) == image.channels:
+        return [dict(each) for each in known]
     if "ome" not in image.native:
         return [{} for _ in range(image.channels)]
     root = ElementTree.fromstring(image.native["ome"]["xml"])
@@ -32,6 +43,16 @@ def optics_in(image: Image) -> list[dict[str, Any]]:
         channels = [Element("Channel")] * image.channels
     found = (in_airy_units(_objective(root, own) | _channel(channel)) for channel in channels)
     return [{name: value for name, value in each.items() if value} for each in found]
+
+
+def objective_named(name: str) -> dict[str, float | None]:
+    """Return the NA and the immersion's index from an objective's `name`, such as "63x/1.4 Oil"."""
+    found = re.search(r"[\dxX] ?/ ?(\d\.\d+)", name)
+    aperture, words = float(found[1]) if found else None, re.findall(r"[a-z]+", name.lower())
+    medium = next((_MEDIA[word] for word in words if word in _MEDIA), None)
+    if medium is None and aperture:  # only oil gives the highest apertures, and air the lowest
+        medium = "Oil" if aperture >= 1.35 else "Air" if aperture < 1 and "imm" not in words else ""
+    return {"numerical_aperture": aperture, "refractive_index": INDICES.get(medium or "")}
 
 
 def in_airy_units(fields: dict[str, Any]) -> dict[str, Any]:
@@ -54,9 +75,7 @@ def _objective(root: Element, image: Element) -> dict[str, Any]:
     if settings or objectives[1:]:
         objectives = [each for each in objectives if each.get("ID") == settings.get("ID")]
     objective = next(iter(objectives), {})
-    index = float(settings.get("RefractiveIndex", 0)) or _INDICES.get(
-        objective.get("Immersion", "")
-    )
+    index = float(settings.get("RefractiveIndex", 0)) or INDICES.get(objective.get("Immersion", ""))
     return {
         "numerical_aperture": float(objective.get("LensNA", 0)),
         "refractive_index": index,
@@ -70,7 +89,7 @@ def _channel(channel: Element) -> dict[str, Any]:
         return converted(float(channel.get(key, 0)), unit, "nanometer")
 
     return {
-        "kind": _KINDS.get(channel.get("AcquisitionMode", "")),
+        "kind": KINDS.get(channel.get("AcquisitionMode", "")),
         "wavelength": nanometres("EmissionWavelength"),
         "excitation": nanometres("ExcitationWavelength"),
         "pinhole_size": converted(

@@ -17,6 +17,7 @@ from napari_foe.physics.noise.given import noise_of_sigma
 from napari_foe.physics.noise.model import Noise
 from napari_foe.physics.psf.matching import PSFs
 from napari_foe.pipeline.plan import Plan
+from napari_foe.pipeline.provenance import provenance
 from napari_foe.pipeline.settings import Settings
 from napari_foe.solving import Solver
 from napari_foe.survey.finding import find_noises, with_levels_reported
@@ -51,9 +52,9 @@ def denoise(
     Parameters
     ----------
     image
-        Any array of real numbers: NumPy, Dask, zarr or xarray. An xarray's dimension names give the
-        roles of its axes; otherwise the last two axes that are not channels are the plane. NaN,
-        infinity and zero padding stay as they are, and do not affect the pixels beside them.
+        Any array of real numbers: NumPy, Dask, zarr or xarray; or an image from `open_image`. That,
+        and an xarray, name their axes. Otherwise the last two that are not channels are the plane.
+        NaN, infinity and zero padding stay as they are, and do not affect the pixels beside them.
     sigma
         The standard deviation of white Gaussian noise, in the image's units, or one for each
         channel, or an array of a plane's or the image's shape, in which any side may be 1. With
@@ -104,7 +105,7 @@ def denoise(
     -------
     array
         A new array, of the shape of `image` or `region`. A Dask array gives a lazy Dask array, and
-        all others give a NumPy array.
+        all others give a NumPy array. An image from `open_image` gives another, for `save_image`.
 
     Warns
     -----
@@ -123,12 +124,12 @@ def denoise(
     >>> print(f"{np.std(noisy - truth):.0f}", np.std(result - truth) < 2.5)
     10 True
     """
-    return _result(plan_for(**locals()))
+    return _result(plan_for(**locals()), isinstance(image, Image))
 
 
 def deconvolve(
     image: Array | ArrayLike,
-    psf: PSFs,
+    psf: PSFs | None = None,
     sigma: ArrayLike | None = None,
     *,
     method: str = Settings.method,
@@ -162,6 +163,7 @@ def deconvolve(
         An array of two axes, or three for a z-stack, with the image's pixel size and its centre at
         ``shape // 2``. Its size, its sum and its background level do not matter. It may also be a
         `PSF`, from `Optics`, `psf_from_beads` or `load_psf`; or a list with one for each channel.
+        An image from `open_image` needs none, if its file gives the optics.
     method
         "foe", or "richardson-lucy" for that classic method, as a reference.
     iterations
@@ -192,9 +194,11 @@ def deconvolve(
     >>> print(np.std(result - truth) < 0.85 * np.std(blurred - truth))
     True
     """
+    if psf is None and hasattr(image, "psf"):
+        psf = image.psf()
     if psf is None:
         raise TypeError("psf must be an array or a PSF, not None. Without a blur, use denoise().")
-    return _result(plan_for(**locals()))
+    return _result(plan_for(**locals()), isinstance(image, Image))
 
 
 def plan_for(
@@ -220,7 +224,7 @@ def plan_for(
     return Plan(_checked(source), settings, region, psf=psf)
 
 
-def _result(plan: Plan) -> np.ndarray:
+def _result(plan: Plan, with_metadata: bool) -> np.ndarray:
     source = plan.image
     unexpected = bool(plan.operator.axes) or (plan.noise_found and source.mask is None)
     if is_dask(source.data):
@@ -232,7 +236,10 @@ def _result(plan: Plan) -> np.ndarray:
     unchanged = plan.unchanged if unexpected else None
     for warning in filter(None, (unchanged, *plan.cautions)):
         warnings.warn(warning, stacklevel=3)
-    return result
+    if not with_metadata:
+        return result
+    image = source.with_data(result, plan.region)
+    return cast(np.ndarray, replace(image, native=image.native | {"provenance": provenance(plan)}))
 
 
 def estimate_noise(

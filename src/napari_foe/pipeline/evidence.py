@@ -45,7 +45,10 @@ def check(
     >>> finding.kind, finding.place
     ('lost', (41, 61))
     """
-    plan, pixels = plan_for(image, psf, **options), as_array("result", split_masked(result)[0])
+    plan, pixels = (
+        plan_for(image, psf, **options),
+        as_array("result", result.data if isinstance(result, Image) else split_masked(result)[0]),
+    )
     if tuple(pixels.shape) != plan.shape:
         raise ValueError(f"result must have the shape {plan.shape}, not {tuple(pixels.shape)}.")
     plan.dtype = np.dtype(pixels.dtype)

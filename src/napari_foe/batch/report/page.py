@@ -95,9 +95,9 @@ def report_on_batch(batch: Batch, path: Path) -> Generator[float, None, None]:
 def _section(batch: Batch, name: str, outcome: Outcome) -> Generator[float, None, Section]:
     """Return the section on a file, with the pictures of its first image."""
     assert outcome.target is not None
-    raw, result = (
-        next(iter(format_of(p).read(p).images.values())) for p in (outcome.source, outcome.target)
-    )
+    source, target = outcome.source, outcome.target
+    raw = next(iter(batch.conversion.reader(source).read(source).images.values()))
+    result = next(iter(format_of(target).read(target).images.values()))
     plan = batch.conversion.plan(raw, format_of(outcome.target))
     if result.shape == plan.shape:
         result = result.with_axes(None if plan.image.rgb else plan.image.channel_axis)

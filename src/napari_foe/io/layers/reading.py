@@ -1,16 +1,18 @@
-"""From the files that we wrote to image layers. Other files are left to other readers."""
+"""From our results and the microscopes' own files to image layers."""
 
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from napari_foe._utils.storage import PathLike, Record
 from napari_foe.image import Image
+from napari_foe.image.arrays import is_dask
+from napari_foe.image.axes import label_of
 from napari_foe.io.contents import named_axes
-from napari_foe.io.formats import format_of, record_in
+from napari_foe.io.formats import FORMATS, format_of, record_in
 from napari_foe.io.layers.writing import LayerData
 from napari_foe.io.saving import with_time_axis
 from napari_foe.pipeline.provenance import KEY
@@ -23,9 +25,18 @@ _COLORMAPS = {
 _CHANNEL_COLOURS = ("00FF00", "FF00FF", "00FFFF", "FFFF00", "FF0000", "0000FF")
 
 
-def get_reader(path: str | list[str]) -> Callable[[str], list[LayerData]] | None:
-    """Return `read_layers` if we wrote the file at `path`. This is napari's way to ask."""
-    return read_layers if isinstance(path, str) and record_in(Path(path)) is not None else None
+def get_reader(path: str | list[str]) -> Callable[..., Any]:
+    """Return the function that opens `path`. This is napari's way to ask.
+
+    napari offers us every TIFF, Zarr and folder. One that we did not write goes to its own reader.
+    """
+    from napari_builtins.io import napari_get_reader
+
+    paths = [Path(each) for each in ([path] if isinstance(path, str) else path)]
+    if all(FORMATS.get(each.suffix.lower(), "").startswith("vendors") for each in paths):
+        return lambda _: [layer for each in paths for layer in read_layers(each)]
+    ours = isinstance(path, str) and record_in(paths[0]) is not None
+    return read_layers if ours else cast(Callable[..., Any], napari_get_reader(path))
 
 
 def read_layers(path: PathLike, split_channels: bool = True) -> list[LayerData]:
@@ -34,7 +45,8 @@ def read_layers(path: PathLike, split_channels: bool = True) -> list[LayerData]:
     layers: list[LayerData] = []
     for place, image in format_of(path).read(path).images.items():
         record = image.native.get("provenance", {})
-        name = f"{path.stem.removesuffix('.ome')} {place}".strip()
+        own = place if record or not place else image.native.get("name", place)
+        name = f"{path.stem.removesuffix('.ome')} {own}".strip()
         if "layers" in record:
             found = _as_saved(image, record)
         else:
@@ -61,6 +73,8 @@ def open_levels(path: PathLike, image: Image) -> list[Any]:
 
 
 def _levels(image: Image) -> list[Any]:
+    if is_dask(image.data):
+        return [image.data]
     if "zarr" not in image.native:
         data = np.asarray(image.data)
         in_memory = not isinstance(image.data, np.memmap)
@@ -115,7 +129,7 @@ def _arranged(levels: list[Any], stored: str, wanted: str, shape: Sequence[int])
 def _as_described(
     image: Image, record: Record, name: str, split_channels: bool
 ) -> Iterator[tuple[list[Any], dict[str, Any]]]:
-    """Yield the layers of a result, placed as its file says."""
+    """Yield the layers of an image, placed as its file says."""
     levels, rgb = _levels(image), image.rgb or bool(record.get("rgb"))
     apart = image.channel_axis if rgb or split_channels else None
     spatial = [axis for axis in range(len(image.axes)) if axis != apart]
@@ -126,13 +140,15 @@ def _as_described(
         "translate": [image.origin[axis] for axis in spatial],
         "units": [image.units[axis] or "pixel" for axis in spatial],
         "axis_labels": [
-            str(index - len(spatial)) if image.axes[axis] == "Q" else image.axes[axis].lower()
+            str(index - len(spatial)) if image.axes[axis] == "Q" else label_of(image.axes[axis])
             for index, axis in enumerate(spatial)
         ],
     }
+    if apart is None and not record and len(colours := image.native.get("colours", ())) == 1:
+        settings["colormap"] = _colormap(colours[0])
     if apart is None or rgb:
         order = spatial if apart is None else [*spatial, apart]
-        yield [level.transpose(order) for level in levels], settings | {"metadata": {KEY: record}}
+        yield [level.transpose(order) for level in levels], settings | _metadata(record)
         return
     count, colours = image.shape[apart], image.native.get("colours", ())
     if len(colours) != count or (count > 1 and len(set(colours)) == 1):
@@ -141,4 +157,8 @@ def _as_described(
         label = "".join(image.channel_names[channel : channel + 1]) or f"channel {channel}"
         own = {"name": f"{name} {label}", "colormap": _colormap(colour), "blending": "additive"}
         own_levels = [level[(slice(None),) * apart + (channel,)] for level in levels]
-        yield own_levels, settings | own | {"metadata": {KEY: dict(record)}}
+        yield own_levels, settings | own | _metadata(record)
+
+
+def _metadata(record: Record) -> dict[str, Any]:
+    return {"metadata": {KEY: dict(record)} if record else {}}

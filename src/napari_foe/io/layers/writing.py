@@ -63,7 +63,12 @@ def _image(data: Any, settings: dict[str, Any]) -> Image:
     native = {"layers": True, "levels": [tuple(level.shape) for level in levels[1:]]}
     native |= {"name": settings["name"]} if settings.get("name") else {}
     colormap = settings.get("colormap")
-    if isinstance(colormap, dict) and not rgb and not np.any(colormap["colors"][0][:3]):
+    if (
+        "gamma" in settings
+        and isinstance(colormap, dict)
+        and not rgb
+        and not np.any(colormap["colors"][0][:3])
+    ):
         top = np.rint(np.multiply(colormap["colors"][-1][:3], 255)).astype("u1")
         native["colours"] = (bytes(top).hex().upper(),)
     return replace(

@@ -67,6 +67,8 @@ def _document(
     root.setAttribute("UUID", f"urn:uuid:{uuid.uuid4()}")
     old_images = list(_children(root, "Image"))
     images = [old_images[source["index"]] for source in sources]
+    for thumbnail in (each for each in old_images if each not in images):
+        root.removeChild(thumbnail)
     for output, order, source, old, new in zip(
         outputs, orders, sources, images, new_images, strict=True
     ):
@@ -110,6 +112,10 @@ def _add_image(builder: tifffile.OmeXml, output: Output, order: Sequence[int]) -
     if len(colours := image.native.get("colours", ())) == channels:
         codes = (bytes.fromhex(f"{colour}FF") for colour in colours)
         fields["Channel"]["Color"] = [int.from_bytes(code, signed=True) for code in codes]
+    optics = image.native.get("optics", ())
+    for key, name in (("wavelength", "EmissionWavelength"), ("excitation", "ExcitationWavelength")):
+        if len(optics) == channels and all(key in each for each in optics):
+            fields["Channel"][name] = [float(each[key]) for each in optics]
     stored = (count, 1, 1, shape[depth], shape[depth + 1], shape[-1] if image.rgb else 1)
     given = {key: value for key, value in fields.items() if value}
     builder.addimage(output.dtype.name, shape, stored, axes=axes, **given)

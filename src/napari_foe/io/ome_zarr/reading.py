@@ -7,7 +7,7 @@ from typing import Any
 
 import zarr
 
-from napari_foe._utils.storage import Record, files_in
+from napari_foe._utils.storage import Record, files_in, is_litter
 from napari_foe.image import Image
 from napari_foe.image.axes import roles_of
 from napari_foe.io import ome_xml
@@ -127,5 +127,5 @@ def _extras(
         below = f"{place}/{entry.name}".lstrip("/")
         if below in nodes:
             yield from _extras(root, below, images, nodes)
-        elif entry.name not in (*levels, *_HEADERS, ".DS_Store", "Thumbs.db") and below != "OME":
+        elif entry.name not in (*levels, *_HEADERS) and not is_litter(entry) and below != "OME":
             yield from ((file.relative_to(root).as_posix(), file) for file in files_in(entry))

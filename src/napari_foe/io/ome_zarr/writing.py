@@ -53,7 +53,10 @@ def write(
     for place in {"/".join(above.parts) for at in outputs for above in PurePosixPath(at).parents}:
         describe(place, groups.get(place, {}))
     if xml:
-        describe("OME", {"series": list(outputs)} if "" not in outputs else {})
+        # Beside the levels of an only image, napari's own reader would take a group for the image.
+        (root / "OME").mkdir(exist_ok=True)
+        if "" not in outputs:
+            describe("OME", {"series": list(outputs)})
         (root / metadata.XML).write_bytes(xml)
     for place, source in contents.extras.items():
         (root / place).parent.mkdir(parents=True, exist_ok=True)

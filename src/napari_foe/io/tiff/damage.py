@@ -28,8 +28,6 @@ def _check_chain(file: TiffFile) -> None:
     """Each page points to the next, and the last to nothing."""
     if not (count := len(file.pages)):
         raise DamageError("it has no page")
-    if file.is_scanimage and not file.is_bigtiff:  # its pages are counted, not followed
-        return
     file.filehandle.seek(file.pages.next_page_offset or 0)
     if file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):
         raise DamageError(f"it is cut off after page {count}")

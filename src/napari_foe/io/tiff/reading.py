@@ -12,34 +12,37 @@ from tifffile import TiffFile, TiffPageSeries
 from napari_foe.image import Image
 from napari_foe.io import ome_xml
 from napari_foe.io.contents import Calibration, Contents, image_of
-from napari_foe.io.tiff import imagej, tags
+from napari_foe.io.tiff import imagej, scanimage, tags
 from napari_foe.io.tiff.damage import DamageError, check_whole
 from napari_foe.io.tiff.photometry import as_shown
 from napari_foe.io.tiff.planes import ScatteredPlanes
 from napari_foe.io.tiff.sets import open_set
+from napari_foe.io.units import converted
 
 #: Above this many bytes, an image is not read into memory.
 _IN_MEMORY = 1 << 28
 #: tifffile's letters for stage positions, by the kind of file.
-_POSITIONS = {"mmstack": "R", "ndtiff": "R", "lsm": "PM"}
+_POSITIONS = {"mmstack": "R", "ndtiff": "R"}
 
 
 def read(path: Path) -> Contents:
     """Return the images in a TIFF file and in the other files of its set."""
     with open_set(path) as file:
         check_whole(file)
-        wanted = [series for series in file.series if not series.keyframe.is_reduced] or file.series
+        wanted = [each for each in file.series if not each.keyframe.is_reduced] or file.series
         described = ome_xml.described(file.ome_metadata) if file.is_ome else []
         small = sum(series.nbytes for series in wanted) <= _IN_MEMORY
         images = []
-        for index, series in enumerate(wanted):
-            ome = described[index] if described else None
-            images += _images(file, series, _pixels(series, small), ome)
+        for index, series in enumerate(file.series):
+            if any(series is each for each in wanted):
+                ome = described[index] if described and series.kind == "ome" else None
+                images += _images(file, series, pixels_of(series, small), ome)
         return Contents.of(images)
 
 
-def _pixels(series: TiffPageSeries, small: bool) -> Any:
+def pixels_of(series: TiffPageSeries, small: bool | None = None) -> Any:
     """Return an array in memory, a map of the file, a lazy array, or a map of an unpacked copy."""
+    small = series.nbytes <= _IN_MEMORY if small is None else small
     mapped = series.dataoffset is not None and series.keyframe.is_memmappable
     if not (small or mapped or _position_axes(series)) and ScatteredPlanes.can_read(series):
         return ScatteredPlanes(series)
@@ -68,7 +71,12 @@ def _images(
         native["tiff"]["shaped"] = (file.shaped_metadata or ())[file.series.index(series)]
     if file.is_imagej:
         native["imagej"] = metadata = imagej.description(file.imagej_metadata or {})
-        calibration = imagej.calibration(page, metadata)
+        own = imagej.calibration(page, metadata)
+        if calibration and not metadata.get("unit"):  # Bio-Formats has the size only in the tags
+            metadata["unit"] = "um"
+            for axis, (step, unit, _) in calibration.items():
+                own[axis] = Calibration(converted(step, unit, "micrometer") or 1.0, "micrometer")
+        calibration = own
         names = imagej.channel_names(metadata, data.shape, axes)
     if file.is_micromanager:
         summary = (file.micromanager_metadata or {}).get("Summary", {})
@@ -80,6 +88,14 @@ def _images(
     if ome:
         calibration, names = _merged(ome.calibration, calibration), ome.names or names
         native |= ome.native(axes)
+    if (
+        series.kind in ("generic", "uniform")
+        and data.ndim == 3
+        and (scan := scanimage.layout(file, len(series)))
+    ):
+        sizes = {axis: side for axis, side in scan[0].items() if side > 1}
+        data = data if len(sizes) < 2 else _reshaped(data, (*sizes.values(), *data.shape[1:]))
+        shown_axes, calibration = "".join(sizes) + "YX", calibration | scan[1]
     if series.levels[1:]:
         native["levels"] = [_level_shape(level, data, shown_axes) for level in series.levels[1:]]
     places = _position_axes(series)
@@ -89,6 +105,14 @@ def _images(
         data = np.moveaxis(data, places, range(len(places)))
         parts = [data[position] for position in np.ndindex(data.shape[: len(places)])]
     return [image_of(part, axes, calibration, names, "S" in axes, native) for part in parts]
+
+
+def _reshaped(pages: Any, shape: tuple[int, ...]) -> Any:
+    if not isinstance(pages, np.ndarray):
+        import dask.array as da
+
+        pages = da.from_array(pages, (1, -1, -1), name=False)
+    return pages.reshape(shape)
 
 
 def _position_axes(series: TiffPageSeries) -> list[int]:

@@ -29,7 +29,14 @@ def open_set(path: Path) -> tifffile.TiffFile:
         xml, _ = _full_xml(file, path)
         names = _named_files(xml)
         if xml is None or not re.search(r"<(\w+:)?TiffData\b", xml):
-            return tifffile.TiffFile(path, is_ome=False)
+            # tifffile would count ScanImage's pages from the file's size, and lose the last.
+            return tifffile.TiffFile(path, is_ome=False, is_scanimage=False)
+        if (
+            file.pages.first.samplesperpixel == 3
+            and 'Type="uint32"' in xml
+            and file.pages.first.dtype == "u1"
+        ):
+            xml = _as_colours(xml)
         if len(names) < 2:  # it can only mean itself, though it may have been renamed
             xml = _FILE_REFERENCE.sub("", xml)
         elif missing := [name for name in names if not (path.parent / name).is_file()]:
@@ -39,6 +46,17 @@ def open_set(path: Path) -> tifffile.TiffFile:
             )
     # OME-XML says what was acquired, and Micro-Manager's own header only what was planned.
     return tifffile.TiffFile(path, omexml=xml, is_mmstack=False, is_shaped=False)
+
+
+def _as_colours(xml: str) -> str:
+    """Return Micro-Manager's XML for a colour camera, whose three bytes it declares as one number."""
+    xml = re.sub(r'SizeC="(\d+)"', lambda size: f'SizeC="{3 * int(size[1])}"', xml)
+    xml = re.sub(
+        r'\s(SamplesPerPixel|SignificantBits)="\d+"',
+        "",
+        xml.replace('Type="uint32"', 'Type="uint8"'),
+    )
+    return re.sub(r"<(\w+:)?Channel\b", r'\g<0> SamplesPerPixel="3"', xml)
 
 
 def _full_xml(file: tifffile.TiffFile, path: Path) -> tuple[str | None, Path]:

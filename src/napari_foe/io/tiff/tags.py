@@ -28,6 +28,7 @@ _NOT_CARRIED = {
     *range(512, 533),  # JPEG
     *(270, 282, 283, 296, 305, _ORIENTATION, _ICC, _PROVENANCE),  # these are written anew
     *(33445, 33471, 33560, *range(33628, 33632), 34361, 34362, 34412, 43314, 50674),  # vendors'
+    *(34377, 37724),  # Photoshop's thumbnail and layers, which hold the noisy picture
     *(50838, 50839, 51123, *range(65420, 65460)),  # ImageJ, Micro-Manager and Hamamatsu
 }
 #: The dots an inch that programs write when they know no size.

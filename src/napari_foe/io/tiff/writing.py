@@ -47,7 +47,8 @@ def write(
     with tifffile.TiffWriter(
         destination.partial,
         byteorder=byteorder,
-        bigtiff=size > _CLASSIC and kind != "imagej",
+        bigtiff=(size > _CLASSIC or destination.path.suffix.lower()[1:3] != "ti")
+        and kind != "imagej",
         imagej=kind == "imagej",
         ome=False,
     ) as writer:
@@ -81,7 +82,11 @@ def _kind(name: str, outputs: Sequence[Output]) -> str:
         kind = "ome"
     elif "imagej" in native or native.get("lut") is not None or "layers" in native:
         kind = "imagej" if imagej.holds(image, outputs[0].dtype) and not outputs[1:] else "ome"
-    elif "zarr" in native or image.channel_names or not tags.hold_calibration(image):
+    elif (
+        {"zarr", "optics"} & native.keys()
+        or image.channel_names
+        or not tags.hold_calibration(image)
+    ):
         kind = "ome"
     if kind != "imagej":
         intensity.measured(image, outputs[0].dtype.name)  # refuses what only ImageJ's kind holds

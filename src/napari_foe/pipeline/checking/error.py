@@ -112,12 +112,11 @@ def _deconvolved(seen: Values, solved: Values, variance: Values) -> Values:
     smooth, change = (_mean(each, _NARROW) for each in (light, solved[1] - solved[0]))
     share = np.sum(change**2) / max(np.sum(smooth**2), np.sum(change**2), 1e-30)
     scatter = 0.01 * _mean(sizes, _MIDDLE) * _mean(sizes, _WIDE)
-    # An empty field is as uncertain as its level, which every exposure finds a little differently.
-    scatter = scatter + np.percentile(sizes, 25) ** 2 + 3e-5 * variance.min()
-    # If that level was read wrongly, the real exposure differs there from the simulated ones.
+    scatter = scatter + 0.0015 * variance.min()
+    # If the background was read wrongly, the real exposure differs there from simulated ones.
     empty = np.nan_to_num(seen[0] - seen[1:].mean(axis=0))[variance <= np.percentile(variance, 40)]
     scatter += max(abs(empty.mean()) - 0.03 * np.sqrt(variance.min()), 0) ** 2
-    return np.asarray(2.2 * share * light**2 + 0.05 * _mean(np.sqrt(light), _NARROW) ** 4 + scatter)
+    return np.asarray(2.2 * share * light**2 + 0.043 * smooth**2 + scatter)
 
 
 def _picture(part: Image, block: Block, linked: tuple[int, ...], errors: Doubles) -> np.ndarray:

@@ -6,24 +6,28 @@ from functools import lru_cache
 from pathlib import Path
 
 from napari_foe.image import Image
-from napari_foe.io.formats import format_of, suffix_of
+from napari_foe.io.formats import format_of
 from napari_foe.io.saving import outline
 
 
-def original_in(path: str | None) -> Image | None:
-    """Return the only image of a TIFF or Zarr, without its pixels. Call this in a worker."""
+def original_in(path: str | None, name: str = "") -> Image | None:
+    """Return a file's only image, or the one in a layer's `name`, without pixels. This reads."""
     with suppress(ValueError, OSError):  # a file that is gone, or that we refuse, says nothing
-        if path is not None and suffix_of(file := Path(path)) in (".tif", ".tiff", ".zarr"):
-            return _outline_of(file, file.stat().st_mtime_ns)
+        if path is not None and format_of(file := Path(path)).name not in ("PNG", "PGM", "JPEG"):
+            images = _outlines_of(file, file.stat().st_mtime_ns)
+            if len(images) == 1:
+                return images[0]
+            own = f"{name.replace(file.stem, '', 1)} "
+            named = [(e.native.get("name", str(n)), n) for n, e in enumerate(images)]
+            fitting = [(len(label), n) for label, n in named if own.startswith(f" {label} ")]
+            return images[max(fitting)[1]]
     return None
 
 
 @lru_cache(8)
-def _outline_of(path: Path, _modified: int) -> Image | None:
-    images = list(format_of(path).read(path).images.values())
-    if len(images) != 1:
-        return None
-    return replace(images[0].with_axes(), data=outline(images[0].shape))
+def _outlines_of(path: Path, _modified: int) -> list[Image]:
+    images = format_of(path).read(path).images.values()
+    return [replace(each.with_axes(), data=outline(each.shape)) for each in images]
 
 
 def is_calibrated(image: Image) -> bool:

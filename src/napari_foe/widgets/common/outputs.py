@@ -1,10 +1,12 @@
-"""OutputLayer layers: placed like their source, reused from run to run, and left alone once edited."""
+"""Output layers: placed like their source, reused from run to run, and left alone once edited."""
 
 import weakref
 import zlib
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 from napari import Viewer
@@ -16,12 +18,9 @@ from napari.utils.transforms import CompositeAffine
 from napari_foe._utils.storage import Record
 from napari_foe.image import Window
 from napari_foe.image.arrays import Array
-from napari_foe.io.plugin import prefer_our_writer
 from napari_foe.pipeline.provenance import KEY
 from napari_foe.widgets.common import world
 from napari_foe.widgets.common.stacking import Stacking
-
-#: What was done to a layer, as JSON would hold it.
 
 _PLACEMENT = ("scale", "rotate", "shear", "units", "axis_labels")
 _APPEARANCE = (
@@ -49,6 +48,30 @@ def _place(layer: Layer) -> list[object]:
     return [np.asarray(array).tolist() for array in arrays]
 
 
+def _save(
+    layer: Callable[[], ImageLayer | None], path: str, plugin: str | None = None
+) -> list[str]:
+    """Save a result as `Layer.save` does. A TIFF goes to our writer, which keeps the scale."""
+    ours = plugin is None and Path(path).suffix.lower() in (".tif", ".tiff")
+    return ImageLayer.save(cast(ImageLayer, layer()), path, "napari-foe" if ours else plugin)
+
+
+def _placement(source: ImageLayer, region: Window) -> dict[str, Any]:
+    """Return the settings that put a layer on a `region` of its `source`."""
+    settings = {name: getattr(source, name) for name in _PLACEMENT}
+    inner = CompositeAffine(
+        source.scale, source.translate, rotate=source.rotate, shear=source.shear
+    )
+    settings["translate"] = inner([span.start for span in region[: source.ndim]])
+    return settings | {"affine": source.affine.affine_matrix.copy()}
+
+
+def _apply(layer: ImageLayer, settings: dict[str, Any]) -> None:
+    for name, value in settings.items():
+        if not np.array_equal(getattr(layer, name), value):
+            setattr(layer, name, value)
+
+
 class OutputLayer:
     """The layer in which one kind of result for one source is shown."""
 
@@ -59,6 +82,7 @@ class OutputLayer:
         self.data: Any = None
         self._name = self._whole_name = ""
         self._place: list[object] = []
+        self._region: Window = ()
         self._sealed: Callable[[], int | None] = lambda: None
 
     def is_intact(self) -> bool:
@@ -79,19 +103,12 @@ class OutputLayer:
         """Show `data` at `region` of the source: in our old layer if `reuse`, or else a new one."""
         source = self._source()
         assert source is not None, "the work on a layer ends when the layer is deleted"
-        settings = {name: getattr(source, name) for name in _PLACEMENT}
-        inner = CompositeAffine(
-            source.scale, source.translate, rotate=source.rotate, shear=source.shear
-        )
-        settings["translate"] = inner([span.start for span in region[: source.ndim]])
-        settings["affine"] = source.affine.affine_matrix.copy()
+        settings, self._region = _placement(source, region), region
         layer = self.own_layer() if reuse else None
         if layer is not None and layer.ndim == source.ndim:
             self._rename(self._whole_name)
             layer.data = data
-            for name, value in settings.items():
-                if not np.array_equal(getattr(layer, name), value):
-                    setattr(layer, name, value)
+            _apply(layer, settings)
             layer.metadata[KEY] = record
         else:
             settings |= {name: getattr(source, name) for name in _APPEARANCE} | appearance
@@ -100,7 +117,7 @@ class OutputLayer:
             layer = ImageLayer(data, name=name, metadata={KEY: record}, **settings)
             if layer.contrast_limits == source.contrast_limits:
                 layer.contrast_limits_range = source.contrast_limits_range
-            prefer_our_writer()
+            vars(layer)["save"] = partial(_save, weakref.ref(layer))
         Stacking.of(self._viewer).show(layer, source, on_top)
         self.layer, self.data, self._place = layer, layer.data, _place(layer)
         self._name = self._whole_name = layer.name
@@ -130,6 +147,12 @@ class OutputLayer:
             pool = ThreadPoolExecutor(1)
             self._sealed = pool.submit(checksum, self.data).result
             pool.shutdown(wait=False)
+
+    def follow_source(self) -> None:
+        """Take over the scale and the units that the source has been given meanwhile."""
+        if (layer := self.own_layer()) is not None and (source := self._source()) is not None:
+            _apply(layer, _placement(source, self._region))
+            self._place = _place(layer)
 
     def widen_contrast(self) -> None:
         """Raise contrast limits that are still the source's, if they would saturate the result."""

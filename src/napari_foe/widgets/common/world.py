@@ -64,10 +64,6 @@ def is_in_view(viewer: Viewer, layer: Layer, window: Window) -> bool:
 
 def visible_corners(viewer: Viewer, layer: Layer) -> Position:
     """Return the corners of the canvas as positions in `layer`."""
-    if not hasattr(viewer, "canvas_to_world"):
-        # Older releases of napari have no such call, but do not widen these corners to chunks.
-        factors = layer.downsample_factors[layer.data_level]  # type: ignore[attr-defined]
-        return np.asarray((layer.corner_pixels + np.array([[0], [1]])) * factors - 0.5)
     height, width = viewer.canvas.viewbox_size(viewer.layers)
     corners = (viewer.canvas_to_world((y, x)) for y, x in product((0, height), (0, width)))
     return np.array([to_data(viewer, layer, corner) for corner in corners])

@@ -20,7 +20,7 @@ class Recorded(NamedTuple):
 def recorded(image: Image, name: str, path: str | None) -> Recorded:
     """Return what is known of the `image` in the layer of this `name`. This reads the file at `path`."""
     spacing = voxel_size(image)
-    if (original := original_in(path)) is None:
+    if (original := original_in(path, name)) is None:
         return Recorded({}, spacing)
     if spacing and spacing[2:] and spacing[0] == 1 and lacks_z_step(original):
         spacing = None
@@ -28,9 +28,13 @@ def recorded(image: Image, name: str, path: str | None) -> Recorded:
     # The file's name, with which the layer's begins, may hold the names of all its channels.
     name = name.replace(Path(str(path)).name.partition(".")[0], "", 1)
     whole = math.prod(image.shape) == math.prod(original.shape)
-    named = [n for n, each in enumerate(original.channel_names) if each and each in name]
+    names = [
+        each or f"channel {n}"
+        for n, each in enumerate(original.channel_names or [""] * len(channels))
+    ]
+    named = [n for n, each in enumerate(names) if each in name]
     if named and not whole:
-        channels = [channels[max(named, key=lambda n: len(original.channel_names[n]))]]
+        channels = [channels[max(named, key=lambda n: len(names[n]))]]
     fields = {}
     for key in set(channels[0]).intersection(*channels):
         values = [channel[key] for channel in channels]

@@ -56,6 +56,9 @@ class ExportPanel:
             text="overwrite earlier results",
             tooltip="In the results' folder. Files that this plugin did not write are never replaced.",
         )
+        self.series = CheckBox(
+            text="numbered files are one stack", tooltip="One file for each plane"
+        )
         self.summary = controls.text_label()
         #: The folder that was processed, until a layer is run or selected.
         self._last_batch: Batch | None = None
@@ -76,7 +79,14 @@ class ExportPanel:
         report = task_button(
             "Write a report…", "A page with the evidence, for a reviewer", self._ask_report
         )
-        rows = (report,), copying, keeping, writing, (self.subfolders, self.overwrite)
+        rows = (
+            (report,),
+            copying,
+            keeping,
+            writing,
+            (self.subfolders, self.overwrite),
+            (self.series,),
+        )
         self.form = controls.form([*starmap(controls.row, rows), self.summary], labels=False)
 
     def save(self, path: PathLike) -> None:
@@ -193,6 +203,7 @@ class ExportPanel:
                 self._plan_maker(),
                 overwrite=self.overwrite.value,
                 recursive=self.subfolders.value,
+                series=self.series.value,
             )
             self.summary.value = ""
             self.batch_began.emit()
@@ -219,6 +230,7 @@ class ExportPanel:
             yield Call(partial(show_warning, f"{counts} The Export tab lists what needs a look."))
 
     def _show_summary(self, text: str) -> None:
+        text = text.replace("add --series", f'tick "{self.series.text}"')
         self.summary.value = text.replace("Add --overwrite", f'Tick "{self.overwrite.text}"')
 
     def _ask_save(self) -> None:

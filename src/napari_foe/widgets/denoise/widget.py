@@ -218,6 +218,7 @@ class DenoisingWidget(SolverWidget):
             if full_data(layer) is not selection.data:
                 raise ValueError(f"{layer.name} was given other data during the run. Click Run.")
             self.writing.clear()
+            output.follow_source()
             output.seal()
             self._set_contrast(output)
             self.results.complete(layer, record)
