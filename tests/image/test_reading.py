@@ -72,8 +72,8 @@ def test_a_store_that_is_chunked_across_planes_is_read_a_few_times(denoise):
 
 
 def test_a_region_reads_only_the_chunks_under_its_halo():
-    array, reads = counted_zarr(step((3, 400, 400))[1], (1, 100, 100))
-    options = {"linked_axes": (), "region": np.s_[1:2, 10:20, 90:110]}
+    array, reads = counted_zarr(step((3, 600, 600))[1], (1, 150, 150))
+    options = {"linked_axes": (), "region": np.s_[1:2, 10:20, 140:160]}
     foe.denoise(array, 10, model="small-3x3", **options)
     assert reads == {"c/1/0/0": 1, "c/1/0/1": 1}
     foe.denoise(array, 10, model="fast", **options)  # its tuning samples the region's whole plane

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tifffile
+import xarray
 from napari.components import ViewerModel
 from npe2 import PluginManifest
 
@@ -123,7 +124,8 @@ def test_axes_and_sizes_that_naparis_reader_drops_come_from_the_file(
         saved, axes, xml = file.asarray(), file.series[0].axes, file.ome_metadata
     assert 'PhysicalSizeZ="0.3"' in xml and 'PhysicalSizeX="0.1"' in xml
     saved = saved.transpose([axes.index(axis) for axis in "ZCYX"])
-    np.testing.assert_allclose(saved, foe.denoise(stack, channel_axis=1), atol=0.05)
+    named = xarray.DataArray(stack, dims=tuple("zcyx"))
+    np.testing.assert_allclose(saved, foe.denoise(named), atol=0.05)
 
 
 def test_the_layer_and_the_controls_go_before_the_file(hyperstack):

@@ -174,8 +174,8 @@ def test_a_preview_follows_settings_and_reads_only_near_planes_in_its_worker(vie
     ours = [size for thread, size in planes.reads if thread is not threading.main_thread()]
     plan = widget.results.current.plan
     planes_needed = 1 + 2 * plan.methods[0].halo[0] if plan.linked else 1
-    # The first few are read to measure how alike the planes are, and once more with their halo.
-    assert 64 * 64 <= sum(ours) <= 64 * 64 * (planes_needed + 5 * bool(plan.linked))
+    # A run of 32 is read to find motion and repeats.
+    assert 64 * 64 <= sum(ours) <= 64 * 64 * (max(planes_needed, 32) + 1 if plan.linked else 1)
     for strength in (1.2, 1.5, 2):
         widget.settings.strength.value = strength
     qtbot.waitUntil(lambda: shown(2), timeout=90_000)

@@ -27,7 +27,7 @@ def test_a_finding_leads_to_its_place(viewer, dock, run):
     assert not record["passed"] and "Lower the strength" in widget.checks.verdict.value
     widget.checks.findings.itemClicked.emit(widget.checks.findings.item(0))
     assert viewer.dims.current_step[0] == 3
-    np.testing.assert_allclose(viewer.camera.center[-2:], (35, 10), atol=1.6)
+    np.testing.assert_allclose(viewer.scene.camera.center[-2:], (35, 10), atol=1.6)
 
 
 def test_the_error_is_a_layer_and_a_band(viewer, experts, run, press, finish):

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Sequence
 from itertools import accumulate, pairwise, product
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -81,7 +81,7 @@ def save_image(path: PathLike, image: FileImage) -> None:
         (side,) if axis in "YXS" else (1,) * side
         for axis, side in zip(image.axes, image.shape, strict=True)
     ]
-    chunks = image.data.chunks if is_dask(image.data) else whole
+    chunks = cast(Any, image.data).chunks if is_dask(image.data) else whole
     windows = list(
         product(
             *([slice(*ends) for ends in pairwise(accumulate(each, initial=0))] for each in chunks)

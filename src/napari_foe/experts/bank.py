@@ -127,7 +127,9 @@ def waves_at(level: int, depth: int, size: int) -> NDArray[np.complex128]:
         return np.asarray(passed * np.exp(1j * 2**halvings * np.outer(range(taps), frequencies)))
 
     planes = along(np.linspace(-np.pi, np.pi, 2 * depth - 1), depth, 0)
-    return np.kron(planes, np.kron(along(down, size, level), along(across, size, level)))
+    return np.asarray(
+        np.kron(planes, np.kron(along(down, size, level), along(across, size, level)))
+    )
 
 
 def own_array(holder: object, name: str) -> Doubles:

@@ -173,7 +173,7 @@ class FoEProblem:
         if self.photons is None:
             misfits = ((seen - self.noisy) / self.sigma) ** 2 / 2
         else:
-            misfits = self.photons.deviance(seen, self.noisy) / self.sigma**2
+            misfits = self.photons.deviance(np.asarray(seen, float), self.noisy) / self.sigma**2
         data = np.sum(self.data_weights * misfits, where=self.known)
         return float(data + self.weight * sum(self._penalty(x, each) for each in self.banks()))
 

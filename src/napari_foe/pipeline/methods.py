@@ -158,10 +158,8 @@ class Denoising:
         bundle = Bundle.of([self._along_one_axis(each, moved) for each in apart])
 
         def interleaved(solutions: Sequence[Values]) -> list[Values]:
-            parts, wholes = (
-                iter(bundle.join(solutions)),
-                [np.empty(e.values.shape) for e in observations],
-            )
+            parts = iter(bundle.join(solutions))
+            wholes: list[Values] = [np.empty(e.values.shape) for e in observations]
             for first, whole in product(range(period), wholes):
                 whole[first::period] = next(parts)
             return wholes

@@ -94,7 +94,8 @@ def section_of(
         view = View(
             title * (len(planes) > 1),
             " ".join(dict.fromkeys(map(describe_noise, noises))),
-            *pictures,
+            pictures[0],
+            pictures[1],
             residual,
             "",
         )

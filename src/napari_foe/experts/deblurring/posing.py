@@ -36,17 +36,17 @@ _THIN = 0.35
 _DARKEST = 0.05
 
 
-class Effort(NamedTuple):
+class Schedule(NamedTuple):
     """The steps without the prior, which are quick, and then those with it."""
 
     warm_up: int
     steps: int
 
 
-def effort_for(kernel: Kernel) -> Effort:
+def effort_for(kernel: Kernel) -> Schedule:
     """Return the steps after which the picture hardly improves. A wider blur takes more."""
     warm_up = min(round(3 + 0.45 / math.sqrt(np.sum(kernel**2))), 22)
-    return Effort(warm_up, 16 + round(2.4 * warm_up) if kernel.ndim == 3 else 64)
+    return Schedule(warm_up, 16 + round(2.4 * warm_up) if kernel.ndim == 3 else 64)
 
 
 def halo_of(kernel: Kernel) -> tuple[int, ...]:
@@ -96,7 +96,8 @@ class Deblurring:
         values, weights, scale = observation
         blur = blur_for(self._kernel, values.shape)
         widths = [(margin, margin) for margin in blur.margins]
-        background, dips = self._background, self._dips(observation)
+        background: float | Values = self._background
+        dips = self._dips(observation)
         above = (values - background) / self.unit
         top = float(values.max(where=weights > 0, initial=-np.inf))
         saturated = (values == top) & (weights > 0)

@@ -38,7 +38,9 @@ def conditions(kernel: Kernel, photons: Photons, light: float, details: Sequence
     depth = 1 / np.sum(profile(kernel, 0) ** 2)
     across = math.sqrt(width(1) * width(2))
     sizes = 1 / focus.sum(), across, width(0), depth, 1 / np.sum(kernel.sum(axis=0) ** 2)
-    return np.r_[np.log(sizes), photons.gain, np.log([light + 0.3, photons.dark + 0.3]), details]
+    return np.asarray(
+        np.r_[np.log(sizes), photons.gain, np.log([light + 0.3, photons.dark + 0.3]), details]
+    )
 
 
 def prior_for(model: Model, kernel: Kernel, measured: Doubles, share: float) -> Model:

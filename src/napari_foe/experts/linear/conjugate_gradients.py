@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from napari_foe._utils.hints import Singles
 from napari_foe.experts.kernels.vectors import advance, combine, dot, next_direction
-from napari_foe.experts.linear.preconditioner import FourierPreconditioner
+from napari_foe.experts.linear.preconditioner import FourierPreconditioner, Preconditioner
 from napari_foe.experts.objective import Objective
 
 #: Above this curvature of the prior, preconditioning and continuation pay for themselves.
@@ -42,7 +42,7 @@ class ConjugateGradients:
         self._objective = objective
         zeros = objective.layout.zeros
         self._residual, self._direction, self._product = zeros(), zeros(), zeros()
-        self._preconditioner: FourierPreconditioner | None = None
+        self._preconditioner: Preconditioner | None = None
         kind = "well conditioned"
         if objective.problem.operator is not None:
             kind = "blurred"

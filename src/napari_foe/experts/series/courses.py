@@ -25,7 +25,8 @@ def _strengths(patch: Singles) -> tuple[Singles, Singles, Singles]:
     """Return a patch as a matrix, its squared singular values, and the vectors of its shorter side."""
     rows = patch.reshape(len(patch), -1)
     products = rows @ rows.T if len(rows) <= rows.shape[1] else rows.T @ rows
-    return rows, *linalg.eigh(products, driver="evd", check_finite=False)
+    squares, vectors = linalg.eigh(products, driver="evd", check_finite=False)
+    return rows, squares, vectors
 
 
 @lru_cache(32)

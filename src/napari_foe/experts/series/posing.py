@@ -74,8 +74,8 @@ def _of_the_detector(observation: Observation, movie: Values) -> Values:
 
     The dark edge of a scan stays where it is, and must not move along with the specimen.
     """
-    values, weights, _ = observation
-    weights = np.broadcast_to(weights, values.shape)
+    values = observation.values
+    weights = np.broadcast_to(np.asarray(observation.weights, np.float32), values.shape)
     left, offsets = (values - movie) * weights, []
     for axis in (1, 2):
         trust = np.maximum(weights.sum(axis, keepdims=True), 1)

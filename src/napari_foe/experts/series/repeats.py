@@ -85,7 +85,7 @@ class Repeats:
         self.changes *= known / levels
         self._steady = (1 / levels / np.linalg.norm(1 / levels)).reshape(-1, 1)
         self._mean = (mean * np.linalg.norm(1 / levels)).astype(np.float32)
-        self._patches: list[Patch] = list(product(*map(_spans, mean.shape)))
+        self._patches: list[Patch] = list(product(_spans(len(mean)), _spans(mean.shape[1])))
         smooth = smoothed(self.changes / self._field)
         halves = (
             tuple(slice(s.start // 2, (s.stop + 1) // 2) for s in patch) for patch in self._patches
@@ -102,7 +102,8 @@ class Repeats:
 
     def _joined(self, courses: Sequence[Singles], pictures: Sequence[Singles]) -> Singles:
         """Return the movie in which each patch has these `courses` and `pictures`, blended."""
-        movie, total = np.zeros_like(self.changes), np.zeros_like(self._mean)
+        movie: Singles = np.zeros_like(self.changes)
+        total = np.zeros_like(self._mean)
         window = np.outer(*(np.hanning(side + 2)[1:-1] for side in pictures[0].shape[1:]))
         for patch in self._patches:
             total[patch] += window
@@ -141,14 +142,14 @@ class Repeats:
         shown = (pictures[1:] / self._field[patch]).reshape(len(pictures) - 1, pictures[0].size)
         inverse = np.linalg.inv((shown @ shown.T).astype(float) + _FAINT * np.eye(len(shown)))
         changes = (self.changes[:, *patch] / self._field[patch]).reshape(-1, shown.shape[1])
-        return np.float32(changes @ shown.T @ inverse), np.float32(np.sqrt(inverse.diagonal()))
+        return (changes @ shown.T @ inverse).astype("f4"), np.sqrt(inverse.diagonal()).astype("f4")
 
     def _movie(self, turns: Sequence[Singles], clean: Singles) -> Values:
         """Return the movie whose pictures, once their `turns` are undone, are the `clean` ones."""
         parts = np.split(clean, np.cumsum(list(map(len, turns)))[:-1])
         pictures = [np.tensordot(turn, part, 1) for turn, part in zip(turns, parts, strict=True)]
-        courses, sigmas = zip(*map(self._fitted, self._patches, pictures), strict=True)
-        courses = without_noise(np.hstack(courses), np.concatenate(sigmas))
+        noisy, sigmas = zip(*map(self._fitted, self._patches, pictures), strict=True)
+        courses = without_noise(np.hstack(noisy), np.concatenate(sigmas))
         split = np.split(courses, np.cumsum([len(each) - 1 for each in pictures])[:-1], axis=1)
         return np.asarray(
             self._levels * self._joined([np.c_[self._steady, e] for e in split], pictures)

@@ -110,7 +110,7 @@ def options(image: Image, record: Record) -> dict[str, Any]:
 
 def rewrite_records(path: Path, records: Sequence[Record]) -> None:
     """Replace the provenance of each image in a file that we have written."""
-    with tifffile.TiffFile(path, mode="r+b") as file:
+    with tifffile.TiffFile(path, mode="r+") as file:
         pages = (page.aspage() for page in file.pages)
         stamped = (page.tags[_PROVENANCE] for page in pages if _PROVENANCE in page.tags)
         for record, tag in zip(records, stamped, strict=False):

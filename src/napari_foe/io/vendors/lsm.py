@@ -26,8 +26,9 @@ def _images(path: Path) -> list[Image]:
     channels, images = info.get("ChannelColors", {}), []
     for index in np.ndindex(data.shape[: len(places)]):
         numbers = dict(zip((axes[at] for at in places), index, strict=True))
-        stage = sum(
-            at[numbers.get(axis, 0) % len(at)] for axis, at in zip("PM", stages, strict=True)
+        stage = np.sum(
+            [at[numbers.get(axis, 0) % len(at)] for axis, at in zip("PM", stages, strict=True)],
+            axis=0,
         )
         calibration = {
             axis: in_micrometres(round(1e6 * info[f"VoxelSize{axis}"], 9), 1e6 * float(place))

@@ -14,15 +14,16 @@ PITCH = 8
 _PHASES = 64
 _AWAY = np.arange(-3, 5) - np.linspace(0, 1, _PHASES + 1)[:, None]
 #: The taps for each fraction of a pixel. A windowed sinc leaves noise almost white.
-SINC = np.sinc(_AWAY) * np.sinc(_AWAY / 4.5)
-SINC = (SINC / SINC.sum(axis=1, keepdims=True)).astype(np.float32)
-LINEAR = (1 - np.abs(_AWAY[:, 3:5])).astype(np.float32)
+_WINDOWED = np.sinc(_AWAY) * np.sinc(_AWAY / 4.5)
+SINC: Singles = (_WINDOWED / _WINDOWED.sum(axis=1, keepdims=True)).astype(np.float32)
+LINEAR: Singles = (1 - np.abs(_AWAY[:, 3:5])).astype(np.float32)
 
 
 @helper
 def _between(grid: Singles, i: int, j: int, down: float, across: float) -> float:
-    upper = grid[i, j] + across * (grid[i, j + 1] - grid[i, j])
-    return upper + down * (grid[i + 1, j] + across * (grid[i + 1, j + 1] - grid[i + 1, j]) - upper)
+    upper: float = grid[i, j] + across * (grid[i, j + 1] - grid[i, j])
+    lower: float = grid[i + 1, j] + across * (grid[i + 1, j + 1] - grid[i + 1, j])
+    return upper + down * (lower - upper)
 
 
 @kernel

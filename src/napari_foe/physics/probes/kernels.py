@@ -108,7 +108,7 @@ def mark(
             for x in range(max(pitch * j - 2, 0), min(pitch * j + 3, finer.shape[2])):
                 crowd = 1.0 if abs(finer[(start + stop) // 2, y, x]) > 1.1 * size else crowd
         excess = crowded + (1 - crowd) * max(alone - crowded, 0)
-        weight = min(excess, 1.0) * min(2 * (size - clear), 1.0)
+        weight = min(float(excess), 1.0) * min(2 * (size - clear), 1.0)
         if weight <= 0:
             continue
         # An outline stays the same while it lasts, and is averaged longer than the course of an event.

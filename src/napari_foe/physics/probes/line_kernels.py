@@ -11,7 +11,7 @@ import numpy as np
 from napari_foe._utils.compiling import helper, kernel
 from napari_foe._utils.hints import Singles
 
-Line = tuple[int, int, float, float, int]
+Segment = tuple[int, int, float, float, int]
 
 #: The shortest and the longest line, and the side of a cell of `strongest`. Longer lines are judged
 #: piece by piece, or the result would depend on where a tile ends.
@@ -25,7 +25,7 @@ _STEPS = (1.0, 0.5, 0.5, 0.25, 0.25, 0.125)
 
 @helper
 def _note(
-    sums: Singles, limit: float, top: int, count: int, slope: float, sign: int, pitch: int,
+    sums: Singles, limit: np.float32, top: int, count: int, slope: float, sign: int, pitch: int,
     strongest: Singles,
 ) -> None:  # fmt: skip
     """Enter in `strongest` the lines from each column of the row `top` whose `sums` pass a `limit`."""
@@ -103,7 +103,7 @@ def _size(plane: Singles, top: int, bottom: int, start: float, slope: float, wid
 
 
 @kernel
-def sizes(planes: Singles, line: Line) -> np.ndarray:
+def sizes(planes: Singles, line: Segment) -> np.ndarray:
     """Return the sum along a `line` in each of the `planes`, in units of its σ."""
     return np.array([_size(plane, line[0], line[1], line[2], line[3], line[4]) for plane in planes])
 
@@ -147,7 +147,7 @@ def _moved(
 
 
 @kernel
-def fit(plane: Singles, line: Line, least: float) -> tuple[float, Line]:
+def fit(plane: Singles, line: Segment, least: float) -> tuple[float, Segment]:
     """Return the strongest line near this one and its size in σ, or 0 if it is not worth following.
 
     That is so if it stays below `least`, or is too wide. A row of spots, or texture, counts for less.

@@ -8,7 +8,15 @@ from scipy import ndimage
 
 from napari_foe._utils.hints import Singles
 from napari_foe._utils.parallel import check_cancelled
-from napari_foe.physics.probes.line_kernels import CELL, SHORTEST, Line, best_span, fit, scan, sizes
+from napari_foe.physics.probes.line_kernels import (
+    CELL,
+    SHORTEST,
+    Segment,
+    best_span,
+    fit,
+    scan,
+    sizes,
+)
 from napari_foe.physics.probes.pyramid import enlarged, halved
 
 #: Lines are sought in sums over so many planes.
@@ -80,13 +88,13 @@ def _seen(left: Singles, kept: Singles) -> Singles:
     return np.asarray(np.clip((left.sum(axis=0) + detail) * unit, -_BRIGHTEST, _BRIGHTEST))
 
 
-def _lines(plane: Singles) -> Iterator[tuple[float, Line]]:
+def _lines(plane: Singles) -> Iterator[tuple[float, Segment]]:
     """Yield the promising lines that run down a `plane`, each after its size."""
     strongest = np.zeros((*(-(-side // CELL) for side in plane.shape), 5), np.float32)
     even = plane[: len(plane) // 2 * 2, : plane.shape[1] // 2 * 2]
     pairs = even[::2] + even[1::2]
     scan(plane, _CANDIDATE, 1, strongest)
-    scan((pairs[:, ::2] + pairs[:, 1::2]) / 2, _CANDIDATE, 2, strongest)
+    scan(np.asarray((pairs[:, ::2] + pairs[:, 1::2]) / 2, np.float32), _CANDIDATE, 2, strongest)
     for _, top, bottom, column, slope in sorted(
         strongest[strongest[..., 0] > 0].tolist(), reverse=True
     ):
@@ -98,7 +106,7 @@ def _lines(plane: Singles) -> Iterator[tuple[float, Line]]:
                 yield size, line
 
 
-def _take(left: Singles, kept: Singles, size: float, line: Line, first: int, last: int) -> bool:
+def _take(left: Singles, kept: Singles, size: float, line: Segment, first: int, last: int) -> bool:
     """Take a `line` out of what is `left`, in the planes in which it lasts, if it is clear and lost.
 
     It had this `size` in the planes from `first` to before `last`. Its profile is the residual's own.

@@ -75,4 +75,4 @@ def through_disk(laser: Kernel, radii: Kernel, hole: float, pitch: float) -> Ker
     cell = 0.525 * pitch  # the circle with the area that each hole has in a hexagonal grid
     whole = 2 * np.pi * radii[1] * (laser @ radii).max()
     others = np.maximum(whole - through_hole(laser, radii, cell), 0) * np.pi * hole**4 / cell**2
-    return through_hole(through_hole(laser, radii, hole), radii, hole) + others
+    return np.asarray(through_hole(through_hole(laser, radii, hole), radii, hole) + others)

@@ -61,7 +61,7 @@ def unwrapped(values: Kernel) -> Kernel:
     """Return `values` with their peak in the middle, if it is laid out for a Fourier transform."""
     peak = np.unravel_index(values.argmax(), values.shape)
     for axis, side in enumerate(values.shape):
-        line = values[*peak[:axis], :, *peak[axis + 1 :]] - values.min()
+        line = np.moveaxis(values, axis, -1)[peak[:axis] + peak[axis + 1 :]] - values.min()
         ends = min(line[1], line[-1], line[0]) > 2 * line[side // 2] if side > 6 else False
         if peak[axis] in (0, side - 1) and ends:
             values = np.roll(values, side // 2, axis)

@@ -171,6 +171,7 @@ class Optics:
             case "two-photon":
                 return light**2
             case "light-sheet":
+                assert self.sheet is not None
                 return np.asarray(light * 0.5 ** (2 * z[:, None] / self.sheet) ** 2)
             case "widefield":
                 return light

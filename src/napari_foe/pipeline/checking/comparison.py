@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Iterator
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from napari_foe._utils.hints import Singles
+from napari_foe._utils.hints import Singles, Values
 from napari_foe._utils.parallel import check_cancelled
 from napari_foe.physics.noise.model import Noise
-from napari_foe.physics.noise.spectrum import FREQUENCIES, SpectrumShape
+from napari_foe.physics.noise.spectrum import FREQUENCIES
 from napari_foe.physics.probes.pyramid import enlarged, halved, precision, pyramid
 
 #: A difference counts from so many of its own σ. Noise never gets there, and the probes stop before.
@@ -46,7 +46,7 @@ class Difference(NamedTuple):
         )
 
 
-class Planes(NamedTuple):
+class Compared(NamedTuple):
     """One colour of some planes, as ``(x − level) / σ`` of their `noise`."""
 
     raw: Singles
@@ -57,7 +57,7 @@ class Planes(NamedTuple):
     factor: Singles
     blurred: bool
 
-    def variance(self, light: Singles) -> Singles:
+    def variance(self, light: Values) -> Singles:
         """Return the variance of a pixel with this `light`, before the `factor`."""
         stabiliser = self.noise.stabiliser(1 / 8)
         if stabiliser is None:
@@ -65,10 +65,10 @@ class Planes(NamedTuple):
         return np.asarray(stabiliser.variance(light), np.float32)  # type: ignore[arg-type]
 
 
-@cache
-def _power(shape: SpectrumShape | None, level: int) -> float:
-    """Return the variance of a window's mean under noise of this `shape`, relative to white noise."""
-    if shape is None:
+@lru_cache(256)
+def _power(noise: Noise, level: int) -> float:
+    """Return the variance of a window's mean under this `noise`, relative to white noise."""
+    if (shape := noise.shape) is None:
         return 1.0
     power, gain = (
         shape.power(FREQUENCIES, FREQUENCIES),
@@ -78,7 +78,7 @@ def _power(shape: SpectrumShape | None, level: int) -> float:
     return 1.15 * float(gain @ power @ gain / gain.sum() ** 2 / power.mean())
 
 
-def differences(planes: Planes) -> Iterator[Difference]:
+def differences(planes: Compared) -> Iterator[Difference]:
     """Yield what was lost or invented, and whether fine structure was smoothed."""
     residuals, results = pyramid(planes.raw - planes.explained), pyramid(planes.explained)
     rows, columns = planes.raw.shape[1:]
@@ -94,7 +94,7 @@ def differences(planes: Planes) -> Iterator[Difference]:
         if planes.blurred:
             residual = residual - enlarged(residuals[level : level + 3])
         pixels = np.outer(precision(level, rows), precision(level, columns)) ** 2
-        chance = own * (_power(planes.noise.shape, level) / pixels)
+        chance = np.asarray(own * (_power(planes.noise, level) / pixels), np.float32)
         if level in _SMOOTHED_LEVELS:
             smoothed += _smoothed(
                 residual, chance + _BIAS[planes.blurred] ** 2 * own, result, level

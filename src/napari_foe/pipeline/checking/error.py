@@ -110,7 +110,7 @@ def _deconvolved(seen: Values, solved: Values, variance: Values) -> Values:
     sizes = np.sqrt(np.mean((solved[1:] - solved[0]) ** 2, axis=0))
     light = np.maximum(solved[0] - np.percentile(solved[0], 1), 0)
     smooth, change = (_mean(each, _NARROW) for each in (light, solved[1] - solved[0]))
-    share = np.sum(change**2) / max(np.sum(smooth**2), np.sum(change**2), 1e-30)
+    share = min(float(np.sum(change**2) / (np.sum(smooth**2) + 1e-30)), 1)
     scatter = 0.01 * _mean(sizes, _MIDDLE) * _mean(sizes, _WIDE)
     scatter = scatter + 0.0015 * variance.min()
     # If the background was read wrongly, the real exposure differs there from simulated ones.
@@ -123,5 +123,5 @@ def _picture(part: Image, block: Block, linked: tuple[int, ...], errors: Doubles
     whole = np.zeros(part.shape)
     part.arranged(whole, linked)[...] = errors
     if part.mask is None:
-        whole[~np.isfinite(part.data)] = np.nan
+        whole[~np.isfinite(np.asarray(part.data))] = np.nan
     return converted(whole[block.inner], np.dtype(np.float32))

@@ -16,7 +16,7 @@ from napari_foe.physics.data_term.scanning import Unscanned
 from napari_foe.physics.noise.model import Noise
 from napari_foe.physics.operators.convolution import mirrored_blur
 from napari_foe.physics.psf.kernels import reach
-from napari_foe.pipeline.checking.comparison import Difference, Planes, differences
+from napari_foe.pipeline.checking.comparison import Compared, Difference, differences
 from napari_foe.pipeline.checking.outcome import Check, Finding
 from napari_foe.pipeline.checking.traces import faint_faults, unsupported_spots
 from napari_foe.pipeline.plan import Plan
@@ -136,7 +136,7 @@ class Inspection:
             factor = factor + min(1 / noise.sigma, 1e3) ** 2 / 4
         sides = raw.shape[-2:] if factor.shape[-2:] != (1, 1) else (1, 1)
         factor = np.broadcast_to(factor, (*raw.shape[:-2], *sides)).reshape(-1, *sides)
-        planes = Planes(
+        planes = Compared(
             seen.reshape(flat),
             explained.reshape(flat),
             noise,
@@ -165,9 +165,12 @@ class Inspection:
         self, found: Difference, window: Window, colour: int, stack: tuple[int, ...]
     ) -> Finding:
         image, place = self._plan.image, [span.start for span in window]
-        steps = (*np.unravel_index(found.place[0], stack or (1,))[: len(stack)], *found.place[1:])
+        steps = [
+            *map(int, np.unravel_index(found.place[0], stack or (1,))[: len(stack)]),
+            *found.place[1:],
+        ]
         for axis, step in zip((*self._plan.linked, *image.plane), steps, strict=True):
-            place[axis] += int(step)
+            place[axis] += step
         names = _AXES | ({"Q": "plane"} if len(image.series_axes) == 1 else {})
         words = [
             f"{names.get(role, f'axis {axis} at')} {place[axis]}"

@@ -8,7 +8,7 @@ from napari_foe._utils.hints import Doubles, Singles
 from napari_foe.physics.probes.pyramid import blurred, enlarged, halved
 from napari_foe.physics.probes.specks import peaks_of, specks_in
 from napari_foe.physics.probes.waves import lost_waves
-from napari_foe.pipeline.checking.comparison import Difference, Planes
+from napari_foe.pipeline.checking.comparison import Compared, Difference
 
 #: These faults fill a block if they are there at all. So a few planes are searched, up to this size.
 _PLANES, _SIDE = 2, 256
@@ -24,7 +24,7 @@ _ALONE = 0.05
 _CELL, _FLAT, _REMOVED = 8, 1.3, 0.4
 
 
-def faint_faults(planes: Planes, patterns: bool) -> Iterator[Difference]:
+def faint_faults(planes: Compared, patterns: bool) -> Iterator[Difference]:
     """Yield the faults of a denoising. A lost pattern is one only if `patterns` are to be kept."""
     count, *sides = planes.raw.shape
     corner = [max(side - _SIDE, 0) // 2 for side in sides]
@@ -57,15 +57,15 @@ def faint_faults(planes: Planes, patterns: bool) -> Iterator[Difference]:
             yield Difference(kind, (number, corner[0] + row, corner[1] + column), size, 8)
 
 
-Found = tuple[str, float, tuple[int, int]] | None
+Fault = tuple[str, float, tuple[int, int]] | None
 
 
-def _strongest(kind: str, plane: Singles, size: float, least: float) -> Found:
+def _strongest(kind: str, plane: Singles, size: float, least: float) -> Fault:
     row, column = np.unravel_index(plane.argmax(), plane.shape)
     return (kind, size, (int(row), int(column))) if size > least else None
 
 
-def _noise_left(raw: Singles, removed: Singles, detail: Singles) -> Found:
+def _noise_left(raw: Singles, removed: Singles, detail: Singles) -> Fault:
     """Return a fault if little was `removed` from cells whose `detail` is no more than noise."""
     rows, columns = (side // _CELL for side in raw.shape)
     seen, gone = (
@@ -82,7 +82,7 @@ def _noise_left(raw: Singles, removed: Singles, detail: Singles) -> Found:
     return "left", 7.0, (int(row), int(column))
 
 
-def unsupported_spots(planes: Planes, sharp: Singles, kernel: Doubles) -> Iterator[Difference]:
+def unsupported_spots(planes: Compared, sharp: Singles, kernel: Doubles) -> Iterator[Difference]:
     """Yield a fault if lone spots of a `sharp` result, blurred by its `kernel`, drown in the noise."""
     if min(sharp.shape[1:]) < 16:
         return

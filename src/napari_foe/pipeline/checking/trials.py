@@ -56,7 +56,7 @@ class Trial:
         """Return the result so far, filled in where the image has none."""
         result = self._part.arranged(progress.pixels(), self._plan.linked)
         if not self._untouched.any() or self._untouched.all():
-            return np.nan_to_num(result)
+            return np.asarray(np.nan_to_num(result))
         colours = range(result.shape[-1])
         return np.stack(
             [fill_smoothly(result[..., n], ~self._untouched[..., n]) for n in colours], -1
@@ -87,8 +87,8 @@ class Trial:
                     drawn *= 1 if cleaned.factor is None else cleaned.factor
                     # A camera's pattern and the stripes are put back, to be taken out again.
                     drawn += own + np.nan_to_num(raw - cleaned.pixels)
-                    if noise.clipped != (None, None):
-                        drawn = drawn.clip(*noise.clipped)
+                    low, high = noise.clipped
+                    drawn = drawn.clip(-np.inf if low is None else low, high)
                     np.copyto(exposure[..., colour], drawn, where=stretch.own[..., None, None])
         return exposure
 

@@ -25,7 +25,7 @@ _CROWD = 0.25
 
 def _difference(order: int) -> Doubles:
     taps = special.comb(order, np.arange(7) - (6 - order) // 2) * (-1.0) ** np.arange(7)
-    return np.outer(taps, taps).ravel() / (taps @ taps)
+    return np.asarray(np.outer(taps, taps).ravel() / (taps @ taps))
 
 
 _SIXTH, _FOURTH = _difference(6), _difference(4)

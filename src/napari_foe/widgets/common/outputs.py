@@ -53,7 +53,7 @@ def _save(
 ) -> list[str]:
     """Save a result as `Layer.save` does. A TIFF goes to our writer, which keeps the scale."""
     ours = plugin is None and Path(path).suffix.lower() in (".tif", ".tiff")
-    return ImageLayer.save(cast(ImageLayer, layer()), path, "napari-foe" if ours else plugin)
+    return list(ImageLayer.save(cast(ImageLayer, layer()), path, "napari-foe" if ours else plugin))
 
 
 def _placement(source: ImageLayer, region: Window) -> dict[str, Any]:

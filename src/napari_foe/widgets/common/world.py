@@ -84,5 +84,5 @@ def look_at(viewer: Viewer, layer: Layer, place: Sequence[int], width: float) ->
     centre, corner = (to_world(viewer, layer, here + step) for step in (0, width))
     viewer.dims.point = tuple(centre)
     shown = list(viewer.dims.displayed)
-    viewer.camera.center = tuple(centre[shown])
-    viewer.camera.zoom = _VIEW / np.abs(corner - centre)[shown].max()
+    viewer.scene.camera.center = tuple(centre[shown])
+    viewer.scene.camera.zoom = _VIEW / np.abs(corner - centre)[shown].max()
