@@ -209,6 +209,17 @@ def test_moving_particles_are_located_as_well_as_in_the_raw_movie(step):
     assert error(foe.denoise(raw)) < 1.02 * error(raw)
 
 
+def test_a_faint_tomogram_with_a_missing_wedge_is_better_than_blurred():
+    random, shape = np.random.default_rng(0), (40, 80, 80)
+    centres = random.uniform(0, 1, (25, 3)) * shape
+    balls = sum(np.linalg.norm(np.indices(shape).T - each, axis=-1).T < 5 for each in centres)
+    depth, across = np.fft.fftfreq(40)[:, None, None], np.fft.fftfreq(80)
+    truth = np.fft.ifftn(np.fft.fftn(balls) * (abs(depth) <= 1.73 * abs(across))).real
+    raw = noisy(truth, truth.std() / 0.05**0.5)
+    blurs = (ndimage.gaussian_filter(raw, width) for width in (1.4, 2, 2.5, 3, 4))
+    assert rms(foe.denoise(raw), truth) < min(rms(each, truth) for each in blurs)
+
+
 def test_granules_stay_apart():
     """Dark granules of 5 σ, as in an electron micrograph, lie in pairs with a gap of three pixels."""
     granules = np.zeros((160, 160))

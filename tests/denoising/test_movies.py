@@ -205,3 +205,10 @@ def test_the_dark_edge_of_a_scan_does_not_move_with_the_specimen():
     truth[..., :3] *= 0.3
     result = foe.denoise(random.poisson(truth))
     assert abs(np.mean((result - truth)[0], axis=0)).max() < 1.2
+
+
+@pytest.mark.filterwarnings("ignore:No noise was found")
+def test_a_linked_channel_without_noise_comes_back_as_it_is():
+    mask = np.broadcast_to(STILL[0] > STILL.mean(), STILL.shape)
+    movie = np.stack([counted(STILL), mask])[:, :8]
+    assert (foe.denoise(movie, channel_axis=0, model="fast")[1] == movie[1]).all()

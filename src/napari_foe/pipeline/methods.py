@@ -150,7 +150,7 @@ class Denoising:
         return prior.multiplied([factors] * len(prior.banks))
 
     def pose(self, observations: Sequence[Observation], moved: Callable[[Motion], None]) -> Bundle:
-        if len(self.halo) != 3:
+        if len(self.halo) != 3 or not observations:
             bundle = Bundle(list(map(pose, self._priors, observations)))
             return _with_probes(bundle, observations)
         period = min(self._series.period, len(observations[0].values))

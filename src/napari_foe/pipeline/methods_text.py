@@ -31,7 +31,9 @@ def methods_text(records: Sequence[Record]) -> str:
     if first.get("mask_layer"):
         sentences.append("Pixels that had been marked were replaced from their surroundings.")
     if any(MOTION in record for record in records):
-        sentences.append("Planes were linked along the specimen's motion, and were not registered.")
+        sentences.append(
+            "Where the specimen moved, planes were linked along its motion, unregistered."
+        )
     if checks := [record[CHECK]["passed"] for record in records if CHECK in record]:
         sentences.append(
             "Compared with the raw data over windows of many sizes and durations, "

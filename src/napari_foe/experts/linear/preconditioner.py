@@ -4,12 +4,24 @@ That matrix is a convolution, so two Fourier transforms invert it. It takes out 
 that comes from filters of very different strength, which is most of it.
 """
 
+from typing import Protocol
+
 import numpy as np
 from scipy import fft
 
 from napari_foe._utils.hints import Singles
 from napari_foe._utils.parallel import spread, strips
 from napari_foe.experts.objective import Objective
+
+
+class Preconditioner(Protocol):
+    """An approximate inverse of the damped normal equations."""
+
+    def update(self, damping: float) -> None:
+        """Take the weights of the objective's last point."""
+
+    def apply(self, residual: Singles, out: Singles) -> None:
+        """Write the preconditioned `residual` to `out`."""
 
 
 class FourierPreconditioner:

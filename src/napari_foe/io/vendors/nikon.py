@@ -1,6 +1,7 @@
 """Nikon's ND2 files."""
 
 import threading
+import weakref
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -24,21 +25,29 @@ _KINDS = {
 _LOCK = threading.Lock()
 
 
-@lru_cache(2)
-def _opened(path: Path, _modified: int) -> Any:
-    import nd2
+class _Open:
+    """A file that is closed when this is dropped."""
 
-    return nd2.ND2File(path)
+    def __init__(self, path: Path, _modified: int) -> None:
+        import nd2
+
+        self.file: Any = nd2.ND2File(path)
+        weakref.finalize(self, self.file.close)
+
+
+_opened = lru_cache(2)(_Open)
 
 
 def _frame(path: Path, numbers: np.ndarray, index: tuple[int, ...]) -> np.ndarray:
     with _LOCK:
-        return np.array(_opened(path, path.stat().st_mtime_ns).read_frame(int(numbers[index])))
+        held = _opened(path, path.stat().st_mtime_ns)
+        return np.array(held.file.read_frame(int(numbers[index])))
 
 
 def _images(path: Path) -> list[Image]:
     """Return an image for each stage position. A frame holds all channels."""
-    file = _opened(path, path.stat().st_mtime_ns)
+    held = _opened(path, path.stat().st_mtime_ns)
+    file = held.file
     loops = {axis: side for axis, side in file.sizes.items() if axis not in "CYXS"}
     frame = {axis: side for axis, side in file.sizes.items() if axis in "CYXS"}
     numbers = np.arange(np.prod([1, *loops.values()])).reshape(tuple(loops.values()))

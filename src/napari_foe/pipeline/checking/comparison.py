@@ -13,8 +13,13 @@ from napari_foe.physics.noise.model import Noise
 from napari_foe.physics.noise.spectrum import FREQUENCIES
 from napari_foe.physics.probes.pyramid import enlarged, halved, precision, pyramid
 
-#: A difference counts from so many of its own σ. Noise never gets there, and the probes stop before.
+#: A difference counts from so many of its own σ. Noise does not get there, and the probes stop before.
 CLEAR = 7.0
+#: Each wider window has fewer places, and needs the first number less, down to the second.
+_EASIER = 0.5, 5.5
+#: In a wide window, the first share of that square is enough, if the raw data's contrast has the second
+#: times that square, and has lost the third share.
+_OF_CLEAR = 0.5, 2.0, 0.3
 #: A feature may be off by this share of its contrast, without and with a PSF, which is never exact.
 _TOLERATED = 0.1, 0.15
 #: And any mean by this many σ of one pixel, as no model of the noise is exact either.
@@ -92,13 +97,16 @@ def differences(planes: Compared) -> Iterator[Difference]:
         # Half way between the two, few photons are judged as by their likelihood.
         own = planes.variance(result + residual / 2) * factor
         if planes.blurred:
-            residual = residual - enlarged(residuals[level : level + 3])
+            # Haze is taken off, but the misfit of a bright spot must not spread into the dark.
+            sharp = residual - enlarged(residuals[level : level + 3])
+            residual = np.clip(sharp, np.minimum(residual, 0), np.maximum(residual, 0))
         pixels = np.outer(precision(level, rows), precision(level, columns)) ** 2
         chance = np.asarray(own * (_power(planes.noise, level) / pixels), np.float32)
         if level in _SMOOTHED_LEVELS:
             smoothed += _smoothed(
                 residual, chance + _BIAS[planes.blurred] ** 2 * own, result, level
             )
+        chance = chance * np.float32(max(CLEAR - _EASIER[0] * (level - 1), _EASIER[1]) / CLEAR) ** 2
         bias, span = np.float32(_BIAS[planes.blurred] ** 2) * own, 1
         while True:
             found += _clear(residual, result, CLEAR**2 * chance + bias, level, span, planes.blurred)
@@ -124,7 +132,7 @@ def _clear(
 ) -> Iterator[Difference]:
     """Yield the places at which the square of a `residual` is beyond its `limit`."""
     excess = residual * residual / limit
-    if not len(places := np.flatnonzero(excess > 1)):
+    if not len(places := np.flatnonzero(excess > (1 if blurred or level < 3 else _OF_CLEAR[0]))):
         return
     places, stride = places[np.argsort(-excess.ravel()[places])[:_CANDIDATES]], 2 ** (level - 1)
     planes, rows, columns = at = np.unravel_index(places, excess.shape)
@@ -137,7 +145,11 @@ def _clear(
     seen = shown + residual[at] - residual[around].mean(axis=1)
     tolerated = _TOLERATED[blurred] * np.ptp(result[around], axis=1).clip(np.abs(shown))
     sizes = CLEAR * np.sqrt(excess[at])
-    for n in np.flatnonzero(residual[at] ** 2 * (1 - 1 / excess[at]) > tolerated**2):
+    squares = residual[at] ** 2
+    of_clear = (seen**2 * excess[at] > _OF_CLEAR[1] * squares) & (
+        residual[at] * seen > _OF_CLEAR[2] * seen**2
+    )
+    for n in np.flatnonzero((squares * (1 - 1 / excess[at]) > tolerated**2) | of_clear):
         lost = abs(seen[n]) >= abs(shown[n])
         yield Difference(
             "lost" if lost else "invented",

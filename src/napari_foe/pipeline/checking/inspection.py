@@ -16,7 +16,7 @@ from napari_foe.physics.data_term.scanning import Unscanned
 from napari_foe.physics.noise.model import Noise
 from napari_foe.physics.operators.convolution import mirrored_blur
 from napari_foe.physics.psf.kernels import reach
-from napari_foe.pipeline.checking.comparison import Compared, Difference, differences
+from napari_foe.pipeline.checking.comparison import CLEAR, Compared, Difference, differences
 from napari_foe.pipeline.checking.outcome import Check, Finding
 from napari_foe.pipeline.checking.traces import faint_faults, unsupported_spots
 from napari_foe.pipeline.plan import Plan
@@ -65,6 +65,10 @@ class Inspection:
         """Return the outcome of the blocks that have been added."""
         found = [each for some, _ in self._found.values() for each in some]
         count, kinds = sum(n for _, n in self._found.values()), {each.kind for each in found}
+        plan = self._plan
+        if not plan.settings.stripes and any(noise.stripes for noise in plan.noises):
+            centre = tuple((span.start + span.stop) // 2 for span in plan.region)
+            found, count = [*found, Finding("stripes", centre, "everywhere", CLEAR, 8)], count + 1
         return Check.of(found, count, self._remarks(kinds))
 
     @cached_property
@@ -149,12 +153,6 @@ class Inspection:
             self._spans.get(channel, 0),
             float(np.ptp(np.percentile(some, (0.2, 99.8)))) if noisy else math.inf,
         )
-        if (
-            noise.stripes
-            and not treatment.stripes
-            and not any(place.window[a].start for a in place.axes[-2:])
-        ):
-            found.append(Difference("stripes", (0, raw.shape[-2] // 2, raw.shape[-1] // 2), 7.0, 8))
         if kernels:
             found += unsupported_spots(planes, sharp.reshape(flat), kernels[channel])
         elif noisy and min(raw.shape[-2:]) >= 16:
