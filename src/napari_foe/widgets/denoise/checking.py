@@ -53,10 +53,11 @@ class CheckPanel:
         self.form = controls.form(parts, labels=False)
         self.findings = QListWidget()
         self.findings.setWordWrap(True)
+        self.findings.setSpacing(3)
         self.findings.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.findings.setToolTip("Click a finding to go there")
         self.findings.itemClicked.connect(self._go_to)
-        self.form.native.layout().insertWidget(1, self.findings)
+        self.form.native.layout().insertWidget(2, self.findings)
         self._listed: list[tuple[LayerResult, Finding]] = []
         self.runner = Runner(self.form.native, widget.report_any)
         #: Whether the residual layer has yet to be made for the current result.
