@@ -155,7 +155,7 @@ def events(bench: Bench) -> None:
 
 def seams(bench: Bench) -> None:
     image = noisy(np.stack([bench.mosaic(96, 0)] * 96), 25)
-    with patch.object(blocks, "BLOCK_VALUES", image.size * 2 // 3):
+    with patch.object(blocks, "BLOCK_VALUES", image.size * 5 // 18):
         plan = Plan(Image.of(image), foe.Settings(noise=foe.Noise(25)))
     difference = np.abs(plan.run() - foe.denoise(image, 25)) / 25
     bench.text(

@@ -104,3 +104,13 @@ def test_holes_regions_and_other_shapes():
     assert own(image).passed and own(image, region=np.s_[30:130, 10:150]).passed
     with pytest.raises(ValueError, match=r"shape \(192, 192\)"):
         foe.check(IMAGE, CLEAN[1:])
+
+
+def test_a_hole_in_the_result_is_a_loss():
+    assert kinds(IMAGE, np.where(CLEAN.max() == CLEAN, np.nan, CLEAN)) == {"missing"}
+
+
+def test_one_plane_of_a_blurred_stack_is_not_judged():
+    stack, psf = noisy(np.stack([CLEAN[:40, :40]] * 12), 5), np.stack([PSF] * 7)
+    check = foe.check(stack, stack[5:6], psf, region=np.s_[5:6])
+    assert not (check.passed or check.findings) and "could not be checked" in str(check)

@@ -86,7 +86,7 @@ def test_one_plane_reads_its_neighbours_and_no_more(blur):
     planes = Counted(STACK[:, 0])
     plan = Plan(Image.of(planes), foe.Settings(linked_axes=(0,), **PLAIN), np.s_[7:8])
     planes.reads.clear()  # of the survey, which this blur has no use for
-    del plan.image.reader
+    del vars(plan.image)["reader"]
     plan.run()
     assert sum(size for _, size in planes.reads) == 5 * 30 * 34
 

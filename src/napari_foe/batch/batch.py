@@ -6,8 +6,9 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING
 
+from napari_foe._utils.relaying import scaled
 from napari_foe._utils.storage import PathLike
 from napari_foe.batch.conversion import Conversion, Outcome
 from napari_foe.batch.doubts import doubts
@@ -20,8 +21,6 @@ from napari_foe.pipeline.settings import Settings
 
 if TYPE_CHECKING:
     from distributed import Client
-
-Value = TypeVar("Value")
 
 #: The summary names at most this many inputs of each kind.
 _MOST_LISTED = 20
@@ -138,19 +137,6 @@ class Batch:
                 f"  Files such as {first.name} are numbered. If they are one stack, add --series."
             )
         return "\n".join(lines)
-
-
-def scaled(
-    work: Generator[float, None, Value], first: float, last: float
-) -> Generator[float, None, Value]:
-    """Do some `work`, whose shares that are done run from `first` to `last`."""
-    with closing(work):
-        while True:
-            try:
-                share = next(work)
-            except StopIteration as end:
-                return cast(Value, end.value)
-            yield first + share * (last - first)
 
 
 def _cause(error: BaseException, target: Path) -> str:

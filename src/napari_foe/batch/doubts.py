@@ -24,7 +24,9 @@ def doubts(outcomes: Sequence[Outcome]) -> list[list[str]]:
     reasons = []
     for outcome, own in zip(outcomes, sigmas, strict=True):
         failed = [check for check in checks_in(outcome.records) if not check.passed]
-        reasons.append([f"{check.headline} {check.findings[0]}" for check in failed[:1]])
+        reasons.append(
+            [" ".join([check.headline, *map(str, check.findings[:1])]) for check in failed[:1]]
+        )
         for channel, sigma in enumerate(own):
             others = [each[channel] for each in sigmas if len(each) == len(own) and each[channel]]
             if sigma and len(others) >= _FEWEST:

@@ -34,7 +34,9 @@ def methods_text(records: Sequence[Record]) -> str:
         sentences.append(
             "Where the specimen moved, planes were linked along its motion, unregistered."
         )
-    if checks := [record[CHECK]["passed"] for record in records if CHECK in record]:
+    if checks := [
+        record[CHECK]["passed"] for record in records if record.get(CHECK, {}).get("made")
+    ]:
         sentences.append(
             "Compared with the raw data over windows of many sizes and durations, "
             + (

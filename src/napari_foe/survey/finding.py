@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
 
 from napari_foe._utils.hints import Doubles
 from napari_foe.image import Image, Window, shape_of
@@ -20,7 +19,7 @@ from napari_foe.survey.noise.gain import has_bright_specks, with_gain
 from napari_foe.survey.noise.patches import Cutout
 from napari_foe.survey.noise.scanning import comb_in, ripple_in
 from napari_foe.survey.noise.stack import with_differences
-from napari_foe.survey.readings import factor_of, probe, reading_of, with_typical_plane
+from napari_foe.survey.readings import factor_of, probe, reading_of, saturated, with_typical_plane
 from napari_foe.survey.sampling import MOST_PLANES, Sampler, in_colour
 from napari_foe.survey.surveyed import SurveyedNoise
 
@@ -114,11 +113,7 @@ def _pairs(sampler: Sampler, plane: Window, cutouts: list[Cutout], axis: int) ->
     pairs = [(each, sampler.image.read(sampler.window_of(other, each))[..., 0]) for each in own]
     # Where one of the two is saturated, their difference lacks its noise.
     for each, pixels in pairs:
-        top = np.fmax.reduce(np.fmax(each.pixels, pixels), None)
-        saturated = (each.pixels == top) | (pixels == top)
-        pixels[
-            saturated & (0.02 < saturated.mean() < 0.9) & ndimage.minimum_filter(saturated, 3).any()
-        ] = np.nan
+        pixels[saturated(np.fmax(each.pixels, pixels))] = np.nan
     return pairs
 
 

@@ -56,9 +56,9 @@ def _differ(stacks: Sequence[Values]) -> bool:
         [gaussian_filter(c, SPOT_WIDTH, mode="constant", axes=(1, 2)).ravel() for c in changes]
     )
     steps, smooth = steps[np.isfinite(steps)], smooth[np.isfinite(smooth)]
-    if not (steps.any() and smooth.size):
+    if not (smooth.size and steps.size and (power := np.mean(steps**2)) > 1e-200):
         return False
-    squares = smooth**2 * (8 * math.pi * SPOT_WIDTH**2 / np.mean(steps**2))
+    squares = smooth**2 * (8 * math.pi * SPOT_WIDTH**2 / power)
     return bool(np.mean(squares**2) > 3.3 + 100 / math.sqrt(smooth.size))
 
 

@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
-from napari_foe._utils.hints import Doubles
+from napari_foe._utils.hints import Doubles, Flags
 from napari_foe.image import Window
 from napari_foe.survey.noise.patches import SIDE, Cutout
 from napari_foe.survey.noise.stack import relative_level
@@ -125,4 +126,14 @@ def _level(
 ) -> Level | None:
     if not noises[colour := _noisiest(noises)].sigma:
         return None
-    return relative_level(in_colour(cutouts, colour), noises[colour], sampler.image.plane_shape)
+    own = [
+        each._replace(pixels=np.where(saturated(each.pixels), np.nan, each.pixels))
+        for each in in_colour(cutouts, colour)
+    ]
+    return relative_level(own, noises[colour], sampler.image.plane_shape)
+
+
+def saturated(pixels: Doubles) -> Flags:
+    """Return where `pixels` have their highest value, if that makes a plateau, which has no noise."""
+    top = pixels == np.fmax.reduce(pixels, None)
+    return np.asarray(top & (0.02 < top.mean() < 0.9 and ndimage.minimum_filter(top, 3).any()))

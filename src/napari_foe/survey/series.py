@@ -20,9 +20,9 @@ from napari_foe.solving import minimize
 
 #: With more courses than this share of the planes, the prior for stacks is always the better.
 _MOST_COURSES = 0.14
-#: So it is for particles that move or blink. They are spots of the first size in σ, the second number
-#: of them in a plane. At coarse scales they have less than the third times their power, unlike cells.
-_PARTICLES = 4.5, 0.5, 2.0
+#: So it is for particles that move or blink. They are spots of the first size in σ, and more than one
+#: in a plane. At coarse scales they have less than the third times their power, unlike cells.
+_PARTICLES = 3.8, 1.1, 2.0
 #: With fewer courses than the first number, and a leftover of less than the second times the power of
 #: noise, the specimen stands still.
 _STILL = 0.3, 1.12

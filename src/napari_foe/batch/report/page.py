@@ -8,8 +8,9 @@ from pathlib import Path
 import jinja2
 
 from napari_foe import __version__
+from napari_foe._utils.relaying import scaled
 from napari_foe._utils.storage import Record, replacing
-from napari_foe.batch.batch import Batch, scaled
+from napari_foe.batch.batch import Batch
 from napari_foe.batch.conversion import Outcome
 from napari_foe.batch.doubts import doubts
 from napari_foe.batch.report.sections import Section, section_of

@@ -10,6 +10,7 @@ import numpy as np
 import PIL.Image
 
 from napari_foe._utils.hints import Doubles
+from napari_foe._utils.relaying import scaled
 from napari_foe._utils.storage import Record
 from napari_foe.batch.doubts import sigmas_of
 from napari_foe.batch.notes import checks_in
@@ -100,12 +101,11 @@ def section_of(
             "",
         )
         try:
-            trial = survival(plan, window)
-            while True:
-                yield (number + next(trial)) / len(planes)
-        except StopIteration as end:
+            found = yield from scaled(
+                survival(plan, window), number / len(planes), (number + 1) / len(planes)
+            )
             view = view._replace(
-                survival=end.value, blank=_picture(end.value.blank[..., None], -_BLANK, _BLANK)
+                survival=found, blank=_picture(found.blank[..., None], -_BLANK, _BLANK)
             )
         except ValueError as reason:
             view = view._replace(survival=str(reason))

@@ -14,9 +14,9 @@ from napari_foe.experts.tuning import BLUR_CONDITIONS
 from napari_foe.physics.photons import Photons
 from napari_foe.physics.psf.kernels import Kernel, profile
 
-#: The filters of a prior that was trained to denoise are multiplied by this, and its weight by the
-#: second number times the fourth root of the PSF's sum of squares.
-_UNTRAINED = 0.5, 1.0
+#: The filters of a prior that was trained to denoise are multiplied by the first of a pair, and its
+#: weight by the second times the fourth root of the PSF's sum of squares: for one scale, or several.
+_UNTRAINED = (0.5, 1.0), (0.2, 3.0)
 
 
 @cache
@@ -52,5 +52,6 @@ def prior_for(model: Model, kernel: Kernel, measured: Doubles, share: float) -> 
     if model.tuning is not None and len(model.tuning.centre) == BLUR_CONDITIONS:
         model = model.tuned(np.r_[measured, model.tuning.centre[len(measured) :]])
     else:
-        gain, share = _UNTRAINED[0], share * _UNTRAINED[1] * float(np.sum(kernel**2)) ** 0.25
+        gain, weight = _UNTRAINED[bool(model.coarser)]
+        share *= weight * float(np.sum(kernel**2)) ** 0.25
     return model.multiplied([(gain, share)] * len(model.banks))

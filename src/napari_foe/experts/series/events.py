@@ -23,7 +23,7 @@ _CLEAR = 5.6
 #: The boxes hold at most this many values. Weaker events are left to the probes.
 _MOST_VALUES = 1_200_000
 #: A box is known to hold something, so its prior has only this share of the usual weight.
-_WEAKER = 0.3
+_WEAKER = 0.35
 
 
 class Events:

@@ -41,6 +41,8 @@ class Inspection:
         self._found: dict[tuple[int, ...], tuple[tuple[Finding, ...], int]] = {}
         #: For each channel, how many σ the result spans in any one block.
         self._spans: dict[int, float] = {}
+        #: Whether any pixel could be compared, which under a blur needs those around it.
+        self._reached = not plan.operator.axes
 
     def add(self, target: Window, pixels: np.ndarray, part: Image | None = None) -> None:
         """Check the `pixels` that lie at a block's `target` of the result, and come from `part`."""
@@ -66,6 +68,8 @@ class Inspection:
         found = [each for some, _ in self._found.values() for each in some]
         count, kinds = sum(n for _, n in self._found.values()), {each.kind for each in found}
         plan = self._plan
+        if not self._reached:
+            return Check(remarks=("It holds too little of the blurred image.",), made=False)
         if not plan.settings.stripes and any(noise.stripes for noise in plan.noises):
             centre = tuple((span.start + span.stop) // 2 for span in plan.region)
             found, count = [*found, Finding("stripes", centre, "everywhere", CLEAR, 8)], count + 1
@@ -125,11 +129,17 @@ class Inspection:
         cleaned = clean(raw, noise, treatment, place)
         known = known & ~cleaned.outliers
         if not (finite := np.isfinite(result)).all():
+            if len(gaps := np.argwhere((known & ~finite).reshape(-1, *raw.shape[-2:]))):
+                return [Difference("missing", tuple(gaps[0].tolist()), CLEAR)]
             result = fill_smoothly(result, finite) if finite.any() else np.zeros_like(result)
         sharp = explained = _in_sigmas(result, noise)
         if kernels:
             explained = np.asarray(mirrored_blur(sharp, kernels[channel]), np.float32)
-            known = known & _inside(raw.shape, kernels[channel]) & (raw < np.nanmax(raw))
+            inside = _inside(place, raw.shape, kernels[channel])
+            known, self._reached = (
+                known & inside & (raw < np.nanmax(raw)),
+                self._reached or inside.any(),
+            )
         for end in noise.clipped:  # the result is rightly beyond it
             known = known if end is None else known & (abs(result - end) > 2 * noise.sigma)
         seen, flat = _in_sigmas(cleaned.pixels, noise), (-1, *raw.shape[-2:])
@@ -219,14 +229,17 @@ def _in_sigmas(pixels: Doubles, noise: Noise) -> Singles:
         return np.asarray(np.clip(scaled, -1e6, 1e6, out=scaled), np.float32, order="C")
 
 
-def _inside(shape: tuple[int, ...], kernel: Doubles) -> Flags:
-    """Return the pixels whose light comes mostly from within an image of this `shape`."""
-    margins = [
-        min(far + 1, side // 3)
-        for far, side in zip(reach(kernel, _FROM_OUTSIDE), shape[-kernel.ndim :], strict=True)
-    ]
-    inside = np.zeros(shape, bool)
-    inside[..., *(slice(margin, -margin or None) for margin in margins)] = True
+def _inside(place: Place, shape: tuple[int, ...], kernel: Doubles) -> Flags:
+    """Return the pixels of a block of this `shape` whose light comes mostly from within it.
+
+    Of a whole axis, the middle third always counts.
+    """
+    inside, spans = np.zeros(shape, bool), []
+    for far, axis in zip(reach(kernel, _FROM_OUTSIDE), place.axes[-kernel.ndim :], strict=True):
+        side = place.window[axis].stop - place.window[axis].start
+        margin = min(far + 1, side // 3) if side == place.shape[axis] else far + 1
+        spans.append(slice(margin, -margin or None))
+    inside[..., *spans] = True
     return inside
 
 

@@ -13,6 +13,7 @@ _SENTENCES = {
     "not whole in the result ({size:.0f} σ).",
     "invented": "Invented: {a} feature about {width} pixels wide{lasting}, {where}, is in the result "
     "but not in the raw data ({size:.0f} σ).",
+    "missing": "Lost: the result has no value where the raw data has one, as {where}.",
     "smoothed": "Lost: fine structure was removed along with the noise, most of all {where}.",
     "pattern": "The result and the raw data differ by a regular pattern, {where}.",
     "specks": "Invented: the result has spots for which the raw data has no clear evidence, as {where}.",
@@ -26,7 +27,7 @@ PASSED = "Nothing that stands clear of the noise was lost or invented."
 class Finding(NamedTuple):
     """One fault of a result."""
 
-    #: "lost", "invented", "smoothed", "pattern", "specks", "stripes" or "left".
+    #: "lost", "invented", "missing", "smoothed", "pattern", "specks", "stripes" or "left".
     kind: str
     #: Its index along every axis of the raw image, and that in words.
     place: tuple[int, ...]
@@ -56,11 +57,14 @@ class Check:
         The number of all faults.
     remarks
         Sentences on what limits the check, and any advice.
+    made
+        Whether anything could be checked. A few planes of a deconvolution cannot.
     """
 
     findings: tuple[Finding, ...] = ()
     count: int = 0
     remarks: tuple[str, ...] = ()
+    made: bool = True
 
     @classmethod
     def of(cls, findings: Iterable[Finding], count: int, remarks: Iterable[str] = ()) -> "Check":
@@ -74,16 +78,18 @@ class Check:
     def from_record(cls, record: Record) -> "Check":
         """Return the check whose `record` this is."""
         found = (Finding(**each | {"place": tuple(each["place"])}) for each in record["findings"])
-        return cls(tuple(found), record["count"], tuple(record["remarks"]))
+        return cls(tuple(found), record["count"], tuple(record["remarks"]), record["made"])
 
     @property
     def passed(self) -> bool:
-        """Whether no fault was found."""
-        return not self.count
+        """Whether the check was made, and found no fault."""
+        return self.made and not self.count
 
     @property
     def headline(self) -> str:
         """The outcome, without the findings."""
+        if not self.made:
+            return "The result could not be checked."
         places = "1 place" if self.count == 1 else f"{self.count:,} places"
         return f"The check passed. {PASSED}" if self.passed else f"The check failed in {places}."
 
@@ -91,6 +97,7 @@ class Check:
         """Return plain data for JSON."""
         return {
             "passed": self.passed,
+            "made": self.made,
             "count": self.count,
             "findings": [each._asdict() | {"place": list(each.place)} for each in self.findings],
             "remarks": list(self.remarks),

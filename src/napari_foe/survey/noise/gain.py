@@ -17,6 +17,8 @@ from napari_foe.survey.surveyed import SurveyedNoise
 
 #: The number of levels of brightness, and the most and the fewest pixels of each that are read.
 _LEVELS, _MOST, _FEWEST = 6, 700, 30
+#: The levels reach up to these quantiles of the brightness.
+_BRIGHTEST = 0.9995, 0.97
 #: This reading takes over between these factors on the variance that the brightest pixels had.
 _UNDERESTIMATED = 1.3, 1.7
 #: It replaces a correlated noise of whose variance it has less than this share.
@@ -38,8 +40,16 @@ def with_gain(cutouts: Sequence[Cutout], noise: SurveyedNoise) -> SurveyedNoise:
     """
     if not noise.sigma or noise.stuck:
         return noise
+    planes, better = [_in_sigmas(each, noise) for each in cutouts], noise
+    # One very bright bead leaves too few levels to all else, which matters if there is no reading yet.
+    for top in _BRIGHTEST[: 1 + noise.unsure]:
+        better = _from_levels(_by_brightness(planes, top), noise) if better is noise else better
+    return better
+
+
+def _from_levels(levels: Sequence[Doubles], noise: SurveyedNoise) -> SurveyedNoise:
     rows = []
-    for patches in _by_brightness([_in_sigmas(each, noise) for each in cutouts]):
+    for patches in levels:
         sixth, fourth, doubt = (
             (patches @ _SIXTH) ** 2,
             (patches @ _FOURTH) ** 2,
@@ -85,9 +95,9 @@ def with_gain(cutouts: Sequence[Cutout], noise: SurveyedNoise) -> SurveyedNoise:
 def has_bright_specks(cutouts: Sequence[Cutout], noise: SurveyedNoise) -> bool:
     """Return whether a few pixels are far brighter than the rest, of which other planes have more."""
     for plane in (np.nan_to_num(_in_sigmas(each, noise)) for each in cutouts):
-        smooth = ndimage.uniform_filter(plane, 3)
+        smooth = ndimage.uniform_filter(plane, 3, mode="constant")
         low, high = np.quantile(smooth, (0.05, 0.95))
-        if smooth.max() - high > max(high - low, 1.5):
+        if smooth.max() - high > max(1.2 * (high - low), 1.5):
             return True
     return False
 
@@ -97,7 +107,7 @@ def _in_sigmas(cutout: Cutout, noise: SurveyedNoise) -> Doubles:
     return np.where(padding, np.nan, cutout.in_units(noise.level, noise.sigma).pixels)
 
 
-def _by_brightness(planes: Sequence[Doubles]) -> list[Doubles]:
+def _by_brightness(planes: Sequence[Doubles], top: float) -> list[Doubles]:
     """Return patches of 7×7 pixels, as rows, for each level of brightness that has enough."""
     planes = [plane for plane in planes if min(plane.shape) > 8]
     down = (p[2:-4] + 2 * p[3:-3] + p[4:-2] for p in planes)
@@ -106,11 +116,13 @@ def _by_brightness(planes: Sequence[Doubles]) -> list[Doubles]:
     some = light[:: len(light) // 30_000 + 1]
     if len(some := some[np.isfinite(some)]) < 1000:
         return []
-    low, high = np.quantile(some, (0.02, 0.9995))
+    low, high = np.quantile(some, (0.02, top))
     edges = low + (high - low) * np.linspace(0, 1, _LEVELS + 1)[1:-1] ** 2.5
     starts, groups = np.cumsum([0, *(each.size for each in smooth)]), []
-    for bottom, top in zip([-np.inf, *edges], [*edges, np.inf], strict=True):
-        places = np.flatnonzero((light > bottom) & (light <= top))
+    for below, above in zip(
+        [-np.inf, *edges], [*edges, np.inf if top == _BRIGHTEST[0] else high], strict=True
+    ):
+        places = np.flatnonzero((light > below) & (light <= above))
         places, parts = places[:: len(places) // _MOST + 1], [np.empty((0, 49))]
         for plane, start, stop in zip(planes, starts, starts[1:], strict=False):
             own = places[(places >= start) & (places < stop)] - start

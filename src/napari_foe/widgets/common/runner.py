@@ -5,13 +5,14 @@ import time
 from collections.abc import Callable, Generator, Hashable
 from contextlib import closing
 from functools import cache, partial
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple
 
 from napari.qt.threading import FunctionWorker
 from numba.core import event
 from qtpy.QtCore import QObject, QThreadPool, QTimer
 
 from napari_foe._utils.parallel import Cancelled, cancellable
+from napari_foe._utils.relaying import Value, relayed
 from napari_foe.solving import Solver
 from napari_foe.solving.isolation import Child, Isolated
 
@@ -39,20 +40,11 @@ class Call(NamedTuple):
 Work = Generator[Call | None, None, None]
 
 
-Value = TypeVar("Value")
-
-
 def shown(
     work: Generator[float, None, Value], advance: Callable[[float, str], None], text: str
 ) -> Generator[Call, None, Value]:
     """Do `work` that yields the share that is done, and show that with a `text`."""
-    with closing(work):
-        while True:
-            try:
-                share = next(work)
-            except StopIteration as end:
-                return cast(Value, end.value)
-            yield Call(partial(advance, share, text), "progress")
+    return relayed(work, lambda share: Call(partial(advance, share, text), "progress"))
 
 
 class Run(event.Listener):
