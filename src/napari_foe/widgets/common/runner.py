@@ -160,7 +160,8 @@ def cancel_all() -> None:
     """Cancel every run, and wait until its thread has ended."""
     for run in list(_RUNS):
         run.cancel()
-    while _RUNS:
+    # After its work a thread still emits a signal, which crashes if Python is shutting down by then.
+    while _RUNS or (_pool.cache_info().currsize and _pool().activeThreadCount()):
         threading.Event().wait(0.01)
 
 
