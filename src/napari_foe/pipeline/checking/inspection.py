@@ -138,7 +138,7 @@ class Inspection:
             inside = _inside(place, raw.shape, kernels[channel])
             known, self._reached = (
                 known & inside & (raw < np.nanmax(raw)),
-                self._reached or inside.any(),
+                self._reached or bool(inside.any()),
             )
         for end in noise.clipped:  # the result is rightly beyond it
             known = known if end is None else known & (abs(result - end) > 2 * noise.sigma)
