@@ -28,6 +28,8 @@ _SPARE, _ROOM = 24, (3, 11)
 #: A shift or a flow must lower the planes' differences by the first share, and by the second share of
 #: what is left of them above the noise: less for the shift of near planes, which is the plainest case.
 _LEAST_GAIN, _LEAST_SHARE = 0.012, (0.5, 2.0)
+#: The first step towards a real flow promises at least this share of the differences above the noise.
+_FIRST_STEP = 0.1
 #: So many planes on either side are near.
 _NEAR = 2
 #: The width of the windows of each step on the flow, in cells of `PITCH` pixels.
@@ -66,7 +68,7 @@ def _motion(detail: Singles, span: int) -> Motion | None:
     planes, frame = np.ascontiguousarray(detail[:, ::2, ::2]), list(detail.shape[1:])
     jumps, at_rest = _jumps(planes), _Comparison(planes, None, span)
     shaken = np.abs(jumps).max() > 1.2 or at_rest.promise() > _LEAST_GAIN
-    if not shaken and at_rest.promise(_WINDOWS[0]) < _LEAST_GAIN:
+    if not (shaken or at_rest.may_flow()):
         return None
     span = span if np.ptp(jumps, axis=0).max() < _SPARE else min(span, 8)
 
@@ -92,7 +94,7 @@ def _motion(detail: Singles, span: int) -> Motion | None:
         motion, freedom = refined(_on_canvas(jumps, frame, _ROOM[0]), [None] * 6)
         if _is_better(new := judged(motion), views, freedom, 0):
             best, views = motion, new
-    if views[1].promise(_WINDOWS[0]) > _LEAST_GAIN:
+    if views[1].may_flow():
         shifts = 0 * jumps if best is None else best.path
         motion, freedom = refined(_on_canvas(shifts, frame, _ROOM[1]), _WINDOWS)
         best = motion if _is_better(judged(motion), views, freedom, 1) else best
@@ -232,3 +234,7 @@ class _Comparison:
         step, freedom = self.step(window)
         gain = float(np.sum(step * self._sums[3:].swapaxes(0, 1))) / self._samples
         return (gain - 2 * freedom * self.chance) / self.power
+
+    def may_flow(self) -> bool:
+        """Return whether a flow is worth seeking. Most of what differs in a z-stack is none."""
+        return self.promise(_WINDOWS[0]) > max(_LEAST_GAIN, _FIRST_STEP * self.excess / self.power)
