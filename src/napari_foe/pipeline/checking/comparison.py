@@ -17,9 +17,6 @@ from napari_foe.physics.probes.pyramid import enlarged, halved, precision, pyram
 CLEAR = 7.0
 #: Each wider window has fewer places, and needs the first number less, down to the second.
 _EASIER = 0.5, 5.5
-#: In a wide window, the first share of that square is enough, if the raw data's contrast has the second
-#: times that square, and has lost the third share.
-_OF_CLEAR = 0.5, 2.0, 0.3
 #: A feature may be off by this share of its contrast, without and with a PSF, which is never exact.
 _TOLERATED = 0.1, 0.15
 #: And any mean by this many σ of one pixel, as no model of the noise is exact either.
@@ -132,7 +129,7 @@ def _clear(
 ) -> Iterator[Difference]:
     """Yield the places at which the square of a `residual` is beyond its `limit`."""
     excess = residual * residual / limit
-    if not len(places := np.flatnonzero(excess > (1 if blurred or level < 3 else _OF_CLEAR[0]))):
+    if not len(places := np.flatnonzero(excess > 1)):
         return
     places, stride = places[np.argsort(-excess.ravel()[places])[:_CANDIDATES]], 2 ** (level - 1)
     planes, rows, columns = at = np.unravel_index(places, excess.shape)
@@ -145,11 +142,7 @@ def _clear(
     seen = shown + residual[at] - residual[around].mean(axis=1)
     tolerated = _TOLERATED[blurred] * np.ptp(result[around], axis=1).clip(np.abs(shown))
     sizes = CLEAR * np.sqrt(excess[at])
-    squares = residual[at] ** 2
-    of_clear = (seen**2 * excess[at] > _OF_CLEAR[1] * squares) & (
-        residual[at] * seen > _OF_CLEAR[2] * seen**2
-    )
-    for n in np.flatnonzero((squares * (1 - 1 / excess[at]) > tolerated**2) | of_clear):
+    for n in np.flatnonzero(residual[at] ** 2 * (1 - 1 / excess[at]) > tolerated**2):
         lost = abs(seen[n]) >= abs(shown[n])
         yield Difference(
             "lost" if lost else "invented",
