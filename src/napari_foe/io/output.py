@@ -48,7 +48,7 @@ def fill(
     count = len(output.windows)
     waiting = [number for number in range(count) if number not in done]
     written = count - len(waiting)
-    for number in range(count) if output.inspect else ():
+    for number in range(count):
         if number in done and output.inspect:
             window = output.windows[number]
             output.inspect(

@@ -6,7 +6,7 @@ from napari_foe._utils.storage import Record
 from napari_foe.physics.noise.model import Noise
 from napari_foe.physics.noise.wording import LINES
 from napari_foe.pipeline.plan import MENDED
-from napari_foe.pipeline.provenance import BEFORE, CHECK, MOTION
+from napari_foe.pipeline.provenance import BEFORE, CHECK, MOTION, noises_in
 from napari_foe.solving.names import solver_name
 
 #: Of more results than this, the noise is given as a range.
@@ -83,13 +83,8 @@ def _solver(records: Sequence[Record]) -> str:
 
 def _many(records: Sequence[Record]) -> str:
     """Return the sentence on the noise and the linked planes of many results."""
-    noises = [
-        n for r in records for n in (r["noise"] if isinstance(r["noise"], list) else [r["noise"]])
-    ]
-    sigmas, linked = (
-        [noise["sigma"] for noise in noises],
-        sum(bool(r["linked_axes"]) for r in records),
-    )
+    sigmas = [noise["sigma"] for record in records for noise in noises_in(record)]
+    linked = sum(bool(record["linked_axes"]) for record in records)
     source = "estimated from each" if records[0]["noise_source"] == "found" else "given"
     stacks = f", and in {linked} of them neighbouring planes were solved together" * bool(linked)
     span = f"σ from {min(sigmas):.3g} to {max(sigmas):.3g}"
@@ -98,7 +93,7 @@ def _many(records: Sequence[Record]) -> str:
 
 def _image(record: Record) -> str:
     """Return the sentences on one layer: its noise, and its linked planes."""
-    noises = record["noise"] if isinstance(record["noise"], list) else [record["noise"]]
+    noises = noises_in(record)
     names = (
         ["red", "green", "blue"] if record["rgb"] else [f"channel {n}" for n in range(len(noises))]
     )

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -130,3 +130,8 @@ def _literal(name: str, value: object) -> str:
     kind = fields.pop("type", name.title())
     arguments = (f"{key}={_literal(key, each)}" for key, each in fields.items())
     return f"foe.{kind}({', '.join(arguments)})"
+
+
+def noises_in(record: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Return the noise of each channel in a result's `record`."""
+    return record["noise"] if isinstance(record["noise"], list) else [record["noise"]]

@@ -44,6 +44,10 @@ def _tiles(series: Any) -> Iterator[Image]:
             )
             if step := abs(float(at[-1] - at[0])) / (len(at) - 1) * factor:
                 calibration[axis] = Calibration(step, unit, float(at[0]) * factor * (axis == "E"))
+    bands = _bands(element, len(channels))
+    names = [band.get("DyeName", "").removeprefix("Leica/") for band in bands]
+    colours = [_COLOURS.get(each.get("LUTName", "")) for each in channels]
+    optics = [_optics(element, band) for band in bands]
     for number, tile in enumerate(tiles):
         stage = places[number].attrib if number < len(places) else {}
         moved = {
@@ -51,12 +55,8 @@ def _tiles(series: Any) -> Iterator[Image]:
             for axis in "XYZ"
             if f"Pos{axis}" in stage and axis in calibration
         }
-        bands = _bands(element, len(channels))
         yield described(
-            tile, axes, calibration | moved,
-            [band.get("DyeName", "").removeprefix("Leica/") for band in bands],
-            [_COLOURS.get(each.get("LUTName", "")) for each in channels],
-            [_optics(element, band) for band in bands],
+            tile, axes, calibration | moved, names, colours, optics,
             f"{series.path} tile {number}" if len(tiles) > 1 else series.path,
         )  # fmt: skip
 

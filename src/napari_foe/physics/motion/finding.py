@@ -172,7 +172,7 @@ class _Comparison:
         trust = (
             np.ones((len(planes), 1, 1), np.float32) if known is None else known.astype(np.float32)
         )
-        self.planes = planes = planes * trust
+        planes = planes * trust
 
         def others(values: Singles) -> Singles:
             if span >= len(values):
