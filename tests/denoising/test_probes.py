@@ -107,3 +107,42 @@ def test_noise_and_rows_of_spots_are_no_lines():
     noise = white(4, 300, 300, seed=1)
     noise[:, 100, 50:250:40] += 12
     assert rms(lines.lost_lines(noise, noise, np.ones_like(noise))) == 0
+
+
+def planted(random, kind, frames):
+    """Return where a feature with a sharp edge, of a random size, place and duration, lies."""
+    down, across = np.mgrid[:88, :88] - random.uniform(30, 58, (2, 1, 1))
+    turn, size = random.uniform(0, np.pi), np.exp(random.uniform(0, 1))
+    along, beside = (down * np.sin(turn + a) + across * np.cos(turn + a) for a in (0, np.pi / 2))
+    where = np.zeros((frames, 88, 88), bool)
+    where[frames // 3 :][: random.integers(1, 6)] = {
+        "spot": np.hypot(down, across) < 1.2 * size,
+        "line": (abs(along) < 5 * size**2) & (abs(beside) < random.uniform(0.5, 1.5)),
+        "patch": np.hypot(down, across) < 3 * size**2,
+        "frame": down < np.inf,
+    }[kind]
+    return where if frames > 1 else where[0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "frames"),
+    [(kind, n) for kind in ("spot", "line", "patch") for n in (1, 16)] + [("frame", 16)],
+)
+def test_features_of_8_sigma_keep_their_light(kind, frames):
+    """At 8 σ the noise itself blurs an outline, so single cases scatter around the median."""
+    random, shares = np.random.default_rng(frames), []
+    for _ in range(7):
+        where = planted(random, kind, frames)
+        raw = random.standard_normal(where.shape)
+        raw[where] += 8 / where.sum() ** 0.5 - raw[where].mean()
+        shares.append(foe.denoise(raw, 1)[where].mean() / raw[where].mean())
+    assert np.median(shares) > 0.85
+    assert sorted(shares)[kind == "line"] > 0.5  # noise alone makes lines of 7 σ
+
+
+def test_spots_in_a_stack_leave_no_speckle_in_the_planes_around_them():
+    random, spots = np.random.default_rng(0), np.zeros((24, 128, 128))
+    spots[random.integers(4, 20, 16), *(16 + 32 * np.indices((4, 4)).reshape(2, -1))] = 1
+    spots = ndimage.gaussian_filter(spots * random.uniform(100, 900, spots.shape), 1.4)
+    errors = foe.denoise(noisy(spots, 1), 1) - spots
+    assert np.abs(errors[spots < 0.1]).max() < 1

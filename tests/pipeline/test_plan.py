@@ -57,7 +57,7 @@ class Blur:
 
 @pytest.fixture
 def blur(monkeypatch):
-    monkeypatch.setattr(module, "method_for", Blur)
+    monkeypatch.setattr(module, "method_for", lambda *given: Blur(*given[:3]))
     monkeypatch.setattr(module, "extra_halo", lambda *_: (0, 0))
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 3000)
     monkeypatch.setattr(module, "_LARGE_BLOCK", 1000)

@@ -24,7 +24,7 @@ from napari_foe.physics.motion.finding import find_motion
 from napari_foe.physics.motion.warping import Motion
 from napari_foe.physics.noise.model import Noise
 from napari_foe.physics.observation import Bundle, Light, Observation
-from napari_foe.physics.probes.clear import with_what_is_clear
+from napari_foe.physics.probes.clear import caution_for, with_what_is_clear
 from napari_foe.pipeline.settings import Settings
 from napari_foe.solving import Solver
 from napari_foe.survey.linking import Link
@@ -65,8 +65,13 @@ def model_for(settings: Settings, blurred: bool) -> Model:
     return trained_model() if trained else load_model(settings.model)
 
 
-def method_for(settings: Settings, links: Sequence[Link], kernels: Sequence[Doubles]) -> Method:
-    """Return the method of a channel with these `links`, and with `kernels` if it is blurred."""
+def method_for(
+    settings: Settings, links: Sequence[Link], kernels: Sequence[Doubles], pixels: int
+) -> Method:
+    """Return the method of a channel with these `links`, and with `kernels` if it is blurred.
+
+    In the whole image, so many `pixels` belong together: those of a plane, or of all linked planes.
+    """
     if settings.method == "split-moves":
         return Pairwise(settings)
     if settings.method == "richardson-lucy":
@@ -77,7 +82,7 @@ def method_for(settings: Settings, links: Sequence[Link], kernels: Sequence[Doub
     model = model.stack if links and model.stack else model
     if kernels:
         return Deconvolution(settings, model, links, kernels)
-    return Denoising(settings, model, links)
+    return Denoising(settings, model, links, pixels)
 
 
 def check_settings(settings: Settings, blurred: bool) -> None:
@@ -112,7 +117,10 @@ def obstacle_to_linking(settings: Settings) -> str | None:
 class Denoising:
     """The method "foe", with the `model` tuned to each colour component along each linked axis."""
 
-    def __init__(self, settings: Settings, model: Model, links: Sequence[Link]) -> None:
+    def __init__(
+        self, settings: Settings, model: Model, links: Sequence[Link], pixels: int
+    ) -> None:
+        self._caution = caution_for(pixels)
         self._model, self._planes = model, in_sigma_units(load_model(settings.model))
         self._series, self._follows_motion = Series(), settings.motion == "auto"
         self._priors: list[list[Model]] = []
@@ -152,7 +160,7 @@ class Denoising:
     def pose(self, observations: Sequence[Observation], moved: Callable[[Motion], None]) -> Bundle:
         if len(self.halo) != 3 or not observations:
             bundle = Bundle(list(map(pose, self._priors, observations)))
-            return _with_probes(bundle, observations)
+            return self._with_probes(bundle, observations)
         period = min(self._series.period, len(observations[0].values))
         apart = [[_every(each, first, period) for each in observations] for first in range(period)]
         bundle = Bundle.of([self._along_one_axis(each, moved) for each in apart])
@@ -183,7 +191,14 @@ class Denoising:
         bundles = [
             pose_series(self._planes, prior, each, repeats, motion) for (prior,), each in pairs
         ]
-        return _with_probes(Bundle.of(bundles), observations)
+        return self._with_probes(Bundle.of(bundles), observations)
+
+    def _with_probes(self, bundle: Bundle, observations: Sequence[Observation]) -> Bundle:
+        def join(solutions: Sequence[Values]) -> list[Values]:
+            pairs = zip(observations, bundle.join(solutions), strict=True)
+            return [with_what_is_clear(*each, self._caution) for each in pairs]
+
+        return Bundle(bundle.posed, join)
 
 
 def _every(observation: Observation, first: int, period: int) -> Observation:
@@ -194,12 +209,6 @@ def _every(observation: Observation, first: int, period: int) -> Observation:
         for each in observation
     )
     return observation if period == 1 else Observation(*parts)  # type: ignore[arg-type]
-
-
-def _with_probes(bundle: Bundle, observations: Sequence[Observation]) -> Bundle:
-    return Bundle(
-        bundle.posed, lambda each: list(map(with_what_is_clear, observations, bundle.join(each)))
-    )
 
 
 class Deconvolution:

@@ -104,10 +104,11 @@ class Plan:
         self.settings = replace(settings, noise=noise, linked_axes=self.linked)
         #: The method of each channel in the region, where the colours of RGB are all channel 0.
         self.methods: dict[int, Method] = {}
+        together = math.prod(image.shape[axis] for axis in (*self.linked, *image.plane))
         for number, own in image.by_channel(self.region).items():
             channel = survey.channels[number]
             kernels = self.operator.kernels[image.channels_in(own)]
-            method = method_for(settings, channel.links, kernels)
+            method = method_for(settings, channel.links, kernels, together)
             self.methods[number] = (
                 method if channel.statistics is None else method.tuned_to(channel)
             )

@@ -5,20 +5,23 @@ that of the pixels around it. A brief probe is also compared with the planes bef
 """
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from napari_foe._utils.hints import Doubles, Flags, Singles
+from napari_foe._utils.hints import Doubles, Singles
 from napari_foe._utils.parallel import check_cancelled
-from napari_foe.physics.probes.kernels import SPANS, mark, scan
+from napari_foe.physics.probes.features import Peak, lost_features
+from napari_foe.physics.probes.kernels import SPANS, lone_peaks, mark, scan
 from napari_foe.physics.probes.pyramid import (
     enlarged,
-    expanded,
     next_level,
     over_planes,
     precision,
     pyramid,
     sharpened,
+    summed,
 )
 
 #: The numbers of planes in a probe. From `_LASTING` on, it also counts without those beside it.
@@ -35,67 +38,45 @@ _WIDER = 3, 2
 _CERTAIN_LEVELS, _CERTAIN = (2, 5), ((4.5, 2.0), (2.2, 1.2))
 #: A contrast of this many σ counts as a neighbour of a clear one.
 _NEIGHBOUR = 4.0
-#: Where the solution itself has a contrast of this many σ, there is texture.
-_TEXTURE = 0.6
+#: No probe has the very shape of a feature, so one is followed up from this share of a clear contrast.
+_CANDIDATE = 0.82
+#: A feature stands out of a texture if it has this many times its contrast.
+_TEXTURE = 4.0
 
 
-class _Residual:
-    """The levels of a residual, as far as they have been made, and what was taken out of them."""
+class _Scan(NamedTuple):
+    """The strongest contrast of one family of probes at each sample of a level. See `scan`."""
 
-    def __init__(self, residual: Singles) -> None:
-        self.levels, self._taken = [residual], dict[int, Singles]()
-
-    def widen(self) -> None:
-        """Make the next level."""
-        self.levels.append(next_level(self.levels[-1], len(self.levels)))
-
-    def take(self, marks: Singles, span: int, level: int) -> None:
-        """Take out a `level`, averaged over a `span` of planes, under the last level's `marks`."""
-        levels = self.levels
-        part = over_planes(levels[level], span) if span > 1 else levels[level]
-        part = enlarged([*levels[level:], marks]) * (sharpened(part) if level else part)
-        level = min(level, max(len(levels) - 2, 0))  # the finest that the next probes will read
-        part = expanded(part, levels[level])
-        self._taken[level], levels[level] = self._taken.get(level, 0) + part, levels[level] - part
-        for coarser in range(level + 1, len(levels)):
-            levels[coarser] = next_level(levels[coarser - 1], coarser)
-
-    def taken(self) -> Singles | float:
-        """Return all that was taken out, pixel by pixel."""
-        if not self._taken:
-            return 0.0
-        total = self._taken[coarsest := max(self._taken)]
-        for level in reversed(range(coarsest)):
-            total = expanded(total, self.levels[level]) + self._taken.get(level, np.float32(0))
-        return total
+    best: Singles
+    which: np.ndarray
+    gains: Singles
+    probes: np.ndarray
+    weights: Singles
+    clear: float
 
 
-def lost_areas(data: Singles, residual: Singles, variance: Singles | None) -> Singles | float:
+def lost_areas(
+    data: Singles, residual: Singles, variance: Singles | None, caution: float = 0.0
+) -> Singles:
     """Return the part of the `residual` that belongs to what is clear in the `data`.
 
-    The arrays are (planes, rows, columns). Where a probe is marked, the residual is taken at a half
-    or a quarter of its width, so that the outline of what was lost comes back. Wider probes see only
-    what is left.
+    The arrays are (planes, rows, columns). First each feature that stands alone gets its light back,
+    within its own outline. Then, wherever a clear contrast has certainly lost some, the residual is
+    taken at that probe's width. Wider probes see only what is left. See `caution_for`.
     """
-    levels, left, count = pyramid(data), _Residual(residual), len(data)
-    wholes = pyramid(residual)
+    levels, wholes, count = pyramid(data), pyramid(residual), len(data)
     fields = None if variance is None else pyramid(variance.mean(0, keepdims=True))
-    families = _probes(
-        np.ones(count) if variance is None else variance.mean((1, 2)) / variance.mean()
-    )
-    finer = [np.zeros((count, 0, 0), np.float32)] * len(families)
+    planes = np.ones(count) if variance is None else variance.mean((1, 2)) / variance.mean()
+    families, scans, peaks = _probes(planes), list[list[_Scan]](), list[Peak]()
     for level, contrast in enumerate(levels):
         check_cancelled()
-        rest, gains = left.levels[level], np.outer(*(precision(level, n) for n in data.shape[1:]))
-        area = float(gains.max()) ** 2
+        gains = np.outer(*(precision(level, n) for n in data.shape[1:]))
+        area, widest = float(gains.max()) ** 2, level + _WIDER[count == 1]
         gains = gains if fields is None else gains / np.sqrt(fields[level][0])
-        widest = level + _WIDER[count == 1]
         if surrounded := widest < len(levels):
             contrast = contrast - enlarged(levels[level : widest + 1])
         clear = float(_clear(area, count))
-        certain = float(np.interp(level, _CERTAIN_LEVELS, _CERTAIN[count == 1]))
-        marks = np.zeros((3, len(SPANS), *contrast.shape), np.float32)
-        used = np.zeros(marks.shape[:2], bool)
+        scans.append([])
         for lasting, (probes, weights) in enumerate(families[: 1 + surrounded]):
             if not len(probes):
                 continue
@@ -103,33 +84,46 @@ def lost_areas(data: Singles, residual: Singles, variance: Singles | None) -> Si
             own = _clear(area * (probes[:, 2:3] - probes[:, 1:2]), count)
             weights = np.asarray(weights * (clear / own) ** [1, 1, 0], np.float32)
             best, which = scan(contrast, gains, probes, weights, min(clear, _NEIGHBOUR))
-            texture = _texture(contrast - rest, gains) if lasting else np.zeros(gains.shape, bool)
-            facts = (
-                best,
-                which,
-                finer[lasting],
-                texture,
-                rest,
-                wholes[level],
-                gains,
-                probes,
-                weights,
-            )
-            mark(*facts, clear, certain, level > 0, marks, used)
-            finer[lasting] = best
-        # Single pixels would bring back speckle, so only the narrowest probes take those.
-        for kind, group in np.argwhere(used):
-            left.take(marks[kind, group], SPANS[group], max(level - 2 + kind, int(level > 1)))
-        left.widen()
-    return left.taken()
+            scans[-1].append(_Scan(best, which, gains, probes, weights, clear))
+            texture = _texture(contrast - wholes[level], gains) if lasting else 0 * gains
+            for t, i, j, alone in lone_peaks(best, texture, _CANDIDATE * clear):
+                number, noise = which[t, i, j], 1.0 if fields is None else fields[level][0, i, j]
+                probe, size = probes[number].tolist(), best[t, i, j] * own[number, 0] / clear
+                lost = (
+                    wholes[level][probe[1] : probe[2], i, j].sum()
+                    * gains[i, j]
+                    * weights[number, 2]
+                )
+                peaks.append(Peak(size, lost, alone, level, i, j, tuple(probe), noise))
+    found = lost_features(levels, wholes, planes, peaks, caution)
+    return found + _certain_losses(residual - found, scans)
 
 
-def _texture(kept: Singles, gains: Singles) -> Flags:
-    """Return where a solution has `kept` a contrast, over all its planes or in any one."""
+def _certain_losses(residual: Singles, scans: Sequence[Sequence[_Scan]]) -> Singles:
+    """Return the `residual` under the probes of each level that are clear, and have lost too much."""
+    rests, taken = [residual], []
+    for level, each in enumerate(scans):
+        rest, used = rests[level], np.zeros(len(SPANS), bool)
+        certain = float(np.interp(level, _CERTAIN_LEVELS, _CERTAIN[len(rest) == 1]))
+        marks, part = np.zeros((len(SPANS), *rest.shape), np.float32), np.zeros_like(rest)
+        for best, which, gains, probes, weights, clear in each:
+            mark(best, which, rest, gains, probes, weights, clear, certain, level > 0, marks, used)
+        for group in np.flatnonzero(used):
+            left = over_planes(rest - part, SPANS[group]) if group else rest - part
+            part += marks[group] * (sharpened(left) if level else left)
+        if used.any():
+            rests[level] = rest - (next_level(part, 1) if level else part)
+        taken.append(part)
+        rests.append(next_level(rests[level], level + 1))
+    return summed(taken)
+
+
+def _texture(kept: Singles, gains: Singles) -> Singles:
+    """Return what it takes to stand out of the contrast `kept` over all planes, or in any one."""
     size = np.abs(kept[0])
     if len(kept) > 1:
         size = np.maximum(np.abs(kept.sum(0)) / math.sqrt(len(kept)), np.abs(kept, out=kept).max(0))
-    return np.asarray(gains * size > _TEXTURE)
+    return np.asarray(gains * size * _TEXTURE, np.float32)
 
 
 def _clear(pixels: Doubles | float, planes: int) -> Doubles:

@@ -1,5 +1,7 @@
 """The last step of a denoising: the prior gives way to what stands clear of the noise."""
 
+import math
+
 import numpy as np
 
 from napari_foe._utils.hints import Values
@@ -11,7 +13,12 @@ from napari_foe.physics.probes.specks import lost_spots, specks_in
 from napari_foe.physics.probes.waves import lost_waves
 
 
-def with_what_is_clear(observation: Observation, solution: Values) -> Values:
+def caution_for(pixels: int) -> float:
+    """Return how many σ further noise reaches in an image of so many `pixels` than in half a million."""
+    return 0.18 * math.log(max(pixels, 100_000) / 500_000)
+
+
+def with_what_is_clear(observation: Observation, solution: Values, caution: float) -> Values:
     """Return `solution` less its specks, and plus the part of the residual that is the picture's."""
     values, weights, scale = observation
     shape = values.shape if values.ndim > 2 else (1, *values.shape)
@@ -31,11 +38,11 @@ def with_what_is_clear(observation: Observation, solution: Values) -> Values:
         for index in np.ndindex(shape[:axis] + shape[axis + 1 : -2]):
             stack = (*index[:axis], slice(None), *index[axis:])
             raw, rest = (np.ascontiguousarray(each[stack]) for each in (data, left))
-            rest -= lost_lines(raw, rest, sigma[stack])
+            rest -= lost_lines(raw, rest, sigma[stack], caution)
             if len(rest) > 1:
                 rest -= lost_shifts(raw, rest, sigma[stack])
             left[stack] = rest - lost_areas(
-                raw, rest, None if variance is None else variance[stack]
+                raw, rest, None if variance is None else variance[stack], caution
             )
     result -= left
     return np.asarray(result.reshape(values.shape))

@@ -12,13 +12,9 @@ from napari_foe._utils.hints import Flags, Singles
 
 #: What a probe gives back is a mean over so many planes, for durations below 4, 12 and 32, and above.
 SPANS = 1, 3, 9, 27
-#: A feature that stands alone may lose this share of its contrast.
-_TOLERATED = 0.05
-#: Between these contrasts, in σ, it earns an outline that is twice as sharp.
-_STRONG = 6.5, 8.5
-#: It is alone if others cover less than the first share of the samples between `_OWN` and `_REACH`
-#: of it, and in a crowd from the second.
-_CROWDED, _OWN, _REACH = (0.02, 0.09), 4, 12
+#: A feature is alone if others cover less than the first share of the samples between `_OWN` and
+#: `_REACH` of it, and in a crowd from the second.
+_CROWDED, _OWN, _REACH = (0.04, 0.14), 4, 12
 #: How much of a probe's mark the samples around it get.
 _AROUND = np.clip(2.5 - np.hypot(*np.mgrid[-2:3, -2:3]), 0, 1).astype(np.float32)
 
@@ -55,80 +51,68 @@ def scan(
 
 
 @helper
-def _crowd(best: Singles, texture: Flags, i: int, j: int) -> float:
+def _crowd(best: Singles, texture: Singles, i: int, j: int) -> float:
     """Return 0 for a sample whose feature stands alone, and up to 1 in a crowd or in texture."""
-    seen, taken, (rows, columns) = 4, 0, best.shape
+    seen, taken, (rows, columns) = 24, 0, best.shape
     for y in range(max(i - _REACH, i % 2), min(i + _REACH + 1, rows), 2):
         if taken > _CROWDED[1] * (_REACH + 1) ** 2:
             break
         for x in range(max(j - _REACH, j % 2), min(j + _REACH + 1, columns), 2):
             other = (y - i) ** 2 + (x - j) ** 2 > _OWN**2
             seen += other
-            taken += other & ((3 * abs(best[y, x]) > abs(best[i, j])) | texture[y, x])
+            taken += other & (max(3 * abs(best[y, x]), texture[y, x]) > abs(best[i, j]))
     return min(max(taken / seen - _CROWDED[0], 0) / (_CROWDED[1] - _CROWDED[0]), 1)
 
 
 @kernel
-def mark(
-    best: Singles, which: np.ndarray, finer: Singles, texture: Flags, residual: Singles, whole: Singles,
-    gains: Singles, probes: np.ndarray, weights: Singles, clear: float, certain: float,
-    wide: bool, marks: Singles, used: Flags,
-) -> None:  # fmt: skip
-    """Raise the `marks`, from 0 to 1, where the `best` contrast is `clear` and too much of it is lost.
+def lone_peaks(best: Singles, texture: Singles, least: float) -> list[tuple[int, int, int, float]]:
+    """Return where the `best` contrast peaks above `least`, and how far each peak stands alone."""
+    (rows, columns), flat = best.shape[1:], best.ravel()
+    found = []
+    for place in range(len(flat)):
+        if abs(flat[place]) <= least:
+            continue
+        t, i, j = place // (rows * columns), place // columns % rows, place % columns
+        highest = t == 0 or best[t - 1, i, j] != flat[place]
+        for y in range(max(i - 1, 0), min(i + 2, rows)):
+            for x in range(max(j - 1, 0), min(j + 2, columns)):
+                highest &= abs(best[t, y, x]) <= abs(flat[place])
+        crowd = _crowd(best[t], texture, i, j) if highest else 1.0
+        if crowd < 1:
+            found.append((t, i, j, 1.0 - crowd))
+    return found
 
-    The loss of a lone feature is that of the `whole` residual, before finer probes took their part.
-    In a crowd or in `texture` it is that of the `residual`, and counts only if it is `certain`, or
-    chance would mark everything. So it is too where the next `finer` level has a stronger contrast.
-    The first two sets of marks are for the outlines of lone features, strong and weak. The third is for
-    the bulk of all, and also covers the planes before and after, into which some has leaked.
+
+@kernel
+def mark(
+    best: Singles, which: np.ndarray, residual: Singles, gains: Singles, probes: np.ndarray,
+    weights: Singles, clear: float, certain: float, wide: bool, marks: Singles, used: Flags,
+) -> None:  # fmt: skip
+    """Raise the `marks`, from 0 to 1, where the `best` contrast is `clear` and a loss is `certain`.
+
+    There is a set of marks for each of the `SPANS`. They also cover the planes before and after a
+    probe, into which some of it has leaked.
     """
     count, rows, columns = best.shape
-    pitch, reach = 1 if finer.shape == best.shape else 2, 2 * wide
-    flat, limit = best.ravel(), np.float32(clear)
+    flat, limit, reach = best.ravel(), np.float32(clear), 2 * wide
     for place in range(len(flat)):
         if abs(flat[place]) <= limit:
             continue
         t, i, j = place // (rows * columns), place // columns % rows, place % columns
-        size = float(abs(flat[place]))
         if t and best[t - 1, i, j] == flat[place]:
             continue
         (first, start, stop, last), lost = probes[which[t, i, j]], np.float32(0)
-        brief = last - first > stop - start
-        unit, at_first = gains[i, j] * weights[which[t, i, j], 2], np.float32(0)
         for n in range(start, stop):
-            lost += unit * residual[n, i, j]
-            at_first += unit * whole[n, i, j]
-        # The excess of the loss, if the feature is alone and if it is in a crowd.
-        alone = at_first * np.sign(flat[place]) - min(certain, _TOLERATED * size)
-        crowded = abs(lost) - certain
-        if max(alone, crowded) <= 0:
+            lost += residual[n, i, j]
+        excess = abs(lost) * gains[i, j] * weights[which[t, i, j], 2] - certain
+        if excess <= 0:
             continue
-        crowd = _crowd(best[t], texture, i, j)
-        for y in range(max(pitch * i - 2, 0), min(pitch * i + 3, finer.shape[1])):
-            for x in range(max(pitch * j - 2, 0), min(pitch * j + 3, finer.shape[2])):
-                crowd = 1.0 if abs(finer[(start + stop) // 2, y, x]) > 1.1 * size else crowd
-        excess = crowded + (1 - crowd) * max(alone - crowded, 0)
-        weight = min(float(excess), 1.0) * min(2 * (size - clear), 1.0)
-        if weight <= 0:
-            continue
-        # An outline stays the same while it lasts, and is averaged longer than the course of an event.
+        weight = min(excess, 1.0) * min(2 * (abs(flat[place]) - clear), 1.0)
         length = stop - start
-        lasting = (length >= 4) + (length >= 12) + (length >= 32)
-        group = max(lasting - brief, 0)
-        strong = min(max(size - _STRONG[0], 0) / (_STRONG[1] - _STRONG[0]), 1)
-        used[0, lasting] |= crowd < 1 and strong > 0
-        used[1, lasting] |= crowd < 1 and strong < 1
-        used[2, group], beside = True, (SPANS[group] + 1) // 2
+        group = max((length >= 4) + (length >= 12) + (length >= 32) - (last - first > length), 0)
+        used[group], beside = True, (SPANS[group] + 1) // 2
         for n in range(max(start - beside, 0), min(stop + beside, count)):
-            outline = (1 - crowd) * (start <= n < stop)
             for y in range(max(i - reach, 0), min(i + reach + 1, rows)):
+                row = marks[group, n, y]
                 for x in range(max(j - reach, 0), min(j + reach + 1, columns)):
-                    around = weight * _AROUND[y - i + 2, x - j + 2]
-                    sharp, soft, bulk = (
-                        marks[0, lasting, n, y],
-                        marks[1, lasting, n, y],
-                        marks[2, group, n, y],
-                    )
-                    sharp[x] = max(sharp[x], around * outline * strong)
-                    soft[x] = max(soft[x], around * outline * (1 - strong))
-                    bulk[x] = max(bulk[x], around)
+                    row[x] = max(row[x], weight * _AROUND[y - i + 2, x - j + 2])

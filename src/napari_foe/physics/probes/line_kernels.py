@@ -19,8 +19,8 @@ SHORTEST, LONGEST, CELL = 8, 128, 16
 _WIDTHS = (1, 2, 3, 5)
 #: So many pieces beside a line show what chance reaches there.
 _BESIDE = 96
-#: How far each round of `fit` moves the ends sideways, in pixels.
-_STEPS = (1.0, 0.5, 0.5, 0.25, 0.25, 0.125)
+#: How far each round of `fit` turns a line, in pixels at its ends, and in how many steps.
+_FANS = (2.0, 4), (1.0, 3), (0.3, 2)
 
 
 @helper
@@ -131,55 +131,51 @@ def best_span(
     return first, last
 
 
-@helper
-def _moved(
-    plane: Singles, top: int, bottom: int, start: float, slope: float, step: float, sign: float
-) -> tuple[float, float, int]:
-    """Return the start, slope and width of the best line whose ends are up to a `step` away."""
-    best, chosen = 0.0, (start, slope, 1)
-    for n in range(9 * len(_WIDTHS)):
-        tilt = slope + step * (n // 3 % 3 - n % 3) / (bottom - top)
-        at = start + (slope - tilt) * top + step * (n % 3 - 1)
-        size = sign * _size(plane, top, bottom, at, tilt, _WIDTHS[n // 9])
-        if size > best:
-            best, chosen = size, (at, tilt, _WIDTHS[n // 9])
-    return chosen
+@kernel
+def _turned(plane: Singles, line: Segment, far: float, steps: int) -> tuple[float, Segment]:
+    """Return the brightest line, of any length and width, whose ends are up to `far` from these."""
+    top, bottom, start, slope, _ = line
+    first, last = max(2 * top - bottom - 16, 0), min(2 * bottom - top + 16, len(plane))
+    along, best, chosen = np.zeros((len(_WIDTHS), last - first)), 0.0, line
+    for turn in range(-steps, steps + 1):
+        tilt = slope + 2 * far * turn / steps / (bottom - top)
+        for shift in (-far / 4, 0.0, far / 4):
+            at = start + (slope - tilt) * (top + bottom) / 2 + shift
+            for n, width in enumerate(_WIDTHS):
+                for i in range(first, last):
+                    along[n, i - first] = _across(plane[i], at + tilt * i, width)
+                a, b = best_span(along[n], top - first, bottom - first, SHORTEST - 2, LONGEST)
+                size = along[n, a:b].sum() / math.sqrt((b - a) * width)
+                if size > best:
+                    best, chosen = size, (a + first, b + first, at, tilt, width)
+    return best, chosen
 
 
 @kernel
 def fit(plane: Singles, line: Segment, least: float) -> tuple[float, Segment]:
-    """Return the strongest line near this one and its size in σ, or 0 if it is not worth following.
+    """Return the brightest line near this one and its size in σ, or 0 if it is not worth following.
 
-    That is so if it stays below `least`, or is too wide. A row of spots, or texture, counts for less.
+    That is so if it stays below `least`, or is too wide. A spot on it, or texture, counts for less.
     """
+    best = 0.0
+    for turn, (far, steps) in enumerate(_FANS):
+        best, line = _turned(plane, line, far, steps)
+        if best < least - 0.3 * (len(_FANS) - 1 - turn):
+            return 0.0, line
     top, bottom, start, slope, width = line
-    sign = math.copysign(1.0, _size(plane, top, bottom, start, slope, 3))
-    along, best = np.zeros(len(plane)), 0.0
-    for turn, step in enumerate(_STEPS):
-        start, slope, width = _moved(plane, top, bottom, start, slope, step, sign)
-        if turn % 2:
-            for i in range(len(plane)):
-                along[i] = sign * _across(plane[i], start + slope * i, width)
-            top, bottom = best_span(along, top, bottom, SHORTEST - 2, LONGEST)
-            best = along[top:bottom].sum() / math.sqrt((bottom - top) * width)
-            if best < least - 0.25 * (len(_STEPS) - 1 - turn):
-                return 0.0, line
-    third = (bottom - top) // 3
-    pieces, uneven = min((bottom - top) // 2, 8), 0.0
-    for n in range(pieces):
-        first, last = top + n * (bottom - top) // pieces, top + (n + 1) * (bottom - top) // pieces
-        size = sign * _size(plane, first, last, start, slope, width)
-        uneven += (size - best * math.sqrt((last - first) / (bottom - top))) ** 2 / pieces
+    third, count = (bottom - top) // 3, min((bottom - top) // 3, 8)
+    pieces = np.empty(count)
+    for n in range(count):
+        first, last = top + n * (bottom - top) // count, top + (n + 1) * (bottom - top) // count
+        pieces[n] = _size(plane, first, last, start, slope, width)
+    # No piece counts for much more than the others.
+    others = (pieces.sum() - pieces.max()) / (count - 1)
+    best -= np.maximum(pieces - others - 2.0, 0).sum() * 2 / math.sqrt(count)
+    uneven = np.mean((pieces - pieces.mean()) ** 2)
     # Faint texture, or noise that is not quite white, raises the sums beside it too.
     beside = 0.0
     for n in range(_BESIDE):
         first, away = top + n % 3 * third, (3 + (1 + n // 6) * width) * (-1) ** n
         beside += _size(plane, first, first + third, start + away, slope, width) ** 2 / _BESIDE
     thin = (bottom - top) * (1 + slope**2) >= 3 * width
-    return sign * thin * best / max(beside - 0.15, uneven / 2, 1), (
-        top,
-        bottom,
-        start,
-        slope,
-        width,
-    )
+    return thin * best / max(beside - 0.2, uneven / 2, 1), line

@@ -10,6 +10,7 @@ from napari_foe._utils.hints import Singles
 from napari_foe._utils.parallel import check_cancelled
 from napari_foe.physics.probes.line_kernels import (
     CELL,
+    LONGEST,
     SHORTEST,
     Segment,
     best_span,
@@ -23,12 +24,13 @@ from napari_foe.physics.probes.pyramid import enlarged, halved
 _DURATIONS = 1, 3, 8, 24, 72
 #: A line of the first size, in σ, is followed up, and one of the second is followed through the planes.
 _CANDIDATE, _PROMISING = 4.6, 5.7
-#: Between these sizes it becomes clear. Noise passes the first once in some millions of pixels.
-_CLEAR = 7.0, 7.5
+#: Between these sizes it becomes clear. Noise passes the first in about one image of ten, if it
+#: has half a million pixels.
+_CLEAR = 6.95, 7.35
 #: No pixel counts for more than this, so that a few spots make no line.
 _BRIGHTEST = 4.0
 #: It may lose this share.
-_TOLERATED = 0.08
+_TOLERATED = 0.05
 #: Lines at these distances tell whether it is alone.
 _BESIDE = -14, -11, -8, -5, 5, 8, 11, 14
 #: What the solution has kept counts towards a line while its squares sum to less than this in a
@@ -38,27 +40,31 @@ _FAINT = 80.0
 _TEXTURE = 8.0, 20.0
 
 
-def lost_lines(data: Singles, residual: Singles, sigma: Singles) -> Singles | float:
+def lost_lines(
+    data: Singles, residual: Singles, sigma: Singles, caution: float = 0.0
+) -> Singles | float:
     """Return the part of the `residual` that belongs to lines which are clear in the `data`.
 
-    The arrays are (planes, rows, columns), and `sigma` is the noise in each pixel.
+    The arrays are (planes, rows, columns), and `sigma` is the noise in each pixel. See
+    `caution_for`.
     """
     if min(data.shape[1:]) < SHORTEST:
         return 0.0
     kept, left, found = data - residual, residual / sigma, False
-    kept -= enlarged(halved(kept, 2))
+    kept -= enlarged(halved(kept, 3))
     kept /= sigma
-    lines = []
+    # A line that comes and goes is judged without the picture that is always there.
+    changes, lines = kept - kept.mean(axis=0), []
     for first, last in _spans(len(data)):
         check_cancelled()
-        seen = _seen(left[first:last], kept[first:last])
+        own = changes if 3 * (last - first) <= len(data) else kept
+        seen = _seen(left[first:last], own[first:last])
         for turn in (np.asarray, _transposed):
-            lines += [
-                (*each, first, last, turn) for each in _lines(np.ascontiguousarray(turn(seen)))
-            ]
+            turned = np.ascontiguousarray(turn(seen))
+            lines += [(*each, first, last, turn(left), turn(own)) for each in _lines(turned)]
     # The strongest view of a line has its true course, and leaves nothing to the others.
-    for size, line, first, last, turn in sorted(lines, key=lambda each: -abs(each[0])):
-        found |= _take(turn(left), turn(kept), size, line, first, last)
+    for size, line, first, last, *planes in sorted(lines, key=lambda each: -abs(each[0])):
+        found |= _take(*planes, size, line, first, last, caution)
     return residual - left * sigma if found else 0.0
 
 
@@ -100,24 +106,40 @@ def _lines(plane: Singles) -> Iterator[tuple[float, Segment]]:
     ):
         if bottom - top >= SHORTEST:
             # Just off the grid, so that rounding is the same wherever a block begins.
-            start = column - slope * top + 1e-4 * math.pi
-            size, line = fit(plane, (int(top), int(bottom), start, slope, 1), _PROMISING)
+            line = int(top), int(bottom), column - slope * top + 1e-4 * math.pi, slope, 3
+            size, line = _fitted(plane, line, sizes(plane[None], line)[0])
             if abs(size) > _PROMISING:
                 yield size, line
 
 
-def _take(left: Singles, kept: Singles, size: float, line: Segment, first: int, last: int) -> bool:
+def _fitted(plane: Singles, line: Segment, sign: float) -> tuple[float, Segment]:
+    """Return the size and the course of the best line near this one, bright or dark by its `sign`."""
+    top = max(line[0] - LONGEST, 0)
+    part = math.copysign(1, sign) * np.ascontiguousarray(plane[top : line[1] + LONGEST])
+    size, (first, last, start, slope, width) = fit(part, _lowered(line, -top), _PROMISING)
+    return math.copysign(max(size, 0), sign), _lowered((first, last, start, slope, width), top)
+
+
+def _lowered(line: Segment, rows: int) -> Segment:
+    top, bottom, start, slope, width = line
+    return top + rows, bottom + rows, start - slope * rows, slope, width
+
+
+def _take(
+    left: Singles, kept: Singles, size: float, line: Segment, first: int, last: int, caution: float
+) -> bool:
     """Take a `line` out of what is `left`, in the planes in which it lasts, if it is clear and lost.
 
-    It had this `size` in the planes from `first` to before `last`. Its profile is the residual's own.
+    It had this `size` in the planes from `first` to before `last`.
     """
-    lost, own = (math.copysign(1, size) * sizes(each, line) for each in (left, kept))
-    counted = abs(size) * math.sqrt(last - first) - lost[first:last].sum()
-    seen = lost + own * np.clip(counted / max(own[first:last].sum(), 1e-6), 0, 1)
-    seen /= max(seen[first:last].sum() / math.sqrt(last - first) / abs(size), 1)
-    first, last = best_span(seen, first, last, 1, len(seen))
-    lost, own, seen = (
-        each[first:last].sum() / math.sqrt(last - first) for each in (lost, own, seen)
+    sign = math.copysign(1, size)
+    span = best_span(sign * (sizes(left, line) + sizes(kept, line)), first, last, 1, len(left))
+    if span != (first, last):
+        first, last = span
+        size, line = _fitted(_seen(left[first:last], kept[first:last]), line, sign)
+    lost, own = (
+        sign * sizes(each[first:last], line).sum() / math.sqrt(last - first)
+        for each in (left, kept)
     )
     top, bottom, start, slope, width = line
     # Beside a line that is not alone, chance finds many others that have lost as much.
@@ -126,7 +148,7 @@ def _take(left: Singles, kept: Singles, size: float, line: Segment, first: int, 
         last - first
     )
     tolerated = _TOLERATED * (lost + own) + min(3 * math.sqrt(crowd), 4.0)
-    if (weight := min(np.interp(seen, _CLEAR, (0, 1)), lost - tolerated)) <= 0:
+    if (weight := min(np.interp(abs(size) - caution, _CLEAR, (0, 1)), lost - tolerated)) <= 0:
         return False
     beyond = 1 + (bottom - top) // 8
     rows = np.arange(max(top - beyond, 0), min(bottom + beyond, left.shape[1]))[:, None]
@@ -135,11 +157,11 @@ def _take(left: Singles, kept: Singles, size: float, line: Segment, first: int, 
     )
     inside = (columns >= 0) & (columns < left.shape[2])
     rows, columns = np.broadcast_to(rows, columns.shape)[inside], columns[inside]
-    # The profile has a step for each half pixel, and the ends, which are uncertain, fade.
-    steps = np.ceil(2 * (columns - start - slope * rows)).astype(int)
-    steps -= steps.min()
-    fading = np.clip(np.minimum(rows - top, bottom - 1 - rows) / (beyond + 1) + 1, 0, 1) ** 2
-    sums = np.bincount(steps, fading * left[first:last, rows, columns].mean(axis=0))
-    profile = sums / np.maximum(np.bincount(steps, fading**2), 1)
-    left[first:last, rows, columns] -= weight * fading * profile[steps]
+    # Its sides are soft, and its ends, which are uncertain, fade.
+    away = np.abs(columns - start - slope * rows)
+    shape = np.clip(np.minimum(rows - top, bottom - 1 - rows) / (beyond + 1) + 1, 0, 1) ** 2
+    shape *= np.clip((width / 2 - away) / (0.9 + 0.3 * width) + 0.75, 0, 1)
+    core = (away <= width / 2) & (rows >= top) & (rows < bottom)
+    height = left[first:last, rows[core], columns[core]].mean() / shape[core].mean()
+    left[first:last, rows, columns] -= weight * height * shape
     return True

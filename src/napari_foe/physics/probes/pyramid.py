@@ -132,6 +132,11 @@ def enlarged(levels: Sequence[Singles]) -> Singles:
     return functools.reduce(expanded, reversed(levels))
 
 
+def summed(levels: Sequence[Singles]) -> Singles:
+    """Return the sum of successive `levels` at the samples of the first."""
+    return functools.reduce(lambda coarse, fine: expanded(coarse, fine) + fine, reversed(levels))
+
+
 @functools.lru_cache(256)
 def precision(level: int, length: int) -> Singles:
     """Return the root of how many pixels each sample averages, along an axis of this `length`."""
