@@ -208,3 +208,16 @@ def test_coarse_counts(data):
 def test_stripes_are_seen_and_not_counted(shape, seen):
     noise = foe.estimate_noise(noisy(CLEAN, 12) + noisy(np.zeros(shape), 5, 1))
     assert (noise.sigma, noise.correlation, noise.stripes) == (pytest.approx(12, rel=0.05), 0, seen)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_gain_of_narrow_spots_on_a_photon_or_two(seed):
+    random, spots = np.random.default_rng(seed), np.zeros((24, 96, 96))
+    spots[*random.integers(0, spots.shape, (150, 3)).T] = random.uniform(500, 1500, 150)
+    light = 1 + seed / 4 + ndimage.gaussian_filter(spots, (1.3, 1.0, 1.0))
+    assert foe.estimate_noise(random.poisson(light)).gain == pytest.approx(1, abs=0.4)
+
+
+def test_grass_under_a_clean_sky_is_no_photon_noise():
+    for left in range(260, 384, 20):
+        assert not foe.estimate_noise(data.camera()[170:298, left : left + 128]).gain > 0.5

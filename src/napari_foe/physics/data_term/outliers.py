@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_foe._utils.compiling import kernel
 from napari_foe._utils.hints import Doubles, Flags
 
 #: Gaussian noise passes this many σ in less than one pixel of a million.
@@ -63,22 +64,42 @@ def find_outliers(
     `stuck` are values that defective pixels are known to take.
     """
     sigmas = np.broadcast_to(sigma, plane.shape)
-    padded = np.pad(plane, 2, constant_values=np.nan)
-    parts = []
+    padded = np.full(np.add(plane.shape, 4), np.nan)
+    padded[2:-2, 2:-2], parts = plane, []
     if stuck:
         parts.append(_stuck(padded, sigmas, stuck))
         padded[parts[0].rows + 2, parts[0].columns + 2] = np.nan
-    # A quick test picks the suspects. Beside a missing pixel it gives NaN, which makes one too.
-    excess = padded[1:-3, 2:-2] + padded[3:-1, 2:-2]
-    excess += padded[2:-2, 1:-3]
-    excess += padded[2:-2, 3:-1]
-    excess -= 4 * plane
-    flat = np.abs(excess, out=excess) < 4 * 0.7 * threshold * sigma
-    rows, columns = np.divmod(np.flatnonzero(~flat & ~np.isnan(padded[2:-2, 2:-2])), plane.shape[1])
+    limits = np.atleast_2d(threshold * np.asarray(sigma, float))
+    rows, columns = np.divmod(_suspects(padded, np.ascontiguousarray(limits)), plane.shape[1])
     if not (parts or len(rows)):
         return Outliers(rows, columns, *np.zeros((3, 0)))
     parts += [_peaks(padded, rows, columns, sigmas, sign, threshold) for sign in (1, -1)]
     return Outliers(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+@kernel
+def _suspects(padded: Doubles, limits: Doubles) -> Indices:
+    """Return the flat places of pixels that lie beyond their `limits` from half of their neighbours.
+
+    Either axis of the `limits` may have just one entry.
+    """
+    rows, columns, count = padded.shape[0] - 4, padded.shape[1] - 4, 0
+    places = np.empty(rows * columns, np.intp)
+    for i in range(rows):
+        above, row, below = padded[i + 1, 1:], padded[i + 2, 1:], padded[i + 3, 1:]
+        own_limits = limits[min(i, len(limits) - 1)]
+        for j in range(columns):
+            own, limit = row[j + 1], own_limits[min(j, len(own_limits) - 1)]
+            # Beside a missing pixel this quick test sees NaN, and lets it through.
+            if abs(above[j + 1] + below[j + 1] + row[j] + row[j + 2] - 4 * own) < 2.8 * limit:
+                continue
+            known = far = 0
+            for n in range(9):
+                other = padded[i + 1 + n // 3, j + 1 + n % 3]
+                known, far = known + (other == other), far + (abs(own - other) > limit)
+            if 2 * far >= known - 1 > 2:
+                places[count], count = i * columns + j, count + 1
+    return places[:count]
 
 
 def light_beside(plane: Doubles, found: Outliers, sigmas: Doubles) -> tuple[Doubles, Doubles]:

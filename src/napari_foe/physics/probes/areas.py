@@ -40,6 +40,8 @@ _CERTAIN_LEVELS, _CERTAIN = (2, 5), ((4.5, 2.0), (2.2, 1.2))
 _NEIGHBOUR = 4.0
 #: No probe has the very shape of a feature, so one is followed up from this share of a clear contrast.
 _CANDIDATE = 0.82
+#: Up to this level, a faint texture or a grain of the noise is measured around each feature.
+_ROUGH_LEVELS = 2
 #: A feature stands out of a texture if it has this many times its contrast.
 _TEXTURE = 4.0
 
@@ -88,13 +90,14 @@ def lost_areas(
             texture = _texture(contrast - wholes[level], gains) if lasting else 0 * gains
             for t, i, j, alone in lone_peaks(best, texture, _CANDIDATE * clear):
                 number, noise = which[t, i, j], 1.0 if fields is None else fields[level][0, i, j]
-                probe, size = probes[number].tolist(), best[t, i, j] * own[number, 0] / clear
-                lost = (
-                    wholes[level][probe[1] : probe[2], i, j].sum()
-                    * gains[i, j]
-                    * weights[number, 2]
-                )
-                peaks.append(Peak(size, lost, alone, level, i, j, tuple(probe), noise))
+                probe, unit = probes[number].tolist(), own[number, 0] / clear
+                rough = 1.0
+                if level <= _ROUGH_LEVELS:
+                    rough = _roughness(contrast, gains, probe, unit * weights[number], i, j)
+                if abs(best[t, i, j]) > _CANDIDATE * clear * rough:
+                    lost = wholes[level][probe[1] : probe[2], i, j].sum() * gains[i, j]
+                    facts = unit * best[t, i, j], lost * weights[number, 2], rough, alone
+                    peaks.append(Peak(*facts, level, i, j, tuple(probe), noise))
     found = lost_features(levels, wholes, planes, peaks, caution)
     return found + _certain_losses(residual - found, scans)
 
@@ -116,6 +119,21 @@ def _certain_losses(residual: Singles, scans: Sequence[Sequence[_Scan]]) -> Sing
         taken.append(part)
         rests.append(next_level(rests[level], level + 1))
     return summed(taken)
+
+
+def _roughness(
+    contrast: Singles, gains: Singles, probe: Sequence[int], weights: Singles, i: int, j: int
+) -> float:
+    """Return how many times more than noise a `probe` typically sees around a sample, or else 1."""
+    (first, start, stop, last), near = probe, (slice(max(n - 14, 0), n + 15) for n in (i, j))
+    part = contrast[:, *(window := tuple(near))]
+    sums = (weights[0] + weights[1]) * part[start:stop].sum(0) - weights[1] * part[first:last].sum(
+        0
+    )
+    sizes = np.abs(sums * gains[window]).ravel()
+    middle = np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]
+    # Less its surroundings, noise has a median size of about 0.6 σ.
+    return max(float(middle) / 0.6 - 3.5 / math.sqrt(len(sizes)), 1.0)
 
 
 def _texture(kept: Singles, gains: Singles) -> Singles:

@@ -39,10 +39,7 @@ def with_what_is_clear(observation: Observation, solution: Values, caution: floa
             stack = (*index[:axis], slice(None), *index[axis:])
             raw, rest = (np.ascontiguousarray(each[stack]) for each in (data, left))
             rest -= lost_lines(raw, rest, sigma[stack], caution)
-            if len(rest) > 1:
-                rest -= lost_shifts(raw, rest, sigma[stack])
-            left[stack] = rest - lost_areas(
-                raw, rest, None if variance is None else variance[stack], caution
-            )
+            rest -= lost_areas(raw, rest, None if variance is None else variance[stack], caution)
+            left[stack] = rest - lost_shifts(raw, rest, sigma[stack]) if len(rest) > 1 else rest
     result -= left
     return np.asarray(result.reshape(values.shape))

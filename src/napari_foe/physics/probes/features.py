@@ -17,8 +17,9 @@ from napari_foe.physics.probes.line_kernels import best_span
 from napari_foe.physics.probes.pyramid import blurred, summed
 
 #: A feature is clear from so many σ at these levels, in a stack and in a plane, and wholly so half a σ
-#: later. Noise alone reaches that in about one image of ten, if it has half a million pixels.
-_LEVELS, _CLEAR = (0, 2, 5), ((6.5, 6.05, 4.9), (6.0, 5.6, 4.6))
+#: later. Noise alone reaches that in about one image of ten, if it has half a million pixels. A
+#: single pixel needs more, since real detectors have outliers.
+_LEVELS, _CLEAR = (0, 1, 2, 5), ((7.0, 6.3, 6.05, 4.9), (7.5, 6.5, 6.1, 4.6))
 #: The prior keeps the outline of a peak of more than this many σ, unless it has dimmed the whole.
 _STRONG = 14.0
 #: A feature may lose the first share of its light, and from the second on it gets all of it back.
@@ -37,6 +38,7 @@ class Peak(NamedTuple):
 
     size: float  #: that contrast, in its own σ
     lost: float  #: the residual under the probe, in its own σ
+    roughness: float  #: how many times more than noise the probe sees around it
     alone: float  #: from 0 in a crowd to 1
     level: int
     row: int
@@ -84,7 +86,7 @@ def lost_features(
             check_cancelled()
             feature = _Feature(peak, data, residual, found, variances)
             clear = caution + np.interp(peak.level, _LEVELS, _CLEAR[len(variances) == 1])
-            if (weight := peak.alone * min(2 * (feature.size() - clear), 1)) <= 0:
+            if (weight := peak.alone * min(2 * (feature.size() / peak.roughness - clear), 1)) <= 0:
                 continue
             found[feature.level][feature.window] += np.sign(peak.size) * weight * feature.lost()
         kinds = records if stop - start < len(variances) else records[:1]

@@ -19,8 +19,9 @@ SHORTEST, LONGEST, CELL = 8, 128, 16
 _WIDTHS = (1, 2, 3, 5)
 #: So many pieces beside a line show what chance reaches there.
 _BESIDE = 96
-#: How far each round of `fit` turns a line, in pixels at its ends, and in how many steps.
-_FANS = (2.0, 4), (1.0, 3), (0.3, 2)
+#: The rounds of `fit`: how far each turns the ends of a line, in how many steps, with how many shifts
+#: to the side, at every how many of the widths, and by how many σ the line may still fall short.
+_FANS = (1.5, 2, 0, 2, 1.1), (1.5, 3, 1, 1, 0.4), (0.5, 2, 1, 1, 0.0)
 
 
 @helper
@@ -132,23 +133,40 @@ def best_span(
 
 
 @kernel
-def _turned(plane: Singles, line: Segment, far: float, steps: int) -> tuple[float, Segment]:
+def _turned(
+    plane: Singles, line: Segment, far: float, steps: int, shifts: int, every: int
+) -> Segment:
     """Return the brightest line, of any length and width, whose ends are up to `far` from these."""
     top, bottom, start, slope, _ = line
     first, last = max(2 * top - bottom - 16, 0), min(2 * bottom - top + 16, len(plane))
-    along, best, chosen = np.zeros((len(_WIDTHS), last - first)), 0.0, line
+    along, best, chosen = np.zeros(last - first), 0.0, line
     for turn in range(-steps, steps + 1):
         tilt = slope + 2 * far * turn / steps / (bottom - top)
-        for shift in (-far / 4, 0.0, far / 4):
-            at = start + (slope - tilt) * (top + bottom) / 2 + shift
-            for n, width in enumerate(_WIDTHS):
+        for shift in range(-shifts, shifts + 1):
+            at = start + (slope - tilt) * (top + bottom) / 2 + shift * far / 3
+            for n in range(0, len(_WIDTHS), every):
+                width = _WIDTHS[n]
                 for i in range(first, last):
-                    along[n, i - first] = _across(plane[i], at + tilt * i, width)
-                a, b = best_span(along[n], top - first, bottom - first, SHORTEST - 2, LONGEST)
-                size = along[n, a:b].sum() / math.sqrt((b - a) * width)
+                    along[i - first] = _across(plane[i], at + tilt * i, width)
+                a, b = best_span(along, top - first, bottom - first, SHORTEST - 2, LONGEST)
+                size = along[a:b].sum() / math.sqrt((b - a) * width)
                 if size > best:
                     best, chosen = size, (a + first, b + first, at, tilt, width)
-    return best, chosen
+    return chosen
+
+
+@kernel
+def _without_spots(plane: Singles, line: Segment) -> tuple[float, float]:
+    """Return the size of a `line` if no piece counts for much more than others, and their variance."""
+    top, bottom, start, slope, width = line
+    count = min((bottom - top) // 3, 8)
+    pieces = np.empty(count)
+    for n in range(count):
+        first, last = top + n * (bottom - top) // count, top + (n + 1) * (bottom - top) // count
+        pieces[n] = _size(plane, first, last, start, slope, width)
+    others = (pieces.sum() - pieces.max()) / (count - 1)
+    excess = 2 * np.maximum(pieces - others - 2.0, 0).sum() / math.sqrt(count)
+    return _size(plane, top, bottom, start, slope, width) - excess, pieces.var()
 
 
 @kernel
@@ -157,21 +175,13 @@ def fit(plane: Singles, line: Segment, least: float) -> tuple[float, Segment]:
 
     That is so if it stays below `least`, or is too wide. A spot on it, or texture, counts for less.
     """
-    best = 0.0
-    for turn, (far, steps) in enumerate(_FANS):
-        best, line = _turned(plane, line, far, steps)
-        if best < least - 0.3 * (len(_FANS) - 1 - turn):
+    for far, steps, shifts, every, slack in _FANS:
+        line = _turned(plane, line, far, steps, shifts, every)
+        if _without_spots(plane, line)[0] < least - slack:
             return 0.0, line
+    best, uneven = _without_spots(plane, line)
     top, bottom, start, slope, width = line
-    third, count = (bottom - top) // 3, min((bottom - top) // 3, 8)
-    pieces = np.empty(count)
-    for n in range(count):
-        first, last = top + n * (bottom - top) // count, top + (n + 1) * (bottom - top) // count
-        pieces[n] = _size(plane, first, last, start, slope, width)
-    # No piece counts for much more than the others.
-    others = (pieces.sum() - pieces.max()) / (count - 1)
-    best -= np.maximum(pieces - others - 2.0, 0).sum() * 2 / math.sqrt(count)
-    uneven = np.mean((pieces - pieces.mean()) ** 2)
+    third = (bottom - top) // 3
     # Faint texture, or noise that is not quite white, raises the sums beside it too.
     beside = 0.0
     for n in range(_BESIDE):

@@ -158,10 +158,16 @@ def _take(
     inside = (columns >= 0) & (columns < left.shape[2])
     rows, columns = np.broadcast_to(rows, columns.shape)[inside], columns[inside]
     # Its sides are soft, and its ends, which are uncertain, fade.
-    away = np.abs(columns - start - slope * rows)
-    shape = np.clip(np.minimum(rows - top, bottom - 1 - rows) / (beyond + 1) + 1, 0, 1) ** 2
-    shape *= np.clip((width / 2 - away) / (0.9 + 0.3 * width) + 0.75, 0, 1)
-    core = (away <= width / 2) & (rows >= top) & (rows < bottom)
-    height = left[first:last, rows[core], columns[core]].mean() / shape[core].mean()
-    left[first:last, rows, columns] -= weight * height * shape
+    across = columns - start - slope * rows
+    fading = np.clip(np.minimum(rows - top, bottom - 1 - rows) / (beyond + 1) + 1, 0, 1) ** 2
+    shape = fading * np.clip((width / 2 - np.abs(across)) / (0.9 + 0.3 * width) + 0.75, 0, 1)
+    core = (np.abs(across) <= width / 2) & (rows >= top) & (rows < bottom)
+    mean = left[first:last, rows, columns].mean(axis=0)
+    shape *= mean[core].mean() / shape[core].mean()
+    # The rest of its profile, in steps of half a pixel, counts as far as it is more than noise.
+    steps = np.ceil(2 * (across - across.min())).astype(int)
+    sums, counts = np.bincount(steps, fading * (mean - shape)), np.bincount(steps, fading**2)
+    profile = sums / np.maximum(counts, 1)
+    share = 1 - np.count_nonzero(counts) / max((last - first) * (profile @ sums), 1e-9)
+    left[first:last, rows, columns] -= weight * (shape + max(share, 0) * fading * profile[steps])
     return True

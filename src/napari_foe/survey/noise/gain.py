@@ -48,7 +48,7 @@ def with_gain(cutouts: Sequence[Cutout], noise: SurveyedNoise) -> SurveyedNoise:
 
 
 def _from_levels(levels: Sequence[Doubles], noise: SurveyedNoise) -> SurveyedNoise:
-    rows = []
+    rows, all_levels = [], []
     for patches in levels:
         sixth, fourth, doubt = (
             (patches @ _SIXTH) ** 2,
@@ -56,11 +56,12 @@ def _from_levels(levels: Sequence[Doubles], noise: SurveyedNoise) -> SurveyedNoi
             2 / math.sqrt(len(patches)),
         )
         variance = float(sixth.mean())
+        all_levels.append((float(np.mean(patches @ _SIXTH**2)), variance))
         # Texture and edges have more power at the lower order, and are stronger in some pixels.
         even = np.mean(sixth**2) < (3.8 + 3 * doubt) * variance**2
         if even and fourth.mean() < (1.12 + doubt / 2) * variance:
-            rows.append((float(np.mean(patches @ _SIXTH**2)), variance, doubt + 0.03))
-    if len(rows) < (2 if noise.correlation > 0.6 else 4):
+            rows.append((*all_levels[-1], doubt + 0.03))
+    if len(rows) < (2 if noise.correlation > 0.6 else 3 + bool(noise.gain or noise.unsure)):
         return noise
     light, seen, doubts = np.transpose(rows)
     expected = seen
@@ -73,9 +74,12 @@ def _from_levels(levels: Sequence[Doubles], noise: SurveyedNoise) -> SurveyedNoi
         share = float(expected[-1] < _CROWD * found[-1])
     elif noise.unsure:  # its σ was only a low guess
         share = 1.0
-    elif not 0.5 < expected[0] / found[0] < 2:
+    elif not expected[0] / 2 < found[0] < 2 * max(expected[0], middle):  # the flat patches disagree
         share = 0.0
     if not share or slope <= 0 or seen[-1] < 2 * seen[0]:
+        return noise
+    # Texture only adds, so a bright level that is far too quiet shows that these are no photons.
+    if any(3 * variance < middle + slope * level for level, variance in all_levels):
         return noise
     if np.mean(((seen / expected - 1) / doubts) ** 2) > 2.5:
         return noise
