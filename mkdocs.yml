@@ -5,13 +5,19 @@ nav:
   - index.md
   - tutorial.md
   - Tasks:
+      - tasks/vendor-file.md
       - tasks/z-stack.md
+      - tasks/spots.md
       - tasks/movie.md
+      - tasks/moving.md
       - tasks/camera-frame.md
       - tasks/deconvolution.md
+      - tasks/histology.md
       - tasks/photograph.md
+      - tasks/reviewer.md
       - command.md
   - Using it:
+      - benchmarks/measurements.md
       - choosing.md
       - stacks.md
       - noise.md
@@ -22,16 +28,18 @@ nav:
       - scripting.md
       - training.md
       - limits.md
-  - Background:
+  - Reference:
       - energies.md
+      - noise-model.md
       - models.md
+      - api.md
+      - architecture.md
   - Benchmarks:
       - benchmarks/index.md
       - benchmarks/stacks.md
       - benchmarks/movies.md
       - benchmarks/evidence.md
       - benchmarks/dim_light.md
-      - benchmarks/measurements.md
       - benchmarks/noise.md
       - benchmarks/deconvolution.md
       - benchmarks/quality.md
@@ -41,8 +49,6 @@ nav:
       - benchmarks/poster.md
       - benchmarks/large_data.md
       - benchmarks/window.md
-  - api.md
-  - architecture.md
 validation:
   anchors: warn
   omitted_files: warn

@@ -1,4 +1,4 @@
-"""What users measure on a result: outlines, counts, positions and light. About 5 minutes."""
+"""What users measure on a result: outlines, counts, positions, light and diffusion. About 5 minutes."""
 
 from collections.abc import Iterator
 
@@ -13,6 +13,19 @@ from harness import Bench
 
 Random = np.random.Generator
 WIDTHS = (0.7, 1, 1.4, 2, 3, 4.5)
+ADVICE = """\
+Denoising estimates what the specimen looked like. The estimate is good for finding things. But it has lost what was as faint as the
+noise, and neighbouring pixels and frames share their errors. So find objects in the result, and keep the raw data for the rest.
+
+| quantity | measure it on | why |
+|---|---|---|
+| [outlines and sizes](#outlines-of-nuclei) | the result | They are as good as after the best blur, and you need not choose its width. |
+| [the number of spots](#counting-faint-spots) | the result | A detector finds at least as many as in the raw frame. |
+| [positions and tracks](#positions-of-particles) | either | A particle that stands still is located far better in the result. |
+| [the brightness of a cell, or the height of a clear event](#the-light-of-a-feature) | either | What stands well clear of the noise keeps its light. |
+| [the brightness of a faint spot, line or event](#the-light-of-a-feature) | the raw data, within outlines from the result | It comes out lower and broader. |
+| [diffusion from fluctuations, number and brightness, blinking](#fluctuations) | the raw data only | Those fluctuations look like noise, and go with it. |
+| [error bars and tests over pixels or frames](#fluctuations) | the raw data only | Denoised values are not independent. |"""  # noqa: E501
 
 
 def overlap(image: np.ndarray, labels: np.ndarray) -> float:
@@ -160,7 +173,9 @@ def features(bench: Bench) -> None:
         f"## The light of a feature\n\n{trials} features of each kind, with sharp edges and of random "
         "size and duration, are planted on a blank field or on a cell. The raw data shows each at "
         "8 or at 16 σ in its own mean. The figures are the median and the least share of that light "
-        "which is still within the feature's outline after denoising."
+        "which is still within the feature's outline after denoising. At 8 σ the noise itself blurs an "
+        "outline, noise alone makes lines of 7 σ, and in one plane the cell's own texture is as strong "
+        "as the feature."
     )
     random, rows = np.random.default_rng(3), []
     for frames, where in ((24, "in a movie"), (1, "in one plane")):
@@ -170,8 +185,37 @@ def features(bench: Bench) -> None:
     bench.table(["", "8 σ", "16 σ"], rows)
 
 
+def correlation(movie: np.ndarray, lag: int) -> float:
+    changes = movie - movie.mean()
+    return float(np.mean(changes[lag:] * changes[: len(movie) - lag]))
+
+
+def fluctuations(bench: Bench) -> None:
+    bench.text(
+        "## Fluctuations\n\nMolecules diffuse with D = 0.5 pixels² a frame, too many and too dim to be "
+        "seen one by one, in 120 frames of 96². D is read from how the correlation of each pixel with "
+        "itself falls between one frame and four. The brightness of a molecule is read from the "
+        "variance, as in number and brightness analysis. The last column is the correlation between "
+        "the errors of one pixel in two successive frames."
+    )
+    random, side, width = np.random.default_rng(4), 96, 1.5
+    steps = random.normal(0, 1, (120, 2500, 2))
+    paths = (random.uniform(0, side, (2500, 2)) + steps.cumsum(0)) % side
+    counts = [np.histogram2d(*places.T, side, [[0, side]] * 2)[0] for places in paths]
+    truth = ndimage.gaussian_filter(12.0 * np.array(counts), (0, width, width), mode="wrap")
+    raw, rows = random.poisson(truth) * 1.0, []
+    for name, movie in {"without noise": truth, "raw": raw, "denoised": foe.denoise(raw)}.items():
+        fall, errors = correlation(movie, 1) / correlation(movie, 4), movie - truth
+        diffusion = (width**2 + 1 / 12) * (fall - 1) / (4 - fall)
+        brightness = movie.var() / movie.mean() - (name == "raw")
+        shared = f"{correlation(errors, 1) / errors.var():.2f}" if errors.any() else ""
+        rows.append((name, f"{diffusion:.2f}", f"{brightness:.2f}", shared))
+    bench.table(["", "D", "photons a molecule", "correlation of errors"], rows)
+
+
 if __name__ == "__main__":
-    bench = Bench("Outlines, counts, positions and light", __doc__)
-    for section in (nuclei, counts, positions, features):
+    bench = Bench("What you can measure", __doc__)
+    bench.text(ADVICE)
+    for section in (nuclei, counts, positions, features, fluctuations):
         section(bench)
     bench.write()

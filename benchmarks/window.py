@@ -165,6 +165,48 @@ def memory(bench: Bench, viewer: Any) -> None:
     bench.table(["", *columns], rows)
 
 
+def forecasts(bench: Bench, viewer: Any) -> None:
+    stack = foe.samples.dim_stack()
+    optics = foe.Optics("widefield", 1.4, 520, 1.515).psf((0.3, 0.1, 0.1))
+    cases = {
+        "a plane of 512²": (foe.samples.micrograph()[1], None),
+        "a plane of 2048²": (bench.mosaic(2048), None),
+        "a stack of 24 × 320²": (np.tile(stack.noisy[1], (1, 2, 2)), None),
+        "a movie of 80 × 128²": (foe.samples.dim_movie()[1], None),
+        "a moving one of 32 × 128²": (foe.samples.moving_movie()[1], None),
+        "deconvolving 24 × 160², confocal": (stack.noisy[1], stack.psf),
+        "the same, widefield": (stack.noisy[1], optics.kernel),
+        "deconvolving a plane of 512²": (foe.samples.micrograph()[1], stack.psf[5]),
+    }
+    rows = []
+    for name, (image, psf) in cases.items():
+        viewer.layers.clear()
+        if psf is not None:
+            viewer.add_image(psf, name="PSF", visible=False)
+        viewer.add_image(image)
+        title = f"Fields of Experts {'denoising' if psf is None else 'deconvolution'}"
+        widget = viewer.window.add_plugin_dock_widget("napari-foe", title)[1]
+        spin(lambda _, w=widget: w.forecast.forecast)
+        told, before = widget.forecast.forecast, psutil.Process().memory_info().rss
+        widget.run()
+        used = [before]
+        seconds = spin(
+            lambda _, w=widget, u=used: (
+                u.append(psutil.Process().memory_info().rss) or not w.running
+            )
+        )[0]
+        sizes = told.memory, max(used) - before
+        rows.append(
+            (name, f"{told.seconds:.1f}", f"{seconds:.1f}", *(f"{n / 1e6:.0f}" for n in sizes))
+        )
+        viewer.window.remove_dock_widget(widget.native.parent())
+    bench.text(
+        "## The forecast\n\nWhat the panel says before Run, and what the run then takes, on all cores. "
+        "The memory that is measured is the growth of the process, which may reuse some of its own."
+    )
+    bench.table(["", "seconds, told", "taken", "MB, told", "taken"], rows)
+
+
 def preview(bench: Bench, viewer: Any) -> None:
     viewer.layers.clear()
     widget = foe.denoise_layer(viewer, viewer.add_image(bench.mosaic(512)), model="fast")
@@ -199,5 +241,6 @@ if __name__ == "__main__":
     volume(bench, viewer)
     preview(bench, viewer)
     memory(bench, viewer)
+    forecasts(bench, viewer)
     viewer.close()
     bench.write()

@@ -1,9 +1,11 @@
 """Redraw the manual's pictures, or those that are named. It needs a display, and matplotlib.
 
-Each task of the manual is done in a real viewer, and its pictures are drawn from the layers.
+Each task of the manual is done in a real viewer, and its pictures are drawn from the layers. That of a
+microscope's own file needs the reference data, in the folder `FOE_DATA`.
 """
 
 import argparse
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,6 +14,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 from qtpy.QtTest import QTest
+from scipy.ndimage import median_filter
 from skimage.color import label2rgb
 from skimage.filters import threshold_otsu
 from skimage.measure import label
@@ -23,12 +26,13 @@ from napari_foe.experts.model_files import SHIPPED
 from napari_foe.widgets.common.base import SolverWidget
 from napari_foe.widgets.common.runner import Runner
 
-IMAGES = Path(__file__).resolve().parent.parent / "docs" / "images"
+ROOT = Path(__file__).resolve().parent.parent
+IMAGES = ROOT / "docs" / "images"
 DENOISING = "Fields of Experts denoising"
 
 
 def settle(widget: SolverWidget) -> None:
-    QTest.qWait(500)
+    QTest.qWait(600)
     while any(runner.running for runner in widget.native.findChildren(Runner)):
         QTest.qWait(500)
 
@@ -43,11 +47,11 @@ def opened(viewer: napari.Viewer, title: str, sample: str | None = None) -> Solv
     return widget
 
 
-def run(widget: SolverWidget, tab: str | None = None) -> None:
+def run(widget: SolverWidget, fold: str | None = None) -> None:
     widget.run()
     settle(widget)
-    if tab is not None:
-        widget.show_tab(tab)
+    if fold is not None:
+        widget.unfold(fold)
 
 
 def shoot(viewer: napari.Viewer, widget: SolverWidget, name: str) -> None:
@@ -74,14 +78,16 @@ def keep(figure: Figure, name: str) -> None:
 
 def tutorial(viewer: napari.Viewer) -> None:
     widget = opened(viewer, DENOISING, "micrograph")
-    widget.checks.residual.value = True
+    widget.strengths.fill()
+    shoot(viewer, widget, "strengths.jpg")
     run(widget)
-    viewer.canvas.grid.enabled = True
-    shoot(viewer, widget, "check.jpg")
+    widget.checks.curtain.box.value = True
+    shoot(viewer, widget, "curtain.jpg")
 
 
 def z_stack(viewer: napari.Viewer) -> None:
     run(widget := opened(viewer, DENOISING, "z-stack"))
+    widget.checks.curtain.box.value = True
     shoot(viewer, widget, "widget.png")
     outcomes = widget.results.outcomes
     stacks = {
@@ -102,6 +108,8 @@ def movie(viewer: napari.Viewer) -> None:
     viewer.dims.set_current_step(0, frame := truth[:, *pixel].argmax())
     widget.trace.pick()
     viewer.layers["trace"].add(pixel)
+    settle(widget)
+    widget.unfold("Trace")
     shoot(viewer, widget, "trace.jpg")
     panels = {"Raw": raw, "Denoised": widget.output.data, "Without noise": truth}
     figure = sheet({name: each[frame] for name, each in panels.items()}, (100, 200), 2.2)
@@ -130,8 +138,13 @@ def deconvolution(viewer: napari.Viewer) -> None:
     viewer.layers.selection.active = source = viewer.layers["filaments (simulated)"]
     for layer in viewer.layers:
         layer.visible = layer is source
-    run(widget, "PSF")
+    run(widget)
     shoot(viewer, widget, "deconvolving.jpg")
+    widget.psf.source.value, widget.psf.kind.value = "the optics", "confocal"
+    typed = {"numerical_aperture": 1.4, "refractive_index": 1.515, "wavelength": 520, "pinhole": 1}
+    for name, value in typed.items():
+        widget.psf.optics[name].value = str(value)
+    shoot(viewer, widget, "optics.jpg")
     stacks = {"Raw": source.data, "Deconvolved": widget.output.data}
     stacks["The simulated specimen"] = samples.dim_stack().sharp[1]
     views = {}
@@ -149,6 +162,46 @@ def photograph(viewer: napari.Viewer) -> None:
     part = np.s_[50:306, 120:376]
     panels = {"Noisy": viewer.layers[0].data[part], "Denoised": widget.output.data[part]}
     keep(sheet(panels, (0, 255)), "photograph.jpg")
+
+
+def spots(viewer: napari.Viewer) -> None:
+    run(widget := opened(viewer, DENOISING, "spots"), "Evidence")
+    panels = {"Raw": viewer.layers[0].data, "Denoised": widget.output.data}
+    for name, image in list(panels.items()):
+        labels = label(image > median_filter(image, 15) + 30.0)
+        panels[f"{name}: {labels.max():,} objects"] = label2rgb(labels)
+    keep(sheet(panels, (100, 280)), "spots.jpg")
+    widget.checks.evidence.plant()
+    settle(widget)
+    widget.unfold("Evidence")
+    shoot(viewer, widget, "reviewer.jpg")
+
+
+def moving(viewer: napari.Viewer) -> None:
+    run(widget := opened(viewer, DENOISING, "moving"))
+    widget.trace.plot_motion()
+    widget.unfold("Trace")
+    shoot(viewer, widget, "path.jpg")
+    raw = viewer.layers[0].data
+    panels = {"Raw": raw, "Motion ignored": foe.denoise(raw, motion="none")}
+    panels["Motion followed"] = widget.output.data
+    keep(sheet({name: each[16] for name, each in panels.items()}, (100, 180)), "moving.jpg")
+
+
+def histology(viewer: napari.Viewer) -> None:
+    panels, part = {}, np.s_[60:260, 60:260]
+    for name, sample in {"Section": "section", "Electrons": "electrons"}.items():
+        viewer.layers.clear()
+        run(widget := opened(viewer, DENOISING, sample))
+        panels |= {name: viewer.layers[0].data[part], f"{name}, denoised": widget.output.data[part]}
+    keep(sheet(panels, (8, 32)), "histology.jpg")
+
+
+def vendor_file(viewer: napari.Viewer) -> None:
+    data = Path(os.environ.get("FOE_DATA", ROOT.parent / "shared" / "data"))
+    viewer.open(data / "vendor" / "arcadia_zstack.nd2", plugin="napari-foe")
+    widget = opened(viewer, "Fields of Experts deconvolution")
+    shoot(viewer, widget, "vendor-file.jpg")
 
 
 def compare(viewer: napari.Viewer) -> None:
@@ -173,7 +226,10 @@ def filters() -> None:
     figure.savefig(IMAGES / "filters.png", dpi=90)
 
 
-TASKS = (tutorial, z_stack, movie, camera_frame, deconvolution, photograph, compare)
+TASKS = (
+    tutorial, z_stack, spots, movie, moving, camera_frame, deconvolution, histology, photograph,
+    vendor_file, compare,
+)  # fmt: skip
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -31,6 +31,18 @@ contributions:
     - id: napari-foe.camera_frame
       title: Open a simulated raw camera frame
       python_name: napari_foe.samples:camera_frame_layers
+    - id: napari-foe.spots
+      title: Open a simulated field of faint spots
+      python_name: napari_foe.samples:spot_frame_layers
+    - id: napari-foe.moving
+      title: Open a simulated movie that moves
+      python_name: napari_foe.samples:moving_movie_layers
+    - id: napari-foe.section
+      title: Open a noisy stained section
+      python_name: napari_foe.samples:stained_section_layers
+    - id: napari-foe.electrons
+      title: Open a simulated electron micrograph
+      python_name: napari_foe.samples:electron_micrograph_layers
     - id: napari-foe.read
       title: Open a result, or a microscope's own file
       python_name: napari_foe.io.layers:get_reader
@@ -81,6 +93,18 @@ contributions:
     - command: napari-foe.micrograph
       key: micrograph
       display_name: Noisy micrograph
+    - command: napari-foe.spots
+      key: spots
+      display_name: Faint spots (simulated)
+    - command: napari-foe.moving
+      key: moving
+      display_name: Moving specimen (simulated)
+    - command: napari-foe.section
+      key: section
+      display_name: Noisy stained section
+    - command: napari-foe.electrons
+      key: electrons
+      display_name: Electron micrograph (simulated)
   menus:
     napari/layers/filter:
       - command: napari-foe.experts

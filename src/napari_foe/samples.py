@@ -107,6 +107,50 @@ def dim_movie() -> tuple[np.ndarray, np.ndarray]:
     return _counts(photons), _recorded(photons, random)
 
 
+def spot_frame() -> tuple[np.ndarray, np.ndarray]:
+    """Return a simulated field of a hundred faint spots on an uneven glow, and a 16-bit frame of it."""
+    from scipy.ndimage import gaussian_filter
+
+    random, points = np.random.default_rng(2), np.zeros((256, 256))
+    places = 20 + 24 * np.indices((10, 10)).reshape(2, -1) + random.integers(-7, 8, (2, 100))
+    points[*places] = random.uniform(80, 200, 100)
+    glow = gaussian_filter(random.normal(size=points.shape), 30)
+    photons = gaussian_filter(points, 1.3) + 4 * np.exp(0.25 * glow / glow.std())
+    return _counts(photons), _recorded(photons, random)
+
+
+def moving_movie() -> tuple[np.ndarray, np.ndarray]:
+    """Return a part of the `micrograph` that drifts and shakes, and a simulated dim recording of it."""
+    from scipy.ndimage import shift
+
+    random, photons = np.random.default_rng(3), (micrograph()[0][170:330, 150:310] - 500) / 120
+    path = np.arange(32)[:, None] * [0.15, 0.35] + random.normal(0, 1, (32, 2))
+    frames = np.array([shift(photons, step, mode="reflect")[24:152, 24:152] for step in path])
+    return _counts(frames), _recorded(np.maximum(frames, 0), random)
+
+
+def stained_section() -> tuple[np.ndarray, np.ndarray]:
+    """Return the section of the `micrograph` in colour, and a copy with Gaussian noise of σ = 20."""
+    from skimage import data
+
+    clean = data.immunohistochemistry()[:384, :384]
+    return clean, np.random.default_rng(4).normal(clean, 20).round().clip(0, 255).astype(np.uint8)
+
+
+def electron_micrograph() -> tuple[np.ndarray, np.ndarray]:
+    """Return simulated membranes and granules, and their picture in about twenty electrons a pixel."""
+    from scipy.ndimage import gaussian_filter
+
+    random, seeds = np.random.default_rng(5), np.zeros((320, 320))
+    cells = gaussian_filter(random.normal(size=seeds.shape), 16)
+    away = np.abs(cells) / np.hypot(*np.gradient(cells)).clip(1e-9)
+    seeds[*random.integers(0, 320, (2, 260))] = 1
+    granules = (gaussian_filter(seeds, 2) > 0.018) & (cells > 0) & (away > 8)
+    density = 0.4 * np.exp(-((away - 2.2) ** 2) / 1.5) + 0.45 * granules + 0.12 * (cells > 0)
+    electrons = 24 * np.exp(-gaussian_filter(density, 0.7))
+    return electrons.astype(np.float32), random.poisson(electrons).astype(np.uint8)
+
+
 def _counts(photons: np.ndarray) -> np.ndarray:
     return np.asarray(_OFFSET + _GAIN * photons, np.float32)
 
@@ -151,3 +195,27 @@ def noisy_photograph() -> SampleLayers:
 def noisy_micrograph() -> SampleLayers:
     """Return the noisy micrograph as napari's sample data."""
     return [(micrograph()[1], {"name": "micrograph", "contrast_limits": (500, 1500)})]
+
+
+def spot_frame_layers() -> SampleLayers:
+    """Return the field of spots as napari's sample data."""
+    return [
+        (spot_frame()[1], {"name": "faint spots (simulated)", "contrast_limits": (_OFFSET, 280)})
+    ]
+
+
+def moving_movie_layers() -> SampleLayers:
+    """Return the moving specimen as napari's sample data."""
+    look = {"name": "moving (simulated)", "contrast_limits": (_OFFSET, 180)}
+    return [(moving_movie()[1], look | {"axis_labels": ("t", "y", "x")})]
+
+
+def stained_section_layers() -> SampleLayers:
+    """Return the noisy section as napari's sample data."""
+    return [(stained_section()[1], {"name": "stained section", "rgb": True})]
+
+
+def electron_micrograph_layers() -> SampleLayers:
+    """Return the electron micrograph as napari's sample data."""
+    look = {"name": "electron micrograph (simulated)", "contrast_limits": (8, 32)}
+    return [(electron_micrograph()[1], look)]

@@ -7,6 +7,7 @@ import pytest
 from scipy import ndimage, signal, special
 
 import napari_foe as foe
+from napari_foe.physics.psf import sampling
 from napari_foe.physics.psf.kernels import cropped
 
 
@@ -297,3 +298,11 @@ def test_faint_beads_or_a_bleaching_background_give_a_good_psf_or_none(peak, ble
     seen = cropped(true, np.array(kernel.shape) // 2)
     assert kernel.max() == pytest.approx(seen.max(), rel=0.2)
     assert np.abs(kernel - seen).sum() < 0.45
+
+
+def test_the_widths_of_a_psf_at_half_of_its_height():
+    z, y, x = np.ogrid[-8:9, -12:13, -12:13]
+    psf = foe.PSF(np.exp(-((z / 0.55) ** 2 + (y / 2) ** 2 + (x / 3) ** 2) / 2))
+    assert sampling.widths_of(psf) == pytest.approx([1.24, 2.355 * 2, 2.355 * 3], rel=0.02)
+    assert sampling.sampling_note(psf).startswith("Sampled too coarsely along z: the PSF is 1.2 ")
+    assert sampling.sampling_note(foe.PSF(psf.values[8])) is None

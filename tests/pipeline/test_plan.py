@@ -60,7 +60,7 @@ def blur(monkeypatch):
     monkeypatch.setattr(module, "method_for", lambda *given: Blur(*given[:3]))
     monkeypatch.setattr(module, "extra_halo", lambda *_: (0, 0))
     monkeypatch.setattr(blocks, "BLOCK_VALUES", 3000)
-    monkeypatch.setattr(module, "_LARGE_BLOCK", 1000)
+    monkeypatch.setattr("napari_foe.pipeline.cutting._LARGE_BLOCK", 1000)
 
 
 @pytest.mark.parametrize("wrap", [np.asarray, lambda a: da.from_array(a, 9), zarr.array])

@@ -5,12 +5,10 @@ from napari.utils.notifications import notification_manager
 from npe2 import PluginManifest
 from qtpy.QtWidgets import QAbstractButton
 
-import napari_foe as foe
 from napari_foe.cli.demo import has_display
+from napari_foe.pipeline import forecast
 from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.runner import Runner, cancel_all
-
-from common import step
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -22,7 +20,9 @@ def _display():
 @pytest.fixture(autouse=True, scope="package")
 def _quick_collections():
     """napari collects garbage at each removal of a layer. Spare it the libraries' own objects."""
-    foe.denoise(step((3, 32, 32))[1])
+    for method, blurred in ("foe", False), ("foe", True), ("split-moves", False):
+        forecast.warm_up(method, blurred)
+    forecast.pace()
     gc.collect()
     gc.freeze()
     yield

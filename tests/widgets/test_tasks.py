@@ -1,11 +1,13 @@
 """Each task of the manual: its script, and its clicks in a viewer."""
 
 import re
+import shutil
 
 import numpy as np
 import pytest
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QAbstractButton, QLabel, QTabWidget
+from qtpy.QtWidgets import QAbstractButton, QApplication, QLabel, QTabWidget
+from scipy.ndimage import median_filter
 from skimage.filters import threshold_otsu
 from skimage.measure import label
 
@@ -15,11 +17,18 @@ from napari_foe.widgets.common import controls
 from common import ROOT, rms
 
 PAGES = {path.stem: path.read_text(encoding="utf-8") for path in ROOT.glob("docs/tasks/*.md")}
+ND2 = "vendor/arcadia_zstack.nd2"
 #: What each page's script must leave behind.
 OUTCOMES = {
     "z-stack": "(volumes > 100).sum() == 9 and len(volumes) < 30",
     "movie": "rms(denoised, truth) < rms(raw, truth) / 3 "
     "and rms(trace, truth[:, row, column]) < rms(raw_trace, truth[:, row, column]) / 2",
+    "vendor-file": "foe.open_image('denoised.ome.tif').shape == image.shape",
+    "spots": "95 <= len(spots) <= 103",
+    "moving": "rms(denoised, truth) < 0.85 * rms(unaligned, truth)",
+    "histology": "rms(denoised, truth) < rms(raw, truth) / 2.5 "
+    "and rms(denoised_section, clean) < rms(section, clean) / 2",
+    "reviewer": "check.passed and 0.6 < rms(error) / rms(denoised, truth) < 1.7",
     "camera-frame": "rms(denoised, truth) < rms(raw, truth) / 3 and denoised.max() < 2000",
     "deconvolution": "rms(sharpened, truth) < rms(stack.blurred[part], truth)",
     "photograph": "denoised.dtype == 'u1' and rms(denoised, truth) < rms(raw, truth) / 2",
@@ -27,7 +36,10 @@ OUTCOMES = {
 
 
 @pytest.mark.parametrize("page", sorted(PAGES))
-def test_its_script(page, viewer):
+def test_its_script(page, viewer, request, tmp_path, monkeypatch):
+    if page == "vendor-file":
+        shutil.copy(request.getfixturevalue("data") / ND2, tmp_path / "stack.nd2")
+    monkeypatch.chdir(tmp_path)
     names = {"viewer": viewer}
     for code in re.findall(r"```python\n(.*?)```", PAGES[page], re.S):
         exec(code, names)
@@ -125,6 +137,10 @@ def test_deconvolution(viewer, dock, press, finish):
 
 def test_a_photograph(viewer, experts, press, finish, qtbot, tmp_path):
     opened(viewer, "photograph", part := np.s_[60:188, 160:288])
+    press(experts, "Try four")
+    finish(experts)
+    press(experts, "0.7")
+    assert experts.settings.strength.value == 0.7
     press(experts, "Preview")
     experts.settings.strength.value = 0.9
     qtbot.waitUntil(lambda: experts.output is not None, timeout=90_000)
@@ -138,3 +154,58 @@ def test_a_photograph(viewer, experts, press, finish, qtbot, tmp_path):
     [saved] = viewer.open(str(path), plugin="napari-foe")
     assert (saved.data == result.data).all()
     assert rms(saved.data, foe.samples.photograph()[0][part]) < 13
+
+
+def test_a_file_from_a_microscope(viewer, dock, experts, press, finish, data, tmp_path):
+    [layer] = viewer.open(data / ND2, plugin="napari-foe")
+    press(experts, "Run")
+    finish(experts)
+    press(experts, "Save…", path := tmp_path / "result.ome.tif")
+    finish(experts)
+    finish(sharpening := dock("Fields of Experts deconvolution"))
+    assert sharpening.psf.optics["numerical_aperture"].native.placeholderText() == "0.75"
+    assert "Sampled too coarsely" in sharpening.psf_view.note.value
+    [saved] = viewer.open(path, plugin="napari-foe")
+    assert saved.scale == pytest.approx(layer.scale)
+
+
+def test_counting_spots_and_answering_a_reviewer(viewer, experts, press, finish, tmp_path):
+    opened(viewer, "spots", np.s_[:128, :128])
+    for button in ("Run", "Curtain", "Evidence", "What would survive?", "Error map"):
+        press(experts, button)
+        result = finish(experts)
+    assert label(result.data > median_filter(result.data, 15) + 30).max() == pytest.approx(
+        25, abs=3
+    )
+    assert "spot" in experts.checks.evidence.note.value.lower()
+    assert viewer.layers[-1].name.endswith("expected error")
+    press(experts, "Copy methods text")
+    assert "check" in QApplication.clipboard().text()
+    press(experts, "Write a report…", path := tmp_path / "report.html")
+    finish(experts)
+    assert "faint spots (simulated)" in path.read_text(encoding="utf-8")
+
+
+def test_a_specimen_that_moves(viewer, experts, press, finish):
+    opened(viewer, "moving", np.s_[:16, :96, :96])
+    press(experts, "Run")
+    finish(experts)
+    assert "linked along time, and follow the motion" in experts.findings.line.value
+    press(experts, "Trace")
+    press(experts, "Motion")
+    _down, right = (curve.yData for curve in experts.trace.graph.listDataItems())
+    assert np.polyfit(np.arange(16), right, 1)[0] == pytest.approx(0.35, abs=0.15)
+
+
+@pytest.mark.parametrize(
+    ("key", "sample"), [("section", "stained_section"), ("electrons", "electron_micrograph")]
+)
+def test_histology_and_electron_microscopy(viewer, experts, press, finish, key, sample):
+    [layer] = opened(viewer, key, part := np.s_[:128, :128])
+    for button in ("Try four", "Run", "Residual layer"):
+        press(experts, button)
+        result = finish(experts)
+    truth = getattr(foe.samples, sample)()[0][part]
+    assert rms(result.data, truth) < rms(layer.data, truth) / 2
+    residual = viewer.layers[-1].data
+    assert abs(np.corrcoef(residual.ravel(), truth.ravel())[0, 1]) < 0.15

@@ -15,6 +15,7 @@ def test_from_an_nd2_to_a_saved_deconvolution_with_no_typing(
 ):
     widget = dock("Fields of Experts deconvolution")
     [layer] = viewer.open(data / "vendor/arcadia_zstack.nd2", plugin="napari-foe")
+    assert layer.contrast_limits == [(plane := np.asarray(layer.data[5])).min(), plane.max()]
     finish(widget)
     output = run(widget)
     assert output.metadata["napari_foe"]["psf"][0]["origin"]["optics"]["wavelength"] == 512

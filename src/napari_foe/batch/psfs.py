@@ -47,9 +47,15 @@ def blurred_plan(
     guess_channels: bool = True,
 ) -> Plan:
     """Return the plan that deconvolves `image` with the PSF from this `source`."""
+    image, psfs = with_psfs(image, source)
+    return Plan(image, settings, region, guess_channels, psf=psfs)
+
+
+def with_psfs(image: Image, source: Source) -> tuple[Image, tuple[PSF, ...]]:
+    """Return `image` with any voxel size that the `source` gives, and its PSFs. No pixel is read."""
     if isinstance(source, OpticsRequest) and source.spacing is not None:
         image = _with_voxel_size(image, voxel_sizes(source.spacing))
-    return Plan(image, settings, region, guess_channels, psf=psfs_for(image, source))
+    return image, psfs_for(image, source)
 
 
 def _with_voxel_size(image: Image, sizes: Sequence[float]) -> Image:

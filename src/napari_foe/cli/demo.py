@@ -1,5 +1,6 @@
 """``napari-foe demo``: a sample being denoised, in napari or as a picture."""
 
+import argparse
 import os
 import sys
 from collections import deque
@@ -18,6 +19,20 @@ from napari_foe.pipeline.quality import psnr
 from napari_foe.pipeline.settings import Settings
 
 _CAPTION, _MARGIN, _ZOOM = 36, 70, 3
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """Add the command's arguments to its `parser`."""
+    parser.add_argument("--picture", type=Path, help="write this PNG instead of opening napari")
+    parser.set_defaults(run=_run)
+
+
+def _run(options: argparse.Namespace) -> int:
+    if options.picture is None and has_display():
+        show()
+    else:
+        print(f"Wrote {draw(options.picture)}")
+    return 0
 
 
 def has_display() -> bool:

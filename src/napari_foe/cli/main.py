@@ -6,10 +6,17 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from importlib import import_module
 
 from napari_foe import __version__
-from napari_foe.cli import deconvolve, denoise, train
+
+#: Each command's module takes seconds to import, so that is left until the command is named.
+_COMMANDS = {
+    "denoise": "denoise files, folders or globs",
+    "deconvolve": "remove blur and noise, given a PSF or the optics",
+    "train": "fit a model to a folder of images",
+    "demo": "denoise a sample: in napari, or to a picture",
+}
 
 
 class _Terminated(KeyboardInterrupt):
@@ -21,13 +28,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="napari-foe", description="Denoise images.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True)
-    for name, configure, purpose in (
-        ("denoise", denoise.configure, "denoise files, folders or globs"),
-        ("deconvolve", deconvolve.configure, "remove blur and noise, given a PSF or the optics"),
-        ("train", train.configure, "fit a model to a folder of images"),
-        ("demo", _configure_demo, "denoise a sample: in napari, or to a picture"),
-    ):
-        configure(commands.add_parser(name, help=purpose))
+    words = sys.argv[1:] if arguments is None else arguments
+    for name, purpose in _COMMANDS.items():
+        command = commands.add_parser(name, help=purpose)
+        if name in words[:1]:
+            import_module(f"napari_foe.cli.{name}").configure(command)
     options = parser.parse_args(arguments)
     try:
         with _stopping_on_sigterm():
@@ -53,18 +58,3 @@ def _stopping_on_sigterm() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, previous)
-
-
-def _configure_demo(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--picture", type=Path, help="write this PNG instead of opening napari")
-    parser.set_defaults(run=_demo)
-
-
-def _demo(options: argparse.Namespace) -> int:
-    from napari_foe.cli import demo
-
-    if options.picture is None and demo.has_display():
-        demo.show()
-    else:
-        print(f"Wrote {demo.draw(options.picture)}")
-    return 0

@@ -16,7 +16,7 @@ from napari_foe._utils.memory import require_memory
 from napari_foe._utils.parallel import check_cancelled, spread
 from napari_foe.experts.model_files import load_model
 from napari_foe.image import Image, Window, shape_of
-from napari_foe.image.blocks import TILE, Block, Blocks
+from napari_foe.image.blocks import Block, Blocks
 from napari_foe.image.holes import deepest_hole
 from napari_foe.image.output import beyond, converted, default_dtype, measured_pixels, merged
 from napari_foe.image.windows import contains, with_span
@@ -24,6 +24,7 @@ from napari_foe.physics.data_term.cleaning import Place, Treatment
 from napari_foe.physics.data_term.term import DataTerm, extra_halo
 from napari_foe.physics.observation import Bundle
 from napari_foe.physics.psf.matching import Blur, PSFs, blurred_axes, matched
+from napari_foe.pipeline.cutting import blocks_for, footprint_for, one_at_a_time
 from napari_foe.pipeline.methods import Method, check_settings, method_for, obstacle_to_linking
 from napari_foe.pipeline.progress import BlockProgress, side_by_side
 from napari_foe.pipeline.settings import Settings
@@ -40,15 +41,8 @@ MENDED, LEVELLED, APART = "mended_pixels", "planes_of_another_level", "planes_su
 #: Likewise the pixels of the result that its type cannot hold.
 CLIPPED = "clipped_pixels"
 
-#: The memory for each value of a block: under the prior for stacks, of a widefield deconvolution, whose
-#: halo needs large blocks, and of a movie that repeats, which gains from long ones.
-_BYTES_A_VALUE = 350, 200, 170
-#: Those blocks hold so many times as many values.
-_LIGHTNESS = 1.0, 3.5, 2.4
 #: The most that a halo grows to see out of a masked hole.
 _DEEPEST_HOLE = 256
-#: Blocks that span planes and hold more values than this run one at a time, on all threads.
-_LARGE_BLOCK = 1 << 19
 
 
 def brief_for(
@@ -113,7 +107,7 @@ class Plan:
                 method if channel.statistics is None else method.tuned_to(channel)
             )
         repeats = all(each.series.repeats == 1 for each in survey.channels.values())
-        self._kind = 1 if self.operator.axes[2:] else 2 * repeats
+        self._footprint = footprint_for(self.operator.axes, repeats)
         self.blocks = self._cut(0)
         #: A typical value of each channel, for blocks in a hole that see no known pixel.
         self._levels = [noise.level for noise in self.noises]
@@ -129,14 +123,11 @@ class Plan:
 
     def _cut(self, hole: int) -> Blocks:
         """Return blocks whose halo reaches the known pixels around a masked `hole` of this depth."""
-        methods, plane = self.methods.values(), self.image.plane
-        widest = map(max, zip(*(method.halo for method in methods), strict=True))
-        halos = dict(zip((*self.linked, *plane), widest, strict=True))
         extra = extra_halo(self.noises, self.survey.brief.treatment, bool(self.linked))
-        halos |= {axis: halos[axis] + hole + more for axis, more in zip(plane, extra, strict=True)}
-        alignment = math.lcm(*(method.alignment for method in methods))
-        tile, lightness = self.settings.tile or TILE, _LIGHTNESS[self._kind]
-        return Blocks(self.image, self.region, halos, alignment, tile, lightness)
+        more, methods = (extra[0] + hole, extra[1] + hole), list(self.methods.values())
+        return blocks_for(
+            self.image, self.region, self.linked, methods, self.settings.tile, self._footprint, more
+        )
 
     def noises_of(self, window: Window) -> tuple[SurveyedNoise, ...]:
         """Return the noise of each colour of `window`."""
@@ -145,7 +136,7 @@ class Plan:
     @property
     def one_at_a_time(self) -> bool:
         """Whether blocks are so large that all threads should share one, to bound the memory."""
-        return bool(self.linked) and self.blocks.largest > _LARGE_BLOCK
+        return one_at_a_time(self.blocks, self.linked)
 
     @property
     def unchanged(self) -> str | None:
@@ -187,7 +178,7 @@ class Plan:
         """
         values = math.prod(shape_of(block.outer))
         require_memory(
-            _BYTES_A_VALUE[self._kind] * values,
+            self._footprint.bytes_a_value * values,
             f"A tile of {values:,} values",
             "Choose a smaller tile.",
         )

@@ -53,6 +53,8 @@ def read_layers(path: PathLike, split_channels: bool = True) -> list[LayerData]:
             found = _as_described(image, record, name, split_channels)
         for levels, settings in found:
             settings["multiscale"] = len(levels) > 1
+            if is_dask(levels[-1]) and not settings["rgb"] and "contrast_limits" not in settings:
+                settings["contrast_limits"] = _contrast_limits(levels[-1])
             layers.append((levels if levels[1:] else levels[0], settings, "image"))
     return layers
 
@@ -85,6 +87,17 @@ def _levels(image: Image) -> list[Any]:
         da.from_zarr(level, name=f"napari-foe-{uuid.uuid4().hex}")
         for level in image.native["zarr"]["arrays"]
     ]
+
+
+def _contrast_limits(data: Any) -> tuple[float, float] | None:
+    """Return the range in the middle of lazy `data`.
+
+    napari would take that of the first slice that it draws, which is empty at any stage position but 0.
+    """
+    *stack, rows, columns = (side // 2 for side in data.shape)
+    part = np.asarray(data[*stack, *(slice(max(n - 512, 0), n + 512) for n in (rows, columns))])
+    known = part[np.isfinite(part)]
+    return (float(known.min()), float(known.max())) if known.size and np.ptp(known * 1.0) else None
 
 
 def _colormap(colour: str) -> str:

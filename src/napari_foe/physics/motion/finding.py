@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import fft, ndimage, signal
+from scipy import fft, ndimage
 
 from napari_foe._utils.hints import Singles, Values
 from napari_foe._utils.parallel import check_cancelled
@@ -127,10 +127,10 @@ def _is_better(
 def _jumps(planes: Singles) -> Singles:
     """Return the shift of each plane against a running mean of those before, for samples of 2 pixels."""
     part = planes[:, *(slice(max(n // 2 - 64, 0), n // 2 + 64) for n in planes.shape[1:])]
-    shape, window = (
-        part.shape[1:],
-        np.outer(*(signal.windows.tukey(n, 0.25) for n in part.shape[1:])),
-    )
+    shape = part.shape[1:]
+    # Tukey's window, whose outer eighths fade.
+    rises = (8 * np.minimum(np.arange(n), np.arange(n)[::-1]) / (n - 1) for n in shape)
+    window = np.outer(*(np.sin(np.pi / 2 * np.minimum(rise, 1)) ** 2 for rise in rises))
     spectra = fft.rfft2(part * window.astype(np.float32))
     down, across = fft.fftfreq(shape[0])[:, None], fft.rfftfreq(shape[1])
     far = (np.abs(down) > 0.25) | (np.abs(fft.fftfreq(shape[1])) > 0.25)

@@ -42,6 +42,8 @@ _NEIGHBOUR = 4.0
 _CANDIDATE = 0.82
 #: Up to this level, a faint texture or a grain of the noise is measured around each feature.
 _ROUGH_LEVELS = 2
+#: The median size of a contrast of noise alone, in σ: in a stack and in a plane.
+_MEDIAN = 0.66, 0.6
 #: A feature stands out of a texture if it has this many times its contrast.
 _TEXTURE = 4.0
 
@@ -132,8 +134,7 @@ def _roughness(
     )
     sizes = np.abs(sums * gains[window]).ravel()
     middle = np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]
-    # Less its surroundings, noise has a median size of about 0.6 σ.
-    return max(float(middle) / 0.6 - 3.5 / math.sqrt(len(sizes)), 1.0)
+    return max(float(middle) / _MEDIAN[len(contrast) == 1] - 3.5 / math.sqrt(len(sizes)), 1.0)
 
 
 def _texture(kept: Singles, gains: Singles) -> Singles:

@@ -22,8 +22,9 @@ from napari_foe.physics.probes.pyramid import blurred, summed
 _LEVELS, _CLEAR = (0, 1, 2, 5), ((7.0, 6.3, 6.05, 4.9), (7.5, 6.5, 6.1, 4.6))
 #: The prior keeps the outline of a peak of more than this many σ, unless it has dimmed the whole.
 _STRONG = 14.0
-#: A feature may lose the first share of its light, and from the second on it gets all of it back.
-_TOLERATED = 0.08, 0.16
+#: A feature may lose the first share of its light, and from the second on it gets all of it back:
+#: one that lasts, and a brief one, whose height is what users measure.
+_TOLERATED = (0.08, 0.16), (0.04, 0.10)
 #: In widths of its probe: the radii that are tried for it, where its surroundings begin, where they
 #: end, and the blur under which the outline of a feature of 8 σ is drawn.
 _RADII, _RING, _REACH, _BLUR = np.array([1.1, 1.35, 1.65, 2.0, 2.45, 3.0]), 3.0, 4.5, 0.62
@@ -82,7 +83,7 @@ def lost_features(
         _, start, stop, _ = peak.probe
         if records[peak.is_brief][peak.level][(start + stop) // 2, peak.row, peak.column]:
             continue
-        if abs(peak.size) < _STRONG or peak.lost / peak.size > _TOLERATED[0]:
+        if abs(peak.size) < _STRONG or peak.lost / peak.size > _TOLERATED[0][0]:
             check_cancelled()
             feature = _Feature(peak, data, residual, found, variances)
             clear = caution + np.interp(peak.level, _LEVELS, _CLEAR[len(variances) == 1])
@@ -194,7 +195,7 @@ class _Feature:
         shape *= fading
         losses, planes = self._rest[:, inside].mean(axis=1), np.arange(*self._span)
         light = max(self._data[own][:, inside].mean(), 1e-9)
-        onset = np.interp(losses[own].mean() / light, _TOLERATED, (0, 1))
+        onset = np.interp(losses[own].mean() / light, _TOLERATED[self._brief], (0, 1))
         if not onset or shape[inside].mean() < 0.3:
             return lost
         for step in np.array_split(planes, int(np.clip((self._size / _STEP) ** 2, 1, len(planes)))):

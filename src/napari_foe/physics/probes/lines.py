@@ -63,8 +63,8 @@ def lost_lines(
             turned = np.ascontiguousarray(turn(seen))
             lines += [(*each, first, last, turn(left), turn(own)) for each in _lines(turned)]
     # The strongest view of a line has its true course, and leaves nothing to the others.
-    for size, line, first, last, *planes in sorted(lines, key=lambda each: -abs(each[0])):
-        found |= _take(*planes, size, line, first, last, caution)
+    for size, line, first, last, rest, own in sorted(lines, key=lambda each: -abs(each[0])):
+        found |= _take(rest, own, size, line, first, last, caution)
     return residual - left * sigma if found else 0.0
 
 
@@ -168,6 +168,6 @@ def _take(
     steps = np.ceil(2 * (across - across.min())).astype(int)
     sums, counts = np.bincount(steps, fading * (mean - shape)), np.bincount(steps, fading**2)
     profile = sums / np.maximum(counts, 1)
-    share = 1 - np.count_nonzero(counts) / max((last - first) * (profile @ sums), 1e-9)
+    share = 1 - np.count_nonzero(counts) / max((last - first) * float(profile @ sums), 1e-9)
     left[first:last, rows, columns] -= weight * (shape + max(share, 0) * fading * profile[steps])
     return True

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import ndimage, signal
+from scipy import ndimage
 
 from napari_foe._utils.checks import positive
 from napari_foe._utils.parallel import check_cancelled
@@ -122,7 +122,9 @@ def _with_rings(mean: Kernel, spacing: Sequence[float] | None) -> Kernel:
     # A ring that is too faint by itself is joined with more and more of those around it.
     for joined in ((1, 1), (3, 3), (3, 7), (5, 13)):
         both = np.broadcast_arrays(sums, counts)
-        light, count = (signal.convolve2d(each, np.ones(joined), "same") for each in both)
+        light, count = (
+            ndimage.correlate(1.0 * each, np.ones(joined), mode="constant") for each in both
+        )
         clear = (haze == 0) & (light > least * np.sqrt(count))
         haze[clear] = light[clear] / count[clear]
         sums = np.where(clear, np.minimum(sums, least * np.sqrt(counts)), sums)

@@ -11,6 +11,7 @@ from napari_foe.image import Image
 from napari_foe.image.axes import roles_of
 from napari_foe.physics.psf import kernels
 from napari_foe.physics.psf.model import PSF
+from napari_foe.physics.psf.sampling import sampling_note
 
 #: One PSF for all channels, or one for each.
 PSFs = PSF | ArrayLike | Sequence[PSF | ArrayLike]
@@ -33,11 +34,12 @@ class Blur:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """The PSFs in sentences."""
+        """The PSFs in sentences, and whether the image is sampled too coarsely for them."""
         described = list(map(str, self.psfs))
+        coarse = tuple(filter(None, map(sampling_note, self.psfs)))[:1]
         if len(set(described)) == 1:
-            return (f"PSF: {described[0]}.",)
-        return tuple(f"PSF of channel {number}: {text}." for number, text in enumerate(described))
+            return (f"PSF: {described[0]}.", *coarse)
+        return (*(f"PSF of channel {n}: {text}." for n, text in enumerate(described)), *coarse)
 
 
 def matched(image: Image, given: PSFs) -> tuple[Image, tuple[PSF, ...]]:

@@ -11,6 +11,7 @@ from napari.layers import Image as ImageLayer
 from napari.layers import Layer
 from napari.utils.events import Event
 from napari.utils.notifications import show_error
+from psygnal import Signal
 
 from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.lifetime import CloseWatcher, make_canvas_current
@@ -42,6 +43,8 @@ class SolverWidget(Container[Widget]):
 
     #: Whether Run takes all selected layers, and not just one.
     _takes_several: ClassVar[bool] = False
+    #: A task has begun or ended.
+    task_changed = Signal()
 
     def __init__(self, viewer: Viewer) -> None:
         super().__init__(labels=False)
@@ -175,6 +178,7 @@ class SolverWidget(Container[Widget]):
         self.stop_button.enabled = self.running
         for button in self._task_buttons:
             button.enabled = not self.busy
+        self.task_changed.emit()
 
     def _halt(self, message: str | None = None) -> None:
         self._runner.cancel()

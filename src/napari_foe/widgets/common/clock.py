@@ -25,14 +25,15 @@ class Clock:
         spent, done = now[0] - self._first[0], now[1] - self._first[1]
         if spent < 1 or done <= 1e-9:
             return text
-        return f"{text}, about {_duration(spent * (1 - share) / done)} left"
+        return f"{text}, about {duration(spent * (1 - share) / done)} left"
 
     def summary(self) -> str:
         """Return how long all of it took."""
-        return f"Done in {_duration(time.perf_counter() - self._began)}."
+        return f"Done in {duration(time.perf_counter() - self._began)}."
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
+    """Return `seconds` in the unit that suits them."""
     if seconds < 100:
-        return f"{seconds:.{1 if seconds < 10 else 0}f} s"
+        return f"{round(seconds, 1 if seconds < 10 else 0):g} s"
     return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

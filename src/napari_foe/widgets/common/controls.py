@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from magicgui.widgets import ComboBox, Container, Label, LineEdit, PushButton, Widget
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QSize, Qt
+from qtpy.QtGui import QImage, QPixmap
 from qtpy.QtWidgets import (
     QApplication,
     QComboBox,
@@ -13,6 +15,8 @@ from qtpy.QtWidgets import (
     QScrollArea,
     QSizePolicy,
     QTabWidget,
+    QToolButton,
+    QVBoxLayout,
     QWidget,
 )
 
@@ -20,9 +24,22 @@ from qtpy.QtWidgets import (
 Entries = Sequence[tuple[str, object]]
 
 
-def text_label() -> Label:
+class _Note(Label):
+    @Label.value.setter  # type: ignore[attr-defined]
+    def value(self, text: str) -> None:
+        Label.value.fset(self, text)  # type: ignore[attr-defined]
+        if self.native.parent() is not None or not text:
+            self.native.setHidden(not text)
+
+
+def note() -> Label:
+    """Return a `text_label` that takes no room while it is empty."""
+    return text_label(_Note)
+
+
+def text_label(kind: type[Label] = Label) -> Label:
     """Return a wrapping label that shows any text as it is, never as markup."""
-    label = Label(label="")
+    label = kind(label="", value="")
     label.native.setTextFormat(Qt.TextFormat.PlainText)
     label.native.setWordWrap(True)
     label.native.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Minimum)
@@ -89,6 +106,61 @@ def row(*widgets: Widget) -> Container[Widget]:
     return form(widgets, layout="horizontal", labels=False)
 
 
+def scrolling(content: QWidget) -> QScrollArea:
+    """Return `content` in a frame that scrolls if it is too tall."""
+    scroller = QScrollArea()
+    scroller.setWidgetResizable(True)
+    scroller.setWidget(content)
+    return scroller
+
+
+def column(parts: Iterable[QWidget]) -> QWidget:
+    """Return `parts` beneath one another, with any spare room below them."""
+    layout = QVBoxLayout(frame := QWidget())
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(0)
+    for part in parts:
+        layout.addWidget(part)
+    layout.addStretch(1)
+    return frame
+
+
+class Fold(QWidget):
+    """A `heading`, a click on which shows or hides the `parts` beneath it."""
+
+    def __init__(self, title: str, *parts: Widget | QWidget, folded: bool = True) -> None:
+        super().__init__()
+        self.heading, self._body = QToolButton(), QWidget()
+        self.heading.setText(title)
+        self.heading.setCheckable(True)
+        self.heading.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        self.heading.setIconSize(QSize(8, 8))
+        self.heading.setStyleSheet("border: none; background: transparent; font-weight: bold;")
+        outer, inner = QVBoxLayout(self), QVBoxLayout(self._body)
+        outer.setSpacing(2)
+        outer.setContentsMargins(0, 0, 0, 0)
+        inner.setContentsMargins(2, 0, 2, 6)
+        for part in parts:
+            inner.addWidget(part.native if isinstance(part, Widget) else part)
+        outer.addWidget(self.heading)
+        outer.addWidget(self._body)
+        self.heading.setChecked(not folded)
+        self.heading.toggled.connect(self._show)
+        self._show(not folded)
+
+    def _show(self, shown: bool) -> None:
+        self.heading.setArrowType(Qt.ArrowType.DownArrow if shown else Qt.ArrowType.RightArrow)
+        self._body.setVisible(shown)
+
+
+def pixmap(colours: np.ndarray, width: int, height: int) -> QPixmap:
+    """Return RGB `colours` from 0 to 1 at this size on the screen, with their pixels left sharp."""
+    pixels = np.ascontiguousarray(255 * np.nan_to_num(colours[..., :3]).clip(0, 1), np.uint8)
+    rows, columns = pixels.shape[:2]
+    image = QImage(pixels.tobytes(), columns, rows, 3 * columns, QImage.Format.Format_RGB888).copy()
+    return QPixmap.fromImage(image).scaled(width, height)
+
+
 def tabs(pages: Mapping[str, QWidget | Container[Widget]]) -> QTabWidget:
     """Return `pages`, which are Qt widgets or forms, as tabs. A long form scrolls."""
     book = QTabWidget()
@@ -97,10 +169,7 @@ def tabs(pages: Mapping[str, QWidget | Container[Widget]]) -> QTabWidget:
         if isinstance(page, Container):
             page.margins = (4, 6, 4, 4)
             page.native.layout().addStretch(1)
-            scroller = QScrollArea()
-            scroller.setWidgetResizable(True)
-            scroller.setWidget(page.native)
-            book.addTab(scroller, title)
+            book.addTab(scrolling(page.native), title)
         else:
             book.addTab(page, title)
     return book

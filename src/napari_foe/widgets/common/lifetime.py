@@ -13,6 +13,8 @@ class CloseWatcher(QObject):
     def __init__(self, widget: QWidget, closed: Callable[[], None]) -> None:
         super().__init__(widget)
         self._closed = closed
+        #: A new dock has no parent either, until it is put into the window.
+        self._docked = False
         widget.installEventFilter(self)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:  # type: ignore[override]
@@ -21,8 +23,9 @@ class CloseWatcher(QObject):
         elif event.type() == QEvent.Type.ParentChange:
             if isinstance(parent := watched.parent(), QDockWidget):
                 parent.installEventFilter(self)
-            elif parent is None:
+            elif parent is None and (self._docked or not isinstance(watched, QDockWidget)):
                 self._closed()
+            self._docked |= isinstance(watched, QDockWidget) and parent is not None
         return False
 
 
@@ -32,6 +35,10 @@ def make_canvas_current(viewer: Viewer) -> None:
     On a removal, napari sends its waiting drawing commands to whichever context is current. After Qt
     has repainted a dock that is Qt's own, and the graphics driver crashes.
     """
-    window = getattr(getattr(viewer, "window", None), "_qt_window", None)
-    if window is not None:
-        window._qt_viewer.canvas.native.makeCurrent()
+    if getattr(getattr(viewer, "window", None), "_qt_window", None) is not None:
+        canvas_of(viewer).makeCurrent()  # type: ignore[attr-defined]
+
+
+def canvas_of(viewer: Viewer) -> QWidget:
+    """Return the Qt widget on which a `viewer` with a window draws."""
+    return viewer.window._qt_viewer.canvas.native  # type: ignore[no-any-return]

@@ -28,10 +28,9 @@ class DeconvolutionForm(ExpertsForm):
             value=RichardsonLucy.iterations, label="Iterations", min=1, max=10_000,
             tooltip="More give a sharper and noisier result.",
         )  # fmt: skip
-        self.plain.remove(self.model)
         self.folded.remove(self.motion)
-        self.folded.insert(0, self.model)
-        self.plain[:0] = self.choice, self.iterations
+        self.folded.insert(0, self.choice)
+        self.knobs.append(self.iterations)
         self.choice.changed.connect(self.show_needed, max_args=0)
 
     def show_needed(self) -> None:

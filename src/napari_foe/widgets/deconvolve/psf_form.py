@@ -8,6 +8,8 @@ from magicgui.widgets import Widget
 from napari.layers import Image as ImageLayer
 from napari.layers import Layer
 from napari.utils.events import Event
+from psygnal import Signal
+from qtpy.QtWidgets import QGridLayout, QLabel, QSizePolicy, QWidget
 
 from napari_foe._utils.storage import PathLike
 from napari_foe.batch.psfs import OpticsRequest, Source
@@ -29,12 +31,20 @@ OPTICS, LAYER, FILE, BEADS = "the optics", "a layer", "a file", "a layer of bead
 #: The numbers of `Optics`: their labels, their meaning, and what an empty field stands for.
 _OPTICS = {
     "numerical_aperture": ("NA", "The numerical aperture, as engraved on the objective", "needed"),
-    "refractive_index": ("Immersion index", "1 for air, 1.33 for water, 1.515 for oil", "needed"),
+    "refractive_index": (
+        "Immersion n",
+        "Its refractive index: 1 for air, 1.33 for water, 1.515 for oil",
+        "needed",
+    ),
     "wavelength": ("Emission (nm)", "The emitted light's wavelength, for each channel", "needed"),
-    "excitation": ("Excitation (nm)", "The laser's wavelength, for each channel", "as emission"),
+    "excitation": ("Laser (nm)", "Its wavelength, for each channel; else the emission's", "same"),
     "pinhole": ("Pinhole (AU)", "The pinhole's diameter, in Airy units", "needed"),
     "sheet": ("Sheet (µm)", "The light sheet's thickness at half of its brightness", "needed"),
-    "specimen_index": ("Specimen index", "1.33 for water, 1.38 for cells", "as immersion"),
+    "specimen_index": (
+        "Specimen n",
+        "Its refractive index: 1.38 for cells; else the immersion's",
+        "same",
+    ),
     "depth": ("Depth (µm)", "How far the stack lies beyond the coverslip", "0"),
 }
 #: The numbers that only some kinds of microscope have.
@@ -47,7 +57,9 @@ _FILES = "Images (*.tif *.tiff *.png)"
 
 
 class PSFForm:
-    """The `plain` controls that choose a source, and the `details` that some sources need."""
+    """The choice of a source and the details that it needs, two to a row in one `frame`."""
+
+    changed = Signal()
 
     def __init__(self, widget: SolverWidget) -> None:
         self._widget = widget
@@ -63,9 +75,22 @@ class PSFForm:
             "Voxel (µm)", "Its size along z, y and x, with spaces between", "needed"
         )
         self.diameter = Numbers("Bead size (µm)", "Their diameter, whose blur is taken out", "0")
-        self.plain: list[Widget] = [self.source, self.layer, self.file]
-        self.details = controls.form([self.kind, *self.optics.values(), self.voxel, self.diameter])
-        self.runner = Runner(self.details.native, widget.report_any)
+        details = self.kind, *self.optics.values(), self.voxel, self.diameter
+        self.frame = QWidget()
+        self._grid = QGridLayout(self.frame)
+        self._grid.setContentsMargins(0, 0, 0, 0)
+        self._grid.setVerticalSpacing(3)
+        for column in (1, 3):
+            self._grid.setColumnStretch(column, 1)
+        everything = self.source, self.layer, self.file, *details
+        self._captions: dict[Widget, QLabel] = {
+            each: QLabel(each.label, self.frame) for each in everything
+        }
+        for control in everything:
+            control.native.setParent(self.frame)
+            control.native.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+            control.changed.connect(self._changed, max_args=0)
+        self.runner = Runner(self.frame, widget.report_any)
         for layer in filter(is_named_psf, widget.viewer.layers):
             self.source.value, self.layer.value = LAYER, layer
         widget.viewer.layers.events.inserted.connect(self._layer_inserted, position="last")
@@ -88,7 +113,6 @@ class PSFForm:
     def update(self) -> None:
         """Show the controls that the source needs, with what the image's metadata says in grey."""
         source = self.source.value
-        self.layer.visible, self.file.visible = source in (LAYER, BEADS), source == FILE
         self._show_needed()
         if source == OPTICS and self._widget.layer.value is not None:
             with self._widget.reporting():
@@ -98,9 +122,31 @@ class PSFForm:
     def _show_needed(self) -> None:
         kinds = {self.kind.value} if self.kind.value else self._recorded_kinds
         unused = [self.optics[name] for name, own in _ONLY_FOR.items() if kinds.isdisjoint(own)]
-        for control in self.details:
-            wanted = self.source.value == (BEADS if control is self.diameter else OPTICS)
-            control.visible = wanted and control not in unused
+        optics = [
+            self.kind,
+            self.voxel,
+            *(each for each in self.optics.values() if each not in unused),
+        ]
+        needs: dict[str, Sequence[Widget]] = {
+            OPTICS: optics,
+            LAYER: [self.layer],
+            FILE: [self.file],
+            BEADS: [self.layer, self.diameter],
+        }
+        shown, cell = [self.source, *needs[self.source.value]], 0
+        for control, caption in self._captions.items():
+            for each in (caption, control.native):
+                self._grid.removeWidget(each)
+                each.setHidden(control not in shown)
+        for control in shown:
+            wide = control not in self.optics.values() or control is self.optics["wavelength"]
+            row, column = divmod(cell, 2)
+            self._grid.addWidget(self._captions[control], row, 2 * column)
+            self._grid.addWidget(control.native, row, 2 * column + 1, 1, 1 + 2 * wide)
+            cell += 1 + wide
+
+    def _changed(self) -> None:
+        self.changed.emit()
 
     def _reading(self, readers: Sequence[Callable[[], Recorded]], _: Run) -> Work:
         yield Call(partial(self._show_recorded, [read() for read in readers]))

@@ -22,6 +22,7 @@ from napari_foe.widgets.common.base import SolverWidget
 from napari_foe.widgets.common.marks import full_data
 from napari_foe.widgets.common.outputs import OutputLayer
 from napari_foe.widgets.common.runner import Call, Run, Runner, Work
+from napari_foe.widgets.denoise.curtain import Curtain
 from napari_foe.widgets.denoise.evidence import EvidencePanel
 from napari_foe.widgets.denoise.results import LayerResult, Results
 
@@ -46,18 +47,21 @@ class CheckPanel:
         )
         self.flip_button = controls.button("Before / after", "Hide or show the result", self.flip)
         self.residual = CheckBox(text="Residual layer", tooltip="Show the input less the result")
-        self.verdict, self.scores = controls.text_label(), controls.text_label()
-        top = controls.row(self.flip_button, self.residual)
-        self.evidence = EvidencePanel(widget, results)
-        parts = [top, self.evidence.form, controls.form([self.clean]), self.scores]
-        self.form = controls.form(parts, labels=False)
+        self.verdict, self.scores = controls.note(), controls.note()
+        self.curtain, self.evidence = Curtain(widget, results), EvidencePanel(widget, results)
+        looking = controls.row(self.curtain.box, self.residual, self.flip_button)
+        #: What everyone should look at, and what only a doubter needs.
+        self.form = controls.form([looking], labels=False)
+        parts = [self.evidence.form, controls.form([self.clean]), self.scores]
+        self.further = controls.form(parts, labels=False)
         self.findings = QListWidget()
         self.findings.setWordWrap(True)
         self.findings.setSpacing(3)
         self.findings.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.findings.setToolTip("Click a finding to go there")
         self.findings.itemClicked.connect(self._go_to)
-        self.form.native.layout().insertWidget(2, self.findings)
+        self.form.native.layout().addWidget(self.findings)
+        self.findings.setMaximumHeight(110)
         self._listed: list[tuple[LayerResult, Finding]] = []
         self.runner = Runner(self.form.native, widget.report_any)
         #: Whether the residual layer has yet to be made for the current result.
@@ -70,7 +74,7 @@ class CheckPanel:
 
     def flip(self) -> None:
         """Swap between the results and their sources."""
-        self.residual.value = False  # whose layer would cover both
+        self.residual.value = self.curtain.box.value = False  # whose layers would cover both
         layers = [outcome.layer for outcome in self._results.outcomes]
         after = not any(layer.visible for layer in layers)
         for layer in layers:

@@ -4,8 +4,6 @@ from contextlib import closing
 from functools import partial
 
 import numpy as np
-from pyqtgraph import makeQImage
-from qtpy.QtGui import QPixmap
 from qtpy.QtWidgets import QHBoxLayout, QLabel, QWidget
 
 from napari_foe.image import Window
@@ -115,9 +113,8 @@ class EvidencePanel:
         self.graph.setLabels(left="% kept")
         for colour, shares in zip(COLOURS, found.shares.values(), strict=False):
             self.graph.add_curve(colour, None, width=2).setData(HEIGHTS, 100 * np.array(shares))
-        grey = (127.5 * (1 + found.blank[:_BLANK, :_BLANK].clip(-1, 1))).astype(np.uint8)
-        picture = makeQImage(np.dstack([grey] * 3), alpha=False, transpose=False)
-        self._blank.setPixmap(QPixmap.fromImage(picture))
+        grey = (1 + found.blank[:_BLANK, :_BLANK]) / 2
+        self._blank.setPixmap(controls.pixmap(np.dstack([grey] * 3), *grey.shape[::-1]))
         self._pictures.setVisible(True)
         self.note.visible = True
 

@@ -36,7 +36,7 @@ _IMAGE_FILES = "OME-TIFF (*.ome.tif *.tif);;OME-Zarr (*.zarr)"
 
 
 class ExportPanel:
-    """The Save button, and the Export tab."""
+    """The buttons for `keeping` a result, and the `form` for folders and scripts."""
 
     #: The work on a folder begins, so what the panel says of the last layer is no longer the news.
     batch_began = Signal()
@@ -59,35 +59,34 @@ class ExportPanel:
         self.series = CheckBox(
             text="numbered files are one stack", tooltip="One file for each plane"
         )
-        self.summary = controls.text_label()
+        self.summary = controls.note()
         #: The folder that was processed, until a layer is run or selected.
         self._last_batch: Batch | None = None
         for signal in (results.changed, widget.viewer.layers.selection.events.active):
             signal.connect(self._forget_batch)
-        copying = (
-            button("Copy methods text", "A paragraph for a paper", self.copy_methods),
-            button("Copy as Python", "A script that repeats the run", self.copy_python),
-        )
-        keeping = (
-            button("Save settings…", "The command takes them too", self._ask_save_settings),
-            button("Load settings…", "From a saved file", self._ask_load_settings),
-        )
-        writing = (
-            task_button("Process a folder…", "Every image, with these settings", self._ask_batch),
-            task_button("Write to OME-Zarr…", "Work on a layer into a file", self._ask_zarr),
-        )
+        methods = button("Copy methods text", "A paragraph for a paper", self.copy_methods)
         report = task_button(
             "Write a report…", "A page with the evidence, for a reviewer", self._ask_report
         )
+        self.keeping = controls.row(self.save_button, methods, report)
         rows = (
-            (report,),
-            copying,
-            keeping,
-            writing,
+            (
+                task_button(
+                    "Process a folder…", "Every image, with these settings", self._ask_batch
+                ),
+                task_button("Write to OME-Zarr…", "Work on a layer into a file", self._ask_zarr),
+            ),
             (self.subfolders, self.overwrite),
-            (self.series,),
+            (
+                self.series,
+                button("Copy as Python", "A script that repeats the run", self.copy_python),
+            ),
+            (
+                button("Save settings…", "The command takes them too", self._ask_save_settings),
+                button("Load settings…", "From a saved file", self._ask_load_settings),
+            ),
         )
-        self.form = controls.form([*starmap(controls.row, rows), self.summary], labels=False)
+        self.form = controls.form([self.summary, *starmap(controls.row, rows)], labels=False)
 
     def save(self, path: PathLike) -> None:
         """Write the last run's results to one OME-TIFF or OME-Zarr, as its channels."""
@@ -163,13 +162,9 @@ class ExportPanel:
         if (batch := self._last_batch) is not None:
             work, layers = partial(report_on_batch, batch, target), []
         else:
-            parts = [
-                (o.source.name, o.plan, o.result(), [dict(o.record)]) for o in self._complete()
-            ]
-            work, layers = (
-                partial(report_on_results, parts, target),
-                [o.layer for o in self._complete()],
-            )
+            outcomes = self._complete()
+            parts = [(o.source.name, o.plan, o.result(), [dict(o.record)]) for o in outcomes]
+            work, layers = partial(report_on_results, parts, target), [o.layer for o in outcomes]
 
         def writing(_: Run) -> Work:
             yield from shown(work(), self._widget.advance, "Writing the report")
@@ -227,7 +222,7 @@ class ExportPanel:
         yield Call(partial(self._show_summary, batch.summary()), "summary")
         yield Call(partial(self._widget.advance, 1.0, f"{counts} {clock.summary()}"), "progress")
         if troubles:
-            yield Call(partial(show_warning, f"{counts} The Export tab lists what needs a look."))
+            yield Call(partial(show_warning, f"{counts} The panel lists what needs a look."))
 
     def _show_summary(self, text: str) -> None:
         text = text.replace("add --series", f'tick "{self.series.text}"')

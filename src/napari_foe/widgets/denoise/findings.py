@@ -23,11 +23,11 @@ _COLOURS = ("red", "green", "blue")
 
 
 class Findings:
-    """The short `line` beneath the buttons, the `offer` to remove stripes, and the Noise tab."""
+    """The short `line` on the noise, the `offer` to remove stripes, and the `form` of the noise."""
 
     def __init__(self, widget: SolverWidget, results: Results, settings: SettingsForm) -> None:
         self._widget, self._results, self._settings = widget, results, settings
-        self.line, self.details = controls.text_label(), controls.text_label()
+        self.line, self.details = controls.note(), controls.text_label()
         self.offer = widget.task_button(
             "Stripes were seen: remove them",
             "Run again without the offsets of single rows or columns. Do not, if the lines are real.",
@@ -37,7 +37,12 @@ class Findings:
             text="Freeze this noise",
             tooltip="Use the noise that was found here for every image, so that all are treated alike",
         )
-        fields = [settings.hot_pixels, settings.stripes, *settings.noise.fields.values()]
+        fields = [
+            settings.hot_pixels,
+            settings.stripes,
+            settings.sigma,
+            *settings.noise.fields.values(),
+        ]
         self.form = controls.form([self.details, self.freeze, controls.form(fields)], labels=False)
         self.freeze.changed.connect(self._freeze)
         settings.sigma.changed.connect(self._sigma_changed)

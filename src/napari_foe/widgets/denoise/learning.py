@@ -1,4 +1,4 @@
-"""The Model tab: opening and saving a model, adapting one to the image, and training one."""
+"""Opening and saving a model, adapting one to the image, and training one."""
 
 from collections.abc import Callable, Generator
 from contextlib import closing

@@ -24,7 +24,7 @@ from napari_foe.widgets.denoise.noise_form import NoiseForm
 
 
 class SettingsForm:
-    """The `plain` controls that everyone sees, those of the noise, and the `folded` rest.
+    """The `knobs` and `plain` controls that everyone sees, those of the noise, and the `folded` rest.
 
     `image` returns the image that is chosen, if there is one.
     """
@@ -66,7 +66,8 @@ class SettingsForm:
             "rounded and clipped.",
             types,
         )
-        self.plain: list[Widget] = [self.strength, self.sigma]
+        self.knobs: list[Widget] = [self.strength]
+        self.plain: list[Widget] = []
         self.folded: list[Widget] = [self.solver, self.tile, self.dtype]
         #: The last settings that were shown, for what the controls round or do not have.
         self._shown = Settings(self.method)
@@ -123,8 +124,7 @@ class ExpertsForm(SettingsForm):
             "Link planes along the specimen's drift, shaking and flow. The result is not registered.",
             [("follow", "auto"), ("ignore", "none")],
         )
-        self.plain.insert(0, self.model)
-        self.folded[:0] = self.linked, self.motion
+        self.folded[:0] = self.model, self.linked, self.motion
 
     def _linkable(self, _: object) -> Entries:
         """Return the choices of linked axes. Their values are texts, such as "0 1"."""

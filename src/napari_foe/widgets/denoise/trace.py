@@ -53,9 +53,10 @@ class TracePanel:
         save = widget.button("CSV…", "Save both traces as a table", self._ask)
         path = widget.button("Motion", "Plot the path that the specimen took", self.plot_motion)
         self.form = controls.form(
-            [controls.row(pick, self.where, save, path), self.note], labels=False
+            [controls.row(pick, self.where), self.note, controls.row(save, path)], labels=False
         )
-        self.form.native.layout().addWidget(self.graph, 100)
+        self.form.native.layout().insertWidget(2, self.graph)
+        self.graph.setFixedHeight(160)
         self.runner = Runner(self.form.native, widget.report_any)
         #: What the trace was read from, so that it is not read again whenever a slider moves.
         self._read: object = None

@@ -1,24 +1,30 @@
 """The two denoising widgets, and what the deconvolution widget shares with them."""
 
 import weakref
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
 import napari
-from magicgui.widgets import Container, Widget
+from magicgui.widgets import Widget
 from napari.layers import Image as ImageLayer
 from napari.utils.notifications import show_warning
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QWidget
 
 from napari_foe._utils.storage import PathLike, Record
+from napari_foe.image import Image, Window
 from napari_foe.image.arrays import Array
 from napari_foe.image.blocks import TILE
 from napari_foe.image.windows import middle
+from napari_foe.pipeline.forecast import Forecast, forecast, warm_up
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.settings import Settings
 from napari_foe.widgets.common import controls, scope, world
 from napari_foe.widgets.common.base import SolverWidget, Task
+from napari_foe.widgets.common.controls import Fold
 from napari_foe.widgets.common.marks import full_data
 from napari_foe.widgets.common.outputs import OutputLayer
 from napari_foe.widgets.common.plot import EnergyPlot
@@ -26,15 +32,19 @@ from napari_foe.widgets.common.scope import Selection
 from napari_foe.widgets.denoise.checking import CheckPanel
 from napari_foe.widgets.denoise.exporting import ExportPanel
 from napari_foe.widgets.denoise.findings import Findings
+from napari_foe.widgets.denoise.forecasting import ForecastLine, Forecasts
 from napari_foe.widgets.denoise.learning import LearningPanel
 from napari_foe.widgets.denoise.live import Checkpoint, Job, Live, PlanMaker
 from napari_foe.widgets.denoise.preview import Preview
 from napari_foe.widgets.denoise.results import LayerResult, Results
 from napari_foe.widgets.denoise.settings_form import ExpertsForm, SettingsForm, SplitMovesForm
+from napari_foe.widgets.denoise.strengths import StrengthStrip, View
 from napari_foe.widgets.denoise.targets import TargetForm, part_name, settings_of_each
 from napari_foe.widgets.denoise.trace import TracePanel
 
 _PREVIEW = "preview"
+
+Forecaster = Callable[[Image, Settings, Window], Forecast]
 
 
 class DenoisingWidget(SolverWidget):
@@ -43,6 +53,7 @@ class DenoisingWidget(SolverWidget):
     _takes_several = True
     _form_type: ClassVar[type[SettingsForm]]
     _suffix: ClassVar[str]
+    _is_blurred: ClassVar[bool] = False
 
     def __init__(self, napari_viewer: "napari.Viewer") -> None:
         super().__init__(napari_viewer)
@@ -58,6 +69,9 @@ class DenoisingWidget(SolverWidget):
         self.export.batch_began.connect(self._clear_notes)
         self._previews = Preview(self.viewer, self._start_preview)
         self.preview, self.scope = self._previews.box, self.targets.scope
+        self.strengths = StrengthStrip(self, self.settings.strength, self._view)
+        warm = partial(warm_up, self.settings.method, self._is_blurred)
+        self.forecast = ForecastLine(self, self._forecasts, warm)
         self._checkpoints = weakref.WeakKeyDictionary[OutputLayer, Checkpoint]()
         self._lay_out()
 
@@ -81,39 +95,111 @@ class DenoisingWidget(SolverWidget):
     def _set_contrast(self, output: OutputLayer) -> None:
         """Adjust the look of a finished result. A denoised one keeps that of its source."""
 
-    def _own_controls(self) -> tuple[list[Widget], dict[str, Container[Widget]]]:
-        """Return the plain controls, and the tabs, that only this kind of widget has."""
-        return [], {}
+    def _forecasters(self, layers: list[ImageLayer]) -> list[Forecaster]:
+        """Return what gives the forecast for each of `layers`."""
+        return [forecast] * len(layers)
 
-    def show_tab(self, title: str) -> None:
-        """Bring the tab with this `title` to the front."""
-        titles = [self.tabs.tabText(index) for index in range(self.tabs.count())]
-        self.tabs.setCurrentIndex(titles.index(title))
+    def _own_controls(self) -> tuple[list[Widget | QWidget], list[Fold]]:
+        """Return what only this kind of widget has: beneath the image's choice, and folded away."""
+        return [], []
+
+    def unfold(self, title: str) -> None:
+        """Open the section with this `title`, and bring it into view."""
+        self.folds[title].heading.setChecked(True)
+        self._bring_into_view(self.folds[title])
+
+    def _bring_into_view(self, fold: Fold) -> None:
+        def scroll() -> None:
+            self._scroller.ensureWidgetVisible(fold, 0, 0)
+            self._scroller.ensureWidgetVisible(fold.heading, 0, 0)
+
+        timer = QTimer(fold)  # the layout needs a moment
+        timer.setSingleShot(True)
+        timer.timeout.connect(scroll)
+        timer.timeout.connect(timer.deleteLater)
+        timer.start(30)
 
     def _lay_out(self) -> None:
-        own, own_pages = self._own_controls()
-        plain = controls.form([self.layer, *own, *self.targets.plain, *self.settings.plain])
-        folded = controls.form([*self.settings.folded, *self.targets.folded])
-        buttons = self.preview, self.run_button, self.stop_button, self.export.save_button
-        notes = self.status, self.findings.line, self.findings.offer, self.checks.verdict
-        self.extend([plain, controls.row(*buttons), self.progress, *notes])
-        self.checks.form.native.layout().addWidget(self.plot.choices)
-        pages = {"Check": self.checks.form, "Noise": self.findings.form, "More": folded}
-        pages |= own_pages | {"Trace": self.trace.form, "Export": self.export.form}
-        self.tabs = controls.tabs(pages)
-        self.native.layout().addWidget(self.plot, 2)
-        self.native.layout().addWidget(self.tabs, 3)
+        """Answer the user's questions from the top down: which image, Run, did it work, keep it."""
+        own, own_folds = self._own_controls()
+        self._knob = knob = controls.row(*self.settings.knobs, self.strengths.button)
+        knob.label = "Strength"
+        which = controls.form([self.layer, *self.targets.plain])
+        plain = controls.form([*self.settings.plain, knob])
+        more = controls.form([*self.settings.folded, *self.targets.folded])
+        buttons = controls.row(self.preview, self.run_button, self.stop_button)
+        verdict = self.checks.verdict, self.findings.line, self.findings.offer, self.checks.form
+        folds = [
+            Fold("Did it work?", *verdict, folded=False),
+            Fold("Keep it", self.export.keeping, folded=False),
+            Fold("Evidence", self.checks.further),
+            Fold("Trace", self.trace.form),
+            Fold("Folders and scripts", self.export.form),
+            Fold("Noise", self.findings.form),
+            Fold("More settings", more),
+            *own_folds,
+        ]
+        self.folds = {fold.heading.text(): fold for fold in folds}
+        self._scroller = controls.scrolling(controls.column(folds))
+        self._scroller.setMinimumHeight(90)
+        self.plot.choices.hide()
+        self.plot.setMaximumHeight(self.plot.graph.minimumHeight() + 10)
+        run = (
+            self.strengths.strip,
+            self.forecast.line,
+            buttons,
+            self.progress,
+            self.status,
+            self.plot,
+        )
+        for part in (which, *own, plain, *run, self._scroller):
+            self.native.layout().addWidget(getattr(part, "native", part), part is self._scroller)
+        self.native.layout().setSpacing(4)
+        self._forms = which, plain, more, buttons
+        self.export.batch_began.connect(partial(self.unfold, "Folders and scripts"))
         self.targets.show_shapes()
         self.findings.update()
         for control in (self.layer, self.targets.channel_axis, self.targets.as_displayed):
-            control.changed.connect(folded.reset_choices, max_args=0)
-        noise = (
+            control.changed.connect(more.reset_choices, max_args=0)
+        noise = self.settings.noise
+        fields = (
+            noise.sigma,
+            *noise.fields.values(),
             self.settings.hot_pixels,
             self.settings.stripes,
-            *self.settings.noise.fields.values(),
         )
-        for signal in (plain.changed, folded.changed, *(each.changed for each in noise)):
-            signal.connect(self._previews.changed, max_args=0)
+        for signal in (
+            which.changed,
+            plain.changed,
+            more.changed,
+            *(each.changed for each in fields),
+        ):
+            signal.connect(self._form_changed, max_args=0)
+        for event in (self.viewer.scene.camera.events.zoom, self.viewer.dims.events.order):
+            event.connect(self.forecast.update)
+
+    def _form_changed(self) -> None:
+        self._previews.changed()
+        self.forecast.update()
+
+    def _selections(self, extent: str, suffix: str) -> tuple[list[Selection], list[Settings]]:
+        selections = [self._select(layer, extent, suffix) for layer in self.chosen_layers()]
+        return selections, settings_of_each(
+            self.settings.read(), [each.image for each in selections]
+        )
+
+    def _forecasts(self) -> Forecasts:
+        def of_one(tell: Forecaster, chosen: Selection, settings: Settings) -> Forecast:
+            return tell(replace(chosen, marks=None).described(), settings, chosen.region)
+
+        parts = self._forecasters(self.chosen_layers()), *self._selections(self.scope.value, "")
+        return [partial(of_one, *each) for each in zip(*parts, strict=True)]
+
+    def _view(self) -> View:
+        layers = self.chosen_layers()
+        parts = layers, *self._selections(scope.VISIBLE, ""), self._plan_makers(layers)
+        views, current = list(map(View, *parts)), self.results.current
+        return next((view for view in views if current and view.layer is current.source), views[0])
 
     def _clear_notes(self) -> None:
         self.findings.line.value = self.checks.verdict.value = ""
@@ -122,6 +208,7 @@ class DenoisingWidget(SolverWidget):
         self._previews.cancel()
         live = self._live(self.scope.value, self._suffix)
         self.outputs.hide(_PREVIEW)
+        self.strengths.hide()
         stopped = "The result is partial, and Run continues it."
         return Task(live.in_memory, stopped, self.chosen_layers(), self._run_ended)
 
@@ -173,8 +260,7 @@ class DenoisingWidget(SolverWidget):
 
     def _live(self, extent: str, suffix: str) -> Live:
         layers = self.chosen_layers()
-        selections = [self._select(layer, extent, suffix) for layer in layers]
-        settings = settings_of_each(self.settings.read(), [each.image for each in selections])
+        selections, settings = self._selections(extent, suffix)
         job = partial(self._job, extent, suffix)
         jobs = list(map(job, layers, selections, settings, self._plan_makers(layers)))
         self.results.clear(len(jobs), suffix == _PREVIEW)
@@ -229,8 +315,9 @@ class DenoisingWidget(SolverWidget):
         return Job(layer.name, *chosen, make_plan, output, checkpoint, opened, completed)
 
     def _closed(self) -> None:
-        self.preview.value = False
+        self.preview.value = self.checks.curtain.box.value = False
         super()._closed()
+        self.forecast.close()
         self.results.clear()
 
 
@@ -240,9 +327,9 @@ class ExpertsWidget(DenoisingWidget):
     _form_type, _suffix = ExpertsForm, "denoised"
     settings: ExpertsForm
 
-    def _own_controls(self) -> tuple[list[Widget], dict[str, Container[Widget]]]:
+    def _own_controls(self) -> tuple[list[Widget | QWidget], list[Fold]]:
         self.learning = LearningPanel(self, self.targets, self.settings.model)
-        return [], {"Model": self.learning.form}
+        return [], [Fold("A model of your own", self.learning.form)]
 
 
 class SplitMovesWidget(DenoisingWidget):

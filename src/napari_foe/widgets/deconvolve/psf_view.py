@@ -1,0 +1,79 @@
+"""The PSF that Run would use, from above and from the side, and what is wrong with it."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+from napari.utils.colormaps import ensure_colormap
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
+
+from napari_foe.physics.psf.kernels import reach
+from napari_foe.physics.psf.model import PSF
+from napari_foe.physics.psf.sampling import sampling_note
+from napari_foe.widgets.common import controls
+from napari_foe.widgets.common.runner import Call, Run, Runner, Work
+
+_SIDE = 56
+#: The pictures hold the PSF as far as all but this share of its light, and at most so many voxels.
+_BEYOND, _FURTHEST = 0.1, 24
+
+
+class PSFView:
+    """Two `pictures` and a `note`, in one `frame`.
+
+    `prepare` reads the form, and returns what gives the PSFs of the first layer.
+    """
+
+    def __init__(self, prepare: Callable[[], Callable[[], Sequence[PSF]]]) -> None:
+        self._prepare, self.frame, self.note = prepare, QWidget(), controls.text_label()
+        self.pictures = {"XY": QLabel(), "XZ": QLabel()}
+        self.psfs: Sequence[PSF] = ()
+        grid = QGridLayout(self.frame)
+        grid.setContentsMargins(0, 0, 0, 0)
+        grid.setVerticalSpacing(0)
+        for column, (name, picture) in enumerate(self.pictures.items()):
+            picture.setFixedSize(_SIDE, _SIDE)
+            grid.addWidget(picture, 0, column)
+            grid.addWidget(QLabel(name), 1, column, Qt.AlignmentFlag.AlignHCenter)
+        grid.addWidget(self.note.native, 0, 2, 2, 1)
+        grid.setColumnStretch(2, 1)
+        self.runner = Runner(self.frame, self._ended)
+        self.frame.destroyed.connect(self.runner.cancel)
+
+    def update(self) -> None:
+        """Show the PSF that the form now stands for."""
+        try:
+            self.runner.start(partial(self._work, self._prepare()))
+        except (ValueError, TypeError) as error:
+            self.runner.cancel()
+            self._ended(error)
+
+    def _work(self, read: Callable[[], Sequence[PSF]], _: Run) -> Work:
+        psfs = read()
+        coarse = next(filter(None, map(sampling_note, psfs)), None)
+        yield Call(partial(self._show, psfs, coarse or f"PSF: {psfs[0]}.", _sections(psfs[0])))
+
+    def _ended(self, error: Exception | None) -> None:
+        if error is not None:
+            self._show((), str(error), [])
+
+    def _show(self, psfs: Sequence[PSF], note: str, sections: Sequence[np.ndarray]) -> None:
+        self.psfs, self.note.value = psfs, note
+        for picture in self.pictures.values():
+            picture.clear()
+        for picture, section in zip(self.pictures.values(), sections, strict=False):
+            colours = ensure_colormap("magma").map(np.sqrt(section / section.max()).ravel())
+            picture.setPixmap(controls.pixmap(colours.reshape(*section.shape, 4), _SIDE, _SIDE))
+
+
+def _sections(psf: PSF) -> list[np.ndarray]:
+    """Return the sections through the middle of a `psf`: across z and, if it has planes, along it."""
+    centres = [side // 2 for side in psf.kernel.shape]
+    spans = [
+        slice(max(centre - min(far + 2, _FURTHEST), 0), centre + min(far + 2, _FURTHEST) + 1)
+        for centre, far in zip(centres, reach(psf.kernel, _BEYOND), strict=True)
+    ]
+    if len(spans) == 2:
+        return [psf.kernel[*spans]]
+    return [psf.kernel[centres[0], *spans[1:]], psf.kernel[spans[0], centres[1], spans[2]]]
