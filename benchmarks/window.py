@@ -215,13 +215,12 @@ def preview(bench: Bench, viewer: Any) -> None:
     widget.preview.value, times = True, []
     for strength in (1.1, 1.2, 1.3, 1.4, 1.5):
         spin(lambda seconds: seconds > 1.5)
-        began, before = time.perf_counter(), widget.output.metadata["napari_foe"]
+        began, before = time.perf_counter(), widget.output.data
         widget.settings.strength.value = strength
+        # The layer gets a copy of the raw pixels first, which are noisier than any result.
         spin(
             lambda _, b=before: (
-                widget.output
-                and widget.output.metadata["napari_foe"] is not b
-                and not widget.running
+                widget.output and (d := widget.output.data) is not b and np.diff(d[256]).std() < 20
             )
         )
         QApplication.processEvents()  # which draws it

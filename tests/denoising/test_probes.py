@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 import napari_foe as foe
-from napari_foe.physics.probes import areas, kernels, lines, pyramid, waves
+from napari_foe.physics.probes import areas, feature_kernels, kernels, lines, pyramid, waves
 from napari_foe.survey.noise.patches import Cutout, patches_of
 
 from common import noisy, photograph, rms
@@ -148,3 +148,13 @@ def test_spots_in_a_stack_leave_no_speckle_in_the_planes_around_them():
     spots = ndimage.gaussian_filter(spots * random.uniform(100, 900, spots.shape), 1.4)
     errors = foe.denoise(noisy(spots, 1), 1) - spots
     assert np.abs(errors[spots < 0.1]).max() < 1
+
+
+def test_a_tilted_ground_is_taken_off_and_a_disc_is_found():
+    down, across = np.arange(-9, 10) / 2, np.arange(-9, 10) / 2
+    disc = np.exp(-((((down[:, None] - 0.5) ** 2 + across**2) / 1.35**2) ** 2))
+    planes = np.float32([disc + 3 + 0.2 * down[:, None] - 0.1 * across])
+    feature_kernels.flatten(planes, planes, down, across, 3.0, True)
+    np.testing.assert_allclose(planes[0], disc, atol=1e-4)
+    found = feature_kernels.best_disc(planes[0], planes[0], down, across, np.array([1, 1.35, 2]))
+    np.testing.assert_allclose(found, disc / np.linalg.norm(disc), atol=1e-3)

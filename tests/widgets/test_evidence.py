@@ -88,7 +88,7 @@ def test_compiling_is_not_counted_as_solving(monkeypatch):
     now[0] += 30
     run.on_end(None)
     now[0] += 2
-    assert clock.with_time_left("Working", 0.5) == "Working, about 2.0 s left"
+    assert clock.with_time_left("Working", 0.5) == "Working, about 2 s left"
 
 
 def test_the_motion_is_said_and_plotted_and_can_be_ignored(viewer, experts, run, press):

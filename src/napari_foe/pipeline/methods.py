@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import product
 from typing import Protocol
 
@@ -159,8 +160,8 @@ class Denoising:
 
     def pose(self, observations: Sequence[Observation], moved: Callable[[Motion], None]) -> Bundle:
         if len(self.halo) != 3 or not observations:
-            bundle = Bundle(list(map(pose, self._priors, observations)))
-            return self._with_probes(bundle, observations)
+            finish = partial(self._with_probes, observations, 1)
+            return Bundle(list(map(pose, self._priors, observations)), list, finish)
         period = min(self._series.period, len(observations[0].values))
         apart = [[_every(each, first, period) for each in observations] for first in range(period)]
         bundle = Bundle.of([self._along_one_axis(each, moved) for each in apart])
@@ -172,7 +173,8 @@ class Denoising:
                 whole[first::period] = next(parts)
             return wholes
 
-        return bundle if period == 1 else Bundle(bundle.posed, interleaved)
+        join = bundle.join if period == 1 else interleaved
+        return Bundle(bundle.posed, join, partial(self._with_probes, observations, period))
 
     def _along_one_axis(
         self, observations: Sequence[Observation], moved: Callable[[Motion], None]
@@ -191,14 +193,17 @@ class Denoising:
         bundles = [
             pose_series(self._planes, prior, each, repeats, motion) for (prior,), each in pairs
         ]
-        return self._with_probes(Bundle.of(bundles), observations)
+        return Bundle.of(bundles)
 
-    def _with_probes(self, bundle: Bundle, observations: Sequence[Observation]) -> Bundle:
-        def join(solutions: Sequence[Values]) -> list[Values]:
-            pairs = zip(observations, bundle.join(solutions), strict=True)
-            return [with_what_is_clear(*each, self._caution) for each in pairs]
-
-        return Bundle(bundle.posed, join)
+    def _with_probes(
+        self, observations: Sequence[Observation], period: int, solutions: list[Values]
+    ) -> list[Values]:
+        """Return the `solutions` with what is clear in each of the channels that alternate."""
+        finished: list[Values] = [np.empty(each.shape) for each in solutions]
+        for (n, each), first in product(enumerate(observations), range(period)):
+            own = _every(each, first, period), solutions[n][first::period]
+            finished[n][first::period] = with_what_is_clear(*own, self._caution)
+        return finished
 
 
 def _every(observation: Observation, first: int, period: int) -> Observation:

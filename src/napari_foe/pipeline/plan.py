@@ -338,4 +338,6 @@ class Plan:
 
 def _restore(term: DataTerm, bundle: Bundle, results: Sequence[Result]) -> Doubles:
     pairs = zip(bundle.posed, results, strict=True)
-    return term.restore(bundle.join([each.solution(result.image) for each, result in pairs]))
+    solutions = bundle.join([each.solution(result.image) for each, result in pairs])
+    running = any(result.status == "running" for result in results)
+    return term.restore(solutions if running else bundle.finish(solutions))

@@ -104,7 +104,7 @@ def _best_share(run: Values, noise: Values) -> float:
     prior = model.stack.tuned(statistics([np.where(known, observation.values, np.nan)], True))
     results = []
     for repeats in (0.0, 1.0):
-        posed, join = pose_series(model, prior, observation, repeats, None)
+        posed, join, _ = pose_series(model, prior, observation, repeats, None)
         solutions = [
             p.solution(minimize(p.problem, solver_for(model), p.start).image) for p in posed
         ]

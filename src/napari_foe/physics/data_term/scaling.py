@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_foe._utils.hints import Doubles, Flags
+from napari_foe._utils.parallel import spread, strips
 from napari_foe.image.filling import fill_smoothly
 from napari_foe.physics.data_term.cleaning import HUGE, Cleaned, in_sigmas
 from napari_foe.physics.data_term.clipping import unclipped
@@ -144,4 +145,11 @@ def _blurred(planes: Doubles, span: int) -> Doubles:
     A running sum would be quicker, but would carry the rounding of a huge value along its row.
     """
     tent = np.convolve(np.ones(span), np.ones(span)) / span**2
-    return np.asarray(ndimage.correlate1d(ndimage.correlate1d(planes, tent, -1), tent, -2))
+    flat = planes.reshape(-1, *planes.shape[-2:])
+    means = np.empty(flat.shape)
+
+    def fill(part: slice) -> None:
+        ndimage.correlate1d(ndimage.correlate1d(flat[part], tent, -1), tent, -2, means[part])
+
+    spread(fill, strips(len(flat), flat.size))
+    return means.reshape(planes.shape)

@@ -67,7 +67,12 @@ def _motion(detail: Singles, span: int) -> Motion | None:
     """Return the motion of planes that have lost their finest and their coarsest frequencies."""
     planes, frame = np.ascontiguousarray(detail[:, ::2, ::2]), list(detail.shape[1:])
     jumps, at_rest = _jumps(planes), _Comparison(planes, None, span)
-    shaken = np.abs(jumps).max() > 1.2 or at_rest.promise() > _LEAST_GAIN
+    shaken = at_rest.promise() > _LEAST_GAIN
+    if not shaken and np.abs(jumps).max() > 1.2:
+        # In a sparse z-stack one spot is matched with another, which makes planes no more alike.
+        steps = np.rint(-jumps / 2).astype(int)
+        rolled = np.array([np.roll(*each, (0, 1)) for each in zip(planes, steps, strict=True)])
+        shaken = _Comparison(rolled, None, span).excess < at_rest.excess
     if not (shaken or at_rest.may_flow()):
         return None
     span = span if np.ptp(jumps, axis=0).max() < _SPARE else min(span, 8)

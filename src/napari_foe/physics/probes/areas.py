@@ -6,12 +6,14 @@ that of the pixels around it. A brief probe is also compared with the planes bef
 
 import math
 from collections.abc import Sequence
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from napari_foe._utils.hints import Doubles, Singles
-from napari_foe._utils.parallel import check_cancelled
+from napari_foe._utils.parallel import spread
 from napari_foe.physics.probes.features import Peak, lost_features
 from napari_foe.physics.probes.kernels import SPANS, lone_peaks, mark, scan
 from napari_foe.physics.probes.pyramid import (
@@ -40,8 +42,6 @@ _CERTAIN_LEVELS, _CERTAIN = (2, 5), ((4.5, 2.0), (2.2, 1.2))
 _NEIGHBOUR = 4.0
 #: No probe has the very shape of a feature, so one is followed up from this share of a clear contrast.
 _CANDIDATE = 0.82
-#: Up to this level, a faint texture or a grain of the noise is measured around each feature.
-_ROUGH_LEVELS = 2
 #: The median size of a contrast of noise alone, in σ: in a stack and in a plane.
 _MEDIAN = 0.66, 0.6
 #: A feature stands out of a texture if it has this many times its contrast.
@@ -71,16 +71,16 @@ def lost_areas(
     levels, wholes, count = pyramid(data), pyramid(residual), len(data)
     fields = None if variance is None else pyramid(variance.mean(0, keepdims=True))
     planes = np.ones(count) if variance is None else variance.mean((1, 2)) / variance.mean()
-    families, scans, peaks = _probes(planes), list[list[_Scan]](), list[Peak]()
-    for level, contrast in enumerate(levels):
-        check_cancelled()
+    families = _probes(planes)
+
+    def scanned(level: int) -> tuple[list[_Scan], list[Peak]]:
+        contrast, scans, peaks = levels[level], [], []
         gains = np.outer(*(precision(level, n) for n in data.shape[1:]))
         area, widest = float(gains.max()) ** 2, level + _WIDER[count == 1]
         gains = gains if fields is None else gains / np.sqrt(fields[level][0])
         if surrounded := widest < len(levels):
             contrast = contrast - enlarged(levels[level : widest + 1])
         clear = float(_clear(area, count))
-        scans.append([])
         for lasting, (probes, weights) in enumerate(families[: 1 + surrounded]):
             if not len(probes):
                 continue
@@ -88,19 +88,19 @@ def lost_areas(
             own = _clear(area * (probes[:, 2:3] - probes[:, 1:2]), count)
             weights = np.asarray(weights * (clear / own) ** [1, 1, 0], np.float32)
             best, which = scan(contrast, gains, probes, weights, min(clear, _NEIGHBOUR))
-            scans[-1].append(_Scan(best, which, gains, probes, weights, clear))
+            scans.append(_Scan(best, which, gains, probes, weights, clear))
             texture = _texture(contrast - wholes[level], gains) if lasting else 0 * gains
-            for t, i, j, alone in lone_peaks(best, texture, _CANDIDATE * clear):
+            for t, i, j, alone in lone_peaks(best, texture, _CANDIDATE * clear + max(caution, 0)):
                 number, noise = which[t, i, j], 1.0 if fields is None else fields[level][0, i, j]
-                probe, unit = probes[number].tolist(), own[number, 0] / clear
-                rough = 1.0
-                if level <= _ROUGH_LEVELS:
-                    rough = _roughness(contrast, gains, probe, unit * weights[number], i, j)
-                if abs(best[t, i, j]) > _CANDIDATE * clear * rough:
-                    lost = wholes[level][probe[1] : probe[2], i, j].sum() * gains[i, j]
-                    facts = unit * best[t, i, j], lost * weights[number, 2], rough, alone
-                    peaks.append(Peak(*facts, level, i, j, tuple(probe), noise))
-    found = lost_features(levels, wholes, planes, peaks, caution)
+                probe, unit = tuple(probes[number].tolist()), own[number, 0] / clear
+                lost = wholes[level][probe[1] : probe[2], i, j].sum() * gains[i, j]
+                rough = partial(_roughness, contrast, gains, probe, unit * weights[number], i, j)
+                facts = unit * best[t, i, j], lost * weights[number, 2], rough, alone
+                peaks.append(Peak(*facts, level, i, j, probe, noise))
+        return scans, peaks
+
+    scans, peaks = zip(*spread(scanned, range(len(levels))), strict=True)
+    found = lost_features(levels, wholes, planes, list(chain(*peaks)), caution)
     return found + _certain_losses(residual - found, scans)
 
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from napari_foe._utils.hints import Values
+from napari_foe._utils.parallel import spread
 from napari_foe.physics.observation import Observation
 from napari_foe.physics.probes.areas import lost_areas
 from napari_foe.physics.probes.lines import lost_lines
@@ -32,8 +33,11 @@ def with_what_is_clear(observation: Observation, solution: Values, caution: floa
     if values.ndim == 2:
         specks = specks - lost_spots(data, kept - specks, sigma)
     left.reshape(kept.shape)[...] += specks
-    for index in np.ndindex(shape[:-2]):
+
+    def take_waves(index: tuple[int, ...]) -> None:
         left[index] -= lost_waves(left[index], sigma[index])
+
+    spread(take_waves, list(np.ndindex(shape[:-2])))
     for axis in range(len(shape) - 2):
         for index in np.ndindex(shape[:axis] + shape[axis + 1 : -2]):
             stack = (*index[:axis], slice(None), *index[axis:])

@@ -5,7 +5,7 @@ times a few numbers, and never the residual itself, so it brings no speckle alon
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from scipy import ndimage
 
 from napari_foe._utils.hints import Doubles, Singles
 from napari_foe._utils.parallel import check_cancelled
+from napari_foe.physics.probes.feature_kernels import best_disc, flatten
 from napari_foe.physics.probes.line_kernels import best_span
 from napari_foe.physics.probes.pyramid import blurred, summed
 
@@ -20,6 +21,10 @@ from napari_foe.physics.probes.pyramid import blurred, summed
 #: later. Noise alone reaches that in about one image of ten, if it has half a million pixels. A
 #: single pixel needs more, since real detectors have outliers.
 _LEVELS, _CLEAR = (0, 1, 2, 5), ((7.0, 6.3, 6.05, 4.9), (7.5, 6.5, 6.1, 4.6))
+#: Up to this level, a faint texture or a grain of the noise raises that size.
+_ROUGH_LEVELS = 2
+#: No fit adds more than this many σ to the size of a peak, at those levels.
+_MOST_GAINED = 1.7
 #: The prior keeps the outline of a peak of more than this many σ, unless it has dimmed the whole.
 _STRONG = 14.0
 #: A feature may lose the first share of its light, and from the second on it gets all of it back:
@@ -39,7 +44,8 @@ class Peak(NamedTuple):
 
     size: float  #: that contrast, in its own σ
     lost: float  #: the residual under the probe, in its own σ
-    roughness: float  #: how many times more than noise the probe sees around it
+    #: Returns how many times more than noise the probe sees around it.
+    roughness: Callable[[], float]
     alone: float  #: from 0 in a crowd to 1
     level: int
     row: int
@@ -85,9 +91,14 @@ def lost_features(
             continue
         if abs(peak.size) < _STRONG or peak.lost / peak.size > _TOLERATED[0][0]:
             check_cancelled()
-            feature = _Feature(peak, data, residual, found, variances)
             clear = caution + np.interp(peak.level, _LEVELS, _CLEAR[len(variances) == 1])
-            if (weight := peak.alone * min(2 * (feature.size() / peak.roughness - clear), 1)) <= 0:
+            rough = 1.0
+            if peak.level <= _ROUGH_LEVELS:
+                reach = abs(peak.size) + _MOST_GAINED
+                if reach < clear or reach < clear * (rough := peak.roughness()):
+                    continue
+            feature = _Feature(peak, data, residual, found, variances)
+            if (weight := peak.alone * min(2 * (feature.size() / rough - clear), 1)) <= 0:
                 continue
             found[feature.level][feature.window] += np.sign(peak.size) * weight * feature.lost()
         kinds = records if stop - start < len(variances) else records[:1]
@@ -118,47 +129,38 @@ class _Feature:
         sign = np.float32(np.sign(peak.size))
         self._rest = sign * (residual[level][window] - found[level][window])
         self._noise = np.sqrt(variances[first:last] * peak.variance) / _pitch(level)
-        rows, columns = (
-            span.start + np.arange(n)
-            for span, n in zip(window[1:], self._rest.shape[1:], strict=True)
+        self._down, self._across = (
+            np.arange(span.start, span.start + side) / self._zoom - at
+            for span, side, at in zip(
+                window[1:], self._rest.shape[1:], (peak.row, peak.column), strict=True
+            )
         )
-        self._down = rows[:, None] / self._zoom - peak.row
-        self._across = columns / self._zoom - peak.column
-        self._distance = np.hypot(self._down, self._across)
-        self._data, self._kept = self._contrasts(sign * data[level][window])
+        self._data = sign * data[level][window]
+        self._kept = self._data - self._rest
+        if self._brief:
+            self._less_the_others(self._data)
+        self._flatten(self._data, self._data if self._brief else self._kept)
 
-    def _contrasts(self, data: Singles) -> tuple[Singles, Singles]:
-        """Return the `data`, and what the solution has kept, less the planes or pixels around."""
-        kept, ring = data - self._rest, self._distance > max(_RING * self._width, 1.5)
-        if self._brief:
-            data, kept = (each - each[self._others].mean(axis=0) for each in (data, kept))
-        if ring.mean() < 0.3:
-            return data, kept
-        if self._brief:
-            data, kept = (each - each[:, ring].mean(axis=1)[:, None, None] for each in (data, kept))
-            return data, kept
-        slopes = np.stack(np.broadcast_arrays(1.0, self._down, self._across)).astype(np.float32)
-        ground = np.tensordot(kept[:, ring] @ np.linalg.pinv(slopes[:, ring]), slopes, 1)
-        return data - ground, kept - ground
+    def _less_the_others(self, planes: Singles) -> None:
+        planes -= planes[self._others].mean(axis=0)
+
+    def _flatten(self, planes: Singles, ground: Singles) -> None:
+        ring = max(_RING * self._width, 1.5)
+        flatten(planes, ground, self._down, self._across, ring, not self._brief)
 
     def _picture(self) -> Singles:
         return np.asarray(self._data[slice(*self._span)].mean(axis=0, keepdims=True))
 
-    def _best_disc(self) -> Doubles:
-        """Return the soft disc of unit length that is most like the feature."""
-        picture, width = self._picture(), self._width
-        heights = np.where(self._distance <= 1.5, blurred(picture, width * self._zoom)[0], -np.inf)
-        row, column = np.unravel_index(heights.argmax(), heights.shape)
-        away = (self._down - self._down[row]) ** 2 + (self._across - self._across[column]) ** 2
-        discs = np.exp(-(np.minimum(away.ravel() / (width * _RADII[:, None]) ** 2, 6) ** 2))
-        discs /= np.linalg.norm(discs, axis=1, keepdims=True)
-        return np.asarray(discs[(discs @ picture.ravel()).argmax()])
+    def _best_disc(self) -> Singles:
+        picture, radii = self._picture(), self._width * _RADII
+        heights = blurred(picture, self._width * self._zoom)
+        return best_disc(picture[0], heights[0], self._down, self._across, radii)
 
     def size(self) -> float:
         """Fit a disc and a span of planes to the feature, and return its size under those, in σ."""
         for _ in range(2):
             self._disc = self._best_disc()
-            trace = self._data.reshape(len(self._data), -1) @ self._disc
+            trace = self._data.reshape(len(self._data), -1) @ self._disc.ravel()
             # Planes that are dark only beside a bright event are no event themselves.
             if self._brief and (usual := np.median(trace[self._others])) < -2 * self._noise.mean():
                 trace -= usual
@@ -175,7 +177,7 @@ class _Feature:
 
     def _shape(self) -> tuple[np.ndarray, Doubles]:
         """Return what lies within the feature's outline, and that shape with a soft edge."""
-        picture, disc = self._picture(), self._disc.reshape(self._distance.shape)
+        picture, disc = self._picture(), self._disc
         width = _BLUR * self._zoom * min(8 / abs(self._peak.size), 1) ** 0.5
         width = max(width, 0.6) if self._peak.level else 0.3
         smooth = blurred(picture, width)[0]
@@ -191,7 +193,10 @@ class _Feature:
     def lost(self) -> Singles:
         """Return the light that it lacks within its outline, less what has leaked out of that."""
         (inside, shape), own = self._shape(), slice(*self._span)
-        fading, lost = np.clip(self._reach - self._distance, 0, 1), np.zeros_like(self._rest)
+        fading, lost = (
+            np.clip(self._reach - np.hypot(self._down[:, None], self._across), 0, 1),
+            np.zeros_like(self._rest),
+        )
         shape *= fading
         losses, planes = self._rest[:, inside].mean(axis=1), np.arange(*self._span)
         light = max(self._data[own][:, inside].mean(), 1e-9)
@@ -200,6 +205,9 @@ class _Feature:
             return lost
         for step in np.array_split(planes, int(np.clip((self._size / _STEP) ** 2, 1, len(planes)))):
             lost[step] = losses[step].mean() / shape[inside].mean() * shape
+        if self._brief:
+            self._less_the_others(self._kept)
+        self._flatten(self._kept, self._kept)
         leaked = np.maximum(self._kept, 0) * fading
         leaked[own] *= 1 - shape
         share = np.vdot(lost - self._rest, leaked) / (

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 from scipy import ndimage
 
 from napari_foe._utils.hints import Singles
-from napari_foe._utils.parallel import check_cancelled
+from napari_foe._utils.parallel import spread
 from napari_foe.physics.probes.line_kernels import (
     CELL,
     LONGEST,
@@ -54,14 +55,19 @@ def lost_lines(
     kept -= enlarged(halved(kept, 3))
     kept /= sigma
     # A line that comes and goes is judged without the picture that is always there.
-    changes, lines = kept - kept.mean(axis=0), []
-    for first, last in _spans(len(data)):
-        check_cancelled()
+    changes = kept - kept.mean(axis=0)
+
+    def in_span(span: tuple[int, int]) -> list[tuple[float, Segment, int, int, Singles, Singles]]:
+        first, last = span
         own = changes if 3 * (last - first) <= len(data) else kept
         seen = _seen(left[first:last], own[first:last])
-        for turn in (np.asarray, _transposed):
-            turned = np.ascontiguousarray(turn(seen))
-            lines += [(*each, first, last, turn(left), turn(own)) for each in _lines(turned)]
+        return [
+            (size, line, first, last, turn(left), turn(own))
+            for turn in (np.asarray, _transposed)
+            for size, line in _lines(np.ascontiguousarray(turn(seen)), max(caution, 0))
+        ]
+
+    lines = chain.from_iterable(spread(in_span, _spans(len(data))))
     # The strongest view of a line has its true course, and leaves nothing to the others.
     for size, line, first, last, rest, own in sorted(lines, key=lambda each: -abs(each[0])):
         found |= _take(rest, own, size, line, first, last, caution)
@@ -94,13 +100,18 @@ def _seen(left: Singles, kept: Singles) -> Singles:
     return np.asarray(np.clip((left.sum(axis=0) + detail) * unit, -_BRIGHTEST, _BRIGHTEST))
 
 
-def _lines(plane: Singles) -> Iterator[tuple[float, Segment]]:
+def _lines(plane: Singles, caution: float = 0.0) -> Iterator[tuple[float, Segment]]:
     """Yield the promising lines that run down a `plane`, each after its size."""
     strongest = np.zeros((*(-(-side // CELL) for side in plane.shape), 5), np.float32)
     even = plane[: len(plane) // 2 * 2, : plane.shape[1] // 2 * 2]
     pairs = even[::2] + even[1::2]
-    scan(plane, _CANDIDATE, 1, strongest)
-    scan(np.asarray((pairs[:, ::2] + pairs[:, 1::2]) / 2, np.float32), _CANDIDATE, 2, strongest)
+    scan(plane, _CANDIDATE + caution, 1, strongest)
+    scan(
+        np.asarray((pairs[:, ::2] + pairs[:, 1::2]) / 2, np.float32),
+        _CANDIDATE + caution,
+        2,
+        strongest,
+    )
     for _, top, bottom, column, slope in sorted(
         strongest[strongest[..., 0] > 0].tolist(), reverse=True
     ):
@@ -108,7 +119,7 @@ def _lines(plane: Singles) -> Iterator[tuple[float, Segment]]:
             # Just off the grid, so that rounding is the same wherever a block begins.
             line = int(top), int(bottom), column - slope * top + 1e-4 * math.pi, slope, 3
             size, line = _fitted(plane, line, sizes(plane[None], line)[0])
-            if abs(size) > _PROMISING:
+            if abs(size) > _PROMISING + caution:
                 yield size, line
 
 

@@ -6,13 +6,14 @@ as many samples along each axis, which are one width apart. At a border, a windo
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy import special
 
 from napari_foe._utils.compiling import kernel
 from napari_foe._utils.hints import Singles
+from napari_foe._utils.parallel import spread, strips
 
 #: The filters to level 1, and from there to each next one.
 _TAPS: list[Singles] = [
@@ -82,11 +83,15 @@ def over_planes(planes: Singles, span: int) -> Singles:
     return means.reshape(planes.shape)
 
 
+def _by_planes(work: Callable[[slice], None], like: Singles) -> None:
+    spread(work, strips(len(like), like.size))
+
+
 def blurred(planes: Singles, width: float) -> Singles:
     """Return the means over Gaussian windows of this `width`, at every sample."""
     offsets = np.arange(-math.ceil(3 * width), math.ceil(3 * width) + 1) / width
     taps: Singles = np.exp(-(offsets**2) / 2).astype(np.float32)
-    _filter(planes, taps, 1, out := np.empty_like(planes))
+    _by_planes(lambda part: _filter(planes[part], taps, 1, out[part]), out := np.empty_like(planes))
     return out
 
 
@@ -99,7 +104,7 @@ def next_level(finer: Singles, level: int) -> Singles:
     """Return a `level`, given the one before it."""
     (count, rows, columns), stride = finer.shape, min(level, 2)
     out = np.empty((count, -(-rows // stride), -(-columns // stride)), np.float32)
-    _filter(finer, _TAPS[level > 1], stride, out)
+    _by_planes(lambda part: _filter(finer[part], _TAPS[level > 1], stride, out[part]), finer)
     return out
 
 
@@ -123,7 +128,7 @@ def expanded(coarse: Singles, like: Singles) -> Singles:
     """Return a level's values at the samples of the next finer one, which is `like`."""
     if coarse.shape == like.shape:
         return coarse
-    _double(coarse, out := np.empty_like(like))
+    _by_planes(lambda part: _double(coarse[part], out[part]), out := np.empty_like(like))
     return out
 
 

@@ -169,7 +169,9 @@ class Live:
                     due = began + _FRAME_SECONDS + _FRAME_SPACING * (time.perf_counter() - began)
                     taken = max((len(each.trace) - 1 for each in progress.results), default=0)
                     solved = Solved(total, taken) if last else None
-                    yield Call(partial(_write, job, block, pixels, solved), curve, early)
+                    # A preview is drawn before it is checked.
+                    at_once = early or not self.animate
+                    yield Call(partial(_write, job, block, pixels, solved), curve, at_once)
         return pixels
 
     def _progress(self, text: str, jobs_done: float) -> Call:
