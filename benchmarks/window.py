@@ -156,7 +156,7 @@ def memory(bench: Bench, viewer: Any) -> None:
         {name: kept_bytes(each) for name, each in cases.items()},
     )
     bench.text(
-        "The kB that stay after each sequence: in the whole process, which includes Qt and OpenGL, and "
+        "## Memory that stays\n\nThe kB that stay after each sequence: in the whole process, which includes Qt and OpenGL, and "
         "in the Python objects of each package, as tracemalloc counts them."
     )
     rows = [
@@ -239,7 +239,7 @@ if __name__ == "__main__":
     stalls(bench, viewer)
     volume(bench, viewer)
     preview(bench, viewer)
-    memory(bench, viewer)
     forecasts(bench, viewer)
+    memory(bench, viewer)
     viewer.close()
     bench.write()

@@ -6,18 +6,18 @@ seconds. `benchmarks/window.py` compares the forecasts with real runs.
 
 import math
 import time
-from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from napari_foe._utils.hints import Doubles
 from napari_foe._utils.parallel import thread_count, threads
+from napari_foe.experts.model_files import load_model
+from napari_foe.experts.objective import Objective
+from napari_foe.experts.problem import FoEProblem
 from napari_foe.image import Image, Window, shape_of
 from napari_foe.image.axes import axis_index
 from napari_foe.image.output import default_dtype
-from napari_foe.physics.noise.model import Noise
 from napari_foe.physics.psf.matching import Blur, PSFs, matched
 from napari_foe.pipeline.checking.inspection import Inspection
 from napari_foe.pipeline.cutting import blocks_for, footprint_for
@@ -32,6 +32,10 @@ from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.settings import Settings
 from napari_foe.survey.linking import links_of
 
+#: A unit of work takes as long as so many of the solver's products with its matrix.
+_PRODUCTS = 66
+#: A padded value of a blur's transforms needs this share of the memory of one that is solved.
+_PADDED = 0.15
 #: The work of a pixel apart from the solver: in a plane, and where planes are linked.
 _BESIDE_THE_SOLVER = 0.35, 0.8
 #: That of one step of a denoising for each filter, and of all the steps of split moves.
@@ -39,7 +43,7 @@ _A_FILTER, _SPLIT_MOVES = 0.0052, 1.3
 #: That of one step of a deconvolution: for its prior, and for its blur at each padded value.
 _A_PRIOR, _A_BLUR = 0.035, 0.012
 #: That of a channel's survey: of a plane, and of a stack.
-_SURVEY = 60_000, 200_000
+_SURVEY = 120_000, 200_000
 #: Each thread after the first adds this share of its speed.
 _SHARING = 0.55
 #: The likeness of planes is not known before the survey. This is a usual one, in dB.
@@ -66,11 +70,17 @@ def forecast(image: Image, settings: Settings, region: Window, psf: PSFs | None 
     )
     blocks = blocks_for(image, region, linked, [method], settings.tile, footprint)
     values, sides = math.prod(shape_of(region)), shape_of(blocks.at([0] * len(region)).outer)
-    work = _work(settings, method, len(linked), blur.kernels, [sides[axis] for axis in blur.axes])
+    padding = 1.0
+    if psfs:
+        padding = math.prod(
+            1 + np.divide(blur.kernels[0].shape, [sides[axis] for axis in blur.axes])
+        )
+    work = _work(settings, method, len(linked), padding * bool(psfs))
     work = work * values * blocks.overhead / (1 + _SHARING * (min(thread_count(), 8) - 1))
     work += _SURVEY[bool(linked)] * len(image.by_channel(region))
     result = values * np.dtype(settings.dtype or default_dtype(image.data.dtype)).itemsize
-    return Forecast(work * pace(), footprint.bytes_a_value * blocks.largest + result)
+    block = footprint.bytes_a_value * blocks.largest * (1 + _PADDED * padding)
+    return Forecast(work * pace(), block + result)
 
 
 def _likely_linked(image: Image, settings: Settings) -> tuple[int, ...]:
@@ -81,21 +91,14 @@ def _likely_linked(image: Image, settings: Settings) -> tuple[int, ...]:
     return tuple(axis_index("linked_axes", axis, len(image.shape)) for axis in settings.linked_axes)
 
 
-def _work(
-    settings: Settings,
-    method: Method,
-    linked: int,
-    kernels: Sequence[Doubles],
-    sides: Sequence[int],
-) -> float:
-    """Return the work of one value, in a block with these `sides` along its blurred axes."""
+def _work(settings: Settings, method: Method, linked: int, padding: float) -> float:
+    """Return the work of one value. A blur's transforms hold `padding` times as many, and else 0."""
     beside = _BESIDE_THE_SOLVER[bool(linked)]
     if settings.method == "split-moves":
         return beside + _SPLIT_MOVES
-    if not kernels:
+    if not padding:
         filters = len(model_for(settings, False).filters)
         return max(linked, 1) * (beside + _A_FILTER * filters * method.steps)
-    padding = math.prod(1 + np.divide(kernels[0].shape, sides))
     return beside + method.steps * (_A_PRIOR * (settings.method == "foe") + _A_BLUR * padding)
 
 
@@ -110,13 +113,15 @@ def _made_up(*shape: int) -> np.ndarray:
 @cache
 def pace() -> float:
     """Return the seconds that one thread of this computer takes for a pixel under the default model."""
-    image, times = Image.of(_made_up(160, 256)), []
+    objective = Objective(FoEProblem(image := _made_up(128, 256), load_model(), 3.0))
+    flat, out, times = objective.flat(image), objective.layout.zeros(), []
     with threads(1):
-        for _ in range(3):
-            began = time.thread_time()
-            Plan(image, Settings(noise=Noise(3.5))).run()
-            times.append(time.thread_time() - began)
-    return min(times) / math.prod(image.shape)
+        objective.evaluate(flat)
+        for _ in range(20):
+            began = time.perf_counter()
+            objective.multiply(flat, out)
+            times.append(time.perf_counter() - began)
+    return _PRODUCTS * min(times) / image.size
 
 
 @cache

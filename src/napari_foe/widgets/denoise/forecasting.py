@@ -15,7 +15,7 @@ from napari_foe.widgets.common.runner import Call, Run, Runner, Work
 #: The settings must rest for this long.
 _REST_MS = 150
 #: The window itself adds about so many seconds to a run.
-_DRAWING = 0.3
+_DRAWING = 0.4
 
 Forecasts = Sequence[Callable[[], Forecast]]
 
