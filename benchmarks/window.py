@@ -156,7 +156,8 @@ def memory(bench: Bench, viewer: Any) -> None:
         {name: kept_bytes(each) for name, each in cases.items()},
     )
     bench.text(
-        "## Memory that stays\n\nThe kB that stay after each sequence: in the whole process, which includes Qt and OpenGL, and "
+        "## Memory that stays\n\n"
+        "The kB that stay after each sequence: in the whole process, which includes Qt and OpenGL, and "
         "in the Python objects of each package, as tracemalloc counts them."
     )
     rows = [

@@ -31,7 +31,7 @@ def test_it_fits_a_small_screen_with_its_plot_in_view(viewer, dock, qtbot, name)
     for title in widget.folds:
         widget.unfold(title)
     qtbot.wait(100)
-    assert viewer.window.geometry()[2:] == (1280, 800)
+    assert widget.native.minimumSizeHint().height() < 730
     for part in (widget.plot, widget.run_button.native):
         assert part.visibleRegion().boundingRect().size() == part.size()
     buttons = widget.native.findChildren(QAbstractButton)

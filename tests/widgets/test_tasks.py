@@ -180,7 +180,7 @@ def test_counting_spots_and_answering_a_reviewer(viewer, experts, press, finish,
     assert "spot" in experts.checks.evidence.note.value.lower()
     assert viewer.layers[-1].name.endswith("expected error")
     press(experts, "Copy methods text")
-    assert "check" in QApplication.clipboard().text()
+    assert "Compared with the raw data" in QApplication.clipboard().text()
     press(experts, "Write a report…", path := tmp_path / "report.html")
     finish(experts)
     assert "faint spots (simulated)" in path.read_text(encoding="utf-8")

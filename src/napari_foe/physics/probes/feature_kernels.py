@@ -44,18 +44,18 @@ def best_disc(
 
     It is exp(−(distance / radius)⁴), around the highest of the `heights` near the feature.
     """
-    highest, y, x = -np.inf, 0.0, 0.0
+    highest, y, x = -math.inf, 0.0, 0.0
     for i, j in np.ndindex(picture.shape):
         if down[i] ** 2 + across[j] ** 2 <= 2.25 and heights[i, j] > highest:
-            highest, y, x = heights[i, j], down[i], across[j]
-    best, chosen = -np.inf, picture
+            highest, y, x = float(heights[i, j]), float(down[i]), float(across[j])
+    best, chosen = -math.inf, picture
     for radius in radii:
         disc, product, power = np.zeros_like(picture), 0.0, 1e-30
-        for i, j in np.ndindex(picture.shape):
+        for i, j in np.ndindex(disc.shape):
             away = ((down[i] - y) ** 2 + (across[j] - x) ** 2) / radius**2
             if away < 2.5:
                 disc[i, j] = value = math.exp(-away * away)
-                product, power = product + value * picture[i, j], power + value * value
+                product, power = product + value * float(picture[i, j]), power + value * value
         if product / math.sqrt(power) > best:
             best, chosen = product / math.sqrt(power), disc * np.float32(power**-0.5)
     return chosen

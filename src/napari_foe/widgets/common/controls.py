@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from magicgui.widgets import ComboBox, Container, Label, LineEdit, PushButton, Widget
-from qtpy.QtCore import QSize, Qt
+from qtpy.QtCore import QEvent, QSize, Qt
 from qtpy.QtGui import QImage, QPixmap
 from qtpy.QtWidgets import (
     QApplication,
@@ -106,12 +106,25 @@ def row(*widgets: Widget) -> Container[Widget]:
     return form(widgets, layout="horizontal", labels=False)
 
 
-def scrolling(content: QWidget) -> QScrollArea:
-    """Return `content` in a frame that scrolls if it is too tall."""
-    scroller = QScrollArea()
-    scroller.setWidgetResizable(True)
-    scroller.setWidget(content)
-    return scroller
+class Scroller(QScrollArea):
+    """A frame that scrolls its `content` if that is too tall, and is as wide as it needs."""
+
+    def __init__(self, content: QWidget) -> None:
+        super().__init__()
+        self._content = content
+        self.setWidgetResizable(True)
+        self.setWidget(content)
+
+    def minimumSizeHint(self) -> QSize:
+        bar = self.verticalScrollBar().sizeHint()  # type: ignore[union-attr]
+        return QSize(
+            self._content.minimumSizeHint().width() + bar.width() + 2 * self.frameWidth(), 40
+        )
+
+    def event(self, event: QEvent) -> bool:  # type: ignore[override]
+        if event.type() == QEvent.Type.LayoutRequest:
+            self.updateGeometry()
+        return super().event(event)
 
 
 def column(parts: Iterable[QWidget]) -> QWidget:
@@ -169,7 +182,7 @@ def tabs(pages: Mapping[str, QWidget | Container[Widget]]) -> QTabWidget:
         if isinstance(page, Container):
             page.margins = (4, 6, 4, 4)
             page.native.layout().addStretch(1)
-            book.addTab(scrolling(page.native), title)
+            book.addTab(Scroller(page.native), title)
         else:
             book.addTab(page, title)
     return book

@@ -140,8 +140,7 @@ class DenoisingWidget(SolverWidget):
             *own_folds,
         ]
         self.folds = {fold.heading.text(): fold for fold in folds}
-        self._scroller = controls.scrolling(controls.column(folds))
-        self._scroller.setMinimumHeight(90)
+        self._scroller = controls.Scroller(controls.column(folds))
         self.plot.choices.hide()
         self.plot.setMaximumHeight(self.plot.graph.minimumHeight() + 10)
         run = (
