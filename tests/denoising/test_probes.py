@@ -150,6 +150,17 @@ def test_spots_in_a_stack_leave_no_speckle_in_the_planes_around_them():
     assert np.abs(errors[spots < 0.1]).max() < 1
 
 
+def test_faint_blobs_get_no_lines_and_no_ragged_tops():
+    places = np.zeros((320, 320))
+    places[20::40, 20::40] = 1
+    truth = sum(
+        height * 2 * np.pi * width**2 * ndimage.gaussian_filter(places, width)
+        for height, width in ((1.3, 7), (1.5, 2.5))
+    )
+    error = foe.denoise(noisy(truth, 1), 1) - truth
+    assert np.abs(error - ndimage.gaussian_filter(error, 1)).max() < 0.35
+
+
 def test_a_tilted_ground_is_taken_off_and_a_disc_is_found():
     down, across = np.arange(-9, 10) / 2, np.arange(-9, 10) / 2
     disc = np.exp(-((((down[:, None] - 0.5) ** 2 + across**2) / 1.35**2) ** 2))

@@ -33,6 +33,8 @@ _TOLERATED = (0.08, 0.16), (0.04, 0.10)
 #: In widths of its probe: the radii that are tried for it, where its surroundings begin, where they
 #: end, and the blur under which the outline of a feature of 8 σ is drawn.
 _RADII, _RING, _REACH, _BLUR = np.array([1.1, 1.35, 1.65, 2.0, 2.45, 3.0]), 3.0, 4.5, 0.62
+#: The top of a disc of unit length that has the usual radius, which is 1.5 widths of its probe.
+_USUAL_TOP = 0.47
 #: The width of the probe of a single pixel.
 _PIXEL = 0.35
 #: Its course through the planes is restored in steps, each of which holds this many σ.
@@ -178,7 +180,9 @@ class _Feature:
     def _shape(self) -> tuple[np.ndarray, Doubles]:
         """Return what lies within the feature's outline, and that shape with a soft edge."""
         picture, disc = self._picture(), self._disc
-        width = _BLUR * self._zoom * min(8 / abs(self._peak.size), 1) ** 0.5
+        # A wide disc is low, and its outline would be ragged under the blur of a narrow one.
+        widths = max(self._zoom, _USUAL_TOP / disc.max())
+        width = _BLUR * widths * min(8 / abs(self._peak.size), 1) ** 0.5
         width = max(width, 0.6) if self._peak.level else 0.3
         smooth = blurred(picture, width)[0]
         top = np.unravel_index(

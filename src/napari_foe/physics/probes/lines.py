@@ -34,6 +34,8 @@ _BRIGHTEST = 4.0
 _TOLERATED = 0.05
 #: Lines at these distances tell whether it is alone.
 _BESIDE = -14, -11, -8, -5, 5, 8, 11, 14
+#: Its flanks are lines like it, with this gap between it and them.
+_FLANK = 1.5
 #: What the solution has kept counts towards a line while its squares sum to less than this in a
 #: cell. More is texture, or a line that needs no help.
 _FAINT = 80.0
@@ -159,7 +161,11 @@ def _take(
         last - first
     )
     tolerated = _TOLERATED * (lost + own) + min(3 * math.sqrt(crowd), 4.0)
-    if (weight := min(np.interp(abs(size) - caution, _CLEAR, (0, 1)), lost - tolerated)) <= 0:
+    # What is as high right beside it is the blob that it runs through, and no evidence of a line.
+    flanks = [(top, bottom, start + n * (width + _FLANK), slope, width) for n in (-1, 1)]
+    ground = np.mean([sign * sizes(kept, each)[first:last].sum() for each in flanks])
+    size = abs(size) - np.clip(ground / math.sqrt(last - first), 0, max(abs(size) - lost, 0))
+    if (weight := min(np.interp(size - caution, _CLEAR, (0, 1)), lost - tolerated)) <= 0:
         return False
     beyond = 1 + (bottom - top) // 8
     rows = np.arange(max(top - beyond, 0), min(bottom + beyond, left.shape[1]))[:, None]
@@ -179,6 +185,7 @@ def _take(
     steps = np.ceil(2 * (across - across.min())).astype(int)
     sums, counts = np.bincount(steps, fading * (mean - shape)), np.bincount(steps, fading**2)
     profile = sums / np.maximum(counts, 1)
-    share = 1 - np.count_nonzero(counts) / max((last - first) * float(profile @ sums), 1e-9)
+    chance = (free := np.count_nonzero(counts)) + 2 * math.sqrt(2 * free)
+    share = 1 - chance / max((last - first) * float(profile @ sums), 1e-9)
     left[first:last, rows, columns] -= weight * (shape + max(share, 0) * fading * profile[steps])
     return True
