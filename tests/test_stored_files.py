@@ -30,6 +30,7 @@ READERS = {
     "settings-2.json": lambda path: foe.Settings.load(path).record(),
     "settings-3.json": lambda path: foe.Settings.load(path).record(),
     "settings-4.json": lambda path: foe.Settings.load(path).record(),
+    "settings-5.json": lambda path: foe.Settings.load(path).record(),
 }
 every_file = pytest.mark.parametrize("name", READERS)
 
@@ -81,10 +82,17 @@ def test_settings_of_version_2_open_whole():
     )  # fmt: skip
 
 
-@pytest.mark.parametrize("name", ["settings-2-frozen.json", "settings-3.json"])
+@pytest.mark.parametrize("name", ["settings-2-frozen.json", "settings-3.json", "settings-5.json"])
 def test_a_frozen_noise_opens_whole(name):
     stored = json.loads((STORED / name).read_text())["noise"]
     assert foe.Settings.load(STORED / name).noise.record() == stored
+
+
+def test_a_frozen_noise_of_version_4_is_solved_at_the_whole_resolution(tmp_path):
+    record = json.loads((STORED / "settings-5.json").read_text()) | {"version": 4}
+    record["noise"]["series"] = [[2, 0.5]]
+    (tmp_path / "frozen.json").write_text(json.dumps(record))
+    assert foe.Settings.load(tmp_path / "frozen.json").noise.series == ((2, 0.5, False),)
 
 
 @pytest.mark.parametrize("name", ["result-0.3.0.tif", "result-0.3.0.zarr"])

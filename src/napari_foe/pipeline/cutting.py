@@ -19,13 +19,11 @@ class Footprint(NamedTuple):
     lightness: float
 
 
-def footprint_for(blurred: Sequence[int], repeats: bool) -> Footprint:
-    """Return the footprint of an image with these `blurred` axes, or of a movie that `repeats`."""
+def footprint_for(blurred: Sequence[int], light: bool) -> Footprint:
+    """Return the footprint with these `blurred` axes. A stack that repeats or is halved is `light`."""
     if blurred[2:]:  # the halo of a widefield PSF needs large blocks
         return Footprint(200, 3.5)
-    return (
-        Footprint(170, 2.4) if repeats else Footprint(350, 1.0)
-    )  # such a movie gains from long ones
+    return Footprint(170, 2.4) if light else Footprint(350, 1.0)
 
 
 def blocks_for(

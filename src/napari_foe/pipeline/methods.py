@@ -14,6 +14,7 @@ from napari_foe.experts.deblurring.prior import trained_model
 from napari_foe.experts.deblurring.richardson_lucy import RichardsonLucy, pose_counts
 from napari_foe.experts.denoising import in_sigma_units, pose, solver_for
 from napari_foe.experts.fusion_moves import FusionMoves
+from napari_foe.experts.halving import halved_statistics
 from napari_foe.experts.levenberg_marquardt import LevenbergMarquardt
 from napari_foe.experts.model import Model
 from napari_foe.experts.model_files import load_model
@@ -34,6 +35,8 @@ from napari_foe.survey.survey import ChannelSurvey
 
 #: How many pixels the prior looks beyond a block's edge, for planes and for stacks.
 _HALO_OF_PLANES, _HALO_OF_STACKS = 48, 16
+#: At half the resolution it looks further.
+_HALO_OF_HALVES = 24
 #: The probes look further. Only the default blocks of a stack cannot afford that.
 _HALO_OF_PROBES = 96
 #: Under a blur, it looks so many planes far.
@@ -125,6 +128,8 @@ class Denoising:
         self._model, self._planes = model, in_sigma_units(load_model(settings.model))
         self._series, self._follows_motion = Series(), settings.motion == "auto"
         self._priors: list[list[Model]] = []
+        #: For each colour component, its prior at half the resolution, if that is enough.
+        self._coarse: list[Model | None] = []
         self.solver: Solver = settings.solver or solver_for(model)
         self.steps = min(solver_for(model).max_steps, 30)
         narrow = links and not settings.tile
@@ -136,16 +141,25 @@ class Denoising:
     def tuned_to(self, survey: ChannelSurvey) -> "Denoising":
         assert survey.statistics is not None
         method = copy.copy(self)
-        method._series = period, repeats = survey.series
+        method._series = period, repeats, halved = survey.series
         if len(self.halo) == 3:
-            method.halo = (survey.links[0].reach * period, *self.halo[1:])
-            method.alignment = max(self.alignment, SIDE // 2 * bool(repeats))
+            across = max(self.halo[1], _HALO_OF_HALVES * halved)
+            method.halo = (survey.links[0].reach * period, across, across)
+            method.alignment = max(self.alignment, SIDE // 2 * bool(repeats or halved))
         axes = list(zip(survey.statistics, survey.links or [None], strict=True))
         method._priors = [
-            [self._prior(rows[component : component + 1], link) for rows, link in axes]
+            [method._prior(rows[component : component + 1], link) for rows, link in axes]
             for component in range(
                 max(len(survey.noises), len(survey.statistics[0]), 2 - len(survey.links))
             )
+        ]
+        method._coarse = [
+            method._prior(
+                list(map(halved_statistics, survey.statistics[0][n : n + 1])), survey.links[0]
+            )
+            if halved
+            else None
+            for n in range(len(method._priors))
         ]
         return method
 
@@ -189,9 +203,11 @@ class Denoising:
             motion = find_motion(even, len(values) if repeats else 3)
         if motion is not None:
             moved(motion)
-        pairs = zip(self._priors, observations, strict=False)
         bundles = [
-            pose_series(self._planes, prior, each, repeats, motion) for (prior,), each in pairs
+            pose_series(self._planes, prior, each, repeats, coarse, motion)
+            for (prior,), coarse, each in zip(
+                self._priors, self._coarse, observations, strict=False
+            )
         ]
         return Bundle.of(bundles)
 

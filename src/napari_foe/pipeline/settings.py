@@ -32,7 +32,7 @@ SMALLEST_TILE = 8
 HOT_PIXELS = ("mend", "keep")
 MOTIONS = ("auto", "none")
 
-_VERSION = 4
+_VERSION = 5
 _PRIOR_TYPES = {type(prior).__name__: type(prior) for prior in PRIORS.values()}
 
 

@@ -1,7 +1,9 @@
 """Parts of one channel in units of its noise, by which the prior is chosen and tuned."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 
 import numpy as np
 from scipy.ndimage import uniform_filter
@@ -17,7 +19,13 @@ from napari_foe.physics.data_term.term import DataTerm, extra_halo
 from napari_foe.physics.observation import Observation
 from napari_foe.survey.readings import UNLIKE, Reading, contrast_of, factor_of, reading_of
 from napari_foe.survey.sampling import Sampler
-from napari_foe.survey.series import Series, period_of, share_that_repeats, standing_still
+from napari_foe.survey.series import (
+    Series,
+    half_is_enough,
+    period_of,
+    share_that_repeats,
+    standing_still,
+)
 from napari_foe.survey.surveyed import SurveyedNoise
 
 #: The sample of planes, and that along an axis, hold about this many pixels.
@@ -26,6 +34,8 @@ PIXELS = 160_000
 _PLACES, _MOST_PLACES, _DEPTH = 3, 24, 4
 #: The one long run along an axis has up to so many planes, of this side.
 _RUN, _RUN_SIDE = 32, 96
+#: From so many pixels on, a stack is worth the trial of whether half its resolution is enough.
+_WORTH_HALVING = 2_000_000
 
 
 class Picture:
@@ -81,10 +91,11 @@ class Picture:
                     self.along(axis)  # for the contrast
                     self._runs[axis] = list(map(list, zip(*apart, strict=True)))
                     self.rearranged.add(axis)
-                depth = self.sampler.image.axes[axis] == "Z"
-                self._series[axis] = Series(
-                    period, min(share_that_repeats(e[0], depth) for e in apart)
-                )
+                image = self.sampler.image
+                repeats = min(share_that_repeats(e[0], image.axes[axis] == "Z") for e in apart)
+                large = image.shape[axis] * math.prod(image.plane_shape) >= _WORTH_HALVING
+                halved = large and not repeats and all(map(half_is_enough, chain(*apart)))
+                self._series[axis] = Series(period, repeats, halved)
         return self._series[axis]
 
     def repeats(self, axis: int) -> float:

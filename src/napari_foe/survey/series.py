@@ -1,4 +1,4 @@
-"""What a run of planes shows of one axis: whether channels alternate, it moves, and it repeats."""
+"""What a run of planes shows of one axis: whether channels alternate, it moves, repeats or is smooth."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,10 +8,11 @@ from scipy import ndimage
 
 from napari_foe._utils.hints import Singles, Values
 from napari_foe.experts.denoising import solver_for
+from napari_foe.experts.halving import finest_octave, halved_statistics
 from napari_foe.experts.model_files import load_model
 from napari_foe.experts.series.posing import pose_series
 from napari_foe.experts.series.repeats import Repeats
-from napari_foe.experts.tuning import statistics
+from napari_foe.experts.tuning import band_powers, statistics
 from napari_foe.physics.motion.finding import find_motion
 from napari_foe.physics.observation import Observation
 from napari_foe.physics.probes.pyramid import blurred
@@ -30,6 +31,11 @@ _STILL = 0.3, 1.12
 _WORTH = 0.3, 0.65
 #: That is judged on a square of this side.
 _SIDE = 64
+#: With more power than this in the diagonal details of the second octave, halving is not tried.
+_BUSY = 1.5
+#: Half the resolution is enough if the solution at the whole has less than this power in its finest
+#: octave, and if it errs by at most the second more. Both are in σ², and suit the training stacks.
+_FINEST, _HALF_COSTS = 0.0018, 0.0004
 
 
 class Series(NamedTuple):
@@ -39,6 +45,8 @@ class Series(NamedTuple):
     period: int = 1
     #: The share of the solution that comes from time courses times pictures.
     repeats: float = 0.0
+    #: Whether the planes are solved at half their resolution.
+    halved: bool = False
 
 
 def period_of(run: Values) -> int:
@@ -91,23 +99,52 @@ def _has_particles(changes: Singles) -> bool:
     return bool(coarse < _PARTICLES[2] * fine)
 
 
-def _best_share(run: Values, noise: Values) -> float:
-    """Return the blend of the two ways that errs least, by Stein's unbiased estimate.
+class _Trial:
+    """Compares ways to denoise a unit-noise `run`, by Stein's unbiased estimate of their errors.
 
     With some `noise` added, the run is denoised. With the right multiple of it taken off, it has noise
-    that is independent of that, and so it can stand for the truth.
+    that is independent of that, and so it can stand for the `truth`.
     """
-    known, model = np.isfinite(run), load_model()
-    assert model.stack is not None
-    trial, unit = np.where(known, run, np.nanmean(run)) + noise / 2, np.hypot(1, 0.5)
-    observation = Observation(trial / unit, known)
-    prior = model.stack.tuned(statistics([np.where(known, observation.values, np.nan)], True))
-    results = []
-    for repeats in (0.0, 1.0):
-        posed, join, _ = pose_series(model, prior, observation, repeats, None)
-        solutions = [
-            p.solution(minimize(p.problem, solver_for(model), p.start).image) for p in posed
-        ]
-        results.append(unit * join(solutions)[0][known])
-    change = results[1] - results[0]
-    return float(change @ ((run - 2 * noise)[known] - results[0]) / (change @ change + 1e-30))
+
+    def __init__(self, run: Values, noise: Values) -> None:
+        self.known, self._model, self._unit = np.isfinite(run), load_model(), np.hypot(1, 0.5)
+        self.truth = (run - 2 * noise)[self.known]
+        values = (np.where(self.known, run, np.nanmean(run)) + noise / 2) / self._unit
+        self._observation = Observation(values, self.known)
+        self._statistics = statistics([np.where(self.known, values, np.nan)], True)
+
+    def denoised(self, series: Series) -> Values:
+        """Return the run, denoised as that of this `series`."""
+        model, measured = self._model, self._statistics
+        assert model.stack is not None
+        prior = model.stack.tuned(measured)
+        coarse = model.stack.tuned(halved_statistics(measured)) if series.halved else None
+        posed, join, _ = pose_series(model, prior, self._observation, series.repeats, coarse, None)
+        solver = solver_for(model)
+        solutions = [p.solution(minimize(p.problem, solver, p.start).image) for p in posed]
+        return np.asarray(self._unit * join(solutions)[0])
+
+
+def _best_share(run: Values, noise: Values) -> float:
+    """Return the blend of what repeats with the prior for stacks that errs least."""
+    trial = _Trial(run, noise)
+    first, second = (trial.denoised(Series(1, repeats))[trial.known] for repeats in (0.0, 1.0))
+    change = second - first
+    return float(change @ (trial.truth - first) / (change @ change + 1e-30))
+
+
+def half_is_enough(run: Values) -> bool:
+    """Return whether a unit-noise `run` comes out as well from half its resolution."""
+    finest, second = band_powers([run], 2)[:, 0]
+    if min(run.shape[1:]) < _SIDE or second > _BUSY or finest < 0.5:
+        return False
+    # The two errors differ by little, so the trial must know the noise to a part in a hundred.
+    noise = np.random.default_rng(0).standard_normal(run.shape, np.float32)
+    trial = _Trial(run / np.sqrt(finest), noise)
+    if np.mean(finest_octave(whole := trial.denoised(Series())) ** 2) > _FINEST:
+        return False
+    errors = [
+        np.mean((each[trial.known] - trial.truth) ** 2)
+        for each in (whole, trial.denoised(Series(halved=True)))
+    ]
+    return bool(errors[1] < errors[0] + _HALF_COSTS)

@@ -35,8 +35,8 @@ class SurveyedNoise(Noise):
     linked
         The axes that were linked, counted back from -1.
     series
-        For each axis, after how many planes the same channel comes again, and the share of the
-        solution that comes from what repeats.
+        For each axis, after how many planes the same channel comes again, the share of the
+        solution that comes from what repeats, and whether half the resolution is enough.
     light
         The intensity of the background, a typical intensity, and the strength of the detail at four
         scales. Deconvolution reads them.
@@ -48,7 +48,7 @@ class SurveyedNoise(Noise):
     picture: tuple[tuple[tuple[float, ...], ...], ...] = ()
     likeness: tuple[float, ...] = ()
     linked: tuple[int, ...] = ()
-    series: tuple[tuple[int, float], ...] = ()
+    series: tuple[tuple[int, float, bool], ...] = ()
     light: tuple[float | None, ...] = ()
 
     def __post_init__(self) -> None:
@@ -66,8 +66,9 @@ class SurveyedNoise(Noise):
                 (
                     whole_number("series", period, least=1, most=64),
                     min(positive("series", share, zero=True), 1),
+                    any(halved),
                 )
-                for period, share in self.series
+                for period, share, *halved in self.series
             ),
             light=tuple(each if each is None else finite("light", each) for each in self.light),
         )

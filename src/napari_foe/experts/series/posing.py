@@ -6,6 +6,7 @@ import numpy as np
 
 from napari_foe._utils.hints import Values
 from napari_foe.experts.denoising import pose
+from napari_foe.experts.halving import pose_halved
 from napari_foe.experts.model import Model
 from napari_foe.experts.series.events import Events
 from napari_foe.experts.series.repeats import Repeats
@@ -32,32 +33,39 @@ def stilled(observation: Observation, motion: Motion) -> Observation:
 
 
 def pose_series(
-    model: Model, prior: Model, observation: Observation, repeats: float, motion: Motion | None
+    model: Model,
+    prior: Model,
+    observation: Observation,
+    repeats: float,
+    coarse: Model | None,
+    motion: Motion | None,
 ) -> Bundle:
     """Return the problems of an `observation`, which may have a `motion`.
 
     What `repeats` has this share of the solution, and is denoised under a `model` with its stack. The
-    rest comes from the `prior` for stacks alone.
+    rest comes from the `prior` for stacks alone, or mostly from a `coarse` one at half the resolution.
     """
     still = observation if motion is None else stilled(observation, motion)
-    whole = [pose(prior, still)] * (repeats < 1)
-    posed, ends = whole, [len(whole)]
+    whole = Bundle([])
+    if repeats < 1:
+        whole = (
+            Bundle([pose(prior, still)]) if coarse is None else pose_halved(prior, coarse, still)
+        )
+    posed, ends = list(whole.posed), [len(whole.posed)]
     if repeats:
         assert model.stack is not None
         courses = Repeats(still)
         pictures, events = courses.posed(model), Events(model.stack, courses.leftover())
-        posed, ends = (
-            whole + pictures.posed + events.posed,
-            [*ends, len(whole) + len(pictures.posed)],
-        )
+        ends.append(ends[0] + len(pictures.posed))
+        posed += pictures.posed + events.posed
 
     def join(solutions: Sequence[Values]) -> list[Values]:
-        movie = solutions[0]
+        movie = alone = whole.join(solutions[: ends[0]])[0] if whole.posed else solutions[0]
         if repeats:
             movie = pictures.movie(solutions[ends[0] : ends[1]])
             if events.posed:
                 movie += courses.in_units(events.movie(solutions[ends[1] :]))
-            movie = movie if repeats == 1 else repeats * movie + (1 - repeats) * solutions[0]
+            movie = movie if repeats == 1 else repeats * movie + (1 - repeats) * alone
         if motion is None:
             return [movie]
         # Detail that is too fine to be moved is taken as it is, where it is far above the noise.
