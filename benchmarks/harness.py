@@ -85,6 +85,18 @@ class Bench:
         return noisy(np.pad(crop, (0, max(side - 256, 0)), "symmetric")[:side, :side], sigma)
 
 
+def sparse_stack(planes: int, side: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return a stack of a few spots and nuclei on five photons of background, and a camera's copy."""
+    random, scene = np.random.default_rng(0), np.zeros((planes, side, side), np.float32)
+    count, (z, y, x) = scene.size // 60_000, np.ogrid[:planes, :side, :side]
+    scene[tuple(random.integers(0, scene.shape, (count, 3)).T)] = random.uniform(500, 3000, count)
+    for depth, row, column in random.uniform(0.1, 0.9, (side**2 // 80_000 + 1, 3)) * scene.shape:
+        squares = 9 * (z - depth) ** 2 + (y - row) ** 2 + (x - column) ** 2
+        scene += 20 * (squares < random.uniform(20, 40) ** 2)
+    light = 5 + ndimage.gaussian_filter(scene, (1.3, 1.4, 1.4))
+    return 100 + 2 * light, random.normal(100 + 2 * random.poisson(light), 2).round().astype("u2")
+
+
 def _machine() -> str:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []

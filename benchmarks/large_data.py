@@ -1,4 +1,4 @@
-"""Large Zarrs through the command, alone and on a cluster that loses a worker. About 8 minutes."""
+"""Large Zarrs through the command, alone and on a cluster that loses a worker. About 15 minutes."""
 
 import math
 import os
@@ -11,15 +11,19 @@ import time
 from pathlib import Path
 
 import numpy as np
+import tifffile
 import zarr
 from distributed import Client, LocalCluster
+from scipy import ndimage
 
 import napari_foe as foe
 from napari_foe.cli.main import main
 
-from harness import Bench, noisy, psnr, timed
+from harness import ROOT, Bench, noisy, one_core, psnr, sparse_stack, timed
 
 MODEL, SIDE = "small-2x2", 2048
+#: The commit of release 0.3.0.
+EARLIER = "25ce9a2"
 
 
 def command(*arguments: object, model: str = MODEL, most: float = math.inf) -> tuple[float, float]:
@@ -122,6 +126,38 @@ def deep_chunks(bench: Bench, folder: Path) -> None:
     bench.table(["", "seconds", "relative to memory"], rows)
 
 
+def file_to_file(bench: Bench, folder: Path) -> None:
+    truth, raw = sparse_stack(50, side := 256 if bench.quick else 1024)
+    source, target = folder / "sparse.tif", folder / "result.tif"
+    archive = subprocess.check_output(["git", "archive", EARLIER, "src"], cwd=ROOT)
+    subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+
+    def blur() -> None:
+        tifffile.imwrite(target, ndimage.gaussian_filter(tifffile.imread(source), 1.5, output="f4"))
+
+    def release(root: Path) -> None:
+        words = [sys.executable, "-m", "napari_foe", "denoise", source, target, "--overwrite"]
+        paths = os.environ | {"PYTHONPATH": str(root / "src")}
+        subprocess.run([*words, "--dtype", "float32"], env=paths, capture_output=True, check=True)
+
+    runs = {"this version": lambda: release(ROOT), "0.3.0": lambda: release(folder)}
+    rows = []
+    for name, run in (runs | {"a Gaussian blur of width 1.5": blur}).items():
+        for stack in (raw[:, :208, :208], raw):  # the first run compiles
+            tifffile.imwrite(source, stack, imagej=True, metadata={"axes": "ZYX"})
+            with one_core():
+                began = time.perf_counter()
+                run()
+        seconds, error = time.perf_counter() - began, tifffile.imread(target) - truth
+        rows.append((name, f"{seconds:.0f}", f"{np.sqrt(np.mean(error**2)):.3f}"))
+    bench.text(
+        f"## From file to file\n\nA simulated stack of 50 × {side}², with a few spots and nuclei on "
+        "five photons of background, goes from TIFF to TIFF through `napari-foe denoise`, on one "
+        f"core. The raw stack errs by {np.std(raw - truth):.1f} grey levels."
+    )
+    bench.table(["", "seconds", "root-mean-square error"], rows)
+
+
 def tiles(bench: Bench) -> None:
     clean, image, rows = bench.mosaic(768, 0), bench.mosaic(768, 20), []
     for method in ("foe", "split-moves"):
@@ -136,6 +172,7 @@ if __name__ == "__main__":
     bench = Bench("Large data", __doc__)
     tiles(bench)
     with tempfile.TemporaryDirectory() as scratch:
+        file_to_file(bench, Path(scratch))
         linked(bench, Path(scratch))
         deep_chunks(bench, Path(scratch))
         streaming(bench, Path(scratch))

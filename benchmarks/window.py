@@ -18,7 +18,7 @@ import napari_foe as foe
 from napari_foe.widgets.common import runner
 from napari_foe.widgets.common.lifetime import make_canvas_current
 
-from harness import Bench
+from harness import Bench, sparse_stack
 
 CASES = {
     "Fields of Experts": {},
@@ -173,6 +173,7 @@ def forecasts(bench: Bench, viewer: Any) -> None:
         "a plane of 512²": (foe.samples.micrograph()[1], None),
         "a plane of 2048²": (bench.mosaic(2048), None),
         "a stack of 24 × 320²": (np.tile(stack.noisy[1], (1, 2, 2)), None),
+        "a sparse one of 40 × 400²": (sparse_stack(40, 400)[1], None),
         "a movie of 80 × 128²": (foe.samples.dim_movie()[1], None),
         "a moving one of 32 × 128²": (foe.samples.moving_movie()[1], None),
         "deconvolving 24 × 160², confocal": (stack.noisy[1], stack.psf),

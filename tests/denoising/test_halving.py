@@ -47,7 +47,7 @@ def test_only_a_smooth_stack_is_halved_and_it_loses_nothing(smooth, monkeypatch)
         truth += 1.5 * ndimage.gaussian_filter(noisy(0 * truth, 1, 5), (1.3, 0, 0))
     stack = noisy(truth, 1)
     whole = foe.denoise(stack)
-    monkeypatch.setattr(picture, "_WORTH_HALVING", stack.size)
+    monkeypatch.setattr(picture, "WORTH_HALVING", stack.size)
     noise = foe.estimate_noise(stack, freeze=True)
     assert noise.series[0][2] is smooth
     assert rms(foe.denoise(stack, noise=noise), truth) < 1.02 * rms(whole, truth)

@@ -31,6 +31,7 @@ from napari_foe.pipeline.methods import (
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.settings import Settings
 from napari_foe.survey.linking import links_of
+from napari_foe.survey.picture import WORTH_HALVING
 
 #: A unit of work takes as long as so many of the solver's products with its matrix.
 _PRODUCTS = 66
@@ -41,11 +42,13 @@ _BESIDE_THE_SOLVER = 0.35, 0.8
 #: That of one step of a denoising for each filter, and of all the steps of split moves.
 _A_FILTER, _SPLIT_MOVES = 0.0052, 1.3
 #: That of one step of a deconvolution: for its prior, and for its blur at each padded value.
-_A_PRIOR, _A_BLUR = 0.035, 0.012
+_A_PRIOR, _A_BLUR = 0.05, 0.012
 #: That of a channel's survey: of a plane, and of a stack.
 _SURVEY = 120_000, 200_000
 #: Each thread after the first adds this share of its speed.
 _SHARING = 0.55
+#: Only the survey tells whether a large stack is solved at half its resolution. This lies between.
+_PERHAPS_HALVED = 0.8
 #: The likeness of planes is not known before the survey. This is a usual one, in dB.
 _LIKENESS = 1.0
 
@@ -76,6 +79,8 @@ def forecast(image: Image, settings: Settings, region: Window, psf: PSFs | None 
             1 + np.divide(blur.kernels[0].shape, [sides[axis] for axis in blur.axes])
         )
     work = _work(settings, method, len(linked), padding * bool(psfs))
+    if len(linked) == 1 and values >= WORTH_HALVING and not psfs:
+        work *= _PERHAPS_HALVED
     work = work * values * blocks.overhead / (1 + _SHARING * (min(thread_count(), 8) - 1))
     work += _SURVEY[bool(linked)] * len(image.by_channel(region))
     result = values * np.dtype(settings.dtype or default_dtype(image.data.dtype)).itemsize

@@ -35,7 +35,7 @@ _PLACES, _MOST_PLACES, _DEPTH = 3, 24, 4
 #: The one long run along an axis has up to so many planes, of this side.
 _RUN, _RUN_SIDE = 32, 96
 #: From so many pixels on, a stack is worth the trial of whether half its resolution is enough.
-_WORTH_HALVING = 2_000_000
+WORTH_HALVING = 2_000_000
 
 
 class Picture:
@@ -93,7 +93,7 @@ class Picture:
                     self.rearranged.add(axis)
                 image = self.sampler.image
                 repeats = min(share_that_repeats(e[0], image.axes[axis] == "Z") for e in apart)
-                large = image.shape[axis] * math.prod(image.plane_shape) >= _WORTH_HALVING
+                large = image.shape[axis] * math.prod(image.plane_shape) >= WORTH_HALVING
                 halved = large and not repeats and all(map(half_is_enough, chain(*apart)))
                 self._series[axis] = Series(period, repeats, halved)
         return self._series[axis]
