@@ -142,6 +142,14 @@ def test_voltage_spikes_keep_their_height():
     assert np.cov(ours, spikes)[0, 1] > 0.85 * np.cov(raw, spikes)[0, 1]
 
 
+def test_a_moving_specimen_keeps_a_line_of_the_detector_and_gets_no_other():
+    truth = filmed(np.random.default_rng(0).normal(0, 2, (32, 2, 1, 1)))
+    truth[..., 30] += 0.4
+    columns = (foe.denoise(noisy(truth, 1), 1) - truth).mean(axis=1)
+    ridges = columns[:, 1:-1] - (columns[:, 2:] + columns[:, :-2]) / 2
+    assert np.abs(ridges[:, 4:-4]).max() < 0.15
+
+
 def test_spectral_bands_are_linked():
     dyes = np.stack([SCENE[n : n + 80, n : n + 80] for n in (0, 70, 150)])
     truth = np.tensordot(np.exp(-(((np.arange(24)[:, None] - [5, 11, 18]) / 3) ** 2)), dyes, 1)
@@ -159,7 +167,8 @@ def test_blocks_of_a_long_movie_leave_no_seam_and_dask_gives_the_same(monkeypatc
     )
     errors = np.sqrt(np.mean((result - truth) ** 2, axis=(1, 2)))
     seam = cuts[1].kept.start
-    assert errors[seam - 1 : seam + 1].max() < 1.3 * np.median(errors)
+    # The error follows the cells' activity, so the frames nearby are the yardstick.
+    assert errors[seam - 1 : seam + 1].max() < 1.3 * np.median(errors[seam - 8 : seam + 8])
     assert rms(*(result - truth)[seam - 1 : seam + 1]) < 1.5 * np.median(errors)
 
 

@@ -16,8 +16,9 @@ from napari_foe.physics.probes.pyramid import blurred
 
 #: Interpolation loses at most about this share of the noise's power. More is the picture's.
 _ALIASED = 0.6
-#: Between these sizes, in its own σ, the offset of a row or a column becomes clear.
-_CLEAR_LINE = 3.0, 4.5
+#: Between these sizes, in its own σ, the offset of a row or a column becomes clear. Noise passes the
+#: first in one line of two million.
+_CLEAR_LINE = 5.0, 6.0
 
 
 def stilled(observation: Observation, motion: Motion) -> Observation:
@@ -80,13 +81,14 @@ def pose_series(
 def _of_the_detector(observation: Observation, movie: Values) -> Values:
     """Return the clear offsets of whole rows and columns that the `movie` lacks.
 
-    The dark edge of a scan stays where it is, and must not move along with the specimen.
+    The dark edge of a scan stays where it is, and must not move along with the specimen. What a line
+    has in all frames is judged first, and then what it has in each.
     """
     values = observation.values
     weights = np.broadcast_to(np.asarray(observation.weights, np.float32), values.shape)
-    left, offsets = (values - movie) * weights, []
-    for axis in (1, 2):
-        trust = np.maximum(weights.sum(axis, keepdims=True), 1)
-        mean = left.sum(axis, keepdims=True) / trust
-        offsets.append(mean * np.interp(np.abs(mean) * np.sqrt(trust), _CLEAR_LINE, (0, 1)))
-    return np.asarray(offsets[0] + offsets[1], np.float32)
+    left, offsets = (values - movie) * weights, np.zeros(values.shape, np.float32)
+    for axes in ((0, 1), (0, 2), (1,), (2,)):
+        trust = np.maximum(weights.sum(axes, keepdims=True), 1)
+        mean = (left - offsets * weights).sum(axes, keepdims=True) / trust
+        offsets += mean * np.interp(np.abs(mean) * np.sqrt(trust), _CLEAR_LINE, (0, 1))
+    return offsets
