@@ -98,9 +98,9 @@ def _denoised(seen: Values, solved: Values, variance: Values) -> Values:
         real - np.mean(simulated, axis=0),
         (0.5 if real.ndim == 2 else 0.3) * np.mean(simulated),
     )
-    lost = np.maximum(_mean(excess, _AROUND) - chance, 0) + 3.4 * np.maximum(
-        _mean(excess, _WIDEST), 0
-    )
+    lost = np.maximum(_mean(excess, _AROUND) - chance, 0)
+    # A faint loss shows only over a wide area, and the faintest only over the whole.
+    lost += 1.8 * np.maximum(_mean(excess, _WIDEST), 0) + 2 * max(excess.mean(), 0)
     spread = 1.05 * _mean((squares / variance).astype(np.float32), _WIDE)
     return np.asarray(0.5 * _mean(squares, _NARROW) + variance * (spread + lost))
 
