@@ -1,4 +1,4 @@
-"""How the window answers during a run. It needs a display, or xvfb-run. About 5 minutes."""
+"""How the window answers during a run. It needs a display, or xvfb-run. About 7 minutes."""
 
 import gc
 import time
