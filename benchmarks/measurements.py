@@ -19,7 +19,7 @@ noise, and neighbouring pixels and frames share their errors. So find objects in
 
 | quantity | measure it on | why |
 |---|---|---|
-| [outlines and sizes](#outlines-of-nuclei) | the result | They are as good as after the best blur, and you need not choose its width. |
+| [outlines and sizes](#outlines-of-nuclei) | the result | They are about as good as after the best blur, and you need not choose its width. |
 | [the number of spots](#counting-faint-spots) | the result | A detector finds at least as many as in the raw frame. |
 | [positions and tracks](#positions-of-particles) | either | A particle that stands still is located far better in the result. |
 | [the brightness of a cell, or the height of a clear event](#the-light-of-a-feature) | either | What stands well clear of the noise keeps its light. |

@@ -142,6 +142,17 @@ def test_features_of_8_sigma_keep_their_light(kind, frames):
         assert np.median(shares) > 0.85 and min(shares) > 0.5
 
 
+@pytest.mark.parametrize("sides", [(1, 2), (2, 1), (2, 2)])
+def test_every_spot_of_8_sigma_between_pixels_keeps_its_light(sides):
+    movie, spots = white(24, 120, 120), []
+    for number, (row, column) in enumerate(20 + 40 * np.argwhere(np.ones((3, 3)))):
+        spot = np.s_[number : 2 * number + 1, row : row + sides[0], column : column + sides[1]]
+        movie[spot] += 8 / np.sqrt(movie[spot].size) - movie[spot].mean()
+        spots.append(spot)
+    result = foe.denoise(movie, 1, linked_axes=(0,), hot_pixels="keep")
+    assert min(result[spot].mean() / movie[spot].mean() for spot in spots) > 0.85
+
+
 def test_spots_in_a_stack_leave_no_speckle_in_the_planes_around_them():
     random, spots = np.random.default_rng(0), np.zeros((24, 128, 128))
     spots[random.integers(4, 20, 16), *(16 + 32 * np.indices((4, 4)).reshape(2, -1))] = 1

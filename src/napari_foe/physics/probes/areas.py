@@ -41,7 +41,7 @@ _CERTAIN_LEVELS, _CERTAIN = (2, 5), ((4.5, 2.0), (2.2, 1.2))
 #: A contrast of this many σ counts as a neighbour of a clear one.
 _NEIGHBOUR = 4.0
 #: No probe has the very shape of a feature, so one is followed up from this share of a clear contrast.
-_CANDIDATE = 0.82
+_CANDIDATE = 0.76
 #: The median size of a contrast of noise alone, in σ: in a stack and in a plane.
 _MEDIAN = 0.66, 0.6
 #: A feature stands out of a texture if it has this many times its contrast.

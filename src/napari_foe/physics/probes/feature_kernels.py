@@ -12,6 +12,8 @@ from napari_foe._utils.hints import Doubles, Singles
 
 #: The surroundings of a feature count only if they are this share of the samples.
 _ENOUGH = 0.3
+#: Up to a radius of so many half samples, it matters where between them a disc lies.
+_SMALL = 5.0
 
 
 @kernel
@@ -42,17 +44,22 @@ def best_disc(
 ) -> Singles:
     """Return the soft disc of unit length, of one of these `radii`, that is most like a `picture`.
 
-    It is exp(−(distance / radius)⁴), around the highest of the `heights` near the feature.
+    It is exp(−(distance / radius)⁴), around the highest of the `heights` near the feature, or half a
+    sample from it, since a small spot may lie between samples.
     """
     highest, y, x = -math.inf, 0.0, 0.0
     for i, j in np.ndindex(picture.shape):
         if down[i] ** 2 + across[j] ** 2 <= 2.25 and heights[i, j] > highest:
             highest, y, x = float(heights[i, j]), float(down[i]), float(across[j])
     best, chosen = -math.inf, picture
-    for radius in radii:
+    half = (down[-1] - down[0]) / max(2 * len(down) - 2, 1)
+    for n, a, b in np.ndindex(len(radii), 3, 3):
+        if radii[n] > _SMALL * half and (a != 1 or b != 1):
+            continue
         disc, product, power = np.zeros_like(picture), 0.0, 1e-30
+        row, column = y + half * (a - 1), x + half * (b - 1)
         for i, j in np.ndindex(disc.shape):
-            away = ((down[i] - y) ** 2 + (across[j] - x) ** 2) / radius**2
+            away = ((down[i] - row) ** 2 + (across[j] - column) ** 2) / radii[n] ** 2
             if away < 2.5:
                 disc[i, j] = value = math.exp(-away * away)
                 product, power = product + value * float(picture[i, j]), power + value * value

@@ -24,7 +24,7 @@ _LEVELS, _CLEAR = (0, 1, 2, 5), ((7.0, 6.3, 6.05, 4.9), (7.5, 6.5, 6.1, 4.6))
 #: Up to this level, a faint texture or a grain of the noise raises that size.
 _ROUGH_LEVELS = 2
 #: No fit adds more than this many σ to the size of a peak, at those levels.
-_MOST_GAINED = 1.7
+_MOST_GAINED = 2.4
 #: The prior keeps the outline of a peak of more than this many σ, unless it has dimmed the whole.
 _STRONG = 14.0
 #: A feature may lose the first share of its light, and from the second on it gets all of it back:
@@ -85,11 +85,13 @@ def lost_features(
     size from which a feature is clear.
     """
     found = [np.zeros(level.shape, np.float32) for level in residual]
-    # What is always there does not hide a brief feature on it, so those have a record of their own.
-    records = [[np.zeros(level.shape, bool) for level in residual] for _ in range(2)]
+    # How far each place has been restored already. What is always there does not hide a brief feature
+    # on it, so those have a record of their own.
+    records = [[np.zeros(level.shape, np.float16) for level in residual] for _ in range(2)]
     for peak in sorted(peaks, key=lambda each: -abs(each.size)):
         _, start, stop, _ = peak.probe
-        if records[peak.is_brief][peak.level][(start + stop) // 2, peak.row, peak.column]:
+        record, clarity = records[peak.is_brief][peak.level], 1.0
+        if (before := float(record[(start + stop) // 2, peak.row, peak.column])) == 1:
             continue
         if abs(peak.size) < _STRONG or peak.lost / peak.size > _TOLERATED[0][0]:
             check_cancelled()
@@ -100,13 +102,15 @@ def lost_features(
                 if reach < clear or reach < clear * (rough := peak.roughness()):
                     continue
             feature = _Feature(peak, data, residual, found, variances)
-            if (weight := peak.alone * min(2 * (feature.size() / rough - clear), 1)) <= 0:
+            if (clarity := min(2 * (feature.size() / rough - clear), 1)) <= before:
                 continue
+            weight = peak.alone * (clarity - before) / (1 - before)
             found[feature.level][feature.window] += np.sign(peak.size) * weight * feature.lost()
         kinds = records if stop - start < len(variances) else records[:1]
         for level in range(max(peak.level - 1, 0), min(peak.level + 2, len(residual))):
             for done in kinds:
-                done[level][start:stop, *peak.around(level, 2 + (level > peak.level))] = True
+                near = done[level][start:stop, *peak.around(level, 2 + (level > peak.level))]
+                near[near < clarity] = clarity
     return summed(found)
 
 
