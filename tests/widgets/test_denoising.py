@@ -8,6 +8,7 @@ import pytest
 import xarray
 import zarr
 from numba.core import event
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QApplication, QPushButton
 
 import napari_foe as foe
@@ -183,6 +184,23 @@ def test_a_preview_follows_settings_and_reads_only_near_planes_in_its_worker(vie
     assert len(viewer.layers) == 2
     expected = library(widget, stack, strength=2, region=np.s_[plane : plane + 1])
     assert (widget.output.data == expected).all()
+
+
+def test_a_preview_that_is_cut_short_keeps_its_layer(viewer, experts, finish, qtbot):
+    def cut_short():
+        viewer.layers.events.inserted.disconnect(cut_short)
+        QTimer.singleShot(0, experts.stop_button.native.click)
+
+    viewer.add_image(NOISY, name="cells")
+    viewer.layers.events.inserted.connect(cut_short)
+    experts.preview.value = True
+    qtbot.waitUntil(lambda: len(viewer.layers) == 2, timeout=90_000)
+    finish(experts)
+    before = viewer.layers[1].data
+    experts.settings.strength.value = 2
+    qtbot.waitUntil(lambda: viewer.layers[-1].data is not before, timeout=90_000)
+    finish(experts)
+    assert [layer.name for layer in viewer.layers] == ["cells", "cells preview"]
 
 
 def test_run_hides_the_preview_and_the_next_preview_is_on_top(viewer, experts, run, qtbot):

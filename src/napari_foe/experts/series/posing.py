@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import ndimage
 
 from napari_foe._utils.hints import Values
 from napari_foe.experts.denoising import pose
@@ -19,6 +20,8 @@ _ALIASED = 0.6
 #: Between these sizes, in its own σ, the offset of a row or a column becomes clear. Noise passes the
 #: first in one line of two million.
 _CLEAR_LINE = 5.0, 6.0
+#: Within a band of so many lines around a clear one, less is enough.
+_BAND, _BESIDE_A_CLEAR_ONE = 17, (3.0, 4.5)
 
 
 def stilled(observation: Observation, motion: Motion) -> Observation:
@@ -90,5 +93,7 @@ def _of_the_detector(observation: Observation, movie: Values) -> Values:
     for axes in ((0, 1), (0, 2), (1,), (2,)):
         trust = np.maximum(weights.sum(axes, keepdims=True), 1)
         mean = (left - offsets * weights).sum(axes, keepdims=True) / trust
-        offsets += mean * np.interp(np.abs(mean) * np.sqrt(trust), _CLEAR_LINE, (0, 1))
+        size = np.abs(mean) * np.sqrt(trust)
+        clear = ndimage.maximum_filter(np.interp(size, _CLEAR_LINE, (0, 1)), _BAND, axes=(1, 2))
+        offsets += mean * clear * np.interp(size, _BESIDE_A_CLEAR_ONE, (0, 1))
     return offsets

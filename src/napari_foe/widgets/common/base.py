@@ -184,7 +184,7 @@ class SolverWidget(Container[Widget]):
         self._runner.cancel()
         task, self._running = self._running, None
         while self.writing:
-            self.writing.pop().seal(partial=True)
+            self.writing.pop().seal(partial=task is None or not task.is_preview)
         self._enable_buttons()
         if message is not None:
             self.status.value = message

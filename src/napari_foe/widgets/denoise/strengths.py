@@ -25,7 +25,7 @@ STRENGTHS = 0.7, 1.0, 1.4, 2.0
 _SIDE = 76
 
 
-class View(NamedTuple):
+class InView(NamedTuple):
     """What is on the screen of a layer, and how it would be worked on."""
 
     layer: ImageLayer
@@ -38,7 +38,7 @@ class StrengthStrip:
     """The `button` that fills the `strip`, whose pictures set the `strength`."""
 
     def __init__(
-        self, widget: SolverWidget, strength: FloatSpinBox, view: Callable[[], View]
+        self, widget: SolverWidget, strength: FloatSpinBox, view: Callable[[], InView]
     ) -> None:
         self._widget, self._strength, self._view = widget, strength, view
         self.button = widget.task_button(
@@ -77,7 +77,7 @@ class StrengthStrip:
 
         self._widget.start(task)
 
-    def _work(self, view: View, _: Run) -> Work:
+    def _work(self, view: InView, _: Run) -> Work:
         chosen, settings = view.selection, view.settings
         region, image = middle(chosen.region, chosen.displayed, _SIDE), chosen.described()
         for number, value in enumerate(STRENGTHS):

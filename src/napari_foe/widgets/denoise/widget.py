@@ -38,7 +38,7 @@ from napari_foe.widgets.denoise.live import Checkpoint, Job, Live, PlanMaker
 from napari_foe.widgets.denoise.preview import Preview
 from napari_foe.widgets.denoise.results import LayerResult, Results
 from napari_foe.widgets.denoise.settings_form import ExpertsForm, SettingsForm, SplitMovesForm
-from napari_foe.widgets.denoise.strengths import StrengthStrip, View
+from napari_foe.widgets.denoise.strengths import InView, StrengthStrip
 from napari_foe.widgets.denoise.targets import TargetForm, part_name, settings_of_each
 from napari_foe.widgets.denoise.trace import TracePanel
 
@@ -194,10 +194,10 @@ class DenoisingWidget(SolverWidget):
         parts = self._forecasters(self.chosen_layers()), *self._selections(self.scope.value, "")
         return [partial(of_one, *each) for each in zip(*parts, strict=True)]
 
-    def _view(self) -> View:
+    def _view(self) -> InView:
         layers = self.chosen_layers()
         parts = layers, *self._selections(scope.VISIBLE, ""), self._plan_makers(layers)
-        views, current = list(map(View, *parts)), self.results.current
+        views, current = list(map(InView, *parts)), self.results.current
         return next((view for view in views if current and view.layer is current.source), views[0])
 
     def _clear_notes(self) -> None:
@@ -291,12 +291,11 @@ class DenoisingWidget(SolverWidget):
             if plan.image.recalibrated and not preview:
                 world.calibrate(self.viewer, layer, plan.image)
             result = output.open(data, plan.region, record | notes | along, reuse)
+            self.writing.append(output)
             if preview:
                 self._previews.remember(layer, selection, settings, plan)
-            else:
-                self.writing.append(output)
-                if plan.unchanged:
-                    show_warning(f"{layer.name}: {plan.unchanged}")
+            elif plan.unchanged:
+                show_warning(f"{layer.name}: {plan.unchanged}")
             self.results.add(LayerResult(layer, result, plan, labels))
 
         def completed(record: Record) -> None:
