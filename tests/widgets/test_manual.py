@@ -15,11 +15,14 @@ PAGES = {
     path.relative_to(ROOT).as_posix(): path.read_text(encoding="utf-8")
     for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 }
+_FIRST = EXAMPLE.findall((ROOT / "tests/stored/manual-0.1.0.md").read_text(encoding="utf-8"))
 _STORED = (ROOT / "tests/stored/manual-0.3.0.md").read_text(encoding="utf-8")
 for _section in _STORED.split("\n## ")[1:]:
     _name, _text = _section.split("\n", 1)
     _today = PAGES.get(f"docs/{_name}") or PAGES.get(_name, "")
-    if EXAMPLE.findall(_text) == EXAMPLE.findall(_today):  # they would only run twice
+    _examples = EXAMPLE.findall(_text)
+    # Those that run as today's, or as the first manual's, would only run twice.
+    if _examples == EXAMPLE.findall(_today) or all(each in _FIRST for each in _examples):
         _text = EXAMPLE.sub("", _text)
     PAGES[f"0.3.0/{_name}"] = _text
 COMMANDS = [
