@@ -19,7 +19,7 @@ from scipy import ndimage
 from threadpoolctl import threadpool_limits
 
 import napari_foe as foe
-from napari_foe.experts.kernels.simd import LANES
+from napari_foe._utils.simd import LANES
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = ROOT / "docs" / "benchmarks"

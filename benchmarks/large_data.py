@@ -1,6 +1,5 @@
-"""Large Zarrs through the command, alone and on a cluster that loses a worker. About 15 minutes."""
+"""Large files through the command, alone and on a cluster that loses a worker. About 25 minutes."""
 
-import math
 import os
 import signal
 import subprocess
@@ -8,6 +7,7 @@ import sys
 import tempfile
 import threading
 import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -26,26 +26,24 @@ MODEL, SIDE = "small-2x2", 2048
 EARLIER = "25ce9a2"
 
 
-def command(*arguments: object, model: str = MODEL, most: float = math.inf) -> tuple[float, float]:
-    """Run ``napari-foe denoise`` for at `most` so many seconds. Return those, and its peak in GB."""
+def command(*arguments: object, model: str = MODEL) -> tuple[float, float]:
+    """Run ``napari-foe denoise``, and return its seconds and its peak in GB."""
     began = time.perf_counter()
     words = [sys.executable, "-m", "napari_foe", "denoise", "--model", model, "--dtype", "uint16"]
     process = subprocess.Popen([*words, *map(str, arguments)], stderr=subprocess.DEVNULL)
     peak = 0
-    while process.poll() is None and time.perf_counter() - began < most:
+    while process.poll() is None:
         lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
         peak = max([peak, *(int(line.split()[1]) for line in lines if line.startswith("VmHWM"))])
         time.sleep(0.2)
-    assert process.returncode in (0, None)
-    process.terminate()
-    process.wait()
+    assert process.returncode == 0
     return time.perf_counter() - began, peak * 1024 / 1e9
 
 
-def movie(bench: Bench, path: Path, count: int, **options: object) -> zarr.Array:
+def movie(bench: Bench, path: Path, count: int) -> zarr.Array:
     """Write a still movie of `count` noisy frames."""
     shape, chunks, random = (count, SIDE, SIDE), (1, 1024, 1024), np.random.default_rng(0)
-    stack = zarr.create_array(path, shape=shape, chunks=chunks, dtype="u2", **options)
+    stack = zarr.create_array(path, shape=shape, chunks=chunks, dtype="u2")
     light = np.float32(2000 + 40 * bench.mosaic(SIDE, 0))
     grain = 400 * random.standard_normal(2 * SIDE**2, np.float32)
     for index, first in enumerate(random.integers(SIDE**2, size=count)):
@@ -54,16 +52,33 @@ def movie(bench: Bench, path: Path, count: int, **options: object) -> zarr.Array
 
 
 def linked(bench: Bench, folder: Path) -> None:
-    stack = movie(bench, folder / "long.zarr", 480, compressors=None)
-    seconds, memory = command(
-        folder / "long.zarr", folder / "linked.zarr", model="default", most=60
-    )
+    truth, random = sparse_stack(48, 1024)[0], np.random.default_rng(0)
+    shape = (48, 1024, 1024) if bench.quick else (240, SIDE, SIDE)
+    source, target = folder / "long.zarr", folder / "linked.zarr"
+    stack = zarr.create_array(source, shape=shape, chunks=(8, 256, 256), dtype="f4")
+    for corner in product(*map(range, (0, 0, 0), shape, truth.shape)):
+        part = tuple(slice(at, at + side) for at, side in zip(corner, truth.shape, strict=True))
+        stack[part] = random.normal(100 + 2 * random.poisson(truth / 2 - 50), 2)
+    seconds, memory = command(source, target, model="default")
+    noise, piece = foe.estimate_noise(stack, freeze=True), stack[:, :768, :768]
+    held = timed(lambda: foe.denoise(piece, noise=noise))[1] * stack.size / piece.size
+    last = zarr.open_array(target / "0")[-48:, -1024:, -1024:]
     bench.text(
-        f"## Linked planes beyond memory\n\nWith the default model, which links its 480 planes of "
-        f"{SIDE}², the command needs {memory:.2f} GB for a Zarr of {stack.nbytes / 1e9:.1f} GB. That is "
-        f"the peak of its first {seconds:.0f} seconds, in which it solves and writes a few blocks of "
-        "the full size. The whole run would take hours."
+        "## Linked planes beyond memory\n\nThat stack is repeated with new noise, to "
+        f"{shape[0]} planes of {shape[1]}² in float32 ({stack.nbytes / 1e9:.1f} GB). It goes from a "
+        "compressed Zarr to a uint16 OME-Zarr through `napari-foe denoise`, with the default model "
+        "and on all cores. The speed in memory is that of a piece of 768² through all planes."
     )
+    rows = [
+        ("seconds", f"{seconds:.0f}"),
+        ("peak memory, GB", f"{memory:.2f}"),
+        ("speed, relative to an array in memory", f"{held / seconds:.0%}"),
+        (
+            "root-mean-square error in the last corner, with rounding",
+            f"{np.sqrt(np.mean((last - truth) ** 2)):.2f}",
+        ),
+    ]
+    bench.table(["", "measured"], rows)
 
 
 def streaming(bench: Bench, folder: Path) -> None:

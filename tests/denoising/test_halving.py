@@ -14,9 +14,9 @@ from napari_foe.survey import picture
 from common import noisy, rms
 
 
-def spots(width, shape=(16, 128, 128)):
+def spots(width, shape=(16, 128, 128), count=30):
     light, random = np.zeros(shape), np.random.default_rng(0)
-    light[tuple(random.integers(0, shape, (30, 3)).T)] = 60 * width**2
+    light[tuple(random.integers(0, shape, (count, 3)).T)] = 60 * width**2
     return ndimage.gaussian_filter(light, (1.3, width, width))
 
 
@@ -69,3 +69,14 @@ def test_halved_blocks_meet_without_a_seam_and_dask_gives_the_same():
     whole, tiled = (foe.denoise(stack, noise=noise, tile=tile) for tile in (None, 96))
     assert rms(whole, tiled) < 0.01 < rms(whole, foe.denoise(stack, noise=surveyed(stack, False)))
     assert (foe.denoise(da.from_array(stack, 50), noise=noise).compute() == whole).all()
+
+
+def test_time_courses_must_beat_half_the_resolution_to_get_a_share(monkeypatch):
+    monkeypatch.setattr(picture, "WORTH_HALVING", 0)
+    truth = 2 * spots(1.6, (32, 200, 200), 60)
+    noise = foe.estimate_noise(stack := noisy(truth, 1), freeze=True)
+    assert noise.series == ((1, 0.0, True),)
+    blended = replace(noise, series=((1, 0.5, False),))
+    assert rms(foe.denoise(stack, noise=noise), truth) < rms(
+        foe.denoise(stack, noise=blended), truth
+    )

@@ -1,11 +1,20 @@
 """The probes against plain NumPy, and what they keep of planted features."""
 
+import numba
 import numpy as np
 import pytest
 from scipy import ndimage
 
 import napari_foe as foe
-from napari_foe.physics.probes import areas, feature_kernels, kernels, lines, pyramid, waves
+from napari_foe.physics.probes import (
+    areas,
+    feature_kernels,
+    kernels,
+    line_kernels,
+    lines,
+    pyramid,
+    waves,
+)
 from napari_foe.survey.noise.patches import Cutout, patches_of
 
 from common import noisy, photograph, rms
@@ -15,7 +24,7 @@ def white(*shape, seed=0):
     return noisy(np.zeros(shape), 1, seed).astype("f4")
 
 
-@pytest.mark.parametrize("shape", [(2, 23, 30), (1, 1, 9), (1, 4, 1)])
+@pytest.mark.parametrize("shape", [(2, 23, 30), (1, 1, 9), (1, 4, 1), (3, 11, 101), (9, 200, 192)])
 def test_a_window_keeps_what_is_inside(shape):
     planes = white(*shape)
     sums, shares = (
@@ -33,7 +42,7 @@ def test_every_level_of_noise_has_the_precision_that_is_claimed():
 
 def test_the_scan_finds_the_strongest_contrast():
     variances = np.random.default_rng(0).uniform(0.5, 2, 9)
-    data, gains = white(9, 3, 5), 1 + white(3, 5) ** 2
+    data, gains = white(9, 3, 150), 1 + white(3, 150) ** 2
     for probes, weights in areas._probes(variances):
         expected = np.zeros(data.shape)
         for first, start, stop, last in probes:
@@ -88,6 +97,24 @@ def test_the_radon_scan_finds_a_line_and_the_fit_its_pixels(slope):
     rows = np.arange(top, bottom)
     along = plane[rows, np.floor(start + tilt * rows + 0.5).astype(int)]
     assert size == pytest.approx(along.sum() / len(rows) ** 0.5, rel=1e-4)
+
+
+@pytest.mark.parametrize(("start", "slope"), [(-2.2, 0.77), (20.5, 0.0), (41.3, -0.9)])
+def test_the_sums_along_a_line_are_those_of_its_pixels(start, slope):
+    plane, sums = white(50, 40), np.zeros((4, 46))
+    numba.njit(lambda *arguments: line_kernels._sum_along(*arguments))(plane, 5, start, slope, sums)
+    away = np.arange(40) - (start + slope * np.arange(5, 50)[:, None])
+    for width, own in zip((1, 2, 3, 5), sums, strict=True):
+        inside = (away > -width / 2) & (away <= width / 2)
+        np.testing.assert_allclose(own[1:], (plane[5:] * inside).sum(axis=1).cumsum(), atol=1e-4)
+
+
+def test_the_best_span_is_that_of_brute_force():
+    for seed in range(20):
+        values = white(60, seed=seed) + 2.0 * (abs(np.arange(60) - 30) < 8)
+        spans = [(a, b) for b in range(61) for a in range(b)]
+        best = max(spans, key=lambda span: values[slice(*span)].sum() / np.sqrt(np.ptp(span)))
+        assert line_kernels.best_span(values, 27, 33, 1, 60) == best
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -8,7 +8,7 @@ from skimage import data
 
 import napari_foe as foe
 from napari_foe.image import Image
-from napari_foe.physics.data_term import binning
+from napari_foe.physics.data_term import binning, scaling
 from napari_foe.pipeline.plan import MENDED, Plan
 
 from common import both_methods, noisy, photograph, rms
@@ -242,3 +242,11 @@ def test_blocks_leave_no_seam(image, options):
     noise = foe.estimate_noise(image)
     whole, tiled = (denoise(image, noise=noise, tile=tile, **options) for tile in (None, 54))
     assert np.abs(whole - tiled).max() < 0.1 * noise.sigma
+
+
+@pytest.mark.parametrize("shape", [(3, 5), (40, 1), (2, 3, 20, 31), (9, 200, 190)])
+def test_light_is_put_back_under_a_mirrored_tent(shape):
+    planes = expected = np.random.default_rng(0).normal(size=shape)
+    for axis in (-1, -1, -2, -2):
+        expected = ndimage.uniform_filter1d(expected, 9, axis)
+    np.testing.assert_allclose(scaling._blurred(planes, 9), expected, atol=1e-12)

@@ -14,6 +14,8 @@ from contextvars import ContextVar
 from functools import cache
 from typing import TypeVar
 
+import numpy as np
+
 from napari_foe._utils.checks import whole_number
 from napari_foe._utils.limits import usable_cores
 
@@ -129,6 +131,21 @@ def strips(length: int, values: int) -> list[slice]:
     """Cut an axis of this `length`, of an array of this many `values`, into parts to `spread`."""
     step = -(-length // max(values // _STRIP_VALUES, 1))
     return [slice(at, at + step) for at in range(0, length, step)]
+
+
+def by_strips(work: Callable[..., np.ndarray], *stacks: np.ndarray) -> np.ndarray:
+    """Return ``work(*stacks)``, for work that treats each plane by itself, from a few at a time.
+
+    Its temporary arrays then stay in the processor's cache, and need no fresh memory.
+    """
+    first, *others = strips(len(stacks[0]), stacks[0].size * (stacks[0].ndim > 2))
+    begun = work(*(each[first] for each in stacks))
+    if not others:
+        return begun
+    out = np.empty((len(stacks[0]), *begun.shape[1:]), begun.dtype)
+    out[first] = begun
+    spread(lambda part: np.copyto(out[part], work(*(each[part] for each in stacks))), others)
+    return out
 
 
 @cache

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_foe._utils.hints import Doubles, Flags, Singles, Values
+from napari_foe._utils.parallel import by_strips
 from napari_foe.experts.denoising import pose
 from napari_foe.experts.model import Model
 from napari_foe.experts.tuning import CHANGE_LEVELS, PLANE_LEVELS, excess_powers, statistics_of
@@ -74,21 +75,28 @@ def _coarsely(model: Model, observation: Observation) -> Posed:
     known = weights.dtype == bool and weights.all()
     # The mean of four pixels has half of their noise.
     half = Observation(
-        2 * (rows @ values.astype(np.float32) @ columns.T),
+        by_strips(lambda part: 2 * (rows @ part.astype(np.float32) @ columns.T), values),
         np.ones((1, 1, 1), bool) if known else _pairs(weights, values.shape),
         None if scale is None else _pairs(scale, values.shape),
     )
     problem, start, inner = pose(model, half)
-    return Posed(
-        problem, start, lambda x: to_rows @ (inner(x) / 2).astype(np.float32) @ to_columns.T
-    )
+
+    def enlarged(part: Values) -> Singles:
+        return to_rows @ (part / 2).astype(np.float32) @ to_columns.T
+
+    return Posed(problem, start, lambda x: by_strips(enlarged, inner(x)))
 
 
 def _sharp_cells(observation: Observation) -> Flags:
     """Return the cells of each plane in which the finest octave is clearly more than noise."""
-    fine = finest_octave(observation.values.astype(np.float32))
-    power = blurred(np.ascontiguousarray(fine * fine * observation.weights, np.float32), _NEAR)
-    power = ndimage.correlate1d(power[:, ::2, ::2], [0.25, 0.5, 0.25], 0)
+
+    def fine_power(values: Values, weights: Values) -> Singles:
+        fine = finest_octave(values.astype(np.float32))
+        return blurred(np.asarray(fine * fine * weights, np.float32), _NEAR)[:, ::2, ::2]
+
+    values, weights, _ = observation
+    power = by_strips(fine_power, values, np.broadcast_to(weights, values.shape))
+    power = ndimage.correlate1d(power, [0.25, 0.5, 0.25], 0)
     for axis in (1, 2):
         power = np.maximum.reduceat(power, np.arange(0, power.shape[axis], _CELL // 2), axis)
     return np.asarray(power > _SHARP)

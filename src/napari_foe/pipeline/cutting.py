@@ -20,7 +20,7 @@ class Footprint(NamedTuple):
 
 
 def footprint_for(blurred: Sequence[int], light: bool) -> Footprint:
-    """Return the footprint with these `blurred` axes. A stack that repeats or is halved is `light`."""
+    """Return the footprint with these `blurred` axes. See `Series.is_light`."""
     if blurred[2:]:  # the halo of a widefield PSF needs large blocks
         return Footprint(200, 3.5)
     return Footprint(170, 2.4) if light else Footprint(350, 1.0)

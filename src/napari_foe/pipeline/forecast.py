@@ -48,7 +48,7 @@ _SURVEY = 120_000, 200_000
 #: Each thread after the first adds this share of its speed.
 _SHARING = 0.55
 #: Only the survey tells whether a large stack is solved at half its resolution. This lies between.
-_PERHAPS_HALVED = 0.8
+_PERHAPS_HALVED = 0.7
 #: The likeness of planes is not known before the survey. This is a usual one, in dB.
 _LIKENESS = 1.0
 

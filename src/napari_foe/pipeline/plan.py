@@ -106,7 +106,7 @@ class Plan:
             self.methods[number] = (
                 method if channel.statistics is None else method.tuned_to(channel)
             )
-        light = all(c.series.repeats == 1 or c.series.halved for c in survey.channels.values())
+        light = all(channel.series.is_light for channel in survey.channels.values())
         self._footprint = footprint_for(self.operator.axes, light)
         self.blocks = self._cut(0)
         #: A typical value of each channel, for blocks in a hole that see no known pixel.

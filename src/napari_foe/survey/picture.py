@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 
 import numpy as np
@@ -92,10 +92,11 @@ class Picture:
                     self._runs[axis] = list(map(list, zip(*apart, strict=True)))
                     self.rearranged.add(axis)
                 image = self.sampler.image
-                repeats = min(share_that_repeats(e[0], image.axes[axis] == "Z") for e in apart)
                 large = image.shape[axis] * math.prod(image.plane_shape) >= WORTH_HALVING
-                halved = large and not repeats and all(map(half_is_enough, chain(*apart)))
-                self._series[axis] = Series(period, repeats, halved)
+                halved = cache(lambda: large and all(map(half_is_enough, chain(*apart))))
+                is_depth = image.axes[axis] == "Z"
+                repeats = min(share_that_repeats(each[0], is_depth, halved) for each in apart)
+                self._series[axis] = Series(period, repeats, repeats < 1 and halved())
         return self._series[axis]
 
     def repeats(self, axis: int) -> float:

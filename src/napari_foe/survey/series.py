@@ -1,6 +1,6 @@
 """What a run of planes shows of one axis: whether channels alternate, it moves, repeats or is smooth."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +48,11 @@ class Series(NamedTuple):
     #: Whether the planes are solved at half their resolution.
     halved: bool = False
 
+    @property
+    def is_light(self) -> bool:
+        """Whether it is solved in one way alone, which needs about half of the usual memory."""
+        return self.repeats == 1 or (self.halved and not self.repeats)
+
 
 def period_of(run: Values) -> int:
     """Return after how many planes of a unit-noise `run` the same picture comes again."""
@@ -65,8 +70,11 @@ def standing_still(runs: Sequence[Values]) -> list[Values] | None:
     return [np.where(known, still, np.nan) for still, known in map(motion.stilled, filled)]
 
 
-def share_that_repeats(run: Values, is_depth: bool) -> float:
-    """Return `Series.repeats` for a unit-noise `run`. In doubt, both ways are tried on it."""
+def share_that_repeats(run: Values, is_depth: bool, halved: Callable[[], bool]) -> float:
+    """Return `Series.repeats` for a unit-noise `run`.
+
+    In doubt it is tried against the prior for stacks, at half the resolution if that is `halved`.
+    """
     if min(run.shape[1:]) < 8:
         return 0.0
     run = run[:, *(slice(max(n - _SIDE, 0) // 2, (n + _SIDE) // 2) for n in run.shape[1:])]
@@ -86,7 +94,7 @@ def share_that_repeats(run: Values, is_depth: bool) -> float:
         return 1.0
     if is_depth:
         return 0.0
-    share = _best_share(run, noise)
+    share = _best_share(run, noise, halved())
     return 0.0 if share < _WORTH[0] else 1.0 if share > _WORTH[1] else round(share, 2)
 
 
@@ -125,10 +133,10 @@ class _Trial:
         return np.asarray(self._unit * join(solutions)[0])
 
 
-def _best_share(run: Values, noise: Values) -> float:
+def _best_share(run: Values, noise: Values, halved: bool) -> float:
     """Return the blend of what repeats with the prior for stacks that errs least."""
     trial = _Trial(run, noise)
-    first, second = (trial.denoised(Series(1, repeats))[trial.known] for repeats in (0.0, 1.0))
+    first, second = (trial.denoised(Series(1, n, halved))[trial.known] for n in (0.0, 1.0))
     change = second - first
     return float(change @ (trial.truth - first) / (change @ change + 1e-30))
 

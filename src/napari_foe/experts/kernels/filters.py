@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 
 from napari_foe._utils.compiling import as_bool, as_int, helper, kernel
 from napari_foe._utils.hints import Singles
-from napari_foe.experts.kernels.products import BLOCK_ROWS, mix_block
-from napari_foe.experts.kernels.simd import (
+from napari_foe._utils.simd import (
     LANES,
     load,
     positive_part,
@@ -26,6 +25,7 @@ from napari_foe.experts.kernels.simd import (
     store,
     total,
 )
+from napari_foe.experts.kernels.products import BLOCK_ROWS, mix_block
 
 Offsets = NDArray[np.intp]
 

@@ -10,9 +10,7 @@ from typing import NamedTuple
 
 from napari_foe._utils.compiling import as_int, helper, kernel
 from napari_foe._utils.hints import Singles
-from napari_foe.experts.kernels.filters import CHUNK, PITCH, Bank, Offsets, log_sum
-from napari_foe.experts.kernels.products import fold_block
-from napari_foe.experts.kernels.simd import (
+from napari_foe._utils.simd import (
     LANES,
     load,
     positive_part,
@@ -21,6 +19,8 @@ from napari_foe.experts.kernels.simd import (
     store,
     total,
 )
+from napari_foe.experts.kernels.filters import CHUNK, PITCH, Bank, Offsets, log_sum
+from napari_foe.experts.kernels.products import fold_block
 
 #: The positions whose sparse sums are made at once. Their rows stay in the first cache.
 STRIP = 4 * LANES

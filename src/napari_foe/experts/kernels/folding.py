@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_foe._utils.hints import Doubles, Flags, Singles
+from napari_foe._utils.simd import LANES
 from napari_foe.experts.bank import FilterBank
 from napari_foe.experts.kernels.filters import CHUNK, MARGIN, PITCH, Offsets
 from napari_foe.experts.kernels.folded import STRIP, Folded, Products, Sparse
 from napari_foe.experts.kernels.products import BLOCK_ROWS
-from napari_foe.experts.kernels.simd import LANES
 
 #: An atom may differ from its mirror image by this share of its largest tap: float32's rounding.
 _TOLERANCE = 1e-7

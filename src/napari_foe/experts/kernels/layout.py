@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 
 from napari_foe._utils.hints import Singles
 from napari_foe._utils.parallel import check_cancelled, run_all, spread
+from napari_foe._utils.simd import LANES
 from napari_foe.experts.bank import FilterBank
 from napari_foe.experts.kernels import filters, folded, folding
 from napari_foe.experts.kernels.filters import CHUNK, MARGIN, PITCH, Bank
-from napari_foe.experts.kernels.simd import LANES
 from napari_foe.physics.operators.pyramid import Planes
 
 #: Multiply-adds in a band of a filter pass, and pixels in a band of a vector pass: enough that

@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from napari_foe.experts.kernels.simd import FLOATS, FUSE, LANES, address_of, broadcast
+from napari_foe._utils.simd import FLOATS, FUSE, LANES, address_of, broadcast
 
 #: Rows of sums that a block holds: 6 × 2 of AVX2's 16 registers, with 3 more for operands.
 BLOCK_ROWS = 6

@@ -6,8 +6,8 @@ float64 across chunks.
 
 from napari_foe._utils.compiling import kernel
 from napari_foe._utils.hints import Singles
+from napari_foe._utils.simd import LANES, load, splat, store, total
 from napari_foe.experts.kernels.filters import CHUNK
-from napari_foe.experts.kernels.simd import LANES, load, splat, store, total
 
 
 @kernel

@@ -1,12 +1,14 @@
 """One colour of a block in the units of its noise, with the weight of each pixel."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import ndimage
 
+from napari_foe._utils.compiling import helper, kernel
 from napari_foe._utils.hints import Doubles, Flags
-from napari_foe._utils.parallel import spread, strips
+from napari_foe._utils.parallel import by_strips
 from napari_foe.image.filling import fill_smoothly
 from napari_foe.physics.data_term.cleaning import HUGE, Cleaned, in_sigmas
 from napari_foe.physics.data_term.clipping import unclipped
@@ -74,8 +76,8 @@ class Scaled:
         if stabiliser.variance(np.array(-HUGE)) < _SPARSE[1] * photon**2:
             counts = stabiliser.variance(_blurred(self._linear, 5)) / photon**2 - _SOFTENING
             self._spread = np.interp(np.log(np.maximum(counts, 1e-9)), np.log(_SPARSE), [1, 0])
-            self._linear = self._smeared(self._linear)
-        return stabiliser.forward(self._linear)
+            self._linear = self._smeared(self._linear, self._spread)
+        return by_strips(stabiliser.forward, self._linear)
 
     def _under_blur(self, kernel: Doubles) -> Doubles:
         """Return the linear values less the bias of clipping at black, and complete the `scale`.
@@ -100,21 +102,27 @@ class Scaled:
             )
         return values
 
-    def _smeared(self, values: Doubles) -> Doubles:
+    def _smeared(self, values: Doubles, shares: Doubles) -> Doubles:
         """Spread lone photons over their neighbours, and keep the light.
 
         No change of scale can make a count of 0 or 1 look Gaussian, and the prior would keep each
         photon as a spot. Where they are so few, there is no fine detail to lose.
         """
-        assert self._spread is not None
         dark = -self._noise.sigma / self._noise.gain
-        smooth = moved = self._spread * (values - dark)
+        smooth = moved = shares * (values - dark)
         for axis in (-2, -1):
             smooth = ndimage.correlate1d(smooth, _KERNEL, axis)
         return np.asarray(values - moved + smooth)
 
     def restore(self, solution: Doubles) -> Doubles:
         """Return the pixels, in the image's units, for a `solution` in the units of `values`."""
+        parts = solution, self.values, self._linear, self._pixels, self.known, self._beyond
+        return by_strips(self._restored, *parts, *[] if self._spread is None else [self._spread])
+
+    def _restored(
+        self, solution: Doubles, values: Doubles, measured: Doubles, original: Doubles,
+        known: Flags, beyond: Flags, shares: Doubles | None = None,
+    ) -> Doubles:  # fmt: skip
         linear = stable = solution + self._centre
         if (stabiliser := self._stabiliser) is not None:
             linear = stabiliser.inverse(stable)
@@ -124,11 +132,11 @@ class Scaled:
             # Smoothing dims peaks by more than it fills troughs, which a smoother slope counts too.
             most = self._noise.gain / self._noise.sigma / 2
             slope += np.clip(_blurred(slope, _LIGHT_SPAN) - slope, -most, most)
-            tangent = linear + slope * (self.values - solution)
-            missed = np.where(self.known & ~self._beyond, self._linear - tangent, 0)
+            tangent = linear + slope * (values - solution)
+            missed = np.where(known & ~beyond, measured - tangent, 0)
             linear += _blurred(missed, _LIGHT_SPAN)
-            if self._spread is not None:
-                linear += linear - self._smeared(linear)
+            if shares is not None:
+                linear += linear - self._smeared(linear, shares)
         noise = self._noise
         with np.errstate(over="ignore"):
             pixels = noise.level + noise.sigma * (
@@ -136,7 +144,7 @@ class Scaled:
             )
         if self._blurred:  # rounding must not leave counts a hair below 0
             pixels[np.abs(pixels) < 1e-6 * noise.sigma] = 0
-        return np.where(self._beyond, self._pixels, pixels)
+        return np.where(beyond, original, pixels)
 
 
 def _blurred(planes: Doubles, span: int) -> Doubles:
@@ -145,11 +153,32 @@ def _blurred(planes: Doubles, span: int) -> Doubles:
     A running sum would be quicker, but would carry the rounding of a huge value along its row.
     """
     tent = np.convolve(np.ones(span), np.ones(span)) / span**2
-    flat = planes.reshape(-1, *planes.shape[-2:])
-    means = np.empty(flat.shape)
+    return by_strips(partial(_correlated, tent), planes)
 
-    def fill(part: slice) -> None:
-        ndimage.correlate1d(ndimage.correlate1d(flat[part], tent, -1), tent, -2, means[part])
 
-    spread(fill, strips(len(flat), flat.size))
-    return means.reshape(planes.shape)
+def _correlated(taps: Doubles, planes: Doubles) -> Doubles:
+    padded = np.pad(
+        planes.reshape(-1, *planes.shape[-2:]), [(0, 0), *[(len(taps) // 2,) * 2] * 2], "symmetric"
+    )
+    return _inner_means(np.ascontiguousarray(padded, float), taps).reshape(planes.shape)
+
+
+@kernel
+def _inner_means(padded: Doubles, taps: Doubles) -> Doubles:
+    """Return the correlation with `taps` along both axes, wherever they fit in the `padded` planes."""
+    count, rows, columns = padded.shape
+    means = np.zeros((count, rows + 1 - len(taps), columns + 1 - len(taps)))
+    line = np.empty(columns)
+    for t, i in np.ndindex(means.shape[:2]):
+        line[:] = 0
+        for k in range(len(taps)):
+            _add(line, taps[k], padded[t, i + k])
+        for k in range(len(taps)):
+            _add(means[t, i], taps[k], line[k:])
+    return means
+
+
+@helper
+def _add(target: Doubles, factor: float, source: Doubles) -> None:
+    for j in range(len(target)):
+        target[j] += factor * source[j]

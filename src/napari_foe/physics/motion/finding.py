@@ -12,9 +12,9 @@ import numpy as np
 from scipy import fft, ndimage
 
 from napari_foe._utils.hints import Singles, Values
-from napari_foe._utils.parallel import check_cancelled
+from napari_foe._utils.parallel import by_strips, check_cancelled
 from napari_foe.physics.motion.warping import LINEAR, SINC, Motion, grid_shape
-from napari_foe.physics.probes.pyramid import blurred, enlarged, halved
+from napari_foe.physics.probes.pyramid import blurred, detail_of, halved
 
 #: Planes are compared after a blur of this width, at every second pixel.
 _WIDTH = 1.1
@@ -48,8 +48,11 @@ def find_motion(values: Values, span: int) -> Motion | None:
     count, *frame = values.shape
     if min(frame) < _SMALLEST or count < 2:
         return None
-    detail = blurred(np.subtract(values, values[0].mean(), dtype=np.float32, order="C"), _WIDTH)
-    detail -= enlarged(halved(detail, 3))
+    level = values[0].mean()
+    detail = by_strips(
+        lambda part: detail_of(blurred(np.subtract(part, level, dtype="f4", order="C"), _WIDTH), 3),
+        values,
+    )
     contrasts = np.sqrt(np.mean(detail[:, ::2, ::2] ** 2, axis=(1, 2)) + _NOISE / 4)
     # A plane in which the light is off says nothing, and stays where the nearest lit one is.
     ratios = contrasts / np.sort(contrasts)[-min(count // 2, 6)]
@@ -72,7 +75,8 @@ def _motion(detail: Singles, span: int) -> Motion | None:
         # In a sparse z-stack one spot is matched with another, which makes planes no more alike.
         steps = np.rint(-jumps / 2).astype(int)
         rolled = np.array([np.roll(*each, (0, 1)) for each in zip(planes, steps, strict=True)])
-        shaken = _Comparison(rolled, None, span).excess < at_rest.excess
+        gain = at_rest.excess - _Comparison(rolled, None, span).excess
+        shaken = gain > _LEAST_GAIN / 2 * at_rest.power
     if not (shaken or at_rest.may_flow()):
         return None
     span = span if np.ptp(jumps, axis=0).max() < _SPARE else min(span, 8)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_foe._utils.hints import Doubles, Singles
-from napari_foe._utils.parallel import spread
+from napari_foe._utils.parallel import by_strips, spread, strips
 from napari_foe.physics.probes.features import Peak, lost_features
 from napari_foe.physics.probes.kernels import SPANS, lone_peaks, mark, scan
 from napari_foe.physics.probes.pyramid import (
@@ -79,7 +79,9 @@ def lost_areas(
         area, widest = float(gains.max()) ** 2, level + _WIDER[count == 1]
         gains = gains if fields is None else gains / np.sqrt(fields[level][0])
         if surrounded := widest < len(levels):
-            contrast = contrast - enlarged(levels[level : widest + 1])
+            contrast = by_strips(
+                lambda *each: each[0] - enlarged(each), *levels[level : widest + 1]
+            )
         clear = float(_clear(area, count))
         for lasting, (probes, weights) in enumerate(families[: 1 + surrounded]):
             if not len(probes):
@@ -89,7 +91,7 @@ def lost_areas(
             weights = np.asarray(weights * (clear / own) ** [1, 1, 0], np.float32)
             best, which = scan(contrast, gains, probes, weights, min(clear, _NEIGHBOUR))
             scans.append(_Scan(best, which, gains, probes, weights, clear))
-            texture = _texture(contrast - wholes[level], gains) if lasting else 0 * gains
+            texture = _texture(contrast, wholes[level], gains) if lasting else 0 * gains
             for t, i, j, alone in lone_peaks(best, texture, _CANDIDATE * clear + max(caution, 0)):
                 number, noise = which[t, i, j], 1.0 if fields is None else fields[level][0, i, j]
                 probe, unit = tuple(probes[number].tolist()), own[number, 0] / clear
@@ -101,7 +103,8 @@ def lost_areas(
 
     scans, peaks = zip(*spread(scanned, range(len(levels))), strict=True)
     found = lost_features(levels, wholes, planes, list(chain(*peaks)), caution)
-    return found + _certain_losses(residual - found, scans)
+    found += _certain_losses(residual - found, scans)
+    return found
 
 
 def _certain_losses(residual: Singles, scans: Sequence[Sequence[_Scan]]) -> Singles:
@@ -110,17 +113,29 @@ def _certain_losses(residual: Singles, scans: Sequence[Sequence[_Scan]]) -> Sing
     for level, each in enumerate(scans):
         rest, used = rests[level], np.zeros(len(SPANS), bool)
         certain = float(np.interp(level, _CERTAIN_LEVELS, _CERTAIN[len(rest) == 1]))
-        marks, part = np.zeros((len(SPANS), *rest.shape), np.float32), np.zeros_like(rest)
+        marks, part = (np.zeros((*n, *rest.shape), np.float32) for n in ([len(SPANS)], []))
         for best, which, gains, probes, weights, clear in each:
             mark(best, which, rest, gains, probes, weights, clear, certain, level > 0, marks, used)
         for group in np.flatnonzero(used):
-            left = over_planes(rest - part, SPANS[group]) if group else rest - part
-            part += marks[group] * (sharpened(left) if level else left)
+            left = over_planes(rest - part, SPANS[group]) if group else rest
+            _add_marked(part, marks[group], left, level > 0)
         if used.any():
             rests[level] = rest - (next_level(part, 1) if level else part)
         taken.append(part)
         rests.append(next_level(rests[level], level + 1))
     return summed(taken)
+
+
+def _add_marked(part: Singles, marks: Singles, left: Singles, is_blurred: bool) -> None:
+    """Add to `part` what is `left` under the `marks`, which most planes lack."""
+
+    def add(planes: slice) -> None:
+        if marks[planes].any():
+            part[planes] += marks[planes] * (
+                sharpened(left[planes]) if is_blurred else left[planes]
+            )
+
+    spread(add, strips(len(part), part.size))
 
 
 def _roughness(
@@ -137,11 +152,13 @@ def _roughness(
     return max(float(middle) / _MEDIAN[len(contrast) == 1] - 3.5 / math.sqrt(len(sizes)), 1.0)
 
 
-def _texture(kept: Singles, gains: Singles) -> Singles:
-    """Return what it takes to stand out of the contrast `kept` over all planes, or in any one."""
-    size = np.abs(kept[0])
-    if len(kept) > 1:
-        size = np.maximum(np.abs(kept.sum(0)) / math.sqrt(len(kept)), np.abs(kept, out=kept).max(0))
+def _texture(contrast: Singles, residual: Singles, gains: Singles) -> Singles:
+    """Return what it takes to stand out of the contrast that is kept over all planes, or in any one."""
+    total, highest = np.zeros((2, *gains.shape), np.float32)
+    for kept in map(np.subtract, contrast, residual):
+        total += kept
+        np.maximum(highest, np.abs(kept, out=kept), out=highest)
+    size = np.maximum(np.abs(total) / math.sqrt(len(contrast)), highest)
     return np.asarray(gains * size * _TEXTURE, np.float32)
 
 

@@ -85,13 +85,13 @@ def lost_features(
     size from which a feature is clear.
     """
     found = [np.zeros(level.shape, np.float32) for level in residual]
-    # How far each place has been restored already. What is always there does not hide a brief feature
-    # on it, so those have a record of their own.
-    records = [[np.zeros(level.shape, np.float16) for level in residual] for _ in range(2)]
+    # How far each place has been restored already, from 0 to 255. What is always there does not hide a
+    # brief feature on it, so those have a record of their own.
+    records = [[np.zeros(level.shape, np.uint8) for level in residual] for _ in range(2)]
     for peak in sorted(peaks, key=lambda each: -abs(each.size)):
         _, start, stop, _ = peak.probe
         record, clarity = records[peak.is_brief][peak.level], 1.0
-        if (before := float(record[(start + stop) // 2, peak.row, peak.column])) == 1:
+        if (before := record[(start + stop) // 2, peak.row, peak.column] / 255) == 1:
             continue
         if abs(peak.size) < _STRONG or peak.lost / peak.size > _TOLERATED[0][0]:
             check_cancelled()
@@ -110,7 +110,7 @@ def lost_features(
         for level in range(max(peak.level - 1, 0), min(peak.level + 2, len(residual))):
             for done in kinds:
                 near = done[level][start:stop, *peak.around(level, 2 + (level > peak.level))]
-                near[near < clarity] = clarity
+                np.maximum(near, round(255 * clarity), out=near)
     return summed(found)
 
 

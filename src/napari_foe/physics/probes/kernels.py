@@ -9,44 +9,82 @@ import numpy as np
 
 from napari_foe._utils.compiling import helper, kernel
 from napari_foe._utils.hints import Flags, Singles
+from napari_foe._utils.simd import LANES, load, positive_part, splat, store, total
 
 #: What a probe gives back is a mean over so many planes, for durations below 4, 12 and 32, and above.
 SPANS = 1, 3, 9, 27
 #: A feature is alone if others cover less than the first share of the samples between `_OWN` and
 #: `_REACH` of it, and in a crowd from the second.
 _CROWDED, _OWN, _REACH = (0.04, 0.14), 4, 12
+#: Rows are scanned in pieces of this length, whose sums over all planes stay in the first cache.
+_PIECE = 128
 #: How much of a probe's mark the samples around it get.
 _AROUND = np.clip(2.5 - np.hypot(*np.mgrid[-2:3, -2:3]), 0, 1).astype(np.float32)
 
 
+@helper
+def _passes(row: Singles, limit: np.float32) -> int:
+    """Return 1 if the size of any value in a `row` is above a `limit`, and else 0."""
+    hits = np.int32(0)
+    for j in range(len(row)):
+        hits |= np.int32(abs(row[j]) > limit)
+    return int(hits)
+
+
+@helper
+def _scan_piece(
+    sums: Singles, probes: np.ndarray, weights: Singles, limit: np.float32, contrast: Singles,
+    best: Singles, which: np.ndarray, i: int, left: int,
+) -> None:  # fmt: skip
+    """Enter the probes of a piece of row `i`, given the running `sums` over its planes."""
+    for probe in range(len(probes)):
+        own, other = weights[probe, 0] + weights[probe, 1], weights[probe, 1]
+        start, stop, excess = probes[probe, 1], probes[probe, 2], splat(0.0)
+        a, b, c, d = (
+            probes[probe, 0] * _PIECE,
+            start * _PIECE,
+            stop * _PIECE,
+            probes[probe, 3] * _PIECE,
+        )
+        for j in range(0, _PIECE, LANES):
+            inner = (load(sums, c + j) - load(sums, b + j)) * own
+            values = inner - (load(sums, d + j) - load(sums, a + j)) * other
+            store(contrast, j, values)
+            excess += positive_part(values * values - limit * limit)
+        for t in range(start, stop if total(excess) > 0 else start):
+            top, chosen = best[t, i, left : left + _PIECE], which[t, i, left : left + _PIECE]
+            for j in range(len(top)):
+                better = (abs(contrast[j]) > abs(top[j])) & (abs(contrast[j]) > limit)
+                top[j] = contrast[j] if better else top[j]
+                chosen[j] = np.int16(probe) if better else chosen[j]
+
+
 @kernel
+def _scan(
+    data: Singles, gains: Singles, probes: np.ndarray, weights: Singles, least: float,
+    best: Singles, which: np.ndarray,
+) -> None:  # fmt: skip
+    count, rows, columns = data.shape
+    sums, contrast = np.zeros((count + 1) * _PIECE, np.float32), np.zeros(_PIECE, np.float32)
+    for i in range(rows):
+        for left in range(0, columns, _PIECE):
+            gain = gains[i, left : left + _PIECE]
+            for t in range(count):
+                source, before = data[t, i, left : left + _PIECE], sums[t * _PIECE :]
+                after = before[_PIECE : 2 * _PIECE]
+                for j in range(len(gain)):
+                    after[j] = before[j] + source[j] * gain[j]
+                after[len(gain) :] = 0
+            _scan_piece(sums, probes, weights, np.float32(least), contrast, best, which, i, left)
+
+
 def scan(
     data: Singles, gains: Singles, probes: np.ndarray, weights: Singles, least: float
 ) -> tuple[Singles, np.ndarray]:
     """Return the strongest contrast that covers each sample, or 0 below `least`, and its probe."""
-    count, rows, columns = data.shape
-    best, which = np.zeros(data.shape, np.float32), np.zeros(data.shape, np.int32)
-    sums, contrast = np.zeros((count + 1, columns), np.float32), np.zeros(columns, np.float32)
-    limit = np.float32(least)
-    for i in range(rows):
-        gain = gains[i]
-        for t in range(count):
-            source, before, after = data[t, i], sums[t], sums[t + 1]
-            for j in range(columns):
-                after[j] = before[j] + source[j] * gain[j]
-        for probe in range(len(probes)):
-            first, start, stop, last = probes[probe]
-            own, other, hits = weights[probe, 0] + weights[probe, 1], weights[probe, 1], np.int32(0)
-            a, b, c, d = sums[first], sums[start], sums[stop], sums[last]
-            for j in range(columns):
-                contrast[j] = (c[j] - b[j]) * own - (d[j] - a[j]) * other
-                hits |= np.int32(abs(contrast[j]) > limit)
-            for t in range(start, stop if hits else start):
-                top, chosen = best[t, i], which[t, i]
-                for j in range(columns):
-                    better = (abs(contrast[j]) > abs(top[j])) & (abs(contrast[j]) > limit)
-                    top[j] = contrast[j] if better else top[j]
-                    chosen[j] = np.int32(probe) if better else chosen[j]
+    # NumPy's zeros cost nothing until they are written to, unlike numba's.
+    best, which = np.zeros(data.shape, np.float32), np.zeros(data.shape, np.int16)
+    _scan(data, gains, probes, weights, least, best, which)
     return best, which
 
 
@@ -64,22 +102,29 @@ def _crowd(best: Singles, texture: Singles, i: int, j: int) -> float:
     return min(max(taken / seen - _CROWDED[0], 0) / (_CROWDED[1] - _CROWDED[0]), 1)
 
 
+@helper
+def _is_peak(best: Singles, t: int, i: int, j: int) -> bool:
+    """Return whether a probe begins in this plane, and none beside it is stronger."""
+    own = best[t, i, j]
+    if t and best[t - 1, i, j] == own:
+        return False
+    for y in range(max(i - 1, 0), min(i + 2, best.shape[1])):
+        for x in range(max(j - 1, 0), min(j + 2, best.shape[2])):
+            if abs(best[t, y, x]) > abs(own):
+                return False
+    return True
+
+
 @kernel
 def lone_peaks(best: Singles, texture: Singles, least: float) -> list[tuple[int, int, int, float]]:
     """Return where the `best` contrast peaks above `least`, and how far each peak stands alone."""
-    (rows, columns), flat = best.shape[1:], best.ravel()
     found = []
-    for place in range(len(flat)):
-        if abs(flat[place]) <= least:
-            continue
-        t, i, j = place // (rows * columns), place // columns % rows, place % columns
-        highest = t == 0 or best[t - 1, i, j] != flat[place]
-        for y in range(max(i - 1, 0), min(i + 2, rows)):
-            for x in range(max(j - 1, 0), min(j + 2, columns)):
-                highest &= abs(best[t, y, x]) <= abs(flat[place])
-        crowd = _crowd(best[t], texture, i, j) if highest else 1.0
-        if crowd < 1:
-            found.append((t, i, j, 1.0 - crowd))
+    for t, i in np.ndindex(best.shape[:2]):
+        for j in range(best.shape[2] * _passes(best[t, i], np.float32(least))):
+            if abs(best[t, i, j]) > least and _is_peak(best, t, i, j):
+                crowd = _crowd(best[t], texture, i, j)
+                if crowd < 1:
+                    found.append((t, i, j, 1.0 - crowd))
     return found
 
 
@@ -94,25 +139,25 @@ def mark(
     probe, into which some of it has leaked.
     """
     count, rows, columns = best.shape
-    flat, limit, reach = best.ravel(), np.float32(clear), 2 * wide
-    for place in range(len(flat)):
-        if abs(flat[place]) <= limit:
-            continue
-        t, i, j = place // (rows * columns), place // columns % rows, place % columns
-        if t and best[t - 1, i, j] == flat[place]:
-            continue
-        (first, start, stop, last), lost = probes[which[t, i, j]], np.float32(0)
-        for n in range(start, stop):
-            lost += residual[n, i, j]
-        excess = abs(lost) * gains[i, j] * weights[which[t, i, j], 2] - certain
-        if excess <= 0:
-            continue
-        weight = min(excess, 1.0) * min(2 * (abs(flat[place]) - clear), 1.0)
-        length = stop - start
-        group = max((length >= 4) + (length >= 12) + (length >= 32) - (last - first > length), 0)
-        used[group], beside = True, (SPANS[group] + 1) // 2
-        for n in range(max(start - beside, 0), min(stop + beside, count)):
-            for y in range(max(i - reach, 0), min(i + reach + 1, rows)):
-                row = marks[group, n, y]
-                for x in range(max(j - reach, 0), min(j + reach + 1, columns)):
-                    row[x] = max(row[x], weight * _AROUND[y - i + 2, x - j + 2])
+    limit, reach = np.float32(clear), 2 * wide
+    for t, i in np.ndindex(count, rows):
+        for j in range(columns * _passes(best[t, i], limit)):
+            if abs(best[t, i, j]) <= limit or (t and best[t - 1, i, j] == best[t, i, j]):
+                continue
+            probe, lost = which[t, i, j], np.float32(0)
+            start, stop = probes[probe, 1], probes[probe, 2]
+            for n in range(start, stop):
+                lost += residual[n, i, j]
+            excess = abs(lost) * gains[i, j] * weights[probe, 2] - certain
+            if excess <= 0:
+                continue
+            weight = min(excess, 1.0) * min(2 * (abs(best[t, i, j]) - clear), 1.0)
+            length = stop - start
+            brief = probes[probe, 3] - probes[probe, 0] > length
+            group = max((length >= 4) + (length >= 12) + (length >= 32) - brief, 0)
+            used[group], beside = True, (SPANS[group] + 1) // 2
+            for n in range(max(start - beside, 0), min(stop + beside, count)):
+                for y in range(max(i - reach, 0), min(i + reach + 1, rows)):
+                    for x in range(max(j - reach, 0), min(j + reach + 1, columns)):
+                        share = weight * _AROUND[y - i + 2, x - j + 2]
+                        marks[group, n, y, x] = max(marks[group, n, y, x], share)

@@ -111,12 +111,27 @@ def sizes(planes: Singles, line: Segment) -> np.ndarray:
 
 @helper
 def _best_end(sums: np.ndarray, fixed: int, low: int, high: int, chosen: int) -> int:
-    best = -math.inf
+    # A size is a sum over the root of its count. Their signed squares need no root and no division.
+    best, count, sign = -math.inf, 1, 1 if low > fixed else -1
     for end in range(low, high):
-        size = (sums[max(end, fixed)] - sums[min(end, fixed)]) / math.sqrt(abs(end - fixed))
-        if size > best:
-            best, chosen = size, end
+        total = sign * (sums[end] - sums[fixed])
+        if total * abs(total) * count > best * sign * (end - fixed):
+            best, count, chosen = total * abs(total), sign * (end - fixed), end
     return chosen
+
+
+@helper
+def _best_ends(
+    sums: np.ndarray, first: int, last: int, shortest: int, longest: int
+) -> tuple[int, int]:
+    """Do what `best_span` does, given the running `sums` of its values from 0."""
+    for _ in range(2):
+        before = first
+        last = _best_end(sums, first, first + shortest, min(first + longest + 1, len(sums)), last)
+        first = _best_end(sums, last, max(last - longest, 0), last - shortest + 1, first)
+        if first == before:
+            break
+    return first, last
 
 
 @kernel
@@ -126,10 +141,24 @@ def best_span(
     """Return a span near the given one, over which `values` have the highest sum for their noise."""
     sums = np.zeros(len(values) + 1)
     sums[1:] = np.cumsum(values)
-    for _ in range(2):
-        last = _best_end(sums, first, first + shortest, min(first + longest + 1, len(sums)), last)
-        first = _best_end(sums, last, max(last - longest, 0), last - shortest + 1, first)
-    return first, last
+    return _best_ends(sums, first, last, shortest, longest)
+
+
+@helper
+def _sum_along(plane: Singles, first: int, start: float, slope: float, sums: np.ndarray) -> None:
+    """Set the running `sums` along a line from the row `first` on, for each of the `_WIDTHS`."""
+    one = two = three = five = 0.0
+    for n in range(1, sums.shape[1]):
+        row, centre = plane[first + n - 1], start + slope * (first + n - 1)
+        if 3 <= centre < len(row) - 3:
+            j, left = np.uintp(centre - 1.5), np.uintp(centre)
+            middle = row[j + np.uintp(1)] + row[j + np.uintp(2)] + row[j + np.uintp(3)]
+            one, two = one + row[j + np.uintp(2)], two + (row[left] + row[left + np.uintp(1)])
+            three, five = three + middle, five + (middle + row[j] + row[j + np.uintp(4)])
+        else:
+            one, two = one + _across(row, centre, 1), two + _across(row, centre, 2)
+            three, five = three + _across(row, centre, 3), five + _across(row, centre, 5)
+        sums[0, n], sums[1, n], sums[2, n], sums[3, n] = one, two, three, five
 
 
 @kernel
@@ -139,19 +168,17 @@ def _turned(
     """Return the brightest line, of any length and width, whose ends are up to `far` from these."""
     top, bottom, start, slope, _ = line
     first, last = max(2 * top - bottom - 16, 0), min(2 * bottom - top + 16, len(plane))
-    along, best, chosen = np.zeros(last - first), 0.0, line
+    sums, best, chosen = np.zeros((len(_WIDTHS), last - first + 1)), 0.0, line
     for turn in range(-steps, steps + 1):
         tilt = slope + 2 * far * turn / steps / (bottom - top)
         for shift in range(-shifts, shifts + 1):
             at = start + (slope - tilt) * (top + bottom) / 2 + shift * far / 3
+            _sum_along(plane, first, at, tilt, sums)
             for n in range(0, len(_WIDTHS), every):
-                width = _WIDTHS[n]
-                for i in range(first, last):
-                    along[i - first] = _across(plane[i], at + tilt * i, width)
-                a, b = best_span(along, top - first, bottom - first, SHORTEST - 2, LONGEST)
-                size = along[a:b].sum() / math.sqrt((b - a) * width)
+                a, b = _best_ends(sums[n], top - first, bottom - first, SHORTEST - 2, LONGEST)
+                size = (sums[n, b] - sums[n, a]) / math.sqrt((b - a) * _WIDTHS[n])
                 if size > best:
-                    best, chosen = size, (a + first, b + first, at, tilt, width)
+                    best, chosen = size, (a + first, b + first, at, tilt, _WIDTHS[n])
     return chosen
 
 

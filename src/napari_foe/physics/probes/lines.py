@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_foe._utils.hints import Singles
-from napari_foe._utils.parallel import spread
+from napari_foe._utils.parallel import by_strips, spread
 from napari_foe.physics.probes.line_kernels import (
     CELL,
     LONGEST,
@@ -19,7 +19,7 @@ from napari_foe.physics.probes.line_kernels import (
     scan,
     sizes,
 )
-from napari_foe.physics.probes.pyramid import enlarged, halved
+from napari_foe.physics.probes.pyramid import detail_of
 
 #: Lines are sought in sums over so many planes.
 _DURATIONS = 1, 3, 8, 24, 72
@@ -53,9 +53,8 @@ def lost_lines(
     """
     if min(data.shape[1:]) < SHORTEST:
         return 0.0
-    kept, left, found = data - residual, residual / sigma, False
-    kept -= enlarged(halved(kept, 3))
-    kept /= sigma
+    kept = by_strips(lambda raw, rest, own: detail_of(raw - rest, 3) / own, data, residual, sigma)
+    left, found = residual / sigma, False
     # A line that comes and goes is judged without the picture that is always there.
     changes = kept - kept.mean(axis=0)
 
@@ -73,7 +72,7 @@ def lost_lines(
     # The strongest view of a line has its true course, and leaves nothing to the others.
     for size, line, first, last, rest, own in sorted(lines, key=lambda each: -abs(each[0])):
         found |= _take(rest, own, size, line, first, last, caution)
-    return residual - left * sigma if found else 0.0
+    return by_strips(lambda a, b, own: a - b * own, residual, left, sigma) if found else 0.0
 
 
 def _transposed(planes: Singles) -> Singles:

@@ -4,7 +4,8 @@ import numpy as np
 from scipy import ndimage
 
 from napari_foe._utils.hints import Singles
-from napari_foe.physics.probes.pyramid import blurred, enlarged, halved, over_planes
+from napari_foe._utils.parallel import by_strips
+from napari_foe.physics.probes.pyramid import blurred, detail_of, over_planes
 from napari_foe.physics.probes.specks import SPOT_SIZE, SPOT_WIDTH, peaks_of
 
 #: A particle stands so many σ high in the solution.
@@ -22,6 +23,10 @@ _MODES = [
 ]
 
 
+def _heights(data: Singles, residual: Singles, sigma: Singles) -> Singles:
+    return SPOT_SIZE * blurred(detail_of(data - residual, 2), SPOT_WIDTH) / sigma
+
+
 def lost_shifts(data: Singles, residual: Singles, sigma: Singles) -> Singles | float:
     """Return the part of the `residual` that gives particles their places and heights in the `data`.
 
@@ -29,8 +34,7 @@ def lost_shifts(data: Singles, residual: Singles, sigma: Singles) -> Singles | f
     the residual would shift those of a neighbourhood by more than noise does, the excess is real, and
     each gets that share of its shift. This is James and Stein's estimator.
     """
-    kept = data - residual
-    heights = SPOT_SIZE * blurred(kept - enlarged(halved(kept, 2)), SPOT_WIDTH) / sigma
+    heights = by_strips(_heights, data, residual, sigma)
     planes, rows, columns = peaks_of(heights, _CLEAR / 2, 4)
     moving = (
         heights[planes, rows, columns] > _CHANGE * over_planes(heights, 17)[planes, rows, columns]
@@ -39,9 +43,11 @@ def lost_shifts(data: Singles, residual: Singles, sigma: Singles) -> Singles | f
         return 0.0
     planes, rows, columns = planes[moving], rows[moving], columns[moving]
     around = planes[:, None], rows[:, None] + _DOWN, columns[:, None] + _ACROSS
-    cells, found = (planes, rows // _CELL, columns // _CELL), np.zeros_like(residual)
+    cells, found = (planes, rows // _CELL, columns // _CELL), np.zeros(residual.shape, np.float32)
+    places = np.ravel_multi_index(around, found.shape).ravel()
+    seen = residual[around] / sigma[around]
     for modes in _MODES:
-        changes = (residual[around] / sigma[around]) @ modes.T
+        changes = seen @ modes.T
         sums = np.zeros((2, len(data), *(side // _CELL + 1 for side in data.shape[1:])))
         np.add.at(sums[0], cells, len(modes))
         np.add.at(sums[1], cells, np.sum(changes**2, axis=1))
@@ -49,5 +55,7 @@ def lost_shifts(data: Singles, residual: Singles, sigma: Singles) -> Singles | f
             :, *cells
         ] * np.prod(_POOL)
         shares = np.maximum(1 - (count + np.sqrt(2 / len(modes) * count)) / (power + 1e-9), 0)
-        np.add.at(found, around, np.minimum(3 * shares, 1)[:, None] * changes @ modes)
-    return found * sigma
+        light = np.minimum(3 * shares, 1)[:, None] * changes @ modes
+        np.add.at(found.ravel(), places, light.astype(np.float32).ravel())
+    found *= sigma
+    return found

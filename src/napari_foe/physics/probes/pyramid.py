@@ -11,9 +11,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import special
 
-from napari_foe._utils.compiling import kernel
+from napari_foe._utils.compiling import helper, kernel
 from napari_foe._utils.hints import Singles
-from napari_foe._utils.parallel import spread, strips
+from napari_foe._utils.parallel import by_strips, spread, strips
+from napari_foe._utils.simd import LANES, load, splat, store
 
 #: The filters to level 1, and from there to each next one.
 _TAPS: list[Singles] = [
@@ -22,30 +23,60 @@ _TAPS: list[Singles] = [
 ]
 
 
+@helper
+def _down(flat: Singles, at: int, columns: int, taps: Singles, line: Singles) -> None:
+    """Set `line` to the mean of the rows from `at` on, under the `taps`, and the rest of it to 0."""
+    total = np.float32(0)
+    for tap in taps:
+        total += tap
+    for j in range(0, columns, LANES):
+        if at + (len(taps) - 1) * columns + j + LANES <= len(flat):
+            sums = splat(0.0)
+            for k in range(len(taps)):
+                sums += taps[k] * load(flat, at + k * columns + j)
+            store(line, j, sums * (1 / total))
+            continue
+        for n in range(j, columns):  # a vector would reach beyond the last row
+            line[n] = 0
+            for k in range(len(taps)):
+                line[n] += taps[k] / total * flat[at + k * columns + n]
+        break
+    store(line, columns, splat(0.0))
+
+
+@helper
+def _filter_rows(
+    flat: Singles, rows: int, columns: int, taps: Singles, stride: int, room: Singles, out: Singles
+) -> None:
+    reach, line, sums, inside = len(taps) // 2, room[0], room[1], room[2]
+    for plane in range(len(out)):
+        for i in range(out.shape[1]):
+            top = i * stride - reach
+            at = (plane * rows + max(top, 0)) * columns
+            _down(flat, at, columns, taps[max(-top, 0) : rows - top], line[reach:])
+            for j in range(0, columns, LANES):
+                across = splat(0.0)
+                for k in range(len(taps)):
+                    across += taps[k] * load(line, j + k)
+                store(sums, j, across * load(inside, j))
+            target = out[plane, i]
+            if stride == 1:
+                for j in range(len(target)):
+                    target[j] = sums[j]
+            else:
+                for j in range(len(target)):
+                    target[j] = sums[2 * j]
+
+
 @kernel
 def _filter(planes: Singles, taps: Singles, stride: int, out: Singles) -> None:
+    """Set `out` to the means of `planes` under the `taps`, at a `stride` of 1 or 2."""
     rows, columns = planes.shape[1:]
     reach = len(taps) // 2
-    line, sums = np.zeros(columns + 2 * reach, np.float32), np.zeros(columns, np.float32)
-    inside = np.zeros(columns, np.float32)
+    room = np.zeros((3, columns + 2 * (reach + LANES)), np.float32)
     for j in range(columns):
-        inside[j] = 1 / taps[max(reach - j, 0) : columns + reach - j].sum()
-    middle = line[reach:]
-    for plane in range(len(planes)):
-        for i in range(out.shape[1]):
-            line[:], sums[:], total = 0, 0, np.float32(0)
-            for k in range(max(reach - i * stride, 0), min(len(taps), rows + reach - i * stride)):
-                source, tap = planes[plane, i * stride + k - reach], taps[k]
-                total += tap
-                for j in range(columns):
-                    middle[j] += tap * source[j]
-            for k in range(len(taps)):
-                source, tap = line[k:], taps[k] / total
-                for j in range(columns):
-                    sums[j] += tap * source[j]
-            target = out[plane, i]
-            for j in range(len(target)):
-                target[j] = sums[j * stride] * inside[j * stride]
+        room[2, j] = 1 / taps[max(reach - j, 0) : columns + reach - j].sum()
+    _filter_rows(planes.ravel(), rows, columns, taps, stride, room, out)
 
 
 @kernel
@@ -137,9 +168,18 @@ def enlarged(levels: Sequence[Singles]) -> Singles:
     return functools.reduce(expanded, reversed(levels))
 
 
+def detail_of(planes: Singles, times: int) -> Singles:
+    """Return `planes` less their means at half as many samples, so many `times` over."""
+    return by_strips(lambda part: part - enlarged(halved(part, times)), planes)
+
+
 def summed(levels: Sequence[Singles]) -> Singles:
     """Return the sum of successive `levels` at the samples of the first."""
-    return functools.reduce(lambda coarse, fine: expanded(coarse, fine) + fine, reversed(levels))
+
+    def add(*parts: Singles) -> Singles:
+        return functools.reduce(lambda coarse, fine: expanded(coarse, fine) + fine, reversed(parts))
+
+    return by_strips(add, *levels)
 
 
 @functools.lru_cache(256)

@@ -36,7 +36,7 @@ class Blur:
     def notes(self) -> tuple[str, ...]:
         """The PSFs in sentences, and whether the image is sampled too coarsely for them."""
         described = list(map(str, self.psfs))
-        coarse = tuple(filter(None, map(sampling_note, self.psfs)))[:1]
+        coarse = filter(None, [sampling_note(*self.psfs)])
         if len(set(described)) == 1:
             return (f"PSF: {described[0]}.", *coarse)
         return (*(f"PSF of channel {n}: {text}." for n, text in enumerate(described)), *coarse)

@@ -24,8 +24,12 @@ def widths_of(psf: PSF) -> list[float]:
     return widths
 
 
-def sampling_note(psf: PSF) -> str | None:
-    """Return a warning if the `psf` falls between the samples, and else None."""
+def sampling_note(*psfs: PSF) -> str | None:
+    """Return a warning for the first of the `psfs` that falls between the samples, or else None."""
+    return next(filter(None, map(_note, psfs)), None)
+
+
+def _note(psf: PSF) -> str | None:
     *depth, height, width = widths_of(psf)
     named = dict(zip(("in the plane", "along z"), (min(height, width), *depth), strict=False))
     if not (coarse := {name: size for name, size in named.items() if size < _NARROWEST}):

@@ -51,7 +51,7 @@ class PSFView:
 
     def _work(self, read: Callable[[], Sequence[PSF]], _: Run) -> Work:
         psfs = read()
-        coarse = next(filter(None, map(sampling_note, psfs)), None)
+        coarse = sampling_note(*psfs)
         yield Call(partial(self._show, psfs, coarse or f"PSF: {psfs[0]}.", _sections(psfs[0])))
 
     def _ended(self, error: Exception | None) -> None:
