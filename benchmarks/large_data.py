@@ -60,14 +60,14 @@ def linked(bench: Bench, folder: Path) -> None:
         part = tuple(slice(at, at + side) for at, side in zip(corner, truth.shape, strict=True))
         stack[part] = random.normal(100 + 2 * random.poisson(truth / 2 - 50), 2)
     seconds, memory = command(source, target, model="default")
-    noise, piece = foe.estimate_noise(stack, freeze=True), stack[:, :768, :768]
+    noise, piece = foe.estimate_noise(stack, freeze=True), stack[:, :640, :640]
     held = timed(lambda: foe.denoise(piece, noise=noise))[1] * stack.size / piece.size
     last = zarr.open_array(target / "0")[-48:, -1024:, -1024:]
     bench.text(
         "## Linked planes beyond memory\n\nThat stack is repeated with new noise, to "
         f"{shape[0]} planes of {shape[1]}² in float32 ({stack.nbytes / 1e9:.1f} GB). It goes from a "
         "compressed Zarr to a uint16 OME-Zarr through `napari-foe denoise`, with the default model "
-        "and on all cores. The speed in memory is that of a piece of 768² through all planes."
+        "and on all cores. The speed in memory is that of a piece of 640² through all planes."
     )
     rows = [
         ("seconds", f"{seconds:.0f}"),

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from importlib import import_module
 
 from napari_foe import __version__
+from napari_foe._utils.memory import share_one_heap
 
 #: Each command's module takes seconds to import, so that is left until the command is named.
 _COMMANDS = {
@@ -25,6 +26,8 @@ class _Terminated(KeyboardInterrupt):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
+    if arguments is None:  # the process is the command's own
+        share_one_heap()
     parser = argparse.ArgumentParser(prog="napari-foe", description="Denoise images.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True)

@@ -13,6 +13,9 @@ from napari_foe.image.windows import Window, contains, relative, shape_of
 
 #: The most bytes that are read at once, beyond what was asked for.
 SLAB_BYTES = 1 << 27
+#: A window of more values than this is read by itself: no slab would hold a second one, and
+#: its work needs the memory.
+_LARGE_WINDOW = 1 << 22
 
 
 class Reader:
@@ -38,6 +41,8 @@ class Reader:
                 if contains(slab, window):
                     return values[relative(window, slab)]
             slab, room = self._slab_around(window)
+            if math.prod(shape_of(window)) > _LARGE_WINDOW:
+                self._slabs, room = [], 0
             if room:
                 self._slabs.insert(0, (slab, values := np.asarray(self.array[slab])))
                 while self._slabs[1:] and sum(kept.nbytes for _, kept in self._slabs) > room:

@@ -3,7 +3,6 @@
 import copy
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import product
 from typing import Protocol
 
 import numpy as np
@@ -145,7 +144,7 @@ class Denoising:
         if len(self.halo) == 3:
             across = max(self.halo[1], _HALO_OF_HALVES * halved)
             method.halo = (survey.links[0].reach * period, across, across)
-            method.alignment = max(self.alignment, SIDE // 2 * bool(repeats or halved))
+            method.alignment = max(self.alignment, SIDE // 2 * bool(repeats))
         axes = list(zip(survey.statistics, survey.links or [None], strict=True))
         method._priors = [
             [method._prior(rows[component : component + 1], link) for rows, link in axes]
@@ -180,14 +179,10 @@ class Denoising:
         apart = [[_every(each, first, period) for each in observations] for first in range(period)]
         bundle = Bundle.of([self._along_one_axis(each, moved) for each in apart])
 
-        def interleaved(solutions: Sequence[Values]) -> list[Values]:
-            parts = iter(bundle.join(solutions))
-            wholes: list[Values] = [np.empty(e.values.shape) for e in observations]
-            for first, whole in product(range(period), wholes):
-                whole[first::period] = next(parts)
-            return wholes
+        def join(solutions: Sequence[Values]) -> list[Values]:
+            parts, count = bundle.join(solutions), len(observations)
+            return [_interleaved(parts[n::count]) for n in range(count)]
 
-        join = bundle.join if period == 1 else interleaved
         return Bundle(bundle.posed, join, partial(self._with_probes, observations, period))
 
     def _along_one_axis(
@@ -215,11 +210,24 @@ class Denoising:
         self, observations: Sequence[Observation], period: int, solutions: list[Values]
     ) -> list[Values]:
         """Return the `solutions` with what is clear in each of the channels that alternate."""
-        finished: list[Values] = [np.empty(each.shape) for each in solutions]
-        for (n, each), first in product(enumerate(observations), range(period)):
-            own = _every(each, first, period), solutions[n][first::period]
-            finished[n][first::period] = with_what_is_clear(*own, self._caution)
+        finished: list[Values] = []
+        for each, solution in zip(observations, solutions, strict=True):
+            parts = [
+                with_what_is_clear(_every(each, n, period), solution[n::period], self._caution)
+                for n in range(period)
+            ]
+            finished.append(_interleaved(parts))
         return finished
+
+
+def _interleaved(parts: Sequence[Values]) -> Values:
+    """Return the stack in which the planes of these `parts` take turns."""
+    if len(parts) == 1:
+        return parts[0]
+    whole = np.empty((sum(map(len, parts)), *parts[0].shape[1:]))
+    for first, part in enumerate(parts):
+        whole[first :: len(parts)] = part
+    return whole
 
 
 def _every(observation: Observation, first: int, period: int) -> Observation:

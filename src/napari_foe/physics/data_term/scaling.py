@@ -40,25 +40,26 @@ class Scaled:
     """
 
     def __init__(self, cleaned: Cleaned, noise: Noise, kernel: Doubles | None = None) -> None:
-        self._pixels, self._noise, self._blurred = cleaned.pixels, noise, kernel is not None
+        self._noise, self._blurred = noise, kernel is not None
         present = ~np.isnan(cleaned.pixels)
         self.known = present & ~cleaned.outliers
-        self._linear = fill_smoothly(in_sigmas(cleaned.pixels, noise), present)
+        linear = fill_smoothly(in_sigmas(cleaned.pixels, noise), present)
         self._stabiliser = None if self._blurred else noise.stabiliser(_SOFTENING)
         self._spread: Doubles | None = None
         self._centre, farthest = 0.0, _FARTHEST_BLURRED
         #: The σ around each pixel, where that is not 1 everywhere.
         self.scale = cleaned.factor
         if kernel is None:
-            values, farthest = self._stabilised(), _FARTHEST
+            values, farthest = self._stabilised(linear), _FARTHEST
             sample = values[present]
             # A whole number, so that split moves round a pixel to the same label in any block.
             some = sample[:: len(sample) // 1000 + 1]
             self._centre = float(np.rint(np.median(some))) if some.size else 0.0
         else:
-            values = self._under_blur(kernel)
+            values = self._under_blur(linear, kernel)
         values = values - self._centre
-        self._beyond = present & (np.abs(values) > farthest)
+        self._beyond = present & ((values > farthest) | (values < -farthest))
+        self._far_pixels = cleaned.pixels[self._beyond]
         self.values: Doubles = np.clip(values, -farthest, farthest, out=values)
         #: The inverse of each value's variance, apart from the `scale`.
         self.weights: Doubles | Flags = self.known
@@ -66,25 +67,25 @@ class Scaled:
             self.weights = self.known + _GUESS * cleaned.outliers
         if cleaned.read_excess is not None:
             response = noise.stabiliser(_SOFTENING)
-            usual = 1 if response is None else response.variance(_blurred(self._linear, 3))
+            usual = 1 if response is None else response.variance(_blurred(linear, 3))
             self.weights = self.weights / np.maximum(1 + cleaned.read_excess / usual, 0.5)
 
-    def _stabilised(self) -> Doubles:
+    def _stabilised(self, linear: Doubles) -> Doubles:
         if (stabiliser := self._stabiliser) is None:
-            return self._linear
+            return linear
         photon = self._noise.gain / self._noise.sigma
         if stabiliser.variance(np.array(-HUGE)) < _SPARSE[1] * photon**2:
-            counts = stabiliser.variance(_blurred(self._linear, 5)) / photon**2 - _SOFTENING
+            counts = stabiliser.variance(_blurred(linear, 5)) / photon**2 - _SOFTENING
             self._spread = np.interp(np.log(np.maximum(counts, 1e-9)), np.log(_SPARSE), [1, 0])
-            self._linear = self._smeared(self._linear, self._spread)
-        return by_strips(stabiliser.forward, self._linear)
+            linear = self._smeared(linear, self._spread)
+        return by_strips(stabiliser.forward, linear)
 
-    def _under_blur(self, kernel: Doubles) -> Doubles:
+    def _under_blur(self, values: Doubles, kernel: Doubles) -> Doubles:
         """Return the linear values less the bias of clipping at black, and complete the `scale`.
 
         That leaves out the variance of photons, which a deconvolution has in its likelihood.
         """
-        noise, values = self._noise, self._linear
+        noise = self._noise
         variance = np.asarray(power_through(kernel, noise.shape))
         if noise.curve or noise.clipped[0] is not None:
             # A pixel's own value would give too much weight to those that happen to be dark.
@@ -116,13 +117,16 @@ class Scaled:
 
     def restore(self, solution: Doubles) -> Doubles:
         """Return the pixels, in the image's units, for a `solution` in the units of `values`."""
-        parts = solution, self.values, self._linear, self._pixels, self.known, self._beyond
-        return by_strips(self._restored, *parts, *[] if self._spread is None else [self._spread])
+        shares = [] if self._spread is None else [self._spread]
+        pixels = by_strips(
+            self._restored, solution, self.values, self.known & ~self._beyond, *shares
+        )
+        pixels[self._beyond] = self._far_pixels
+        return pixels
 
     def _restored(
-        self, solution: Doubles, values: Doubles, measured: Doubles, original: Doubles,
-        known: Flags, beyond: Flags, shares: Doubles | None = None,
-    ) -> Doubles:  # fmt: skip
+        self, solution: Doubles, values: Doubles, known: Flags, shares: Doubles | None = None
+    ) -> Doubles:
         linear = stable = solution + self._centre
         if (stabiliser := self._stabiliser) is not None:
             linear = stabiliser.inverse(stable)
@@ -133,7 +137,7 @@ class Scaled:
             most = self._noise.gain / self._noise.sigma / 2
             slope += np.clip(_blurred(slope, _LIGHT_SPAN) - slope, -most, most)
             tangent = linear + slope * (values - solution)
-            missed = np.where(known & ~beyond, measured - tangent, 0)
+            missed = np.where(known, stabiliser.inverse(values + self._centre) - tangent, 0)
             linear += _blurred(missed, _LIGHT_SPAN)
             if shares is not None:
                 linear += linear - self._smeared(linear, shares)
@@ -144,7 +148,7 @@ class Scaled:
             )
         if self._blurred:  # rounding must not leave counts a hair below 0
             pixels[np.abs(pixels) < 1e-6 * noise.sigma] = 0
-        return np.where(beyond, original, pixels)
+        return np.asarray(pixels)
 
 
 def _blurred(planes: Doubles, span: int) -> Doubles:

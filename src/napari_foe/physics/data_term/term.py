@@ -90,10 +90,10 @@ class DataTerm:
             weights, scales = [complete] * 3, [_mean(scales)] * 3
         planes = _whitened([each.values for each in self._colours.values()], self._before)
         planes = _whitened(_mixed(self._mix, planes), self._after)
+        if self._strength != 1:
+            planes = [plane / self._strength for plane in planes]
         self.observations = [
-            Observation(
-                plane / self._strength, weight if scale is None else weight / scale**2, scale
-            )
+            Observation(plane, weight if scale is None else weight / scale**2, scale)
             for plane, weight, scale in zip(planes, weights, scales, strict=True)
         ]
         if (bins := self._bins) is not None:

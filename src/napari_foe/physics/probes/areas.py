@@ -68,6 +68,15 @@ def lost_areas(
     within its own outline. Then, wherever a clear contrast has certainly lost some, the residual is
     taken at that probe's width. Wider probes see only what is left. See `caution_for`.
     """
+    found, scans = _lone_losses(data, residual, variance, caution)
+    found += _certain_losses(residual - found, scans)
+    return found
+
+
+def _lone_losses(
+    data: Singles, residual: Singles, variance: Singles | None, caution: float
+) -> tuple[Singles, Sequence[Sequence[_Scan]]]:
+    """Return what the features that stand alone have lost, and the scans of each level."""
     levels, wholes, count = pyramid(data), pyramid(residual), len(data)
     fields = None if variance is None else pyramid(variance.mean(0, keepdims=True))
     planes = np.ones(count) if variance is None else variance.mean((1, 2)) / variance.mean()
@@ -102,16 +111,14 @@ def lost_areas(
         return scans, peaks
 
     scans, peaks = zip(*spread(scanned, range(len(levels))), strict=True)
-    found = lost_features(levels, wholes, planes, list(chain(*peaks)), caution)
-    found += _certain_losses(residual - found, scans)
-    return found
+    return lost_features(levels, wholes, planes, list(chain(*peaks)), caution), scans
 
 
 def _certain_losses(residual: Singles, scans: Sequence[Sequence[_Scan]]) -> Singles:
-    """Return the `residual` under the probes of each level that are clear, and have lost too much."""
-    rests, taken = [residual], []
+    """Return the `residual` under the probes that are clear and have lost too much. It is spoilt."""
+    rest, taken = residual, []
     for level, each in enumerate(scans):
-        rest, used = rests[level], np.zeros(len(SPANS), bool)
+        used = np.zeros(len(SPANS), bool)
         certain = float(np.interp(level, _CERTAIN_LEVELS, _CERTAIN[len(rest) == 1]))
         marks, part = (np.zeros((*n, *rest.shape), np.float32) for n in ([len(SPANS)], []))
         for best, which, gains, probes, weights, clear in each:
@@ -120,9 +127,9 @@ def _certain_losses(residual: Singles, scans: Sequence[Sequence[_Scan]]) -> Sing
             left = over_planes(rest - part, SPANS[group]) if group else rest
             _add_marked(part, marks[group], left, level > 0)
         if used.any():
-            rests[level] = rest - (next_level(part, 1) if level else part)
+            rest -= next_level(part, 1) if level else part
         taken.append(part)
-        rests.append(next_level(rests[level], level + 1))
+        rest = next_level(rest, level + 1)
     return summed(taken)
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from napari_foe._utils.hints import Values
+from napari_foe._utils.hints import Singles, Values
 from napari_foe._utils.parallel import spread
 from napari_foe.physics.observation import Observation
 from napari_foe.physics.probes.areas import lost_areas
@@ -28,11 +28,12 @@ def with_what_is_clear(observation: Observation, solution: Values, caution: floa
     left = np.subtract(values, solution, dtype=np.float32, order="C").reshape(shape)
     if weights.dtype != bool or not weights.all():  # a pixel counts as far as it is trusted
         left *= np.minimum(weights * sigma**2, 1)
-    result, kept = solution + left, solution.astype(np.float32, order="C").reshape(-1, *shape[-2:])
-    data, specks = left + kept.reshape(shape), specks_in(kept, sigma.reshape(kept.shape))
-    if values.ndim == 2:
-        specks = specks - lost_spots(data, kept - specks, sigma)
-    left.reshape(kept.shape)[...] += specks
+    result = solution + left
+    data = result.astype(np.float32, copy=False)
+    planes = (-1, *shape[-2:])
+    left.reshape(planes)[...] += _specks(
+        solution.reshape(planes), data, sigma.reshape(planes), values.ndim == 2
+    )
 
     def take_waves(index: tuple[int, ...]) -> None:
         left[index] -= lost_waves(left[index], sigma[index])
@@ -45,5 +46,11 @@ def with_what_is_clear(observation: Observation, solution: Values, caution: floa
             rest -= lost_lines(raw, rest, sigma[stack], caution)
             rest -= lost_areas(raw, rest, None if variance is None else variance[stack], caution)
             left[stack] = rest - lost_shifts(raw, rest, sigma[stack]) if len(rest) > 1 else rest
-    result -= left
-    return np.asarray(result.reshape(values.shape))
+    return np.asarray((result - left).reshape(values.shape))
+
+
+def _specks(solution: Values, data: Singles, sigma: Singles, single: bool) -> Singles | float:
+    """Return the specks in a `solution`, less the faint spots that a `single` plane lacks."""
+    kept = np.ascontiguousarray(solution, np.float32)
+    specks = specks_in(kept, sigma)
+    return specks - lost_spots(data, kept - specks, sigma) if single else specks
