@@ -32,6 +32,7 @@ def test_a_window_keeps_what_is_inside(shape):
         for each in (planes, np.ones(shape))
     )
     np.testing.assert_allclose(pyramid.blurred(planes, 1.3), sums / shares, atol=1e-5)
+    np.testing.assert_allclose(pyramid.blurred(planes.astype(float), 1.3), sums / shares, atol=1e-5)
 
 
 def test_every_level_of_noise_has_the_precision_that_is_claimed():

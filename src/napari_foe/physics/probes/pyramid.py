@@ -76,7 +76,7 @@ def _filter(planes: Singles, taps: Singles, stride: int, out: Singles) -> None:
     room = np.zeros((3, columns + 2 * (reach + LANES)), np.float32)
     for j in range(columns):
         room[2, j] = 1 / taps[max(reach - j, 0) : columns + reach - j].sum()
-    _filter_rows(planes.ravel(), rows, columns, taps, stride, room, out)
+    _filter_rows(np.asarray(planes, np.float32).ravel(), rows, columns, taps, stride, room, out)
 
 
 @kernel
