@@ -227,3 +227,13 @@ def test_a_linked_channel_without_noise_comes_back_as_it_is():
     mask = np.broadcast_to(STILL[0] > STILL.mean(), STILL.shape)
     movie = np.stack([counted(STILL), mask])[:, :8]
     assert (foe.denoise(movie, channel_axis=0, model="fast")[1] == movie[1]).all()
+
+
+def test_a_movie_of_many_problems_is_the_same_on_any_number_of_threads():
+    movie = counted(cells(60, 96) * np.linspace(0.2, 30, 96) ** 2)
+    plan = Plan(Image.of(movie), foe.Settings())
+    assert len(next(plan.steps(next(iter(plan.blocks)))).results) > 4
+    with foe.threads(1):
+        alone = plan.run()
+    with foe.threads(2):
+        np.testing.assert_array_equal(plan.run(), alone)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from napari_foe._utils.parallel import spread, thread_count
 from napari_foe.physics.observation import Posed
 from napari_foe.solving import Result, Solver, iterate
 
@@ -34,11 +35,15 @@ class BlockProgress(NamedTuple):
 
 
 def side_by_side(posed: Sequence[Posed], solver: Solver) -> Generator[list[Result], None, None]:
-    """Yield the newest result of each problem, with all of them taking a step in between."""
+    """Yield the newest result of each problem, with all of them taking a step in between.
+
+    Where there are many, each thread takes whole problems, which costs less than sharing each one.
+    """
     with ExitStack() as stack:
         runs = [stack.enter_context(closing(iterate(p.problem, solver, p.start))) for p in posed]
-        results = [next(run) for run in runs]
+        each = spread if len(runs) > 2 * thread_count() else map
+        results = list(each(next, runs))
         yield results
         while any(result.status == "running" for result in results):
-            results = [next(run, last) for run, last in zip(runs, results, strict=True)]
+            results = list(each(lambda pair: next(*pair), list(zip(runs, results, strict=True))))
             yield results
