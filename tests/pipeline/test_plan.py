@@ -66,9 +66,9 @@ def blur(monkeypatch):
 @pytest.mark.parametrize("wrap", [np.asarray, lambda a: da.from_array(a, 9), zarr.array])
 @pytest.mark.parametrize("linked", [(), (0,), (1, -4)])
 @pytest.mark.parametrize("region", [(), np.s_[5:6, 1:, 7:22, 13:]])
-def test_blocks_leave_no_seam_along_any_axis(blur, wrap, linked, region):
+@pytest.mark.parametrize("mask", [None, np.ones((30, 34), bool)])
+def test_blocks_leave_no_seam_along_any_axis(blur, wrap, linked, region, mask):
     expected = uniform_filter(STACK, 5, axes=sorted([*(axis % 4 for axis in linked), 2, 3]))
-    mask = np.ones((30, 34), bool)
     image = Image.of(wrap(STACK), mask)
     plan = Plan(image, foe.Settings(linked_axes=linked, tile=20, **PLAIN), region)
     assert len(plan.blocks) > 1

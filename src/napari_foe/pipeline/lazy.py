@@ -49,9 +49,8 @@ def _measured(plan: Plan, light: Plan, grid: Grid) -> da.Array:
         starts = [span.start for span in spans]
         ends = np.searchsorted(starts, [(span.start + 1, span.stop) for span in along]).tolist()
         sections.append(spans)
-        needs.append(
-            [slice(a - 1, b) for a, b in ends] if axis in image.stack_axes else [slice(0, 1)]
-        )
+        stacked = axis in image.stack_axes
+        needs.append([slice(a - 1, b) if stacked else slice(0, 1) for a, b in ends])
     task = _Task("measure", partial(_measure, light), image, sections)
     return _gridded(
         _mapped(task, image, tuple((1,) * len(each) for each in sections), object), needs
