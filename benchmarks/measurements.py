@@ -1,6 +1,6 @@
 """What users measure on a result: outlines, counts, positions, light and diffusion. About 5 minutes."""
 
-from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 import tifffile
@@ -56,13 +56,18 @@ def nuclei(bench: Bench) -> None:
             image = tifffile.imread(path).astype(float)
             labels = tifffile.imread(path.with_name(path.name.replace("image", "labels")))
             raw = random.poisson(image * photons / image[labels > 0].mean()).astype(float)
-            results = [raw, foe.denoise(raw), *(ndimage.gaussian_filter(raw, w) for w in WIDTHS)]
+            blurs = (ndimage.gaussian_filter(raw, width) for width in WIDTHS)
+            results = [image, raw, foe.denoise(raw), *blurs]
             scores.append([[cut(e, labels) for e in results] for cut in (overlap, best_overlap)])
-        for name, (raw, ours, *blurred) in zip(
+        for name, (bright, raw, ours, *blurred) in zip(
             ("Otsu's", "the best"), np.mean(scores, 0), strict=True
         ):
-            rows.append((name, photons, *(f"{each:.3f}" for each in (raw, max(blurred), ours))))
-    bench.table(["threshold", "photons", "raw", "best blur", "denoised"], sorted(rows))
+            rows.append(
+                (name, photons, *(f"{each:.3f}" for each in (raw, max(blurred), ours, bright)))
+            )
+    bench.table(
+        ["threshold", "photons", "raw", "best blur", "denoised", "before dimming"], sorted(rows)
+    )
 
 
 def spots(places: np.ndarray, light: np.ndarray | float, width: float, side: int) -> np.ndarray:
@@ -157,32 +162,37 @@ def planted(random: Random, kind: str, frames: int) -> np.ndarray:
     )
 
 
-def shares(random: Random, kind: str, frames: int, size: float, trials: int) -> Iterator[float]:
-    """Yield the share of the light that is kept of features that stand `size` σ high in their mean."""
-    scene = ndimage.gaussian_filter(data.cell()[300:428, 330:458] / 30, 1)
-    for trial in range(trials):
-        where, noise = planted(random, kind, frames), random.standard_normal((frames, 128, 128))
-        height, clean = size / np.sqrt(where.sum()), scene * (trial % 2)
-        raw = clean + noise + where * (height - noise[where].mean())
-        yield float((foe.denoise(raw, 1) - clean)[where].mean() / height)
+def share(random: Random, kind: str, frames: int, size: float, clean: np.ndarray) -> float:
+    """Return the share of the light that is kept of a feature that stands `size` σ high in its mean."""
+    where, noise = planted(random, kind, frames), random.standard_normal((frames, 128, 128))
+    height = size / np.sqrt(where.sum())
+    raw = clean + noise + where * (height - noise[where].mean())
+    return float((foe.denoise(raw, 1) - clean)[where].mean() / height)
 
 
 def features(bench: Bench) -> None:
-    trials = 4 if bench.quick else 16
+    trials = 1 if bench.quick else 30
     bench.text(
         f"## The light of a feature\n\n{trials} features of each kind, with sharp edges and of random "
-        "size and duration, are planted on a blank field or on a cell. The raw data shows each at "
-        "8 or at 16 σ in its own mean. The figures are the median and the least share of that light "
-        "which is still within the feature's outline after denoising. At 8 σ the noise itself blurs an "
-        "outline, noise alone makes lines of 7 σ, and in one plane the cell's own texture is as strong "
-        "as the feature."
+        "size and duration, are planted on a blank field and on a cell. The raw data shows each at "
+        "8 or at 12 σ in its own mean. The figures are how many of them still have 85% of that light "
+        "within their outline after denoising, and in brackets the median and the least share."
     )
+    cell = ndimage.gaussian_filter(data.cell()[300:428, 330:458] / 30, 1)
     random, rows = np.random.default_rng(3), []
     for frames, where in ((24, "in a movie"), (1, "in one plane")):
         for kind in ("spot", "line", "patch", "whole frame")[: 3 + (frames > 1)]:
-            kept = (list(shares(random, kind, frames, size, trials)) for size in (8, 16))
-            rows.append((f"{kind} {where}", *(f"{np.median(k):.0%}, {min(k):.0%}" for k in kept)))
-    bench.table(["", "8 σ", "16 σ"], rows)
+            rows.append([f"{kind} {where}"])
+            for clean, size in product((0 * cell, cell), (8, 12)):
+                kept = np.array([share(random, kind, frames, size, clean) for _ in range(trials)])
+                rows[-1].append(f"{sum(kept >= 0.85)} ({np.median(kept):.0%}, {min(kept):.0%})")
+    bench.table(["", "blank, 8 σ", "blank, 12 σ", "cell, 8 σ", "cell, 12 σ"], rows)
+    bench.text(
+        "Noise alone makes lines of 7 σ, so some at 8 σ cannot be told from those. On the cell, a "
+        "feature must also stand out of what is there. In one plane the cell has spots, ridges and "
+        "patches of its own that are as strong. In a movie, the other frames show the cell only to "
+        "within their own noise."
+    )
 
 
 def correlation(movie: np.ndarray, lag: int) -> float:

@@ -14,9 +14,10 @@ import numpy as np
 
 from napari_foe._utils.hints import Doubles, Singles
 from napari_foe._utils.parallel import by_strips, spread, strips
-from napari_foe.physics.probes.features import Peak, lost_features
+from napari_foe.physics.probes.features import Peak, take_features
 from napari_foe.physics.probes.kernels import SPANS, lone_peaks, mark, scan
 from napari_foe.physics.probes.pyramid import (
+    detail_of,
     enlarged,
     next_level,
     over_planes,
@@ -45,7 +46,7 @@ _CANDIDATE = 0.76
 #: The median size of a contrast of noise alone, in σ: in a stack and in a plane.
 _MEDIAN = 0.66, 0.6
 #: A feature stands out of a texture if it has this many times its contrast.
-_TEXTURE = 4.0
+_TEXTURE = 3.0
 
 
 class _Scan(NamedTuple):
@@ -59,27 +60,27 @@ class _Scan(NamedTuple):
     clear: float
 
 
-def lost_areas(
+def take_areas(
     data: Singles, residual: Singles, variance: Singles | None, caution: float = 0.0
-) -> Singles:
-    """Return the part of the `residual` that belongs to what is clear in the `data`.
+) -> None:
+    """Take out of the `residual` what belongs to the areas that are clear in the `data`.
 
     The arrays are (planes, rows, columns). First each feature that stands alone gets its light back,
     within its own outline. Then, wherever a clear contrast has certainly lost some, the residual is
     taken at that probe's width. Wider probes see only what is left. See `caution_for`.
     """
-    found, scans = _lone_losses(data, residual, variance, caution)
-    found += _certain_losses(residual - found, scans)
-    return found
+    planes = np.ones(len(data)) if variance is None else variance.mean((1, 2)) / variance.mean()
+    scans, peaks = _scanned(data, residual, variance, planes, caution)
+    take_features(data, residual, planes, peaks, caution)
+    residual -= _certain_losses(residual.copy(), scans)
 
 
-def _lone_losses(
-    data: Singles, residual: Singles, variance: Singles | None, caution: float
-) -> tuple[Singles, Sequence[Sequence[_Scan]]]:
-    """Return what the features that stand alone have lost, and the scans of each level."""
+def _scanned(
+    data: Singles, residual: Singles, variance: Singles | None, planes: Doubles, caution: float
+) -> tuple[Sequence[Sequence[_Scan]], list[Peak]]:
+    """Return each level's scans and all peaks, for `planes` with these factors on the variance."""
     levels, wholes, count = pyramid(data), pyramid(residual), len(data)
     fields = None if variance is None else pyramid(variance.mean(0, keepdims=True))
-    planes = np.ones(count) if variance is None else variance.mean((1, 2)) / variance.mean()
     families = _probes(planes)
 
     def scanned(level: int) -> tuple[list[_Scan], list[Peak]]:
@@ -91,6 +92,8 @@ def _lone_losses(
             contrast = by_strips(
                 lambda *each: each[0] - enlarged(each), *levels[level : widest + 1]
             )
+            # Once more, or the curve of a smooth background would hide a patch on it.
+            contrast = detail_of(contrast, widest - level) if level else contrast
         clear = float(_clear(area, count))
         for lasting, (probes, weights) in enumerate(families[: 1 + surrounded]):
             if not len(probes):
@@ -111,7 +114,7 @@ def _lone_losses(
         return scans, peaks
 
     scans, peaks = zip(*spread(scanned, range(len(levels))), strict=True)
-    return lost_features(levels, wholes, planes, list(chain(*peaks)), caution), scans
+    return scans, list(chain(*peaks))
 
 
 def _certain_losses(residual: Singles, scans: Sequence[Sequence[_Scan]]) -> Singles:

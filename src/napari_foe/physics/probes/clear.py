@@ -7,7 +7,7 @@ import numpy as np
 from napari_foe._utils.hints import Singles, Values
 from napari_foe._utils.parallel import spread
 from napari_foe.physics.observation import Observation
-from napari_foe.physics.probes.areas import lost_areas
+from napari_foe.physics.probes.areas import take_areas
 from napari_foe.physics.probes.lines import lost_lines
 from napari_foe.physics.probes.particles import lost_shifts
 from napari_foe.physics.probes.specks import lost_spots, specks_in
@@ -44,7 +44,7 @@ def with_what_is_clear(observation: Observation, solution: Values, caution: floa
             stack = (*index[:axis], slice(None), *index[axis:])
             raw, rest = (np.ascontiguousarray(each[stack]) for each in (data, left))
             rest -= lost_lines(raw, rest, sigma[stack], caution)
-            rest -= lost_areas(raw, rest, None if variance is None else variance[stack], caution)
+            take_areas(raw, rest, None if variance is None else variance[stack], caution)
             left[stack] = rest - lost_shifts(raw, rest, sigma[stack]) if len(rest) > 1 else rest
     return np.asarray((result - left).reshape(values.shape))
 

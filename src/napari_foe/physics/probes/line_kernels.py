@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from napari_foe._utils.compiling import helper, kernel
+from napari_foe._utils.compiling import as_int, helper, kernel
 from napari_foe._utils.hints import Singles
 
 Segment = tuple[int, int, float, float, int]
@@ -110,10 +110,10 @@ def sizes(planes: Singles, line: Segment) -> np.ndarray:
 
 
 @helper
-def _best_end(sums: np.ndarray, fixed: int, low: int, high: int, chosen: int) -> int:
+def _best_end(sums: np.ndarray, fixed: int, low: int, high: int, step: int, chosen: int) -> int:
     # A size is a sum over the root of its count. Their signed squares need no root and no division.
     best, count, sign = -math.inf, 1, 1 if low > fixed else -1
-    for end in range(low, high):
+    for end in range(low, high, step):
         total = sign * (sums[end] - sums[fixed])
         if total * abs(total) * count > best * sign * (end - fixed):
             best, count, chosen = total * abs(total), sign * (end - fixed), end
@@ -122,13 +122,15 @@ def _best_end(sums: np.ndarray, fixed: int, low: int, high: int, chosen: int) ->
 
 @helper
 def _best_ends(
-    sums: np.ndarray, first: int, last: int, shortest: int, longest: int
+    sums: np.ndarray, first: int, last: int, shortest: int, longest: int, step: int
 ) -> tuple[int, int]:
-    """Do what `best_span` does, given the running `sums` of its values from 0."""
+    """Do what `best_span` does at every `step`, given the running `sums` of its values from 0."""
     for _ in range(2):
         before = first
-        last = _best_end(sums, first, first + shortest, min(first + longest + 1, len(sums)), last)
-        first = _best_end(sums, last, max(last - longest, 0), last - shortest + 1, first)
+        last = _best_end(
+            sums, first, first + shortest, min(first + longest + 1, len(sums)), step, last
+        )
+        first = _best_end(sums, last, max(last - longest, 0), last - shortest + 1, step, first)
         if first == before:
             break
     return first, last
@@ -141,7 +143,7 @@ def best_span(
     """Return a span near the given one, over which `values` have the highest sum for their noise."""
     sums = np.zeros(len(values) + 1)
     sums[1:] = np.cumsum(values)
-    return _best_ends(sums, first, last, shortest, longest)
+    return _best_ends(sums, first, last, shortest, longest, as_int(1))
 
 
 @helper
@@ -169,13 +171,21 @@ def _turned(
     top, bottom, start, slope, _ = line
     first, last = max(2 * top - bottom - 16, 0), min(2 * bottom - top + 16, len(plane))
     sums, best, chosen = np.zeros((len(_WIDTHS), last - first + 1)), 0.0, line
+    step = 1 + (bottom - top) // 12 * (far > 1)
     for turn in range(-steps, steps + 1):
         tilt = slope + 2 * far * turn / steps / (bottom - top)
         for shift in range(-shifts, shifts + 1):
             at = start + (slope - tilt) * (top + bottom) / 2 + shift * far / 3
             _sum_along(plane, first, at, tilt, sums)
             for n in range(0, len(_WIDTHS), every):
-                a, b = _best_ends(sums[n], top - first, bottom - first, SHORTEST - 2, LONGEST)
+                a, b = _best_ends(
+                    sums[n],
+                    top - first,
+                    bottom - first,
+                    as_int(SHORTEST - 2),
+                    as_int(LONGEST),
+                    step,
+                )
                 size = (sums[n, b] - sums[n, a]) / math.sqrt((b - a) * _WIDTHS[n])
                 if size > best:
                     best, chosen = size, (a + first, b + first, at, tilt, _WIDTHS[n])

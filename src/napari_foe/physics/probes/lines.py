@@ -1,46 +1,32 @@
 """Thin, straight lines that stand clear of the noise only over their whole length."""
 
 import math
-from collections.abc import Iterator
 from itertools import chain
 
 import numpy as np
-from scipy import ndimage
 
 from napari_foe._utils.hints import Singles
 from napari_foe._utils.parallel import by_strips, spread
-from napari_foe.physics.probes.line_kernels import (
-    CELL,
-    LONGEST,
-    SHORTEST,
-    Segment,
-    best_span,
-    fit,
-    scan,
-    sizes,
-)
+from napari_foe.physics.probes.line_kernels import SHORTEST, Segment, best_span, sizes
+from napari_foe.physics.probes.line_search import fitted, lines_in, seen_in
+from napari_foe.physics.probes.outlines import Family, Feature, places_of
 from napari_foe.physics.probes.pyramid import detail_of
 
 #: Lines are sought in sums over so many planes.
-_DURATIONS = 1, 3, 8, 24, 72
-#: A line of the first size, in σ, is followed up, and one of the second is followed through the planes.
-_CANDIDATE, _PROMISING = 4.6, 5.7
-#: Between these sizes it becomes clear. Noise passes the first in about one image of ten, if it
-#: has half a million pixels.
-_CLEAR = 6.95, 7.35
-#: No pixel counts for more than this, so that a few spots make no line.
-_BRIGHTEST = 4.0
-#: It may lose this share.
-_TOLERATED = 0.05
+_DURATIONS = 1, 3, 6, 12, 28, 64
+#: Between these sizes a line becomes clear. Noise passes the first in about one image of twenty, if
+#: it has half a million pixels. A stack has more spans than planes, and needs the third number more.
+_CLEAR, _IN_A_STACK = (6.85, 7.1), 0.15
+#: The fit of its outline adds no more than this to its size.
+_MOST_GAINED = 0.8
+#: The least width of its edge, in pixels, and the costs of its outline. See `Family`.
+_HARD, _COSTS = 0.3, np.array([0, 1.5, 0])
 #: Lines at these distances tell whether it is alone.
-_BESIDE = -14, -11, -8, -5, 5, 8, 11, 14
-#: Its flanks are lines like it, with this gap between it and them.
-_FLANK = 1.5
-#: What the solution has kept counts towards a line while its squares sum to less than this in a
-#: cell. More is texture, or a line that needs no help.
-_FAINT = 80.0
-#: Between these sums in most of the cells around, there is texture.
-_TEXTURE = 8.0, 20.0
+_BESIDE = -21, -17, -13, -9, -5, 5, 9, 13, 17, 21
+#: If the solution has ridges of these sizes there, it may lose so many σ more.
+_RIDGES, _SPARED = (0.15, 0.7), (0.0, 4.0)
+#: Its flanks lie so many pixels beyond its samples.
+_FLANKS = np.array([-4, -3, 3, 4])
 
 
 def lost_lines(
@@ -61,11 +47,11 @@ def lost_lines(
     def in_span(span: tuple[int, int]) -> list[tuple[float, Segment, int, int, Singles, Singles]]:
         first, last = span
         own = changes if 3 * (last - first) <= len(data) else kept
-        seen = _seen(left[first:last], own[first:last])
+        seen = seen_in(left[first:last], own[first:last])
         return [
             (size, line, first, last, turn(left), turn(own))
             for turn in (np.asarray, _transposed)
-            for size, line in _lines(np.ascontiguousarray(turn(seen)), max(caution, 0))
+            for size, line in lines_in(np.ascontiguousarray(turn(seen)), max(caution, 0))
         ]
 
     lines = chain.from_iterable(spread(in_span, _spans(len(data))))
@@ -88,55 +74,6 @@ def _spans(count: int) -> list[tuple[int, int]]:
     ]
 
 
-def _seen(left: Singles, kept: Singles) -> Singles:
-    """Return the sum over the planes, with noise of σ = 1, of the residual and of faint kept detail."""
-    unit, detail = np.float32(len(left) ** -0.5), kept.sum(axis=0)
-    energy = (detail * detail).astype(np.float32)
-    for axis, side in enumerate(detail.shape):
-        energy = np.add.reduceat(energy, np.arange(0, side, CELL), axis)
-    energy *= unit**2
-    shares = np.interp(ndimage.median_filter(energy, 3), _TEXTURE, (1, 0)).astype(np.float32)
-    shares *= _FAINT / np.maximum(energy, _FAINT)
-    detail *= shares.repeat(CELL, 1)[:, : detail.shape[1]].repeat(CELL, 0)[: len(detail)]
-    return np.asarray(np.clip((left.sum(axis=0) + detail) * unit, -_BRIGHTEST, _BRIGHTEST))
-
-
-def _lines(plane: Singles, caution: float = 0.0) -> Iterator[tuple[float, Segment]]:
-    """Yield the promising lines that run down a `plane`, each after its size."""
-    strongest = np.zeros((*(-(-side // CELL) for side in plane.shape), 5), np.float32)
-    even = plane[: len(plane) // 2 * 2, : plane.shape[1] // 2 * 2]
-    pairs = even[::2] + even[1::2]
-    scan(plane, _CANDIDATE + caution, 1, strongest)
-    scan(
-        np.asarray((pairs[:, ::2] + pairs[:, 1::2]) / 2, np.float32),
-        _CANDIDATE + caution,
-        2,
-        strongest,
-    )
-    for _, top, bottom, column, slope in sorted(
-        strongest[strongest[..., 0] > 0].tolist(), reverse=True
-    ):
-        if bottom - top >= SHORTEST:
-            # Just off the grid, so that rounding is the same wherever a block begins.
-            line = int(top), int(bottom), column - slope * top + 1e-4 * math.pi, slope, 3
-            size, line = _fitted(plane, line, sizes(plane[None], line)[0])
-            if abs(size) > _PROMISING + caution:
-                yield size, line
-
-
-def _fitted(plane: Singles, line: Segment, sign: float) -> tuple[float, Segment]:
-    """Return the size and the course of the best line near this one, bright or dark by its `sign`."""
-    top = max(line[0] - LONGEST, 0)
-    part = math.copysign(1, sign) * np.ascontiguousarray(plane[top : line[1] + LONGEST])
-    size, (first, last, start, slope, width) = fit(part, _lowered(line, -top), _PROMISING)
-    return math.copysign(max(size, 0), sign), _lowered((first, last, start, slope, width), top)
-
-
-def _lowered(line: Segment, rows: int) -> Segment:
-    top, bottom, start, slope, width = line
-    return top + rows, bottom + rows, start - slope * rows, slope, width
-
-
 def _take(
     left: Singles, kept: Singles, size: float, line: Segment, first: int, last: int, caution: float
 ) -> bool:
@@ -144,47 +81,72 @@ def _take(
 
     It had this `size` in the planes from `first` to before `last`.
     """
-    sign = math.copysign(1, size)
-    span = best_span(sign * (sizes(left, line) + sizes(kept, line)), first, last, 1, len(left))
-    if span != (first, last):
-        first, last = span
-        size, line = _fitted(_seen(left[first:last], kept[first:last]), line, sign)
-    lost, own = (
-        sign * sizes(each[first:last], line).sum() / math.sqrt(last - first)
-        for each in (left, kept)
-    )
-    top, bottom, start, slope, width = line
-    # Beside a line that is not alone, chance finds many others that have lost as much.
-    beside = [(top, bottom, start + n + math.copysign(width, n), slope, width) for n in _BESIDE]
-    crowd = np.square([sizes(kept, each)[first:last].sum() for each in beside]).mean() / (
-        last - first
-    )
-    tolerated = _TOLERATED * (lost + own) + min(3 * math.sqrt(crowd), 4.0)
-    # What is as high right beside it is the blob that it runs through, and no evidence of a line.
-    flanks = [(top, bottom, start + n * (width + _FLANK), slope, width) for n in (-1, 1)]
-    ground = np.mean([sign * sizes(kept, each)[first:last].sum() for each in flanks])
-    size = abs(size) - np.clip(ground / math.sqrt(last - first), 0, max(abs(size) - lost, 0))
-    if (weight := min(np.interp(size - caution, _CLEAR, (0, 1)), lost - tolerated)) <= 0:
+    sign, caution = math.copysign(1, size), caution + _IN_A_STACK * (len(left) > 1)
+    if _size(left[first:last], line) * sign < 1:
         return False
-    beyond = 1 + (bottom - top) // 8
-    rows = np.arange(max(top - beyond, 0), min(bottom + beyond, left.shape[1]))[:, None]
-    columns = np.floor(start + slope * rows).astype(int) + np.arange(
-        -width // 2 - 1, width // 2 + 4
+    span = best_span(sign * (sizes(left, line) + sizes(kept, line)), first, last, 1, len(left))
+    own = slice(*span)
+    seen = seen_in(left[own], kept[own])
+    if span != (first, last):
+        size, line = fitted(seen, line, sign)
+    if abs(size) + _MOST_GAINED < _CLEAR[0] + caution:
+        return False
+    if _size(left[own], line) * sign < (spared := _spared(kept[own], line)) + 0.5:
+        return False
+    planes = slice(max(2 * own.start - own.stop - 1, 0), 2 * own.stop - own.start + 1)
+    rows, columns, ridge = _ridge(kept[planes], line, sign)
+    rest, span = (
+        sign * left[planes, rows, columns],
+        (span[0] - planes.start, span[1] - planes.start),
     )
-    inside = (columns >= 0) & (columns < left.shape[2])
-    rows, columns = np.broadcast_to(rows, columns.shape)[inside], columns[inside]
-    # Its sides are soft, and its ends, which are uncertain, fade.
-    across = columns - start - slope * rows
-    fading = np.clip(np.minimum(rows - top, bottom - 1 - rows) / (beyond + 1) + 1, 0, 1) ** 2
-    shape = fading * np.clip((width / 2 - np.abs(across)) / (0.9 + 0.3 * width) + 0.75, 0, 1)
-    core = (np.abs(across) <= width / 2) & (rows >= top) & (rows < bottom)
-    mean = left[first:last, rows, columns].mean(axis=0)
-    shape *= mean[core].mean() / shape[core].mean()
-    # The rest of its profile, in steps of half a pixel, counts as far as it is more than noise.
-    steps = np.ceil(2 * (across - across.min())).astype(int)
-    sums, counts = np.bincount(steps, fading * (mean - shape)), np.bincount(steps, fading**2)
-    profile = sums / np.maximum(counts, 1)
-    chance = (free := np.count_nonzero(counts)) + 2 * math.sqrt(2 * free)
-    share = 1 - chance / max((last - first) * float(profile @ sums), 1e-9)
-    left[first:last, rows, columns] -= weight * (shape + max(share, 0) * fading * profile[steps])
-    return True
+    feature = Feature(rest + ridge, _family(line, rows, columns), span)
+    # The search has marked it down for spots on it, and for texture beside it.
+    share = min(abs(size) / max(sign * _size(seen[None], line), 1e-9), 1)
+    if weight := float(np.interp(share * feature.size - caution, _CLEAR, (0, 1))):
+        left[planes, rows, columns] -= sign * weight * feature.lost(rest, spared)
+    return weight > 0
+
+
+def _size(planes: Singles, line: Segment) -> float:
+    return float(sizes(planes, line).sum()) / math.sqrt(len(planes))
+
+
+def _spared(kept: Singles, line: Segment) -> float:
+    """Return how many σ more a `line` may lose, since beside others chance finds many that have."""
+    top, bottom, start, slope, width = line
+    starts = (start + away + math.copysign(width, away) for away in _BESIDE)
+    beside = [_size(kept, (top, bottom, each, slope, width)) for each in starts]
+    ridges = np.sort(np.abs(np.diff(np.reshape(beside, (2, -1)), 2) / 2), axis=None)
+    return float(np.interp(ridges[len(ridges) // 2], _RIDGES, _SPARED))
+
+
+def _ridge(kept: Singles, line: Segment, sign: float) -> tuple[np.ndarray, np.ndarray, Singles]:
+    """Return the rows and the columns around a `line`, and what the solution has `kept` of it there.
+
+    That is what stands above its flanks along much of its length. The rest is a blob that it crosses.
+    """
+    (top, bottom, start, slope, width), sides = line, kept.shape[1:]
+    beyond, reach = 4 + (bottom - top) // 3, width // 2 + 3
+    rows = np.arange(max(top - beyond, 0), min(bottom + beyond, sides[0]))[:, None]
+    offsets, flanks = (
+        np.arange(-reach, reach + 1),
+        _FLANKS + min(reach, width // 2 + (bottom - top) // 8 - 1) * np.sign(_FLANKS),
+    )
+    middle = np.rint(start + slope * rows).astype(int)
+    ridge, ground = (
+        sign * kept[:, rows, (middle + each).clip(0, sides[1] - 1)] for each in (offsets, flanks)
+    )
+    ridge -= ground @ (1 / len(flanks) + np.outer(flanks, offsets) / (flanks @ flanks))
+    body = np.sort(ridge[:, top - rows[0, 0] : bottom - rows[0, 0]], axis=1)
+    ridge = np.minimum(ridge, np.maximum(body[:, None, 3 * (bottom - top) // 5], 0))
+    inside = ((columns := middle + offsets) >= 0) & (columns < sides[1])
+    return np.broadcast_to(rows, inside.shape)[inside], columns[inside], ridge[:, inside]
+
+
+def _family(line: Segment, rows: np.ndarray, columns: np.ndarray) -> Family:
+    """Return the outlines that are tried for a `line`, among samples in these `rows` and `columns`."""
+    top, bottom, start, slope, width = line
+    middle, stretch = (top + bottom - 1) / 2, math.hypot(1, slope)
+    box = [0, 0, (bottom - top) / 2 * stretch, width / 2 / stretch, math.atan(slope), 0, 1.5]
+    places = places_of(rows - middle, columns - start - slope * middle)
+    return Family(places, np.array(box), _HARD, _COSTS)

@@ -1,0 +1,126 @@
+"""What a denoising keeps of planted features, and that it adds nothing beside them."""
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+import napari_foe as foe
+
+from common import noisy, photograph
+
+
+def planted(random, kind, frames):
+    """Return where a feature with a sharp edge, of a random size, place and duration, lies."""
+    down, across = np.mgrid[:88, :88] - random.uniform(30, 58, (2, 1, 1))
+    turn, size = random.uniform(0, np.pi), np.exp(random.uniform(0, 1))
+    along, beside = (down * np.sin(turn + a) + across * np.cos(turn + a) for a in (0, np.pi / 2))
+    where = np.zeros((frames, 88, 88), bool)
+    where[frames // 3 :][: random.integers(1, 6)] = {
+        "spot": np.hypot(down, across) < 1.2 * size,
+        "line": (abs(along) < 5 * size**2) & (abs(beside) < random.uniform(0.5, 1.5)),
+        "patch": np.hypot(down, across) < 3 * size**2,
+        "frame": down < np.inf,
+    }[kind]
+    return where if frames > 1 else where[0]
+
+
+def shares(kind, frames, size, count, ground=0.0):
+    """Return the share of its light that is kept of each feature with this `size` in its own mean."""
+    random, kept = np.random.default_rng([frames, size]), []
+    for _ in range(count):
+        where = planted(random, kind, frames)
+        raw = random.standard_normal(where.shape)
+        raw[where] += size / where.sum() ** 0.5 - raw[where].mean()
+        kept.append((foe.denoise(raw + ground, 1) - ground)[where].mean() / raw[where].mean())
+    return np.array(kept)
+
+
+KINDS = [(kind, n) for kind in ("spot", "line", "patch") for n in (1, 16)] + [("frame", 16)]
+
+
+@pytest.mark.parametrize(("kind", "frames"), KINDS)
+def test_features_of_8_sigma_keep_their_light(kind, frames):
+    """Noise alone makes lines of 7 σ, so some at 8 σ cannot be told from those."""
+    kept = shares(kind, frames, 8, 30 if frames == 1 else 20)
+    if kind == "line":
+        assert np.median(kept) > 0.85
+    else:
+        assert np.mean(kept > 0.85) >= 0.9 and kept.min() > 0.65
+    assert kept.max() < 1.25
+
+
+@pytest.mark.parametrize(("kind", "frames"), KINDS)
+def test_features_of_12_sigma_on_an_uneven_background_keep_their_light(kind, frames):
+    """In one plane, a wide patch cannot always be told from the hill that it lies on."""
+    down, across = np.mgrid[:88, :88]
+    ground = 3 * np.exp(-((down - 30) ** 2 + (across - 60) ** 2) / (2 * 45**2))
+    kept = shares(kind, frames, 12, 16 if frames == 1 else 6, ground)
+    if (kind, frames) == ("patch", 1):
+        assert np.median(kept) > 0.85 and kept.min() > 0.6
+    else:
+        assert kept.min() > 0.85
+
+
+def test_a_faint_event_gives_back_what_it_has_lent_to_the_frames_around_it():
+    movie, area = noisy(np.zeros((24, 88, 88)), 1), np.hypot(*np.mgrid[-44:44, -44:44]) < 9
+    movie[10:14, area] += (height := 10 / np.sqrt(4 * area.sum()))
+    raw, ours = (each[:, area].mean(axis=1) for each in (movie, foe.denoise(movie, 1)))
+    others = np.r_[:10, 14:24]
+    assert ours[10:14].mean() > 0.85 * raw[10:14].mean()
+    assert ours[others].mean() - raw[others].mean() < 0.03 * height
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_a_planted_event_keeps_its_light(seed):
+    """A whole frame is planted at 8 σ in its own mean, and a soft spot or patch at 12."""
+    random = np.random.default_rng(seed)
+    down, across = np.mgrid[:80, :80] - random.uniform(25, 55, (2, 1, 1))
+    width = [random.uniform(1, 2.5), random.uniform(3, 10), np.inf][seed % 3]
+    event, first = np.zeros((20, 80, 80)), random.integers(14)
+    event[first : first + random.integers(1, 7)] = np.exp(-(down**2 + across**2) / (2 * width**2))
+    clean = seed % 2 * ndimage.gaussian_filter(photograph(80), 1) / 20
+    raw = noisy(clean + event * (12 if seed % 3 < 2 else 8) / np.linalg.norm(event), 1, seed)
+    assert np.vdot(foe.denoise(raw, 1) - clean, event) > 0.85 * np.vdot(raw - clean, event)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_planted_line_keeps_its_light(seed):
+    """It is 25 to 90 pixels long, lasts 1 to 5 planes, and stands 12 σ high in its own mean."""
+    random = np.random.default_rng(seed)
+    down, across = np.mgrid[:112, :112] - random.uniform(46, 66, (2, 1, 1))
+    turn, line = random.uniform(0, np.pi), np.zeros((10, 112, 112), bool)
+    along, beside = (down * np.sin(turn + a) + across * np.cos(turn + a) for a in (0, np.pi / 2))
+    line[3 : random.integers(4, 9)] = (abs(along) < random.uniform(12, 45)) & (abs(beside) < 0.8)
+    line = line if seed % 2 else line[3]
+    raw = noisy(line * 12 / line.sum() ** 0.5, 1, seed)
+    assert foe.denoise(raw, 1)[line].mean() > 0.85 * raw[line].mean()
+
+
+@pytest.mark.parametrize("sides", [(1, 2), (2, 1), (2, 2)])
+def test_every_spot_of_8_sigma_between_pixels_keeps_its_light(sides):
+    movie, spots = noisy(np.zeros((24, 120, 120)), 1).astype("f4"), []
+    for number, (row, column) in enumerate(20 + 40 * np.argwhere(np.ones((3, 3)))):
+        spot = np.s_[number : 2 * number + 1, row : row + sides[0], column : column + sides[1]]
+        movie[spot] += 8 / np.sqrt(movie[spot].size) - movie[spot].mean()
+        spots.append(spot)
+    result = foe.denoise(movie, 1, linked_axes=(0,), hot_pixels="keep")
+    assert min(result[spot].mean() / movie[spot].mean() for spot in spots) > 0.85
+
+
+def test_spots_in_a_stack_leave_no_speckle_in_the_planes_around_them():
+    random, spots = np.random.default_rng(0), np.zeros((24, 128, 128))
+    spots[random.integers(4, 20, 16), *(16 + 32 * np.indices((4, 4)).reshape(2, -1))] = 1
+    spots = ndimage.gaussian_filter(spots * random.uniform(100, 900, spots.shape), 1.4)
+    errors = foe.denoise(noisy(spots, 1), 1) - spots
+    assert np.abs(errors[spots < 0.1]).max() < 1
+
+
+def test_faint_blobs_get_no_lines_and_no_ragged_tops():
+    places = np.zeros((320, 320))
+    places[20::40, 20::40] = 1
+    truth = sum(
+        height * 2 * np.pi * width**2 * ndimage.gaussian_filter(places, width)
+        for height, width in ((1.3, 7), (1.5, 2.5))
+    )
+    error = foe.denoise(noisy(truth, 1), 1) - truth
+    assert np.abs(error - ndimage.gaussian_filter(error, 1)).max() < 0.35
