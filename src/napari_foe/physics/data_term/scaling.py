@@ -25,7 +25,8 @@ _SOFTENING = 0.02
 #: Photons are spread fully below the first of these counts a pixel, and not at all above the second.
 _SPARSE = (0.1, 1.0)
 _KERNEL = np.array([1, 2, 1]) / 4
-#: The light that the transform loses is put back over about this many pixels.
+#: The light is judged, and what the transform loses of it is put back, over about this many pixels.
+#: Over fewer, a chance cluster of photons would count as bright, escape being spread, and become a spot.
 _LIGHT_SPAN = 9
 #: The weight of the guess that stands for an outlier. With none, split moves would have ties there.
 _GUESS = 0.3
@@ -75,7 +76,7 @@ class Scaled:
             return linear
         photon = self._noise.gain / self._noise.sigma
         if stabiliser.variance(np.array(-HUGE)) < _SPARSE[1] * photon**2:
-            counts = stabiliser.variance(_blurred(linear, 5)) / photon**2 - _SOFTENING
+            counts = stabiliser.variance(_blurred(linear, _LIGHT_SPAN)) / photon**2 - _SOFTENING
             self._spread = np.interp(np.log(np.maximum(counts, 1e-9)), np.log(_SPARSE), [1, 0])
             linear = self._smeared(linear, self._spread)
         return by_strips(stabiliser.forward, linear)
