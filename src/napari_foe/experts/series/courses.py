@@ -10,6 +10,8 @@ from napari_foe.physics.probes.pyramid import blurred
 
 #: A course counts if it is this many times as strong as the strongest that noise makes.
 _EDGE = 1.03
+#: It is certain if it passes the strongest by this many times the scatter of that.
+_SCATTERS = 2.7
 _MOST = 24
 #: A course's detail is dropped where its power is below this many times that of its noise.
 _CAUTION = 1.5
@@ -39,14 +41,21 @@ def _of_noise(count: int, height: int, width: int) -> tuple[float, float]:
     return float(np.max(squares)), float(np.median(squares))
 
 
-def courses_of(patch: Singles) -> Singles:
-    """Return the courses that stand above the noise in a `smoothed` patch, as orthonormal columns."""
+def courses_of(patch: Singles) -> tuple[Singles, bool]:
+    """Return the courses that stand above the noise in a `smoothed` patch, and whether one is certain.
+
+    They are orthonormal columns.
+    """
     (rows, squares, vectors), (highest, usual) = _strengths(patch), _of_noise(*patch.shape)
     # Most courses are noise, and tell if that is stronger than was thought.
     level = np.clip(np.median(squares) / max(usual, 1e-9), 1, 1.5) if len(squares) >= 16 else 1.1
     strong = np.flatnonzero(squares > max(_EDGE**2 * level * highest, 1e-5 * squares[-1]))[-_MOST:]
     courses = vectors[:, strong] if len(vectors) == len(rows) else rows @ vectors[:, strong]
-    return np.asarray(courses / np.linalg.norm(courses, axis=0), np.float32)
+    # The scatter is Tracy and Widom's. About every third of the smoothed samples is independent.
+    roots = np.sqrt([len(rows), rows.shape[1] / 3])
+    edge = 1 + _SCATTERS * 0.64 * np.sum(1 / roots) ** (1 / 3) / roots.sum()
+    is_certain = bool(squares[-1] > edge**2 * level * highest)
+    return np.asarray(courses / np.linalg.norm(courses, axis=0), np.float32), is_certain
 
 
 def without_noise(courses: Singles, sigmas: Singles) -> Singles:

@@ -18,8 +18,8 @@ from napari_foe.physics.probes.pyramid import expanded, halved, next_level, prec
 
 #: Boxes lie so far apart along each axis, and reach so much further on either side.
 _HOP, _RIM = (8, 32, 32), (2, 8, 8)
-#: A box counts if a smoothed value in it stands so many σ high.
-_CLEAR = 5.6
+#: A box counts if a smoothed value in it stands so many σ high. Noise passes that once in 500 million.
+_CLEAR = 6.0
 #: The boxes hold at most this many values. Weaker events are left to the probes.
 _MOST_VALUES = 1_200_000
 #: A box is known to hold something, so its prior has only this share of the usual weight.

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import product
 
 import numpy as np
+from scipy import ndimage
 
 from napari_foe._utils.hints import Doubles, Singles, Values
 from napari_foe._utils.parallel import spread
@@ -28,6 +29,8 @@ _FAINTEST, _CLASSES = np.array([0.06, 0.3]), np.array([4.0, 2.5])
 _BANDS = 0.4, 1.0, 0.75
 #: A picture whose squares sum to less than this is hardly there, and gets no strong course.
 _FAINT = 10.0
+#: One chance course can show in so many patches, since they overlap.
+_BY_CHANCE = 4
 
 Patch = tuple[slice, slice]
 
@@ -90,7 +93,17 @@ class Repeats:
         halves = (
             tuple(slice(s.start // 2, (s.stop + 1) // 2) for s in patch) for patch in self._patches
         )
-        self._courses = spread(courses_of, [smooth[:, *half] for half in halves])
+        courses, certain = zip(
+            *spread(courses_of, [smooth[:, *half] for half in halves]), strict=True
+        )
+        # A lone, weak course is likely to be chance, and would show as a flickering blot.
+        grid = len(_spans(len(mean))), -1
+        changing = np.reshape([each.size > 0 for each in courses], grid).astype(int)
+        many = ndimage.correlate(changing, np.ones((5, 5), int), mode="constant") > _BY_CHANCE
+        real = (many | ndimage.maximum_filter(np.reshape(certain, grid), 3)).ravel()
+        self._courses = [
+            own if kept else own[:, :0] for own, kept in zip(courses, real, strict=True)
+        ]
 
     @property
     def rank(self) -> float:
