@@ -146,6 +146,19 @@ def puncta(random: Random, side: int = 288) -> np.ndarray:
     return image + log_uniform(random, 0.03, 1) * field(random, shape, log_uniform(random, 15, 60))
 
 
+def scattered(random: Random, side: int = 288) -> np.ndarray:
+    """Return the root of the light of small bodies of unlike brightness, on an even background."""
+    radius, image = log_uniform(random, 2.5, 14), np.zeros((side, side))
+    places, spread = np.moveaxis(np.indices(image.shape), 0, -1), random.uniform(0.1, 0.6)
+    for _ in range(min(int(log_uniform(random, 0.003, 0.07) * side**2 / radius**2), 150) + 1):
+        stretch = np.eye(2) + random.normal(0, 0.17, (2, 2))
+        away = np.linalg.norm((places - random.uniform(0, side, 2)) @ stretch, axis=-1)
+        image = np.maximum(image, random.lognormal(0, spread) * np.clip(radius - away, 0, 1))
+    image *= np.exp(random.uniform(0, 0.25) * field(random, image.shape, log_uniform(random, 1, 3)))
+    image = ndimage.gaussian_filter(image, log_uniform(random, 0.5, 1.5))
+    return np.sqrt(image + log_uniform(random, 0.03, 1))
+
+
 def volume(random: Random, planes: int = 12, side: int = 112) -> np.ndarray:
     """Return a z-stack whose planes are from one to four pixels apart."""
     step = random.choice([1, 1, 1, 2, 3, 4])

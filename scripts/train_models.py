@@ -1,4 +1,4 @@
-"""Train the models that come with the package, on the CPU. About 135 minutes on one core.
+"""Train the models that come with the package, on the CPU. About 145 minutes on one core.
 
 python scripts/train_models.py DIR [NAME ...]
 """
@@ -23,6 +23,7 @@ RECIPES = {
         planes(15000, 7, 40, rate=0.02),
         planes(6000, 7, 40, rate=0.02, seed=1),
         planes(5000, 7, 40, rate=0.01, seed=2),
+        planes(5000, 7, 40, rate=0.005, seed=3),
         stacks(6000, 7, 29, rate=0.02),
         stacks(3000, 7, 29, rate=0.02, seed=1),
     ],

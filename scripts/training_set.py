@@ -61,22 +61,24 @@ def view(random: Random, photo: np.ndarray) -> np.ndarray:
 def scene(random: Random, photos: list[np.ndarray], stacks: list[np.ndarray]) -> np.ndarray:
     """Return a photograph, one as a microscope would show it, or a micrograph."""
     photo, chance = photos[random.integers(len(photos))], random.random()
-    if chance < 0.56:  # the set has many smooth pictures, so take the most textured of a few
+    if chance < 0.47:  # the set has many smooth pictures, so take the most textured of a few
         chosen = random.integers(len(photos), size=random.choice([1, 2, 3]))
         return max((view(random, photos[index]) for index in chosen), key=texture)
-    if chance < 0.67:  # mostly dark, and oversampled
+    if chance < 0.58:  # mostly dark, and oversampled
         dark = np.abs(part(random, photo, 288) / 255 - random.integers(2)) ** random.uniform(1, 4)
         zoom = log_uniform(random, 1, 3)
         enlarged = ndimage.zoom(part(random, dark, int(288 / zoom)), zoom)
         return ndimage.gaussian_filter(enlarged, random.uniform(0.3, 1.2))
-    if chance < 0.72:
+    if chance < 0.63:
         stack = stacks[random.integers(len(stacks))]
         plane = stack[int(random.uniform(0.25, 0.75) * len(stack))]
         return part(
             random, ndimage.zoom(plane, max(random.uniform(1, 3), 150 / min(plane.shape))), 288
         )
-    if chance < 0.75:
+    if chance < 0.67:
         return specimens.puncta(random)
+    if chance < 0.73:
+        return specimens.scattered(random)
     image = specimens.grainy(random, specimens.micrograph(random))
     # Photon noise is evened out by a square root, which the picture undergoes too.
     return np.sqrt(image - image.min() + image.std() * log_uniform(random, 0.1, 10))
@@ -120,6 +122,6 @@ def stacks(data: Path, count: int = 1000) -> Iterator[np.ndarray]:
         stack = draw()
         if random.random() < 0.08 and (other := draw()).shape == stack.shape:
             cut = random.integers(1, len(stack))
-            stack = np.concatenate([stack[:cut], other[cut:] * stack.std() / other.std()])
+            stack = np.concatenate([stack[:cut], other[cut:] * stack.std() / (other.std() or 1)])
         stack = stack[: random.choice([2, 4, 12], p=[0.05, 0.05, 0.9])]
         yield np.asarray(with_texture(grain, stack), np.float32)

@@ -7,6 +7,10 @@ from scipy import ndimage, special
 from skimage import data as samples
 
 import napari_foe as foe
+from napari_foe.experts.denoising import pose, solver_for
+from napari_foe.experts.series.repeats import Repeats
+from napari_foe.experts.tuning import statistics
+from napari_foe.physics.observation import Observation
 
 from common import both_methods, noisy, photograph, rms
 from files import denoise, pixels
@@ -246,3 +250,19 @@ def test_a_crowd_of_spots_is_no_correlated_noise(share, photons):
     light = 2 + photons * ndimage.gaussian_filter(places, 1.9, output=float)
     image = np.random.default_rng(1).poisson(light)
     assert rms(foe.denoise(image), light) < 0.7 * rms(image, light)
+
+
+def test_blank_movies_get_no_time_courses():
+    """A chance course in one patch would show as a blot that flickers."""
+    for seed in range(12):
+        movie = noisy(np.zeros((24, 144, 144)), 1, seed)
+        assert Repeats(Observation(movie, np.ones(movie.shape, bool))).rank == 0
+
+
+def test_the_prior_alone_leaves_no_specks_on_a_blank_field_or_its_border():
+    model = foe.load_model("default")
+    for seed in range(6):
+        image = noisy(np.zeros((500, 500)), 1, seed)
+        prior = model.tuned(statistics([image], False))
+        problem, start, _ = pose(prior, Observation(image, np.ones(image.shape, bool)))
+        assert np.abs(foe.minimize(problem, solver_for(prior), start).image).max() < 0.5

@@ -19,6 +19,13 @@ _CONTEXT = {2: (288, 288), 3: (12, 112, 112)}
 _MEDIAN_SIGMA, _SIGMA_SPREAD = 0.15, 0.85
 #: This share of the crops is drowned in up to so many times more noise than that.
 _DIM_SHARE, _DIMMEST = 0.15, 7.0
+#: This share is drowned so deep that it is a blank field, in which the prior must leave nothing.
+_BLANK_SHARE, _DROWNED = 0.05, 100.0
+#: The noise of a large field has peaks of these sizes, in σ, which a crop would seldom show. So every
+#: blank crop gets one, and this share of the others.
+_CHANCE_PEAKS, _PEAK_SHARE = (3.5, 5.2), 0.25
+#: On a blank field, only spots of more than this many σ are to be kept.
+_CLEAR = 10.0
 #: How wrong an estimate of σ may be, which the tuning must put up with.
 _SIGMA_ERROR = 0.02
 _VALIDATION_SHAPES = {2: (128, 128), 3: (8, 48, 48)}
@@ -86,8 +93,12 @@ class CleanCrops:
         image = np.rot90(image, int(random.integers(4)), (-2, -1))[:: random.choice([1, -1])]
         if image.ndim == 3:
             image = image[..., :: random.choice([1, -1])]
-        crop = _crop(image, span, crop_shape(image.ndim, random), random)
+        is_blank = random.random() < _BLANK_SHARE
+        crop = _crop(image, span * _DROWNED**is_blank, crop_shape(image.ndim, random), random)
+        if is_blank or random.random() < _PEAK_SHARE:
+            crop = _with_a_chance_peak(crop, random)
         spots = _spots(crop.target.shape, random)
+        spots *= not is_blank or np.linalg.norm(spots) > _CLEAR
         return crop._replace(noisy=crop.noisy + spots, target=crop.target + spots)
 
     def validation(self) -> list[Crop]:
@@ -110,7 +121,7 @@ def _range(image: Values) -> float:
 
 def stillness(stack: Values) -> float:
     """Return about the correlation of the first plane and the last, or 0 if that is negative."""
-    return max(1 - float(np.var(stack[0] - stack[-1]) / np.var(stack)) / 2, 0.0)
+    return max(1 - float(np.var(stack[0] - stack[-1]) / (np.var(stack) or 1)) / 2, 0.0)
 
 
 def _crop(image: Values, span: float, shape: Sequence[int], random: np.random.Generator) -> Crop:
@@ -155,3 +166,15 @@ def _spots(shape: tuple[int, ...], random: np.random.Generator) -> Doubles:
         squares = (rows - row) ** 2 + (columns - column) ** 2
         spots[tuple(map(int, plane))] += peak * np.exp(-squares / (2 * width**2))
     return spots
+
+
+def _with_a_chance_peak(crop: Crop, random: np.random.Generator) -> Crop:
+    """Return a `crop` whose noise has a peak, which often lies on a border or in an end plane."""
+    shape, width = np.array(crop.noisy.shape), np.exp(random.uniform(np.log(0.5), np.log(3)))
+    middle = (random.uniform(-0.2, 1.2, len(shape)).clip(0, 1) * (shape - 1)).round()
+    widths = np.r_[[random.uniform(0.3, 1.5)] * (len(shape) - 2), width, width]
+    away = (np.moveaxis(np.indices(crop.noisy.shape), 0, -1) - middle) / widths
+    peak = np.exp(-np.sum(away**2, axis=-1) / 2)
+    peak *= random.choice([-1, 1]) / np.linalg.norm(peak)
+    rise = random.uniform(*_CHANCE_PEAKS) - np.vdot(crop.noisy - crop.target, peak)
+    return crop._replace(noisy=crop.noisy + rise * peak)

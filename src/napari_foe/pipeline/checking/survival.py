@@ -87,6 +87,8 @@ def survival(plan: Plan, viewed: Window) -> Generator[float, None, Survival]:
         # The planted light brings its own photon noise.
         added = added + np.sqrt(gains * added.clip(0)) * random.standard_normal(shape)
         change = (trial.solve(trial.raw + added) - before) / sigma
+        # Light that has been spread over the whole field is no part of any feature.
+        change -= np.median(change, axis=(-3, -2), keepdims=True)
         shares[kind] = [
             float(np.mean(change * each) / np.mean(each**2) / height)
             for height, each in zip(HEIGHTS, features, strict=True)
