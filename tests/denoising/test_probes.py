@@ -79,7 +79,7 @@ def test_the_radon_scan_finds_a_line_and_the_fit_its_pixels(slope):
     plane, rows = white(90, 100) / 10, np.arange(20, 70)
     columns = np.floor(50.7 + slope * (rows - 45)).astype(int)
     plane[rows, columns] += 2
-    size, (top, bottom, start, tilt, width) = next(line_search.lines_in(plane))
+    size, (top, bottom, start, tilt, width), _ = next(line_search.lines_in(plane))
     assert (top, bottom) == pytest.approx((20, 70), abs=1) and width == 1
     assert np.mean(np.floor(start + tilt * rows + 0.5) == columns) > 0.9
     rows = np.arange(top, bottom)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -28,6 +29,15 @@ _FAINT = 80.0
 _TEXTURE = 8.0, 20.0
 
 
+class Found(NamedTuple):
+    """A line that the search has fitted."""
+
+    size: float  #: in σ, and below 0 if it is dark
+    line: Segment
+    #: The share of its sum that counts. It is marked down for spots on it, and for texture beside it.
+    share: float
+
+
 def seen_in(left: Singles, kept: Singles) -> Singles:
     """Return the sum over the planes, with noise of σ = 1, of the residual and of faint kept detail."""
     unit, detail = np.float32(len(left) ** -0.5), kept.sum(axis=0)
@@ -41,8 +51,8 @@ def seen_in(left: Singles, kept: Singles) -> Singles:
     return np.asarray(np.clip((left.sum(axis=0) + detail) * unit, -_BRIGHTEST, _BRIGHTEST))
 
 
-def lines_in(plane: Singles, caution: float = 0.0) -> Iterator[tuple[float, Segment]]:
-    """Yield the promising lines that run down a `plane`, each after its size."""
+def lines_in(plane: Singles, caution: float = 0.0) -> Iterator[Found]:
+    """Yield the promising lines that run down a `plane`."""
     strongest = np.zeros((*(-(-side // CELL) for side in plane.shape), 5), np.float32)
     even = plane[: len(plane) // 2 * 2, : plane.shape[1] // 2 * 2]
     pairs = even[::2] + even[1::2]
@@ -59,17 +69,18 @@ def lines_in(plane: Singles, caution: float = 0.0) -> Iterator[tuple[float, Segm
         if bottom - top >= SHORTEST:
             # Just off the grid, so that rounding is the same wherever a block begins.
             line = int(top), int(bottom), column - slope * top + 1e-4 * math.pi, slope, 3
-            size, line = fitted(plane, line, sizes(plane[None], line)[0])
-            if abs(size) > _PROMISING + caution:
-                yield size, line
+            found = fitted(plane, line, sizes(plane[None], line)[0])
+            if abs(found.size) > _PROMISING + caution:
+                yield found
 
 
-def fitted(plane: Singles, line: Segment, sign: float) -> tuple[float, Segment]:
-    """Return the size and the course of the best line near this one, bright or dark by its `sign`."""
+def fitted(plane: Singles, line: Segment, sign: float) -> Found:
+    """Return the best line near this one, bright or dark by its `sign`."""
     top = max(line[0] - LONGEST, 0)
     part = math.copysign(1, sign) * np.ascontiguousarray(plane[top : line[1] + LONGEST])
-    size, (first, last, start, slope, width) = fit(part, _lowered(line, -top), _PROMISING)
-    return math.copysign(max(size, 0), sign), _lowered((first, last, start, slope, width), top)
+    size, best = fit(part, _lowered(line, -top), _PROMISING)
+    share = min(size / max(sizes(part[None], best)[0], 1e-9), 1) if size > 0 else 0.0
+    return Found(math.copysign(max(size, 0), sign), _lowered(best, top), share)
 
 
 def _lowered(line: Segment, rows: int) -> Segment:

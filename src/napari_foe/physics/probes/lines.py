@@ -8,7 +8,7 @@ import numpy as np
 from napari_foe._utils.hints import Singles
 from napari_foe._utils.parallel import by_strips, spread
 from napari_foe.physics.probes.line_kernels import SHORTEST, Segment, best_span, sizes
-from napari_foe.physics.probes.line_search import fitted, lines_in, seen_in
+from napari_foe.physics.probes.line_search import Found, fitted, lines_in, seen_in
 from napari_foe.physics.probes.outlines import Family, Feature, places_of
 from napari_foe.physics.probes.pyramid import detail_of
 
@@ -44,20 +44,20 @@ def lost_lines(
     # A line that comes and goes is judged without the picture that is always there.
     changes = kept - kept.mean(axis=0)
 
-    def in_span(span: tuple[int, int]) -> list[tuple[float, Segment, int, int, Singles, Singles]]:
+    def in_span(span: tuple[int, int]) -> list[tuple[Found, tuple[int, int], Singles, Singles]]:
         first, last = span
         own = changes if 3 * (last - first) <= len(data) else kept
         seen = seen_in(left[first:last], own[first:last])
         return [
-            (size, line, first, last, turn(left), turn(own))
+            (line, span, turn(left), turn(own))
             for turn in (np.asarray, _transposed)
-            for size, line in lines_in(np.ascontiguousarray(turn(seen)), max(caution, 0))
+            for line in lines_in(np.ascontiguousarray(turn(seen)), max(caution, 0))
         ]
 
     lines = chain.from_iterable(spread(in_span, _spans(len(data))))
     # The strongest view of a line has its true course, and leaves nothing to the others.
-    for size, line, first, last, rest, own in sorted(lines, key=lambda each: -abs(each[0])):
-        found |= _take(rest, own, size, line, first, last, caution)
+    for line, span, rest, own in sorted(lines, key=lambda each: -abs(each[0].size)):
+        found |= _take(rest, own, line, span, caution + _IN_A_STACK * (len(data) > 1))
     return by_strips(lambda a, b, own: a - b * own, residual, left, sigma) if found else 0.0
 
 
@@ -75,20 +75,19 @@ def _spans(count: int) -> list[tuple[int, int]]:
 
 
 def _take(
-    left: Singles, kept: Singles, size: float, line: Segment, first: int, last: int, caution: float
+    left: Singles, kept: Singles, found: Found, seen: tuple[int, int], caution: float
 ) -> bool:
-    """Take a `line` out of what is `left`, in the planes in which it lasts, if it is clear and lost.
+    """Take a line out of what is `left`, in the planes in which it lasts, if it is clear and lost.
 
-    It had this `size` in the planes from `first` to before `last`.
+    It was `found` in the span of planes in which it was `seen`.
     """
-    sign, caution = math.copysign(1, size), caution + _IN_A_STACK * (len(left) > 1)
-    if _size(left[first:last], line) * sign < 1:
+    (size, line, share), sign = found, math.copysign(1, found.size)
+    if _size(left[slice(*seen)], line) * sign < 1:
         return False
-    span = best_span(sign * (sizes(left, line) + sizes(kept, line)), first, last, 1, len(left))
+    span = best_span(sign * (sizes(left, line) + sizes(kept, line)), *seen, 1, len(left))
     own = slice(*span)
-    seen = seen_in(left[own], kept[own])
-    if span != (first, last):
-        size, line = fitted(seen, line, sign)
+    if span != seen:
+        size, line, share = fitted(seen_in(left[own], kept[own]), line, sign)
     if abs(size) + _MOST_GAINED < _CLEAR[0] + caution:
         return False
     if _size(left[own], line) * sign < (spared := _spared(kept[own], line)) + 0.5:
@@ -100,8 +99,6 @@ def _take(
         (span[0] - planes.start, span[1] - planes.start),
     )
     feature = Feature(rest + ridge, _family(line, rows, columns), span)
-    # The search has marked it down for spots on it, and for texture beside it.
-    share = min(abs(size) / max(sign * _size(seen[None], line), 1e-9), 1)
     if weight := float(np.interp(share * feature.size - caution, _CLEAR, (0, 1))):
         left[planes, rows, columns] -= sign * weight * feature.lost(rest, spared)
     return weight > 0

@@ -117,6 +117,24 @@ def rivals(
 
 
 @kernel
+def running_sums(planes: Singles, shapes: Singles) -> Doubles:
+    """Return the sum under each of the `shapes` of no plane, of the first, the first two, and so on.
+
+    A matrix product would wake the threads of BLAS, which costs more than this small one itself.
+    """
+    sums, plane = np.zeros((len(planes) + 1, len(shapes))), np.zeros(shapes.shape[1], np.float32)
+    for t in range(len(planes)):
+        for n in range(planes.shape[1]):
+            plane[n] = planes[t, n]
+        for k in range(len(shapes)):
+            product, shape = splat(0.0), shapes[k]
+            for n in range(0, len(plane), LANES):
+                product += load(shape, n) * load(plane, n)
+            sums[t + 1, k] = sums[t, k] + total(product)
+    return sums
+
+
+@kernel
 def project(shapes: Singles, probes: np.ndarray, excess: Doubles, heights: Singles) -> None:
     """Add to `heights`, by plane and shape, the least light after which no probe has an `excess`.
 

@@ -17,7 +17,7 @@ import numpy as np
 from napari_foe._utils.hints import Doubles, Singles
 from napari_foe._utils.simd import LANES
 from napari_foe.physics.probes.line_kernels import best_span
-from napari_foe.physics.probes.outline_kernels import climb, project, rivals
+from napari_foe.physics.probes.outline_kernels import climb, project, rivals, running_sums
 
 #: The share of its light that the best outline may lose.
 _TOLERANCE = 0.03
@@ -103,8 +103,7 @@ class Feature:
         shapes, (starts, stops) = self._shapes(least), self._spans()
 
         def under_probes(planes: Singles) -> Doubles:
-            sums = np.zeros((len(planes) + 1, len(shapes)))
-            np.cumsum(planes @ shapes[:, : planes.shape[1]].T, axis=0, out=sums[1:])
+            sums = running_sums(np.ascontiguousarray(planes, np.float32), shapes)
             return np.asarray((sums[stops] - sums[starts]) / np.sqrt(stops - starts)[:, None])
 
         sizes = under_probes(self._planes)
