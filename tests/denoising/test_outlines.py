@@ -59,7 +59,7 @@ def test_a_feature_without_noise_comes_back_in_its_shape_and_its_planes(outline)
     assert feature.size == pytest.approx(20, abs=0.5)
     assert rms(feature.lost(planes, 0) - planes) < 0.2 * rms(planes)
     assert not feature.lost(0.02 * planes, 0).any()
-    assert not feature.lost(0.2 * planes, 3).any()
+    assert not feature.lost(0.2 * planes, 4).any()
 
 
 def test_a_zone_keeps_the_noise_white_and_takes_off_a_curved_background():

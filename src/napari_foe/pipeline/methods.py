@@ -34,8 +34,8 @@ from napari_foe.survey.survey import ChannelSurvey
 
 #: How many pixels the prior looks beyond a block's edge, for planes and for stacks.
 _HALO_OF_PLANES, _HALO_OF_STACKS = 48, 16
-#: At half the resolution it looks further.
-_HALO_OF_HALVES = 24
+#: At half the resolution it looks further, and so do the patches in which planes repeat.
+_WIDER_HALO = 24
 #: The probes look further. Only the default blocks of a stack cannot afford that.
 _HALO_OF_PROBES = 96
 #: Under a blur, it looks so many planes far.
@@ -142,7 +142,7 @@ class Denoising:
         method = copy.copy(self)
         method._series = period, repeats, halved = survey.series
         if len(self.halo) == 3:
-            across = max(self.halo[1], _HALO_OF_HALVES * halved)
+            across = max(self.halo[1], _WIDER_HALO * bool(halved or repeats))
             method.halo = (survey.links[0].reach * period, across, across)
             method.alignment = max(self.alignment, SIDE // 2 * bool(repeats))
         axes = list(zip(survey.statistics, survey.links or [None], strict=True))

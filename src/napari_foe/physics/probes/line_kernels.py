@@ -171,6 +171,8 @@ def _turned(
     top, bottom, start, slope, _ = line
     first, last = max(2 * top - bottom - 16, 0), min(2 * bottom - top + 16, len(plane))
     sums, best, chosen = np.zeros((len(_WIDTHS), last - first + 1)), 0.0, line
+    # Far from the best line, its ends need be known only roughly.
+    shortest, longest = as_int(SHORTEST - 2), as_int(LONGEST)
     step = 1 + (bottom - top) // 12 * (far > 1)
     for turn in range(-steps, steps + 1):
         tilt = slope + 2 * far * turn / steps / (bottom - top)
@@ -178,14 +180,7 @@ def _turned(
             at = start + (slope - tilt) * (top + bottom) / 2 + shift * far / 3
             _sum_along(plane, first, at, tilt, sums)
             for n in range(0, len(_WIDTHS), every):
-                a, b = _best_ends(
-                    sums[n],
-                    top - first,
-                    bottom - first,
-                    as_int(SHORTEST - 2),
-                    as_int(LONGEST),
-                    step,
-                )
+                a, b = _best_ends(sums[n], top - first, bottom - first, shortest, longest, step)
                 size = (sums[n, b] - sums[n, a]) / math.sqrt((b - a) * _WIDTHS[n])
                 if size > best:
                     best, chosen = size, (a + first, b + first, at, tilt, _WIDTHS[n])

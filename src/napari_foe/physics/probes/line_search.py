@@ -29,7 +29,7 @@ _FAINT = 80.0
 _TEXTURE = 8.0, 20.0
 
 
-class Found(NamedTuple):
+class Sighting(NamedTuple):
     """A line that the search has fitted."""
 
     size: float  #: in σ, and below 0 if it is dark
@@ -51,7 +51,7 @@ def seen_in(left: Singles, kept: Singles) -> Singles:
     return np.asarray(np.clip((left.sum(axis=0) + detail) * unit, -_BRIGHTEST, _BRIGHTEST))
 
 
-def lines_in(plane: Singles, caution: float = 0.0) -> Iterator[Found]:
+def lines_in(plane: Singles, caution: float = 0.0) -> Iterator[Sighting]:
     """Yield the promising lines that run down a `plane`."""
     strongest = np.zeros((*(-(-side // CELL) for side in plane.shape), 5), np.float32)
     even = plane[: len(plane) // 2 * 2, : plane.shape[1] // 2 * 2]
@@ -74,13 +74,13 @@ def lines_in(plane: Singles, caution: float = 0.0) -> Iterator[Found]:
                 yield found
 
 
-def fitted(plane: Singles, line: Segment, sign: float) -> Found:
+def fitted(plane: Singles, line: Segment, sign: float) -> Sighting:
     """Return the best line near this one, bright or dark by its `sign`."""
     top = max(line[0] - LONGEST, 0)
     part = math.copysign(1, sign) * np.ascontiguousarray(plane[top : line[1] + LONGEST])
     size, best = fit(part, _lowered(line, -top), _PROMISING)
     share = min(size / max(sizes(part[None], best)[0], 1e-9), 1) if size > 0 else 0.0
-    return Found(math.copysign(max(size, 0), sign), _lowered(best, top), share)
+    return Sighting(math.copysign(max(size, 0), sign), _lowered(best, top), share)
 
 
 def _lowered(line: Segment, rows: int) -> Segment:

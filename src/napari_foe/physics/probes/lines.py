@@ -8,7 +8,7 @@ import numpy as np
 from napari_foe._utils.hints import Singles
 from napari_foe._utils.parallel import by_strips, spread
 from napari_foe.physics.probes.line_kernels import SHORTEST, Segment, best_span, sizes
-from napari_foe.physics.probes.line_search import Found, fitted, lines_in, seen_in
+from napari_foe.physics.probes.line_search import Sighting, fitted, lines_in, seen_in
 from napari_foe.physics.probes.outlines import Family, Feature, places_of
 from napari_foe.physics.probes.pyramid import detail_of
 
@@ -44,7 +44,7 @@ def lost_lines(
     # A line that comes and goes is judged without the picture that is always there.
     changes = kept - kept.mean(axis=0)
 
-    def in_span(span: tuple[int, int]) -> list[tuple[Found, tuple[int, int], Singles, Singles]]:
+    def in_span(span: tuple[int, int]) -> list[tuple[Sighting, tuple[int, int], Singles, Singles]]:
         first, last = span
         own = changes if 3 * (last - first) <= len(data) else kept
         seen = seen_in(left[first:last], own[first:last])
@@ -75,7 +75,7 @@ def _spans(count: int) -> list[tuple[int, int]]:
 
 
 def _take(
-    left: Singles, kept: Singles, found: Found, seen: tuple[int, int], caution: float
+    left: Singles, kept: Singles, found: Sighting, seen: tuple[int, int], caution: float
 ) -> bool:
     """Take a line out of what is `left`, in the planes in which it lasts, if it is clear and lost.
 
