@@ -90,7 +90,9 @@ def test_the_radon_scan_finds_a_line_and_the_fit_its_pixels(slope):
 @pytest.mark.parametrize(("start", "slope"), [(-2.2, 0.77), (20.5, 0.0), (41.3, -0.9)])
 def test_the_sums_along_a_line_are_those_of_its_pixels(start, slope):
     plane, sums = white(50, 40), np.zeros((4, 46))
-    numba.njit(lambda *arguments: line_kernels._sum_along(*arguments))(plane, 5, start, slope, sums)
+    numba.njit(lambda *arguments: line_kernels._sum_along(*arguments))(
+        plane, 5, start, slope, 1.0, sums
+    )
     away = np.arange(40) - (start + slope * np.arange(5, 50)[:, None])
     for width, own in zip((1, 2, 3, 5), sums, strict=True):
         inside = (away > -width / 2) & (away <= width / 2)

@@ -15,7 +15,7 @@ import numpy as np
 from napari_foe._utils.hints import Doubles, Singles
 from napari_foe._utils.parallel import by_strips, spread, strips
 from napari_foe.physics.probes.features import Peak, take_features
-from napari_foe.physics.probes.kernels import SPANS, lone_peaks, mark, scan
+from napari_foe.physics.probes.kernels import SPANS, lone_peaks, mark, median_contrast, scan
 from napari_foe.physics.probes.pyramid import (
     detail_of,
     enlarged,
@@ -45,6 +45,8 @@ _NEIGHBOUR = 4.0
 _CANDIDATE = 0.76
 #: The median size of a contrast of noise alone, in σ: in a stack and in a plane.
 _MEDIAN = 0.66, 0.6
+#: That median is taken within so many samples of a peak.
+_NEAR = 14
 #: A feature stands out of a texture if it has this many times its contrast.
 _TEXTURE = 3.0
 
@@ -149,17 +151,12 @@ def _add_marked(part: Singles, marks: Singles, left: Singles, is_blurred: bool) 
 
 
 def _roughness(
-    contrast: Singles, gains: Singles, probe: Sequence[int], weights: Singles, i: int, j: int
+    contrast: Singles, gains: Singles, probe: tuple[int, ...], weights: Singles, i: int, j: int
 ) -> float:
     """Return how many times more than noise a `probe` typically sees around a sample, or else 1."""
-    (first, start, stop, last), near = probe, (slice(max(n - 14, 0), n + 15) for n in (i, j))
-    part = contrast[:, *(window := tuple(near))]
-    sums = (weights[0] + weights[1]) * part[start:stop].sum(0) - weights[1] * part[first:last].sum(
-        0
-    )
-    sizes = np.abs(sums * gains[window]).ravel()
-    middle = np.partition(sizes, len(sizes) // 2)[len(sizes) // 2]
-    return max(float(middle) / _MEDIAN[len(contrast) == 1] - 3.5 / math.sqrt(len(sizes)), 1.0)
+    near = slice(max(i - _NEAR, 0), i + _NEAR + 1), slice(max(j - _NEAR, 0), j + _NEAR + 1)
+    middle = median_contrast(contrast[:, *near], gains[near], probe, weights)
+    return max(middle / _MEDIAN[len(contrast) == 1] - 3.5 / math.sqrt(gains[near].size), 1.0)
 
 
 def _texture(contrast: Singles, residual: Singles, gains: Singles) -> Singles:

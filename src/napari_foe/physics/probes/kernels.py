@@ -88,6 +88,27 @@ def scan(
     return best, which
 
 
+@kernel
+def median_contrast(
+    data: Singles, gains: Singles, probe: tuple[int, ...], weights: Singles
+) -> float:
+    """Return the median size of one probe's contrast over all samples, to a 32nd of σ and up to 8."""
+    first, start, stop, last = probe
+    counts, sums = np.zeros(256, np.intp), np.empty(gains.shape[1], np.float32)
+    for i in range(len(gains)):
+        sums[:] = 0
+        for t in range(first, last):
+            weight = weights[0] if start <= t < stop else -weights[1]
+            for j in range(len(sums)):
+                sums[j] += weight * data[t, i, j]
+        for j in range(len(sums)):
+            counts[min(int(32 * abs(sums[j]) * gains[i, j]), 255)] += 1
+    below, step = 0, 0
+    while 2 * (below + counts[step]) < gains.size:
+        below, step = below + counts[step], step + 1
+    return float(step + (gains.size / 2 - below) / counts[step]) / 32
+
+
 @helper
 def _crowd(best: Singles, texture: Singles, i: int, j: int) -> float:
     """Return 0 for a sample whose feature stands alone, and up to 1 in a crowd or in texture."""

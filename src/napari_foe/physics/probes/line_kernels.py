@@ -20,8 +20,8 @@ _WIDTHS = (1, 2, 3, 5)
 #: So many pieces beside a line show what chance reaches there.
 _BESIDE = 96
 #: The rounds of `fit`: how far each turns the ends of a line, in how many steps, with how many shifts
-#: to the side, at every how many of the widths, and by how many σ the line may still fall short.
-_FANS = (1.5, 2, 0, 2, 1.1), (1.5, 3, 1, 1, 0.4), (0.5, 2, 1, 1, 0.0)
+#: to the side, the margin of `_turned`, and by how many σ the line may still fall short.
+_FANS = (1.5, 2, 0, 1.0, 1.1), (1.5, 3, 1, 0.8, 0.4), (0.5, 2, 1, 0.5, 0.0)
 
 
 @helper
@@ -147,8 +147,10 @@ def best_span(
 
 
 @helper
-def _sum_along(plane: Singles, first: int, start: float, slope: float, sums: np.ndarray) -> None:
-    """Set the running `sums` along a line from the row `first` on, for each of the `_WIDTHS`."""
+def _sum_along(
+    plane: Singles, first: int, start: float, slope: float, sign: float, sums: np.ndarray
+) -> None:
+    """Set the running `sums` along a line from the row `first` on, by `_WIDTHS`, times the `sign`."""
     one = two = three = five = 0.0
     for n in range(1, sums.shape[1]):
         row, centre = plane[first + n - 1], start + slope * (first + n - 1)
@@ -160,64 +162,81 @@ def _sum_along(plane: Singles, first: int, start: float, slope: float, sums: np.
         else:
             one, two = one + _across(row, centre, 1), two + _across(row, centre, 2)
             three, five = three + _across(row, centre, 3), five + _across(row, centre, 5)
-        sums[0, n], sums[1, n], sums[2, n], sums[3, n] = one, two, three, five
+        sums[0, n], sums[1, n] = sign * one, sign * two
+        sums[2, n], sums[3, n] = sign * three, sign * five
 
 
 @kernel
 def _turned(
-    plane: Singles, line: Segment, far: float, steps: int, shifts: int, every: int
+    plane: Singles, line: Segment, sign: float, far: float, steps: int, shifts: int, margin: float
 ) -> Segment:
-    """Return the brightest line, of any length and width, whose ends are up to `far` from these."""
+    """Return the strongest line, of any length and width, whose ends are up to `far` from these.
+
+    Other lengths are tried only for the lines that come within a `margin` of the best at this one.
+    """
     top, bottom, start, slope, _ = line
+    tried = np.empty(((2 * steps + 1) * (2 * shifts + 1), 2 + len(_WIDTHS)))
+    sums = np.zeros((len(_WIDTHS), bottom - top + 1))
+    for k, each in enumerate(tried):
+        turn, shift = k // (2 * shifts + 1) - steps, k % (2 * shifts + 1) - shifts
+        each[1] = slope + 2 * far * turn / steps / (bottom - top)
+        each[0] = start + (slope - each[1]) * (top + bottom) / 2 + shift * far / 3
+        _sum_along(plane, top, each[0], each[1], sign, sums)
+        for n, width in enumerate(_WIDTHS):
+            each[2 + n] = sums[n, -1] / math.sqrt((bottom - top) * width)
     first, last = max(2 * top - bottom - 16, 0), min(2 * bottom - top + 16, len(plane))
     sums, best, chosen = np.zeros((len(_WIDTHS), last - first + 1)), 0.0, line
     # Far from the best line, its ends need be known only roughly.
     shortest, longest = as_int(SHORTEST - 2), as_int(LONGEST)
-    step = 1 + (bottom - top) // 12 * (far > 1)
-    for turn in range(-steps, steps + 1):
-        tilt = slope + 2 * far * turn / steps / (bottom - top)
-        for shift in range(-shifts, shifts + 1):
-            at = start + (slope - tilt) * (top + bottom) / 2 + shift * far / 3
-            _sum_along(plane, first, at, tilt, sums)
-            for n in range(0, len(_WIDTHS), every):
+    step, least = 1 + (bottom - top) // 12 * (far > 1), tried[:, 2:].max() - margin
+    for each in tried:
+        if each[2:].max() >= least:
+            _sum_along(plane, first, each[0], each[1], sign, sums)
+        for n, width in enumerate(_WIDTHS):
+            if each[2 + n] >= least:
                 a, b = _best_ends(sums[n], top - first, bottom - first, shortest, longest, step)
-                size = (sums[n, b] - sums[n, a]) / math.sqrt((b - a) * _WIDTHS[n])
+                size = (sums[n, b] - sums[n, a]) / math.sqrt((b - a) * width)
                 if size > best:
-                    best, chosen = size, (a + first, b + first, at, tilt, _WIDTHS[n])
+                    best, chosen = size, (a + first, b + first, each[0], each[1], width)
     return chosen
 
 
 @kernel
-def _without_spots(plane: Singles, line: Segment) -> tuple[float, float]:
-    """Return the size of a `line` if no piece counts for much more than others, and their variance."""
+def _without_spots(plane: Singles, line: Segment, sign: float) -> tuple[float, float]:
+    """Return the size of a `line` if no piece counts for much more than others, and its unevenness.
+
+    That is above 1 if the pieces differ by more than noise and the brightness along a fibre do.
+    """
     top, bottom, start, slope, width = line
     count = min((bottom - top) // 3, 8)
     pieces = np.empty(count)
     for n in range(count):
         first, last = top + n * (bottom - top) // count, top + (n + 1) * (bottom - top) // count
-        pieces[n] = _size(plane, first, last, start, slope, width)
+        pieces[n] = sign * _size(plane, first, last, start, slope, width)
     others = (pieces.sum() - pieces.max()) / (count - 1)
     excess = 2 * np.maximum(pieces - others - 2.0, 0).sum() / math.sqrt(count)
-    return _size(plane, top, bottom, start, slope, width) - excess, pieces.var()
+    return sign * _size(plane, top, bottom, start, slope, width) - excess, pieces.var() / (2 + (0.4 * others) ** 2)
 
 
 @kernel
-def fit(plane: Singles, line: Segment, least: float) -> tuple[float, Segment]:
-    """Return the brightest line near this one and its size in σ, or 0 if it is not worth following.
+def fit(plane: Singles, line: Segment, sign: float, least: float) -> tuple[float, Segment, float]:
+    """Return the size in σ of the strongest line near this one, that line, and the share that counts.
 
-    That is so if it stays below `least`, or is too wide. A spot on it, or texture, counts for less.
+    It is bright or dark by the `sign`. A spot on it, or texture, counts for less. Its size is 0 if it
+    stays below `least`, or if it is too wide.
     """
-    for far, steps, shifts, every, slack in _FANS:
-        line = _turned(plane, line, far, steps, shifts, every)
-        if _without_spots(plane, line)[0] < least - slack:
-            return 0.0, line
-    best, uneven = _without_spots(plane, line)
+    for far, steps, shifts, margin, slack in _FANS:
+        line = _turned(plane, line, sign, far, steps, shifts, margin)
+        best, uneven = _without_spots(plane, line, sign)
+        if best < least - slack:
+            return 0.0, line, 0.0
     top, bottom, start, slope, width = line
-    third = (bottom - top) // 3
+    if (bottom - top) * (1 + slope**2) < 3 * width:
+        return 0.0, line, 0.0
     # Faint texture, or noise that is not quite white, raises the sums beside it too.
-    beside = 0.0
+    third, beside = (bottom - top) // 3, 0.0
     for n in range(_BESIDE):
         first, away = top + n % 3 * third, (3 + (1 + n // 6) * width) * (-1) ** n
         beside += _size(plane, first, first + third, start + away, slope, width) ** 2 / _BESIDE
-    thin = (bottom - top) * (1 + slope**2) >= 3 * width
-    return thin * best / max(beside - 0.2, uneven / 2, 1), line
+    best /= max(beside - 0.2, uneven, 1)
+    return best, line, sign * best / _size(plane, top, bottom, start, slope, width)

@@ -2,6 +2,7 @@
 
 import math
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,22 +12,33 @@ from napari_foe.physics.probes.line_kernels import SHORTEST, Segment, best_span,
 from napari_foe.physics.probes.line_search import Sighting, fitted, lines_in, seen_in
 from napari_foe.physics.probes.outlines import Family, Feature, places_of
 from napari_foe.physics.probes.pyramid import detail_of
+from napari_foe.physics.probes.texture import TEXTURE_CELL, faint_detail
 
 #: Lines are sought in sums over so many planes.
 _DURATIONS = 1, 3, 6, 12, 28, 64
 #: Between these sizes a line becomes clear. Noise passes the first in about one image of twenty, if
 #: it has half a million pixels. A stack has more spans than planes, and needs the third number more.
-_CLEAR, _IN_A_STACK = (6.85, 7.1), 0.15
+_CLEAR, _IN_A_STACK = (6.9, 7.0), 0.15
 #: The fit of its outline adds no more than this to its size.
 _MOST_GAINED = 0.8
 #: The least width of its edge, in pixels, and the costs of its outline. See `Family`.
 _HARD, _COSTS = 0.3, np.array([0, 1.5, 0])
-#: Lines at these distances tell whether it is alone.
-_BESIDE = -21, -17, -13, -9, -5, 5, 9, 13, 17, 21
-#: If the solution has ridges of these sizes there, it may lose so many σ more.
-_RIDGES, _SPARED = (0.15, 0.7), (0.0, 4.0)
-#: Its flanks lie so many pixels beyond its samples.
-_FLANKS = np.array([-4, -3, 3, 4])
+#: A line that has lost less than this share of its light needs no help.
+_DIMMED = 0.1
+#: A line is followed into other planes within so many pixels beyond where its ends may come to lie.
+_MARGIN = 2 * TEXTURE_CELL
+
+Span = tuple[int, int]
+
+
+class _Line(NamedTuple):
+    """A line that runs down the planes of what is `left` and `kept`, within a `span` of them."""
+
+    left: Singles
+    kept: Singles
+    span: Span
+    sighting: Sighting
+    detail: Singles  #: the faint detail of that span, at the samples `_around` it
 
 
 def lost_lines(
@@ -44,28 +56,18 @@ def lost_lines(
     # A line that comes and goes is judged without the picture that is always there.
     changes = kept - kept.mean(axis=0)
 
-    def in_span(span: tuple[int, int]) -> list[tuple[Sighting, tuple[int, int], Singles, Singles]]:
-        first, last = span
-        own = changes if 3 * (last - first) <= len(data) else kept
-        seen = seen_in(left[first:last], own[first:last])
-        return [
-            (line, span, turn(left), turn(own))
-            for turn in (np.asarray, _transposed)
-            for line in lines_in(np.ascontiguousarray(turn(seen)), max(caution, 0))
-        ]
+    def search(span: Span) -> list[_Line]:
+        is_brief = 3 * (span[1] - span[0]) <= len(data)
+        return _search(left, changes if is_brief else kept, span, max(caution, 0))
 
-    lines = chain.from_iterable(spread(in_span, _spans(len(data))))
+    lines = chain.from_iterable(spread(search, _spans(len(data))))
     # The strongest view of a line has its true course, and leaves nothing to the others.
-    for line, span, rest, own in sorted(lines, key=lambda each: -abs(each[0].size)):
-        found |= _take(rest, own, line, span, caution + _IN_A_STACK * (len(data) > 1))
+    for line in sorted(lines, key=lambda each: -abs(each.sighting.size)):
+        found |= _take(line, caution + _IN_A_STACK * (len(data) > 1))
     return by_strips(lambda a, b, own: a - b * own, residual, left, sigma) if found else 0.0
 
 
-def _transposed(planes: Singles) -> Singles:
-    return planes.swapaxes(-2, -1)
-
-
-def _spans(count: int) -> list[tuple[int, int]]:
+def _spans(count: int) -> list[Span]:
     lengths = sorted({min(length, count) for length in _DURATIONS}, reverse=True)
     return [
         (start, start + n)
@@ -74,70 +76,77 @@ def _spans(count: int) -> list[tuple[int, int]]:
     ]
 
 
-def _take(
-    left: Singles, kept: Singles, found: Sighting, seen: tuple[int, int], caution: float
-) -> bool:
-    """Take a line out of what is `left`, in the planes in which it lasts, if it is clear and lost.
-
-    It was `found` in the span of planes in which it was `seen`.
-    """
-    (size, line, share), sign = found, math.copysign(1, found.size)
-    if _size(left[slice(*seen)], line) * sign < 1:
-        return False
-    span = best_span(sign * (sizes(left, line) + sizes(kept, line)), *seen, 1, len(left))
+def _search(left: Singles, kept: Singles, span: Span, caution: float) -> list[_Line]:
+    """Return the promising lines of every direction, in the sum of a `span` of planes."""
     own = slice(*span)
-    if span != seen:
-        size, line, share = fitted(seen_in(left[own], kept[own]), line, sign)
+    detail = faint_detail(kept[own])
+    whole = left, kept, detail, seen_in(left[own], detail)
+
+    def down(axis: int) -> list[_Line]:
+        left, kept, detail, seen = (each.swapaxes(axis, -2) for each in whole)
+        return [
+            _Line(left, kept, span, each, detail[_around(each.line, seen.shape)])
+            for each in lines_in(np.ascontiguousarray(seen), caution)
+            if _is_dimmed(left[own], kept[own], each)
+        ]
+
+    return list(chain(*spread(down, (-2, -1))))
+
+
+def _is_dimmed(left: Singles, kept: Singles, sighting: Sighting) -> bool:
+    """Return whether what is `left` of a line is more than chance, and much beside what is `kept`."""
+    sign = math.copysign(1, sighting.size)
+    lost, held = (sign * sizes(each, sighting.line).sum() for each in (left, kept))
+    return bool(lost > max(math.sqrt(len(left)), _DIMMED * (lost + held)))
+
+
+def _take(found: _Line, caution: float) -> bool:
+    """Take a line out of what is left, in the planes in which it lasts, if it is clear and dimmed."""
+    left, kept, span, (size, line, _), _ = found
+    sign = math.copysign(1, size)
+    if not _is_dimmed(left[slice(*span)], kept[slice(*span)], found.sighting):
+        return False
+    course = sign * sizes(kept, line)
+    span = best_span(sign * sizes(left, line) + course, *span, 1, len(left))
+    left, _, (start, stop), (size, line, share), detail = (
+        found if span == found.span else _followed(found, span)
+    )
     if abs(size) + _MOST_GAINED < _CLEAR[0] + caution:
         return False
-    if _size(left[own], line) * sign < (spared := _spared(kept[own], line)) + 0.5:
-        return False
-    planes = slice(max(2 * own.start - own.stop - 1, 0), 2 * own.stop - own.start + 1)
-    rows, columns, ridge = _ridge(kept[planes], line, sign)
-    rest, span = (
-        sign * left[planes, rows, columns],
-        (span[0] - planes.start, span[1] - planes.start),
-    )
-    feature = Feature(rest + ridge, _family(line, rows, columns), span)
+    planes = slice(max(2 * start - stop - 1, 0), 2 * stop - start + 1)
+    rows, columns = _around(line, left.shape[1:])
+    # The planes share the faint detail of their sum as they share all that is kept of the line.
+    course = np.maximum(course, 1e-6, dtype=np.float32)
+    course = np.minimum(course[planes] / course[start:stop].mean(), 3) / math.sqrt(stop - start)
+    rest, span = sign * left[planes, rows, columns], (start - planes.start, stop - planes.start)
+    feature = Feature(rest + np.outer(course, sign * detail), _family(line, rows, columns), span)
     if weight := float(np.interp(share * feature.size - caution, _CLEAR, (0, 1))):
-        left[planes, rows, columns] -= sign * weight * feature.lost(rest, spared)
+        left[planes, rows, columns] -= sign * weight * feature.lost(rest)
     return weight > 0
 
 
-def _size(planes: Singles, line: Segment) -> float:
-    return float(sizes(planes, line).sum()) / math.sqrt(len(planes))
+def _followed(found: _Line, span: Span) -> _Line:
+    """Return a line as it is in another `span`, and within a window around it."""
+    size, (top, bottom, start, slope, width), _ = found.sighting
+    rows = np.array([2 * top - bottom, 2 * bottom - top])
+    first, last = np.sort([rows, (start + slope * rows).astype(int)]).T
+    row, column = (np.maximum(first - _MARGIN, 0) // TEXTURE_CELL * TEXTURE_CELL).tolist()
+    window = np.s_[:, row : last[0] + _MARGIN, column : last[1] + _MARGIN]
+    left, kept = found.left[window], found.kept[window]
+    line = top - row, bottom - row, start + slope * row - column, slope, width
+    detail = faint_detail(kept[slice(*span)])
+    sighting = fitted(seen_in(left[slice(*span)], detail), line, math.copysign(1, size))
+    return _Line(left, kept, span, sighting, detail[_around(sighting.line, detail.shape)])
 
 
-def _spared(kept: Singles, line: Segment) -> float:
-    """Return how many σ more a `line` may lose, since beside others chance finds many that have."""
+def _around(line: Segment, sides: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows and the columns of the samples around a `line`, in a plane with these `sides`."""
     top, bottom, start, slope, width = line
-    starts = (start + away + math.copysign(width, away) for away in _BESIDE)
-    beside = [_size(kept, (top, bottom, each, slope, width)) for each in starts]
-    ridges = np.sort(np.abs(np.diff(np.reshape(beside, (2, -1)), 2) / 2), axis=None)
-    return float(np.interp(ridges[len(ridges) // 2], _RIDGES, _SPARED))
-
-
-def _ridge(kept: Singles, line: Segment, sign: float) -> tuple[np.ndarray, np.ndarray, Singles]:
-    """Return the rows and the columns around a `line`, and what the solution has `kept` of it there.
-
-    That is what stands above its flanks along much of its length. The rest is a blob that it crosses.
-    """
-    (top, bottom, start, slope, width), sides = line, kept.shape[1:]
     beyond, reach = 4 + (bottom - top) // 3, width // 2 + 3
     rows = np.arange(max(top - beyond, 0), min(bottom + beyond, sides[0]))[:, None]
-    offsets, flanks = (
-        np.arange(-reach, reach + 1),
-        _FLANKS + min(reach, width // 2 + (bottom - top) // 8 - 1) * np.sign(_FLANKS),
-    )
-    middle = np.rint(start + slope * rows).astype(int)
-    ridge, ground = (
-        sign * kept[:, rows, (middle + each).clip(0, sides[1] - 1)] for each in (offsets, flanks)
-    )
-    ridge -= ground @ (1 / len(flanks) + np.outer(flanks, offsets) / (flanks @ flanks))
-    body = np.sort(ridge[:, top - rows[0, 0] : bottom - rows[0, 0]], axis=1)
-    ridge = np.minimum(ridge, np.maximum(body[:, None, 3 * (bottom - top) // 5], 0))
-    inside = ((columns := middle + offsets) >= 0) & (columns < sides[1])
-    return np.broadcast_to(rows, inside.shape)[inside], columns[inside], ridge[:, inside]
+    columns = np.rint(start + slope * rows).astype(int) + np.arange(-reach, reach + 1)
+    inside = (columns >= 0) & (columns < sides[1])
+    return np.broadcast_to(rows, inside.shape)[inside], columns[inside]
 
 
 def _family(line: Segment, rows: np.ndarray, columns: np.ndarray) -> Family:

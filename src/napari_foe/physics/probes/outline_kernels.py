@@ -61,15 +61,18 @@ def _draw(outline: Doubles, hard: float, places: Singles, shape: Singles) -> Non
 
 
 @helper
+def _dot(one: Singles, other: Singles) -> float:
+    product = splat(0.0)
+    for n in range(0, len(one), LANES):
+        product += load(one, n) * load(other, n)
+    return float(total(product))
+
+
+@helper
 def _size(picture: Singles, shape: Singles) -> tuple[float, float]:
     """Return the size of a `picture` under a `shape`, in σ, and the norm of that shape."""
-    product, power = splat(0.0), splat(1e-12)
-    for n in range(0, len(shape), LANES):
-        part = load(shape, n)
-        product += part * load(picture, n)
-        power += part * part
-    norm = math.sqrt(total(power))
-    return total(product) / norm, norm
+    norm = math.sqrt(_dot(shape, shape) + 1e-12)
+    return _dot(shape, picture) / norm, norm
 
 
 @kernel
@@ -127,10 +130,7 @@ def running_sums(planes: Singles, shapes: Singles) -> Doubles:
         for n in range(planes.shape[1]):
             plane[n] = planes[t, n]
         for k in range(len(shapes)):
-            product, shape = splat(0.0), shapes[k]
-            for n in range(0, len(plane), LANES):
-                product += load(shape, n) * load(plane, n)
-            sums[t + 1, k] = sums[t, k] + total(product)
+            sums[t + 1, k] = sums[t, k] + _dot(shapes[k], plane)
     return sums
 
 
@@ -156,7 +156,7 @@ def project(shapes: Singles, probes: np.ndarray, excess: Doubles, heights: Singl
         amounts[worst] += step
         shape, start, stop = probes[worst, 0], probes[worst, 1], probes[worst, 2]
         for n in range(0 if known[shape] else len(shapes)):
-            overlaps[shape, n], _ = _size(shapes[shape], shapes[n])
+            overlaps[shape, n] = _dot(shapes[shape], shapes[n])
         known[shape] = True
         for plane in range(start, stop):
             heights[plane, shape] += step * scales[worst]

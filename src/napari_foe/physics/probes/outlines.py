@@ -22,7 +22,7 @@ from napari_foe.physics.probes.outline_kernels import climb, project, rivals, ru
 #: The share of its light that the best outline may lose.
 _TOLERANCE = 0.03
 #: Any other may also lose this share of what its size falls short of the best, up to so many σ.
-_SLACK = 0.6, 2.0
+_SLACK = 0.4, 2.0
 #: An outline counts if its square size, in σ², is less than this below the best, or if it has that size.
 #: The second are parts of a strong feature, such as the peak of a long event.
 _DOUBT, _CLEAR = 20.0, 8.0
@@ -84,7 +84,7 @@ class Feature:
         #: Its size under the best outline, in σ, less the costs of that.
         self.size = math.sqrt(max(score, 0))
 
-    def lost(self, residual: Singles, spared: float) -> Singles:
+    def lost(self, residual: Singles, spared: float = 0.0) -> Singles:
         """Return the part of the `residual` that is its own, if each probe is `spared` so many σ more.
 
         As far as the other planes have too much light under its outline, it is taken from there.
