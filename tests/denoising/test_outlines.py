@@ -38,14 +38,15 @@ def test_the_projection_is_the_nearest_point_that_meets_every_constraint(seed):
     shapes = random.random((6, 32), np.float32) ** 4
     shapes /= np.linalg.norm(shapes, axis=1, keepdims=True)
     probes = np.array([(n, *span) for n in range(6) for span in ((0, 2), (1, 4), (2, 3))])
-    rows = np.zeros((len(probes), 4, 32))
+    rows, gains = np.zeros((len(probes), 4, 32)), random.uniform(0.3, 2, (4, 1))
     for row, (shape, start, stop) in zip(rows, probes, strict=True):
-        row[start:stop] = shapes[shape] / np.sqrt(stop - start)
+        row[start:stop] = shapes[shape] * gains[start:stop] / np.linalg.norm(gains[start:stop])
     rows, excess = rows.reshape(len(rows), -1), random.uniform(-2, 6, len(probes))
-    outline_kernels.project(shapes, probes, excess.copy(), heights := np.zeros((4, 6), np.float32))
+    times, heights = np.r_[0, np.cumsum(gains**2)], np.zeros((4, 6), np.float32)
+    outline_kernels.project(shapes, probes, times, excess.copy(), heights)
     constraints = optimize.LinearConstraint(rows, excess)
     nearest = optimize.minimize(lambda x: x @ x, np.zeros(128), constraints=constraints).x
-    found = (heights @ shapes).ravel()
+    found = (gains * heights @ shapes).ravel()
     assert np.all(rows @ found > excess - 0.05)
     assert rms(found - nearest) < 0.03 * rms(nearest)
 
@@ -55,7 +56,7 @@ def test_the_projection_is_the_nearest_point_that_meets_every_constraint(seed):
 )
 def test_a_feature_without_noise_comes_back_in_its_shape_and_its_planes(outline):
     planes = np.outer([0, 0, 0, 1, 1, 1, 1, 0, 0], 10 * drawn(*outline)).astype("f4")
-    feature = Feature(planes, Zone(4, (37, 37), (18, 18)).family, (2, 6))
+    feature = Feature(planes, np.ones(9), Zone(4, (37, 37), (18, 18)).family, (2, 6))
     assert feature.size == pytest.approx(20, abs=0.5)
     assert rms(feature.lost(planes, 0) - planes) < 0.2 * rms(planes)
     assert not feature.lost(0.02 * planes, 0).any()

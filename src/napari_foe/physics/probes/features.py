@@ -124,7 +124,7 @@ def _take(data: Singles, residual: Singles, variances: Doubles, peak: Peak, caut
             planes -= usual * zone.probe
     else:
         planes = (zone.flattened(planes - rest) + rest) / unit
-    feature = Feature(planes, zone.family, span)
+    feature = Feature(planes, np.abs(unit[:, 0]), zone.family, span)
     if (clarity := min(2 * (feature.size / doubt - clear), 1)) > 0:
         residual[window] -= zone.spread(clarity * unit * feature.lost(rest / unit, peak.spared))
     return clarity == 1

@@ -51,10 +51,13 @@ def lost_lines(
     """
     if min(data.shape[1:]) < SHORTEST:
         return 0.0
-    kept = by_strips(lambda raw, rest, own: detail_of(raw - rest, 3) / own, data, residual, sigma)
+    detail = by_strips(lambda raw, rest: detail_of(raw - rest, 3), data, residual)
     left, found = residual / sigma, False
+    sigmas = sigma.mean(axis=(1, 2))
     # A line that comes and goes is judged without the picture that is always there.
-    changes = kept - kept.mean(axis=0)
+    steady = np.einsum("t,tij->ij", sigmas**-2 / np.sum(sigmas**-2), detail)
+    changes = (detail - steady) / sigma
+    kept = np.divide(detail, sigma, out=detail)
 
     def search(span: Span) -> list[_Line]:
         is_brief = 3 * (span[1] - span[0]) <= len(data)
@@ -63,7 +66,7 @@ def lost_lines(
     lines = chain.from_iterable(spread(search, _spans(len(data))))
     # The strongest view of a line has its true course, and leaves nothing to the others.
     for line in sorted(lines, key=lambda each: -abs(each.sighting.size)):
-        found |= _take(line, caution + _IN_A_STACK * (len(data) > 1))
+        found |= _take(line, sigmas, caution + _IN_A_STACK * (len(data) > 1))
     return by_strips(lambda a, b, own: a - b * own, residual, left, sigma) if found else 0.0
 
 
@@ -100,8 +103,11 @@ def _is_dimmed(left: Singles, kept: Singles, sighting: Sighting) -> bool:
     return bool(lost > max(math.sqrt(len(left)), _DIMMED * (lost + held)))
 
 
-def _take(found: _Line, caution: float) -> bool:
-    """Take a line out of what is left, in the planes in which it lasts, if it is clear and dimmed."""
+def _take(found: _Line, sigmas: Singles, caution: float) -> bool:
+    """Take a line out of what is left, in the planes in which it lasts, if it is clear and dimmed.
+
+    `sigmas` has the mean noise of each plane.
+    """
     left, kept, span, (size, line, _), _ = found
     sign = math.copysign(1, size)
     if not _is_dimmed(left[slice(*span)], kept[slice(*span)], found.sighting):
@@ -119,7 +125,8 @@ def _take(found: _Line, caution: float) -> bool:
     course = np.maximum(course, 1e-6, dtype=np.float32)
     course = np.minimum(course[planes] / course[start:stop].mean(), 3) / math.sqrt(stop - start)
     rest, span = sign * left[planes, rows, columns], (start - planes.start, stop - planes.start)
-    feature = Feature(rest + np.outer(course, sign * detail), _family(line, rows, columns), span)
+    shown = rest + np.outer(course, sign * detail)
+    feature = Feature(shown, sigmas[planes], _family(line, rows, columns), span)
     if weight := float(np.interp(share * feature.size - caution, _CLEAR, (0, 1))):
         left[planes, rows, columns] -= sign * weight * feature.lost(rest)
     return weight > 0

@@ -135,16 +135,17 @@ def running_sums(planes: Singles, shapes: Singles) -> Doubles:
 
 
 @kernel
-def project(shapes: Singles, probes: np.ndarray, excess: Doubles, heights: Singles) -> None:
+def project(shapes: Singles, probes: np.ndarray, times: Doubles, excess: Doubles, heights: Singles) -> None:
     """Add to `heights`, by plane and shape, the least light after which no probe has an `excess`.
 
-    A probe is (shape, start, stop), and has norm 1. Each of the `shapes` has norm 1 too. This
-    is Hildreth's method for the nearest point of a polyhedron, with the worst constraint first.
+    A probe is (shape, start, stop), and has norm 1. Each of the `shapes` has norm 1 too. A plane
+    weighs as much as the difference of the `times` before and after it. This is Hildreth's method for
+    the nearest point of a polyhedron, with the worst constraint first.
     """
     amounts, scales = np.zeros(len(probes)), np.empty(len(probes))
     overlaps, known = np.empty((len(shapes), len(shapes))), np.zeros(len(shapes), np.bool_)
     for n in range(len(probes)):
-        scales[n] = 1 / math.sqrt(probes[n, 2] - probes[n, 1])
+        scales[n] = 1 / math.sqrt(times[probes[n, 2]] - times[probes[n, 1]])
     for _ in range(_MOST_STEPS):
         worst, step = 0, 0.0
         for n in range(len(probes)):
@@ -161,5 +162,5 @@ def project(shapes: Singles, probes: np.ndarray, excess: Doubles, heights: Singl
         for plane in range(start, stop):
             heights[plane, shape] += step * scales[worst]
         for n in range(len(probes)):
-            shared = max(min(stop, probes[n, 2]) - max(start, probes[n, 1]), 0)
+            shared = max(times[min(stop, probes[n, 2])] - times[max(start, probes[n, 1])], 0.0)
             excess[n] -= step * scales[worst] * scales[n] * shared * overlaps[shape, probes[n, 0]]

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_foe._utils.hints import Doubles, Singles
+from napari_foe._utils.hints import Doubles, Singles, Values
 from napari_foe._utils.simd import LANES
 from napari_foe.physics.probes.line_kernels import best_span
 from napari_foe.physics.probes.outline_kernels import climb, project, rivals, running_sums
@@ -67,16 +67,23 @@ def places_of(rows: np.ndarray, columns: np.ndarray) -> Singles:
 class Feature:
     """A bright feature, fitted with an outline of a `family` and with a span of planes near `span`.
 
-    Each row of `planes` holds the samples of one plane, less their background, and in σ.
+    Each row of `planes` holds the samples of one plane, less their background, and in its own σ. The
+    `sigmas` of the planes matter only by their ratios: the same light is more σ in a cleaner plane.
     """
 
-    def __init__(self, planes: Singles, family: Family, span: tuple[int, int]) -> None:
+    def __init__(
+        self, planes: Singles, sigmas: Values, family: Family, span: tuple[int, int]
+    ) -> None:
+        self._gains = np.asarray(sigmas.mean() / sigmas, np.float32)[:, None]
+        #: What the planes before each are worth, as a number of planes with the mean noise.
+        self._times = np.r_[0, np.cumsum(self._gains**2, dtype=float)]
         self._planes, self._costs, self._outline = planes, family.costs, family.start.copy()
         picture, count = np.zeros(family.places.shape[1], np.float32), planes.shape[1]
         self._given = picture, family.places, family.hard
         for steps in (_STEPS, _STEPS[2:]):
             self._span = start, stop = span
-            picture[:count] = planes[start:stop].sum(axis=0) / math.sqrt(stop - start)
+            picture[:count] = (planes[start:stop] * self._gains[start:stop]).sum(axis=0)
+            picture /= math.sqrt(self._times[stop] - self._times[start])
             score, shape = climb(*self._given, self._outline, _BOTH_WAYS, steps, family.costs)
             if (span := best_span(planes @ shape[:count], *span, 1, len(planes))) == self._span:
                 break
@@ -90,21 +97,24 @@ class Feature:
         As far as the other planes have too much light under its outline, it is taken from there.
         """
         lost, (start, stop) = self._projected(residual, spared), self._span
-        if others := len(lost) - (stop - start):
-            gained, left = (lost @ self._shape).sum(), (residual - lost) @ self._shape
-            leaked = min(max(left[start:stop].sum() - left.sum(), 0), max(gained, 0)) / others
-            lost[:start] -= leaked * self._shape
-            lost[stop:] -= leaked * self._shape
+        others = self._gains.copy()
+        others[start:stop] = 0
+        if others.any():
+            # Light is counted as it is in the image, which is in σ over the gain.
+            gained, left = (each @ self._shape / self._gains[:, 0] for each in (lost, residual - lost))
+            leaked = min(max(left[start:stop].sum() - left.sum(), 0), max(gained.sum(), 0))
+            lost -= leaked / np.count_nonzero(others) * others * self._shape
         return lost
 
     def _projected(self, residual: Singles, spared: float) -> Singles:
         """Return the least light that leaves no probe more of the `residual` than it may lose."""
         least = math.sqrt(max(self._best**2 - _DOUBT, 0))
         shapes, (starts, stops) = self._shapes(least), self._spans()
+        norms = np.sqrt(self._times[stops] - self._times[starts])[:, None]
 
         def under_probes(planes: Singles) -> Doubles:
-            sums = running_sums(np.ascontiguousarray(planes, np.float32), shapes)
-            return np.asarray((sums[stops] - sums[starts]) / np.sqrt(stops - starts)[:, None])
+            sums = running_sums(np.ascontiguousarray(planes * self._gains, np.float32), shapes)
+            return np.asarray((sums[stops] - sums[starts]) / norms)
 
         sizes = under_probes(self._planes)
         slack = np.clip(_SLACK[0] * (self._best - sizes), 0, _SLACK[1])
@@ -113,9 +123,10 @@ class Feature:
         used = broken.any(axis=0)
         (span, shape), shapes = np.nonzero(broken[:, used]), shapes[used]
         heights = np.zeros((len(residual), len(shapes)), np.float32)
-        project(shapes, np.c_[shape, starts[span], stops[span]], excess[broken], heights)
+        probes = np.c_[shape, starts[span], stops[span]]
+        project(shapes, probes, self._times, excess[broken], heights)
         used = heights.any(axis=0)
-        return heights[:, used] @ shapes[used, : residual.shape[1]]
+        return self._gains * heights[:, used] @ shapes[used, : residual.shape[1]]
 
     def _shapes(self, least: float) -> Singles:
         """Return the shapes of at `least` this size, around the best outline and the best sharp one."""
