@@ -114,17 +114,17 @@ def _take(data: Singles, residual: Singles, variances: Doubles, peak: Peak, caut
     zone = zone_of(widths * pitch, data[window].shape[1:], middle)
     unit = (sign * np.sqrt(variances[first:last, None] * peak.variance)).astype(np.float32)
     planes, rest = (zone.sampled(each[window]) for each in (data, residual))
-    span, doubt = (start - first, stop - first), 1.0
+    # The background is taken from the solution, which shows it with less noise than the data does.
+    span, kept = (start - first, stop - first), planes - rest
     if peak.is_brief:
         others = np.r_[: span[0], span[1] : last - first]
-        planes = zone.levelled(planes - planes[others].mean(axis=0)) / unit
-        doubt = math.sqrt(1 + (stop - start) / len(others))
+        kept = zone.levelled(kept - kept[others].mean(axis=0))
         # Planes that are dark only beside a bright event are no event themselves.
-        if (usual := np.sort(planes[others] @ zone.probe)[len(others) // 2]) < -2:
-            planes -= usual * zone.probe
+        usual = np.sort(sign * kept[others] @ zone.probe)[len(others) // 2]
+        kept -= sign * min(usual, 0) * zone.probe
     else:
-        planes = (zone.flattened(planes - rest) + rest) / unit
-    feature = Feature(planes, np.abs(unit[:, 0]), zone.family, span)
-    if (clarity := min(2 * (feature.size / doubt - clear), 1)) > 0:
+        kept = zone.flattened(kept)
+    feature = Feature((kept + rest) / unit, np.abs(unit[:, 0]), zone.family, span)
+    if (clarity := min(2 * (feature.size - clear), 1)) > 0:
         residual[window] -= zone.spread(clarity * unit * feature.lost(rest / unit, peak.spared))
     return clarity == 1
