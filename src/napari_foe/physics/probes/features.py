@@ -14,7 +14,7 @@ from napari_foe.physics.probes.zones import zone_of
 #: A feature is clear from so many σ at these levels, in a stack and in a plane, and wholly so half a σ
 #: later. Noise alone reaches that in about one image of twenty, if it has half a million pixels. A
 #: single pixel needs more, since real detectors have outliers.
-_LEVELS, _CLEAR = (0, 1, 2, 4, 6), ((6.9, 6.7, 6.55, 6.1, 5.2), (7.2, 6.1, 5.9, 5.4, 4.6))
+_LEVELS, _CLEAR = (0, 1, 2, 4, 6), ((6.9, 6.7, 6.55, 5.8, 5.1), (7.2, 6.1, 5.9, 5.4, 4.6))
 #: At these first levels, no fit adds more than so many σ to the size of a peak. There a faint texture or
 #: a grain of the noise raises the size that is clear.
 _MOST_GAINED = 1.8, 2.4, 2.4, 3.2
@@ -114,17 +114,18 @@ def _take(data: Singles, residual: Singles, variances: Doubles, peak: Peak, caut
     zone = zone_of(widths * pitch, data[window].shape[1:], middle)
     unit = (sign * np.sqrt(variances[first:last, None] * peak.variance)).astype(np.float32)
     planes, rest = (zone.sampled(each[window]) for each in (data, residual))
-    # The background is taken from the solution, which shows it with less noise than the data does.
-    span, kept = (start - first, stop - first), planes - rest
+    # The surroundings are taken from the solution, which shows them with less noise than the data.
+    span, kept, doubt = (start - first, stop - first), planes - rest, 1.0
     if peak.is_brief:
         others = np.r_[: span[0], span[1] : last - first]
         kept = zone.levelled(kept - kept[others].mean(axis=0))
         # Planes that are dark only beside a bright event are no event themselves.
         usual = np.sort(sign * kept[others] @ zone.probe)[len(others) // 2]
-        kept -= sign * min(usual, 0) * zone.probe
+        kept -= sign * min(usual, 0) * zone.probe + rest[others].mean(axis=0)
+        doubt = math.sqrt(1 + (stop - start) / len(others))
     else:
         kept = zone.flattened(kept)
     feature = Feature((kept + rest) / unit, np.abs(unit[:, 0]), zone.family, span)
-    if (clarity := min(2 * (feature.size - clear), 1)) > 0:
+    if (clarity := min(2 * (feature.size / doubt - clear), 1)) > 0:
         residual[window] -= zone.spread(clarity * unit * feature.lost(rest / unit, peak.spared))
     return clarity == 1
