@@ -63,6 +63,14 @@ def test_a_feature_without_noise_comes_back_in_its_shape_and_its_planes(outline)
     assert not feature.lost(0.2 * planes, 4).any()
 
 
+def test_a_feature_comes_back_equally_bright_in_planes_of_unlike_noise():
+    sigmas = np.array([1, 1, 4, 1, 0.5, 1])
+    light = np.outer(np.ones(6), 10 * drawn(0, 0, 6, 6, 0, 0, 1))
+    planes = (light / sigmas[:, None]).astype("f4")
+    lost = Feature(planes, sigmas, Zone(4, (37, 37), (18, 18)).family, (0, 6)).lost(planes)
+    np.testing.assert_allclose(lost.sum(axis=1) * sigmas, light.sum(axis=1), rtol=0.15)
+
+
 def test_a_zone_keeps_the_noise_white_and_takes_off_a_curved_background():
     zone, noise = (
         Zone(16, (130, 147), (58, 73)),

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from scipy import ndimage
+from skimage import data
 
 import napari_foe as foe
 
-from common import noisy, photograph
+from common import noisy, photograph, rms
 
 
 def planted(random, kind, frames):
@@ -59,6 +60,49 @@ def test_features_of_12_sigma_on_an_uneven_background_keep_their_light(kind, fra
         assert np.median(kept) > 0.85 and kept.min() > 0.6
     else:
         assert kept.min() > 0.85
+
+
+def texture(random):
+    """Return a random piece of stained tissue, whose detail is about as strong as the noise."""
+    top, left = random.integers(400, size=2)
+    tissue = data.immunohistochemistry()[top : top + 88, left : left + 88].mean(axis=-1)
+    return ndimage.gaussian_filter(tissue / 25, 1.5)
+
+
+@pytest.mark.parametrize("kind", ["spot", "line", "patch"])
+def test_every_feature_of_12_sigma_in_a_texture_keeps_its_light_within_two_pixels(kind):
+    random = np.random.default_rng(0)
+    for _ in range(25):
+        where, noise = planted(random, kind, 1), random.standard_normal((88, 88))
+        ground = texture(random) + noise - where * noise[where].mean()
+        light = where * random.uniform(12, 30) / where.sum() ** 0.5
+        added = foe.denoise(ground + light, 1) - foe.denoise(ground, 1)
+        near = ndimage.binary_dilation(where, np.ones((5, 5)))
+        assert 0.85 < added[near].sum() / light.sum() < 1.3
+
+
+@pytest.mark.parametrize("frames", [1, 16])
+def test_most_lines_of_16_sigma_in_a_texture_keep_their_light_within_their_outline(frames):
+    ground = texture(np.random.default_rng(1))
+    assert np.mean(shares("line", frames, 16, 20 if frames == 1 else 6, ground) > 0.85) >= 0.9
+
+
+@pytest.mark.parametrize("kind", ["spot", "line"])
+def test_a_faint_feature_takes_back_the_light_that_was_spread_around_it(kind):
+    random, totals = np.random.default_rng(0), []
+    for _ in range(20):
+        where, raw = planted(random, kind, 1), random.standard_normal((88, 88))
+        raw[where] += 10 / where.sum() ** 0.5 - raw[where].mean()
+        near = ndimage.binary_dilation(where, np.ones((5, 5)))
+        totals.append(foe.denoise(raw, 1)[near].sum() / raw[where].sum())
+    assert 0.9 < np.mean(totals) < 1.15
+
+
+def test_what_is_given_back_to_a_still_scene_adds_no_noise_to_its_noisiest_frames():
+    scene, sigmas = ndimage.gaussian_filter(photograph(96), 1) / 40, np.ones((40, 1, 1))
+    sigmas[30:32] = 6
+    errors = foe.denoise(np.random.default_rng(0).normal(scene, sigmas, (40, 96, 96))) - scene
+    assert rms(errors[30:32]) < 1.05 * rms(errors[:30])
 
 
 def test_a_faint_event_gives_back_what_it_has_lent_to_the_frames_around_it():

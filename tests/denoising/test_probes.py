@@ -1,5 +1,7 @@
 """The probes against plain NumPy."""
 
+from functools import partial
+
 import numba
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from napari_foe.physics.probes import (
     line_search,
     lines,
     pyramid,
+    texture,
     waves,
 )
 from napari_foe.survey.noise.patches import Cutout, patches_of
@@ -105,6 +108,36 @@ def test_the_best_span_is_that_of_brute_force():
         spans = [(a, b) for b in range(61) for a in range(b)]
         best = max(spans, key=lambda span: values[slice(*span)].sum() / np.sqrt(np.ptp(span)))
         assert line_kernels.best_span(values, 27, 33, 1, 60) == best
+
+
+@pytest.mark.parametrize("shape", [(40, 52), (7, 9), (8, 64)])
+def test_an_octave_is_weighted_by_the_median_variance_around_each_cell(shape):
+    octave = white(*shape) * np.linspace(0.1, 2, shape[1], dtype="f4")
+    padded = np.pad(octave**2, [(0, -side % 8) for side in shape])
+    own = padded.reshape(len(padded) // 8, 8, -1, 8).mean(axis=(1, 3))
+    median = partial(np.nanquantile, q=0.5, method="lower")
+    power = 1 / (1 + ndimage.generic_filter(own, median, 3, mode="constant", cval=np.nan) / 0.5)
+    weights = np.kron(power**0.5 * np.minimum(0.3 / (power * own), 1), np.ones((8, 8)))
+    expected = octave * weights[: shape[0], : shape[1]]
+    texture._whiten(octave, 8, 0.5, 0.3)
+    np.testing.assert_allclose(octave, expected, rtol=1e-4)
+
+
+def test_a_thin_line_stands_out_of_a_coarse_texture_once_that_is_whitened():
+    coarse, line = (
+        ndimage.gaussian_filter(white(1, 128, 128), (0, 4, 4)),
+        np.zeros((128, 128), "f4"),
+    )
+    coarse, line[20:110, 60] = coarse / coarse.std(), 0.5
+    without, found = texture.faint_detail(coarse), texture.faint_detail(coarse + line)
+    assert without.std() < 0.15 and (found - without)[line > 0].mean() > 0.3
+
+
+def test_the_median_contrast_is_that_of_numpy():
+    planes, gains = white(9, 20, 30), np.linspace(0.5, 2, 600, dtype="f4").reshape(20, 30)
+    contrast = 0.7 * planes[3:5].sum(axis=0) - 0.2 * planes[[1, 2, 5, 6, 7]].sum(axis=0)
+    found = kernels.median_contrast(planes, gains, (1, 3, 5, 8), np.array([0.7, 0.2], "f4"))
+    assert found == pytest.approx(np.median(abs(contrast * gains)), abs=1 / 32)
 
 
 def test_noise_and_rows_of_spots_are_no_lines():

@@ -24,7 +24,7 @@ _MOST_GAINED = 0.8
 #: The least width of its edge, in pixels, and the costs of its outline. See `Family`.
 _HARD, _COSTS = 0.3, np.array([0, 1.5, 0])
 #: A line that has lost less than this share of its light needs no help.
-_DIMMED = 0.1
+_DIMMED = 0.15
 #: A line is followed into other planes within so many pixels beyond where its ends may come to lie.
 _MARGIN = 2 * TEXTURE_CELL
 
@@ -39,6 +39,21 @@ class _Line(NamedTuple):
     span: Span
     sighting: Sighting
     detail: Singles  #: the faint detail of that span, at the samples `_around` it
+    #: The size of that detail under the same line at right angles. A round blob has as much there.
+    across: float
+
+    @classmethod
+    def of(cls, left: Singles, kept: Singles, span: Span, seen: Sighting, detail: Singles) -> "_Line":
+        """Return the line that is `seen` in a plane with this faint `detail`."""
+        top, bottom, start, slope, width = seen.line
+        row, reach = (top + bottom - 1) / 2, (bottom - top) / 2
+        column = start + slope * row
+        first, last = (round(column + 0.5 + each) for each in (-reach, reach))
+        first = min(max(first, 0), detail.shape[1] - 1)
+        last = min(max(last, first + 1), detail.shape[1])
+        (across,) = sizes(detail.T[None], (first, last, row + slope * column, -slope, width))
+        across = max(math.copysign(1, seen.size) * across, 0)
+        return cls(left, kept, span, seen, detail[_around(seen.line, detail.shape)], across)
 
 
 def lost_lines(
@@ -88,7 +103,7 @@ def _search(left: Singles, kept: Singles, span: Span, caution: float) -> list[_L
     def down(axis: int) -> list[_Line]:
         left, kept, detail, seen = (each.swapaxes(axis, -2) for each in whole)
         return [
-            _Line(left, kept, span, each, detail[_around(each.line, seen.shape)])
+            _Line.of(left, kept, span, each, detail)
             for each in lines_in(np.ascontiguousarray(seen), caution)
             if _is_dimmed(left[own], kept[own], each)
         ]
@@ -108,16 +123,16 @@ def _take(found: _Line, sigmas: Singles, caution: float) -> bool:
 
     `sigmas` has the mean noise of each plane.
     """
-    left, kept, span, (size, line, _), _ = found
+    left, kept, span, (size, line, _), *_ = found
     sign = math.copysign(1, size)
     if not _is_dimmed(left[slice(*span)], kept[slice(*span)], found.sighting):
         return False
     course = sign * sizes(kept, line)
     span = best_span(sign * sizes(left, line) + course, *span, 1, len(left))
-    left, _, (start, stop), (size, line, share), detail = (
+    left, _, (start, stop), (size, line, share), detail, across = (
         found if span == found.span else _followed(found, span)
     )
-    if abs(size) + _MOST_GAINED < _CLEAR[0] + caution:
+    if abs(size) + _MOST_GAINED < _CLEAR[0] + (caution := caution + across):
         return False
     planes = slice(max(2 * start - stop - 1, 0), 2 * stop - start + 1)
     rows, columns = _around(line, left.shape[1:])
@@ -143,7 +158,7 @@ def _followed(found: _Line, span: Span) -> _Line:
     line = top - row, bottom - row, start + slope * row - column, slope, width
     detail = faint_detail(kept[slice(*span)])
     sighting = fitted(seen_in(left[slice(*span)], detail), line, math.copysign(1, size))
-    return _Line(left, kept, span, sighting, detail[_around(sighting.line, detail.shape)])
+    return _Line.of(left, kept, span, sighting, detail)
 
 
 def _around(line: Segment, sides: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:

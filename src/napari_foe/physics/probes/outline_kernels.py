@@ -135,7 +135,9 @@ def running_sums(planes: Singles, shapes: Singles) -> Doubles:
 
 
 @kernel
-def project(shapes: Singles, probes: np.ndarray, times: Doubles, excess: Doubles, heights: Singles) -> None:
+def project(
+    shapes: Singles, probes: np.ndarray, times: Doubles, excess: Doubles, heights: Singles
+) -> None:
     """Add to `heights`, by plane and shape, the least light after which no probe has an `excess`.
 
     A probe is (shape, start, stop), and has norm 1. Each of the `shapes` has norm 1 too. A plane

@@ -10,6 +10,7 @@ simple shapes, and never the residual itself, so it brings no speckle along.
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,10 @@ _SLACK = 0.4, 2.0
 #: An outline counts if its square size, in σ², is less than this below the best, or if it has that size.
 #: The second are parts of a strong feature, such as the peak of a long event.
 _DOUBT, _CLEAR = 20.0, 8.0
+#: The prior spreads light over a rim of this share of a feature's radius, plus so many samples.
+_RIM = 0.3, 2.5
+#: So many σ of a surplus of light around a feature are left, since they may be chance.
+_CHANCE = 0.7
 #: The moves of an outline, in the order of its numbers.
 _MOVES = np.array([
     [1, 0, 0, 0, 0, 0, 0], [0, 1, 0, 0, 0, 0, 0],  # along and across
@@ -94,20 +99,39 @@ class Feature:
     def lost(self, residual: Singles, spared: float = 0.0) -> Singles:
         """Return the part of the `residual` that is its own, if each probe is `spared` so many σ more.
 
-        As far as the other planes have too much light under its outline, it is taken from there.
+        The prior had spread that light around it, and into the other planes. As far as those have too
+        much, it is taken from there.
         """
-        lost, (start, stop) = self._projected(residual, spared), self._span
-        others = self._gains.copy()
-        others[start:stop] = 0
-        if others.any():
-            # Light is counted as it is in the image, which is in σ over the gain.
-            gained, left = (each @ self._shape / self._gains[:, 0] for each in (lost, residual - lost))
-            leaked = min(max(left[start:stop].sum() - left.sum(), 0), max(gained.sum(), 0))
-            lost -= leaked / np.count_nonzero(others) * others * self._shape
-        return lost
+        projected = self._projection(spared)
+        lost = projected(residual)
+        surplus = self._surplus(residual - lost, float((lost / self._gains).sum()))
+        return projected(residual + surplus) - surplus if surplus.any() else lost
 
-    def _projected(self, residual: Singles, spared: float) -> Singles:
-        """Return the least light that leaves no probe more of the `residual` than it may lose."""
+    def _surplus(self, residual: Singles, most: float) -> Singles:
+        """Return what the other planes and its rim have too much, up to the `most` light.
+
+        Light is counted as it is in the image, which is in σ over the gain.
+        """
+        found, own = np.zeros_like(residual), np.zeros((len(residual), 1), bool)
+        own[slice(*self._span)] = True
+        for planes, shape in ((~own, self._shape), (own, self._rim())) if most > 0 else ():
+            place = self._gains * planes * shape
+            if norm := math.sqrt(np.square(place).sum()):
+                size, light = -(residual * place).sum() / norm, (place / self._gains).sum()
+                height = min(max(size - _CHANCE, 0) / norm, most / light)
+                found, most = found + height * place, most - height * light
+        return found
+
+    def _rim(self) -> Singles:
+        """Return the shape of the rim that lies around its outline."""
+        more = _RIM[0] * min(self._outline[2:4]) + _RIM[1]
+        wider = self._outline * (1, 1, 1, 1, 1, 0, 1) + (0, 0, more, more, 0, 0, 0)
+        (wide,) = rivals(*self._given[:2], more, wider, _BOTH_WAYS[:1], -math.inf)
+        outside = np.maximum(1 - 3 * self._shape / self._shape.max(), 0)
+        return np.asarray(wide[: len(outside)] * outside)
+
+    def _projection(self, spared: float) -> Callable[[Singles], Singles]:
+        """Return the map from a residual to the least light that leaves no probe too much of it."""
         least = math.sqrt(max(self._best**2 - _DOUBT, 0))
         shapes, (starts, stops) = self._shapes(least), self._spans()
         norms = np.sqrt(self._times[stops] - self._times[starts])[:, None]
@@ -117,16 +141,22 @@ class Feature:
             return np.asarray((sums[stops] - sums[starts]) / norms)
 
         sizes = under_probes(self._planes)
-        slack = np.clip(_SLACK[0] * (self._best - sizes), 0, _SLACK[1])
-        excess = under_probes(residual) - (_TOLERANCE * sizes + slack + spared)
-        broken = (sizes >= min(least, _CLEAR)) & (excess > 0)
-        used = broken.any(axis=0)
-        (span, shape), shapes = np.nonzero(broken[:, used]), shapes[used]
-        heights = np.zeros((len(residual), len(shapes)), np.float32)
-        probes = np.c_[shape, starts[span], stops[span]]
-        project(shapes, probes, self._times, excess[broken], heights)
-        used = heights.any(axis=0)
-        return self._gains * heights[:, used] @ shapes[used, : residual.shape[1]]
+        allowed = (
+            _TOLERANCE * sizes + np.clip(_SLACK[0] * (self._best - sizes), 0, _SLACK[1]) + spared
+        )
+        allowed[sizes < min(least, _CLEAR)] = np.inf
+
+        def projected(residual: Singles) -> Singles:
+            broken = (excess := under_probes(residual) - allowed) > 0
+            used = broken.any(axis=0)
+            (span, shape), own = np.nonzero(broken[:, used]), shapes[used]
+            heights = np.zeros((len(residual), len(own)), np.float32)
+            probes = np.c_[shape, starts[span], stops[span]]
+            project(own, probes, self._times, excess[broken], heights)
+            used = heights.any(axis=0)
+            return self._gains * heights[:, used] @ own[used, : residual.shape[1]]
+
+        return projected
 
     def _shapes(self, least: float) -> Singles:
         """Return the shapes of at `least` this size, around the best outline and the best sharp one."""
