@@ -162,12 +162,19 @@ def planted(random: Random, kind: str, frames: int) -> np.ndarray:
     )
 
 
-def share(random: Random, kind: str, frames: int, size: float, clean: np.ndarray) -> float:
-    """Return the share of the light that is kept of a feature that stands `size` σ high in its mean."""
+def shares(random: Random, kind: str, frames: int, size: float, clean: np.ndarray) -> list[float]:
+    """Return the shares of its light that a feature keeps within its outline, and two pixels beyond.
+
+    It stands `size` σ high in its own mean.
+    """
     where, noise = planted(random, kind, frames), random.standard_normal((frames, 128, 128))
-    height = size / np.sqrt(where.sum())
-    raw = clean + noise + where * (height - noise[where].mean())
-    return float((foe.denoise(raw, 1) - clean)[where].mean() / height)
+    light, ground = where * size / np.sqrt(where.sum()), clean + noise - where * noise[where].mean()
+    result, near = (
+        foe.denoise(ground + light, 1),
+        ndimage.binary_dilation(where, np.ones((1, 5, 5))),
+    )
+    kept = (result - clean)[where], (result - foe.denoise(ground, 1))[near]
+    return [float(each.sum() / light.sum()) for each in kept]
 
 
 def features(bench: Bench) -> None:
@@ -179,19 +186,29 @@ def features(bench: Bench) -> None:
         "within their outline after denoising, and in brackets the median and the least share."
     )
     cell = ndimage.gaussian_filter(data.cell()[300:428, 330:458] / 30, 1)
-    random, rows = np.random.default_rng(3), []
+    random, inside, near = np.random.default_rng(3), [], []
     for frames, where in ((24, "in a movie"), (1, "in one plane")):
         for kind in ("spot", "line", "patch", "whole frame")[: 3 + (frames > 1)]:
-            rows.append([f"{kind} {where}"])
-            for clean, size in product((0 * cell, cell), (8, 12)):
-                kept = np.array([share(random, kind, frames, size, clean) for _ in range(trials)])
-                rows[-1].append(f"{sum(kept >= 0.85)} ({np.median(kept):.0%}, {min(kept):.0%})")
-    bench.table(["", "blank, 8 σ", "blank, 12 σ", "cell, 8 σ", "cell, 12 σ"], rows)
+            kept = np.array([
+                [shares(random, kind, frames, size, clean) for _ in range(trials)]
+                for clean, size in product((0 * cell, cell), (8, 12))
+            ])  # fmt: skip
+            for rows, cases in zip((inside, near), np.moveaxis(kept, -1, 0), strict=True):
+                cells = (f"{sum(e >= 0.85)} ({np.median(e):.0%}, {min(e):.0%})" for e in cases)
+                rows.append([f"{kind} {where}", *cells])
+    heads = ["", "blank, 8 σ", "blank, 12 σ", "cell, 8 σ", "cell, 12 σ"]
+    bench.table(heads, inside)
+    bench.text(
+        "Light that is missing there may only have been blurred over the edge. The next table counts "
+        "what each feature adds to the result within two pixels of its outline."
+    )
+    bench.table(heads, near)
     bench.text(
         "Noise alone makes lines of 7 σ, so some at 8 σ cannot be told from those. On the cell, a "
         "feature must also stand out of what is there. In one plane the cell has spots, ridges and "
         "patches of its own that are as strong. In a movie, the other frames show the cell only to "
-        "within their own noise."
+        "within their own noise, so that a feature of 8 σ which lasts for half of it is a change of "
+        "under 6 σ."
     )
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import optimize
+from scipy import ndimage, optimize
 
 from napari_foe.physics.probes import outline_kernels
 from napari_foe.physics.probes.outlines import Feature, places_of
@@ -69,6 +69,15 @@ def test_a_feature_comes_back_equally_bright_in_planes_of_unlike_noise():
     planes = (light / sigmas[:, None]).astype("f4")
     lost = Feature(planes, sigmas, Zone(4, (37, 37), (18, 18)).family, (0, 6)).lost(planes)
     np.testing.assert_allclose(lost.sum(axis=1) * sigmas, light.sum(axis=1), rtol=0.15)
+
+
+def test_the_light_that_was_blurred_out_of_an_outline_goes_back_into_it():
+    disc = 30 * drawn(0, 0, 4, 4, 0, 0, 1).astype("f4").reshape(1, 37, 37)
+    residual = (disc - ndimage.gaussian_filter(disc, 2)).reshape(1, -1)
+    feature = Feature(disc.reshape(1, -1), np.ones(1), Zone(4, (37, 37), (18, 18)).family, (0, 1))
+    lost = feature.lost(residual)
+    assert lost[lost > 0].sum() > 0.7 * residual[residual > 0].sum()
+    assert abs(lost.sum()) < 0.35 * lost[lost > 0].sum()
 
 
 def test_a_zone_keeps_the_noise_white_and_takes_off_a_curved_background():

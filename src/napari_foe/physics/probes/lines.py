@@ -43,7 +43,9 @@ class _Line(NamedTuple):
     across: float
 
     @classmethod
-    def of(cls, left: Singles, kept: Singles, span: Span, seen: Sighting, detail: Singles) -> "_Line":
+    def of(
+        cls, left: Singles, kept: Singles, span: Span, seen: Sighting, detail: Singles
+    ) -> "_Line":
         """Return the line that is `seen` in a plane with this faint `detail`."""
         top, bottom, start, slope, width = seen.line
         row, reach = (top + bottom - 1) / 2, (bottom - top) / 2

@@ -28,9 +28,9 @@ _SLACK = 0.4, 2.0
 #: The second are parts of a strong feature, such as the peak of a long event.
 _DOUBT, _CLEAR = 20.0, 8.0
 #: The prior spreads light over a rim of this share of a feature's radius, plus so many samples.
-_RIM = 0.3, 2.5
+_RIM = 0.4, 3.0
 #: So many σ of a surplus of light around a feature are left, since they may be chance.
-_CHANCE = 0.7
+_CHANCE = 0.35
 #: The moves of an outline, in the order of its numbers.
 _MOVES = np.array([
     [1, 0, 0, 0, 0, 0, 0], [0, 1, 0, 0, 0, 0, 0],  # along and across

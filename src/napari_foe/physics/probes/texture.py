@@ -14,8 +14,9 @@ from napari_foe.physics.probes.pyramid import expanded, next_level
 
 #: Texture is measured in cells of so many pixels a side.
 TEXTURE_CELL = 16
-#: For each octave, from the finest: the variance of a texture, in σ², that halves a feature's energy.
-_HALVING = 0.04, 0.007, 0.0007
+#: For each octave, from the finest: the variance of a texture, in σ², that halves its weight in energy.
+#: Higher ones keep more faint lines, and draw more by chance along broad ridges.
+_HALVING = 0.06, 0.012, 0.00015
 #: A feature is faint while its squares sum to less than this in a cell. More needs no help.
 _FAINT = 10.0
 
