@@ -7,14 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_foe._utils.hints import Singles
-from napari_foe.physics.probes.line_kernels import (
-    CELL,
-    SHORTEST,
-    Segment,
-    fit,
-    scan,
-    sizes,
-)
+from napari_foe.physics.probes.line_kernels import CELL, SHORTEST, Segment, fit, scan, sizes
 
 #: A line of the first size, in σ, is fitted, and one that then has the second is followed up.
 _CANDIDATE, _PROMISING = 4.3, 5.7

@@ -47,14 +47,7 @@ class _Line(NamedTuple):
         cls, left: Singles, kept: Singles, span: Span, seen: Sighting, detail: Singles
     ) -> "_Line":
         """Return the line that is `seen` in a plane with this faint `detail`."""
-        top, bottom, start, slope, width = seen.line
-        row, reach = (top + bottom - 1) / 2, (bottom - top) / 2
-        column = start + slope * row
-        first, last = (round(column + 0.5 + each) for each in (-reach, reach))
-        first = min(max(first, 0), detail.shape[1] - 1)
-        last = min(max(last, first + 1), detail.shape[1])
-        (across,) = sizes(detail.T[None], (first, last, row + slope * column, -slope, width))
-        across = max(math.copysign(1, seen.size) * across, 0)
+        across = max(math.copysign(1, seen.size) * _across(detail, seen.line), 0)
         return cls(left, kept, span, seen, detail[_around(seen.line, detail.shape)], across)
 
 
@@ -134,7 +127,8 @@ def _take(found: _Line, sigmas: Singles, caution: float) -> bool:
     left, _, (start, stop), (size, line, share), detail, across = (
         found if span == found.span else _followed(found, span)
     )
-    if abs(size) + _MOST_GAINED < _CLEAR[0] + (caution := caution + across):
+    caution += across
+    if abs(size) + _MOST_GAINED < _CLEAR[0] + caution:
         return False
     planes = slice(max(2 * start - stop - 1, 0), 2 * stop - start + 1)
     rows, columns = _around(line, left.shape[1:])
@@ -161,6 +155,16 @@ def _followed(found: _Line, span: Span) -> _Line:
     detail = faint_detail(kept[slice(*span)])
     sighting = fitted(seen_in(left[slice(*span)], detail), line, math.copysign(1, size))
     return _Line.of(left, kept, span, sighting, detail)
+
+
+def _across(plane: Singles, line: Segment) -> float:
+    """Return the size of a `plane` under a `line` that is turned by a right angle about its middle."""
+    top, bottom, start, slope, width = line
+    row, reach = (top + bottom - 1) / 2, (bottom - top) / 2
+    column = start + slope * row
+    first = min(max(round(column + 0.5 - reach), 0), plane.shape[1] - 1)
+    last = min(max(round(column + 0.5 + reach), first + 1), plane.shape[1])
+    return float(sizes(plane.T[None], (first, last, row + slope * column, -slope, width))[0])
 
 
 def _around(line: Segment, sides: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:

@@ -62,9 +62,8 @@ def faint_detail(kept: Singles) -> Singles:
 
     The planes are in σ of their noise, and so is the result.
     """
-    levels = [
-        np.ascontiguousarray(kept.sum(axis=0, keepdims=True) / np.float32(math.sqrt(len(kept))))
-    ]
+    total = kept.sum(axis=0, keepdims=True) / np.float32(math.sqrt(len(kept)))
+    levels = [np.ascontiguousarray(total)]
     for level in range(len(_HALVING)):
         levels.append(next_level(levels[-1], level + 1))
     found = np.zeros_like(levels[-1])
