@@ -215,9 +215,8 @@ def _without_spots(plane: Singles, line: Segment, sign: float) -> tuple[float, f
         pieces[n] = sign * _size(plane, first, last, start, slope, width)
     others = (pieces.sum() - pieces.max()) / (count - 1)
     excess = 2 * np.maximum(pieces - others - 2.0, 0).sum() / math.sqrt(count)
-    return sign * _size(plane, top, bottom, start, slope, width) - excess, pieces.var() / (
-        2 + (0.4 * others) ** 2
-    )
+    uneven = pieces.var() / (2 + (0.4 * others) ** 2)
+    return sign * _size(plane, top, bottom, start, slope, width) - excess, uneven
 
 
 @kernel

@@ -47,7 +47,7 @@ class _Line(NamedTuple):
         cls, left: Singles, kept: Singles, span: Span, seen: Sighting, detail: Singles
     ) -> "_Line":
         """Return the line that is `seen` in a plane with this faint `detail`."""
-        across = max(math.copysign(1, seen.size) * _across(detail, seen.line), 0)
+        across = max(math.copysign(1, seen.size) * _at_right_angles(detail, seen.line), 0)
         return cls(left, kept, span, seen, detail[_around(seen.line, detail.shape)], across)
 
 
@@ -157,7 +157,7 @@ def _followed(found: _Line, span: Span) -> _Line:
     return _Line.of(left, kept, span, sighting, detail)
 
 
-def _across(plane: Singles, line: Segment) -> float:
+def _at_right_angles(plane: Singles, line: Segment) -> float:
     """Return the size of a `plane` under a `line` that is turned by a right angle about its middle."""
     top, bottom, start, slope, width = line
     row, reach = (top + bottom - 1) / 2, (bottom - top) / 2

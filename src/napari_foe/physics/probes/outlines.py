@@ -104,7 +104,9 @@ class Feature:
         """
         projected = self._projection(spared)
         lost = projected(residual)
-        surplus = self._surplus(residual - lost, float((lost / self._gains).sum()))
+        if (gained := float((lost / self._gains).sum())) <= 0:
+            return lost
+        surplus = self._surplus(residual - lost, gained)
         return projected(residual + surplus) - surplus if surplus.any() else lost
 
     def _surplus(self, residual: Singles, most: float) -> Singles:
@@ -114,7 +116,7 @@ class Feature:
         """
         found, own = np.zeros_like(residual), np.zeros((len(residual), 1), bool)
         own[slice(*self._span)] = True
-        for planes, shape in ((~own, self._shape), (own, self._rim())) if most > 0 else ():
+        for planes, shape in ((~own, self._shape), (own, self._rim())):
             place = self._gains * planes * shape
             if norm := math.sqrt(np.square(place).sum()):
                 size, light = -(residual * place).sum() / norm, (place / self._gains).sum()
