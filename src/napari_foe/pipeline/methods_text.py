@@ -11,6 +11,16 @@ from napari_foe.solving.names import solver_name
 
 #: Of more results than this, the noise is given as a range.
 _MOST_NAMED = 4
+_CORRECTED = (
+    "The solution was then corrected against the raw data: significant spots, lines, patches and "
+    "stripes were restored, and isolated specks were suppressed."
+)
+#: What the method "foe" does beside minimising, for planes and for linked planes.
+_AROUND_THE_SOLVER = (
+    _CORRECTED,
+    "Where the data allowed, linked planes were solved at half their resolution, or in a local "
+    f"low-rank temporal basis. {_CORRECTED}",
+)
 _PRIORS = {"TruncatedLinear": "truncated linear", "TruncatedQuadratic": "truncated quadratic"}
 
 
@@ -19,6 +29,8 @@ def methods_text(records: Sequence[Record]) -> str:
     first = BEFORE | records[0]
     images = list(map(_image, records)) if len(records) <= _MOST_NAMED else [_many(records)]
     sentences = [_method(first), _solver(records), *images]
+    if first["method"] == "foe" and "psf" not in first:
+        sentences.append(_AROUND_THE_SOLVER[any(each.get("linked_axes") for each in records)])
     psfs = dict.fromkeys(psf["description"] for each in records for psf in each.get("psf", ()))
     if psfs:
         subject = "functions, channel by channel, had" if len(psfs) > 1 else "function had"

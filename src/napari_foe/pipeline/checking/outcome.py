@@ -21,7 +21,10 @@ _SENTENCES = {
     "the lines are real.",
     "left": "Left: much of the noise is still there, as {where}.",
 }
-PASSED = "Nothing that stands clear of the noise was lost or invented."
+PASSED = (
+    "Its tests found no significant difference from the raw data. They assume that the noise was "
+    "estimated correctly, and can miss faint or thin features."
+)
 
 
 class Finding(NamedTuple):
