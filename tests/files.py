@@ -2,11 +2,15 @@
 
 import json
 import os
+import struct
 from pathlib import Path
+from xml.sax.saxutils import quoteattr
 
 import ngff_zarr
 import numpy as np
 import ome_types
+import PIL.Image
+import pytest
 import tifffile
 import yaozarrs
 import zarr
@@ -85,6 +89,53 @@ def ome_zarr(path, data, axes, scale=None, zarr_format=2, levels=1, chunks="auto
     else:
         group.attrs["ome"] = {"version": "0.5", "multiscales": [pyramid], **attributes}
     return group
+
+
+def pillow_pages(path, planes, **options):
+    first, *others = map(PIL.Image.fromarray, planes)
+    first.save(path, save_all=True, append_images=others, **options)
+
+
+def write_czi(name, planes, **metadata):
+    """Write `planes`, by their scene, z and channel, and perhaps their time."""
+    czi = pytest.importorskip("pylibCZIrw.czi", reason="pylibCZIrw has no wheel for this Python")
+    with czi.create_czi(name) as file:
+        for (scene, *place), plane in planes.items():
+            file.write(plane, (100 * scene, 0), dict(zip("ZCT", place, strict=False)), scene=scene)
+        file.write_metadata(scale_x=2e-7, scale_y=2e-7, scale_z=1e-6, **metadata)
+
+
+def write_lif(name, *series):
+    """Write a LIF of bytes by hand. A series is its name, its pixels (Z, Y, X), and what else it has."""
+    elements, blocks = "", b""
+    for number, (label, pixels, more) in enumerate(series):
+        # The dimensions' numbers are 1 to 3 for x, y and z, and 10 for tiles.
+        strides = zip(more.get("ids", (3, 2, 1)), pixels.shape, pixels.strides, strict=False)
+        dimensions = "".join(
+            f'<DimensionDescription DimID="{key}" NumberOfElements="{side}" Origin="0" '
+            f'Length="{1e-6 * (side - 1)}" Unit="m" BitInc="0" BytesInc="{stride}"/>'
+            for key, side, stride in strides
+        )
+        channels = "".join(
+            f'<ChannelDescription DataType="0" ChannelTag="{tag}" Resolution="{bits}" Min="0" Max="1" '
+            f'NameOfMeasuredQuantity="" Unit="" LUTName="Gray" IsLUTInverted="0" BitInc="0" '
+            f'BytesInc="{at}"/>'
+            for at, (tag, bits) in enumerate(more.get("channels", [(0, 8)]))
+        )
+        body, key = more.get("body", pixels.tobytes()), f"MemBlock_{number}"
+        elements += (
+            f"<Element Name={quoteattr(label)}><Data><Image><ImageDescription><Channels>{channels}"
+            f"</Channels><Dimensions>{dimensions}</Dimensions></ImageDescription>{more.get('xml', '')}"
+            f'</Image></Data><Memory Size="{len(body)}" MemoryBlockID="{key}"/></Element>'
+        )
+        blocks += struct.pack("<IIBQBI", 112, 0, 42, len(body), 42, len(key))
+        blocks += key.encode("utf-16-le") + body
+    xml = (
+        '<LMSDataContainerHeader Version="2"><Element Name="project">'
+        f"<Children>{elements}</Children></Element></LMSDataContainerHeader>"
+    )
+    header = struct.pack("<IIBI", 112, 2 * len(xml) + 5, 42, len(xml))
+    Path(name).write_bytes(header + xml.encode("utf-16-le") + blocks)
 
 
 def provenance(path):

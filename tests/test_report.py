@@ -13,7 +13,7 @@ from napari_foe.cli.main import main
 from napari_foe.io.formats import record_in
 
 from common import noisy, photograph
-from files import pixels
+from files import pixels, provenance
 
 SCENE = photograph(96)
 
@@ -45,10 +45,18 @@ def test_the_error_map_lies_beside_the_result(name, beside):
 
 def test_an_error_map_never_replaces_an_input_or_a_result(capsys):
     Path("raw").mkdir()
-    for name in ("a.tif", "a.error.tif"):
-        tifffile.imwrite(f"raw/{name}", noisy(SCENE, 10))
-    assert main(["denoise", "raw", "out", "--error-map", "--overwrite"]) != 0
-    assert "would overwrite" in capsys.readouterr().err and not Path("out").exists()
+    for seed, name in enumerate(("a.tif", "a.error.tif")):
+        tifffile.imwrite(f"raw/{name}", noisy(SCENE, 10, seed))
+    assert main(["denoise", "raw/a.error.tif", "raw/a.tif", "--error-map", "--overwrite"]) == 2
+    assert "would overwrite" in capsys.readouterr().err
+    assert main(["denoise", "raw", "out", "--error-map", "--model", "fast"]) == 0
+    records = {path.name: provenance(path) for path in Path("out").iterdir()}
+    assert {name: (r["source"]["name"], "error_map" in r) for name, r in records.items()} == {
+        "a.tif": ("a.tif", False),
+        "a.error2.tif": ("a.tif", True),
+        "a.error.tif": ("a.error.tif", False),
+        "a.error.error.tif": ("a.error.tif", True),
+    }
 
 
 def test_the_report_of_a_folder_puts_the_doubtful_first_and_keeps_names_as_text(capsys):

@@ -151,14 +151,25 @@ def test_what_the_command_says(options, status, message, capsys):
     assert Path("out.tif").exists() == (status == 0)
 
 
-@pytest.mark.parametrize("size", [0.61 * 0.6 * 2 / 1.2, 60 * 0.61])
-def test_a_pinhole_is_read_as_projected_or_as_it_is(size):
+@pytest.mark.parametrize(
+    ("size", "mode", "pinholes"),
+    [
+        (1.22 * 0.6 / 1.2, "LaserScanningConfocalMicroscopy", [1.3, 1.0]),  # as in the specimen
+        (60 * 0.61, "SpinningDiskConfocal", [1.3, 1.0]),  # a disk lies in the objective's image
+        (93.4, "LaserScanningConfocalMicroscopy", [None, None]),  # behind a scan head's own optics
+    ],
+)
+def test_a_pinhole_is_read_only_if_its_magnification_is_known(size, mode, pinholes, capsys):
     write_with_optics("in.ome.tif")
     xml = tifffile.tiffcomment("in.ome.tif").replace("<Channel ", f'<Channel PinholeSize="{size}" ')
+    xml = xml.replace("LensNA", 'NominalMagnification="60" LensNA')
     tifffile.tiffcomment(
-        "in.ome.tif", xml.replace("LensNA", 'NominalMagnification="60" LensNA').encode()
+        "in.ome.tif", xml.replace("LaserScanningConfocalMicroscopy", mode).encode()
     )
-    assert [each["pinhole"] for each in optics_in(read("in.ome.tif"))] == [1.3, 1.0]
+    assert [each.get("pinhole") for each in optics_in(read("in.ome.tif"))] == pinholes
+    if None in pinholes:
+        assert deconvolve("in.ome.tif", "out.ome.tif") == 1
+        assert "does not give the pinhole" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("output", ["out.tif", "out.ome.tif", "out.zarr"])

@@ -186,7 +186,9 @@ def why_refused(image, mask, channel_axis):
         return "needs two axes beside any channels"
     known = np.isfinite(image) & (True if mask is None else mask)
     plane = np.delete(image.shape, [] if channel_axis is None else channel_axis)[-2:]
-    return "no known pixel" if image.size == plane.prod() and not known.any() else None
+    if (image.size == plane.prod() and not known.any()) or (mask is not None and not mask.any()):
+        return "no known pixel"
+    return "variance overflows" if (np.abs(image[known].astype(float)) > 1e150).any() else None
 
 
 @pytest.mark.filterwarnings("ignore:No noise was found", "ignore:.*were clipped")

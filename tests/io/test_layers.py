@@ -28,6 +28,7 @@ from files import (
     pixels,
     valid_store,
     valid_xml,
+    write_lif,
 )
 
 RECORD = {"version": "0.1.0", "method": "foe", "strength": 2}
@@ -194,3 +195,84 @@ def test_a_written_result_opens_with_its_images_axes(name, axes):
     deque(write_result(name, plan), 0)
     [level] = open_levels(name, plan.image)
     np.testing.assert_array_equal(level, plan.run())
+
+
+def test_a_fiji_tiff_opens_as_in_fiji(viewer):
+    ramp = np.arange(256, dtype="u1")
+    tables = [np.stack([0 * ramp, ramp, ramp]), np.stack([ramp, ramp[::-1], ramp // 2])]
+    metadata = {"axes": "ZCYX", "unit": "um", "spacing": 2, "LUTs": tables}
+    metadata |= {"Ranges": (5, 900, 0, 9000), "Labels": ["DAPI", "GFP"] * 3}
+    tifffile.imwrite("in.tif", STACK, imagej=True, resolution=(4, 4), metadata=metadata)
+    first, second = layers = reopened("in.tif")
+    for channel, layer in enumerate(layers):
+        assert (layer.data == STACK[:, channel]).all() and layer.axis_labels == ("z", "y", "x")
+        assert (layer.scale.tolist(), str(layer.units[0])) == ([2, 0.25, 0.25], "micrometer")
+    assert (first.name, first.colormap.name, first.contrast_limits) == ("in DAPI", "cyan", [5, 900])
+    assert second.colormap.colors[:, :3] == pytest.approx(tables[1].T / 255)
+    tifffile.imwrite("bare.tif", STACK, imagej=True, metadata={"axes": "ZCYX"})
+    assert [layer.colormap.name for layer in reopened("bare.tif")] == ["red", "green"]
+
+
+@pytest.mark.parametrize("in_memory", [1 << 28, 0])
+def test_ome_scanimage_and_signed_tiffs_open_with_their_meaning(viewer, in_memory, monkeypatch):
+    monkeypatch.setattr("napari_foe.io.tiff.reading._IN_MEMORY", in_memory)
+    metadata = {"axes": "TCYX", "PhysicalSizeX": 0.5, "Channel": {"Color": [65535, 16711935]}}
+    tifffile.imwrite("in.ome.tif", STACK, metadata=metadata)
+    found = [(layer.colormap.name, layer.scale[2]) for layer in reopened("in.ome.tif")]
+    assert found == [("blue", 0.5), ("green", 0.5)]
+    text = "state.acq.numberOfChannelsSave=2\rstate.acq.frameRate=4"
+    with tifffile.TiffWriter("scan.tif") as file:
+        for page in STACK.reshape(6, 40, 48):
+            file.write(page, description=text, metadata=None)
+    _, second = reopened("scan.tif")
+    assert (np.asarray(second.data) == STACK[:, 1]).all() and second.scale[0] == 0.25
+    signed = {"cf": 0, "c0": -32768, "c1": 1, "axes": "ZYX"}
+    tifffile.imwrite("signed.tif", STACK[:, 0], imagej=True, metadata=signed)
+    assert (np.asarray(reopened("signed.tif")[0].data[1, 5:]) == STACK[1, 0, 5:] - 32768.0).all()
+
+
+def planes_in_reach(viewer, layer, axis):
+    """Return the indices of `layer` at the steps of a slider."""
+    start, _, step = viewer.dims.range[axis]
+    points = start + step * np.arange(viewer.dims.nsteps[axis])
+    return set(np.rint((points - layer.translate[axis]) / layer.scale[axis]).tolist())
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_slider_reaches_every_plane_at_any_stage_position(viewer, seed):
+    random = np.random.default_rng(seed)
+    step, count = random.choice([0.1, 0.3, 0.7]), int(random.integers(2, 12))
+    starts = [4016.68, *random.uniform(4010, 4020, seed % 3)]
+    with tifffile.TiffWriter("in.ome.tif") as file:
+        for start in starts:
+            planes = {"PositionZ": [start] * count, "PositionZUnit": ["µm"] * count}
+            metadata = {"axes": "ZYX", "PhysicalSizeZ": step, "Plane": planes}
+            file.write(np.stack([GREY] * count), photometric="minisblack", metadata=metadata)
+    for layer, start in zip(viewer.open("in.ome.tif", plugin="napari-foe"), starts, strict=True):
+        assert planes_in_reach(viewer, layer, 0) >= set(range(count))
+        assert layer.scale[0] == pytest.approx(step, rel=1e-9)
+        assert layer.translate[0] == pytest.approx(start, abs=step / 2 if starts[1:] else 1e-9)
+
+
+def test_a_movie_and_a_stack_of_one_file_do_not_share_a_slider(viewer):
+    with tifffile.TiffWriter("in.ome.tif") as file:
+        for axes in ("TYX", "ZYX"):
+            file.write(STACK[:, 0], photometric="minisblack", metadata={"axes": axes})
+    movie, stack = viewer.open("in.ome.tif", plugin="napari-foe")
+    assert (movie.axis_labels, stack.axis_labels) == (tuple("tzyx"), tuple("zyx"))
+    assert (movie.data[:, 0] == stack.data).all()
+
+
+def test_the_series_of_a_lambda_scan_share_the_slider_of_wavelengths(viewer, data):
+    layers = viewer.open(data / "vendor/readlif_lambda.lif", plugin="napari-foe")
+    assert {layer.axis_labels[-3:] for layer in layers} == {("spectrum", "y", "x")}
+    assert viewer.dims.nsteps[:3] == (2, 11, 51)
+    assert viewer.dims.range[2] == pytest.approx((490, 740, 5))
+    for layer in layers:
+        assert planes_in_reach(viewer, layer, -3) >= set(range(layer.data.shape[-3]))
+
+
+def test_napari_is_told_of_a_series_that_is_left_out_and_its_name_is_no_markup(viewer):
+    write_lif("in.lif", ("a", GREY[None], {}), ("<b>b", GREY[None], {"body": b""}))
+    with pytest.warns(UserWarning, match='in.lif: The series "‹b>b" is left out'):
+        assert len(reopened("in.lif")) == 1

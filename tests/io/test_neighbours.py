@@ -32,30 +32,78 @@ from files import (
 PAGES = noisy(np.stack([CLEAN] * 12), 8).astype("u2")
 
 
-def scanimage(description):
+def scanimage(description, software="tifffile.py"):
     with tifffile.TiffWriter("in.tif") as file:
         for page in PAGES:
-            file.write(
-                page,
-                description=f"state.configPath='C:'\r{description}",
-                metadata=None,
-                contiguous=False,
-            )
+            options = {"description": description, "software": software}
+            file.write(page, metadata=None, contiguous=False, **options)
 
 
 def test_every_page_of_a_scanimage_file_is_read_and_a_cut_one_refused(capsys):
-    scanimage("")
+    scanimage("state.configPath='C:'\r")
     assert (np.asarray(foe.open_image("in.tif")) == PAGES).all()
     os.truncate("in.tif", Path("in.tif").stat().st_size * 6 // 10)
     assert denoise("in.tif", "out.tif") == 1 and "damaged" in capsys.readouterr().err
 
 
-def test_scanimages_channels_and_time_step():
-    scanimage("state.acq.numberOfChannelsSave=2\rstate.acq.frameRate=4\r")
+STACK_2018 = (
+    "hRoiManager.scanFrameRate = 4|hStackManager.stackZStepSize = -2|hStackManager.numSlices"
+)
+STACK_2020 = "hRoiManager.scanFrameRate = 4|hStackManager.numSlices = 11|hStackManager.enable"
+NUMBERS = np.arange(12)
+#: The keys' prefix, the keys, the axes, their steps, and the number of the page at each place.
+SCANS = {
+    "3, movie": (
+        "state.acq.", "numberOfChannelsSave=2|frameRate=4", "TC", (0.25, 1), NUMBERS.reshape(6, 2),
+    ),
+    "3, frames of each slice": (
+        "state.acq.", "numberOfZSlices=3|numberOfFrames=8|numAvgFramesSave=2|zStepSize=2|frameRate=4",
+        "ZT", (2, 0.5), NUMBERS.reshape(3, 4),
+    ),
+    "4, movie": (
+        "scanimage.SI4.", "channelsSave = [1;3]|stackNumSlices = 1|acqNumFrames = 6|scanFrameRate = 4",
+        "TC", (0.25, 1), NUMBERS.reshape(6, 2),
+    ),
+    "4, stack": (
+        "scanimage.SI4.", "channelsSave = [1;2;4]|stackNumSlices = 4|stackZStepSize = 2|fastZEnable = 0",
+        "ZC", (2, 1), NUMBERS.reshape(4, 3),
+    ),
+    "2018, stack": (
+        "SI.", f"{STACK_2018} = 12|hFastZ.enable = false|hFastZ.numFramesPerVolume = []",
+        "Z", (2,), NUMBERS,
+    ),
+    "2018, volumes with a flyback": (
+        "SI.", f"{STACK_2018} = 2|hFastZ.enable = true|hFastZ.numFramesPerVolume = 3|"
+        "hChannels.channelSave = [1;2]", "TZC", (0.75, 2, 1), NUMBERS.reshape(2, 3, 2)[:, :2],
+    ),
+    "2018, uneven slices": (
+        "SI.", f"{STACK_2018} = 3|hFastZ.enable = true|hStackManager.zs = [0 2 30]",
+        "TZ", (0.75, 1), NUMBERS.reshape(4, 3),
+    ),
+    "2018, stopped within a volume": (
+        "SI.", f"{STACK_2018} = 5|hFastZ.enable = true", "Q", (1,), NUMBERS,
+    ),
+    "2020, movie": (
+        "SI.", f"{STACK_2020} = false|hStackManager.framesPerSlice = Inf", "T", (0.25,), NUMBERS,
+    ),
+    "2020, volumes": (
+        "SI.", f"{STACK_2020} = true|hStackManager.stackMode = 'fast'|hStackManager.actualNumSlices = 3|"
+        "hStackManager.numFramesPerVolumeWithFlyback = 4|hStackManager.actualStackZStepSize = 5",
+        "TZ", (1, 5), NUMBERS.reshape(3, 4)[:, :3],
+    ),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("in_memory", [1 << 28, 0])
+@pytest.mark.parametrize("kind", SCANS)
+def test_scanimages_axes(kind, in_memory, monkeypatch):
+    monkeypatch.setattr("napari_foe.io.tiff.reading._IN_MEMORY", in_memory)
+    prefix, keys, axes, steps, numbers = SCANS[kind]
+    text = "\n".join(prefix + key for key in keys.split("|"))
+    scanimage("frameNumbers = 1", text) if prefix == "SI." else scanimage(text)
     image = foe.open_image("in.tif")
-    assert (image.axes, image.spacing[0]) == ("TCYX", 0.25) and (
-        image.data[:, 1] == PAGES[1::2]
-    ).all()
+    assert (image.axes, image.spacing[:-2]) == (f"{axes}YX", steps)
+    np.testing.assert_array_equal(image, PAGES[numbers])
 
 
 @pytest.mark.parametrize("first", [True, False])
@@ -162,12 +210,14 @@ def test_napari_opens_and_saves_other_files_as_it_does_alone(npe2pm, ours_first)
     Path("folder").mkdir()
     for number in range(2):
         imageio.imwrite(f"folder/{number}.png", GREY + number)
-    tifffile.imwrite("a.ome.tif", STACK, metadata={"axes": "ZCYX", "PhysicalSizeX": 0.5})
+    tifffile.imwrite("a.tif", STACK, resolution=(300, 300))
+    imageio.imwrite("a.png", PHOTO)
     ome_zarr("a.zarr", GREY, "yx")
 
     def outcomes(plugin):
         viewer = ViewerModel()
-        opened = [viewer.open(name, plugin=plugin)[0] for name in ("a.ome.tif", "a.zarr", "folder")]
+        opened = [viewer.open(name, plugin=plugin)[0] for name in ("a.tif", "a.zarr", "folder")]
+        opened += viewer.open("a.png", plugin=None)
         other, saved = viewer.add_image(GREY.astype("i8"), scale=(2, 2)), []
         for name, chosen in [
             ("old.tif", "napari"),

@@ -11,6 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 import imageio.v3 as imageio
+import mrcfile
 import numpy as np
 import pytest
 import tifffile
@@ -22,6 +23,7 @@ from napari_foe.batch.batch import Batch
 from napari_foe.batch.streaming import write_result
 from napari_foe.image import Image
 from napari_foe.io.formats import is_result, record_in
+from napari_foe.io.tiff.canvas import FileCanvas
 from napari_foe.pipeline.plan import Plan
 
 from common import ROOT, step
@@ -279,3 +281,29 @@ def test_a_store_that_vanishes_is_not_read_as_zeros(store):
     shutil.rmtree(store)
     with pytest.raises(FileNotFoundError, match="is missing"):
         image.data[:1]
+
+
+@pytest.mark.parametrize("stem", ["a" * 246, "µ" * 123])
+def test_a_name_may_be_as_long_as_the_system_allows(stem):
+    Path("in").mkdir()
+    tifffile.imwrite(f"in/{stem}.tif", GREY)
+    mrcfile.write(f"in/{stem}_copy.mrc", GREY)
+    for _ in ("done", "kept"):
+        assert denoise("in", "out", "--error-map") == 0
+    assert len(names := listing("out")) == 4 and sum(".error." in name for name in names) == 2
+    assert (pixels(f"out/{stem}.tif") == expected(GREY)).all()
+
+
+def test_a_disk_that_fills_at_the_error_map_is_blamed_on_that(monkeypatch, capsys):
+    def full(canvas, window, values):
+        if ".error" in canvas.file.name:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(canvas, window, values)
+
+    write = FileCanvas.__setitem__
+    monkeypatch.setattr(FileCanvas, "__setitem__", full)
+    tifffile.imwrite("in.tif", GREY)
+    assert denoise("in.tif", "out.tif", "--error-map") == 1
+    said = capsys.readouterr().err
+    assert "out.tif is written" in said and "the disk is too full for out.error.tif" in said
+    assert (pixels("out.tif") == expected(GREY)).all()

@@ -27,6 +27,7 @@ from files import (
     expected,
     images,
     listing,
+    pillow_pages,
     pixels,
     provenance,
     valid_store,
@@ -34,11 +35,6 @@ from files import (
 )
 
 PAGES = step((20, 40, 48))[1].astype("u2")
-
-
-def pillow_pages(path, planes):
-    first, *others = map(PIL.Image.fromarray, planes)
-    first.save(path, save_all=True, append_images=others)
 
 
 def test_pages_of_different_noise_are_channels_as_in_the_library():
@@ -125,36 +121,6 @@ def test_a_lifetime_axis_keeps_its_role():
             assert file.series[0].axes == "HYX"
 
 
-WRITERS = {
-    "ome": lambda path: tifffile.imwrite(path, PAGES, ome=True, metadata={"axes": "ZYX"}),
-    "ome zlib": lambda path: tifffile.imwrite(path, PAGES, ome=True, compression="zlib"),
-    "zlib": lambda path: tifffile.imwrite(path, PAGES, compression="zlib"),
-    "plain": lambda path: tifffile.imwrite(path, PAGES),
-    "tiled": lambda path: tifffile.imwrite(path, PAGES, tile=(16, 16), metadata=None),
-    "imagej": lambda path: tifffile.imwrite(path, PAGES, imagej=True),
-    "one header": lambda path: tifffile.imwrite(path, PAGES, imagej=True, truncate=True),
-    "pillow": lambda path: pillow_pages(path, PAGES),
-}
-
-
-@pytest.mark.parametrize("kind", WRITERS)
-def test_a_file_that_is_cut_anywhere_is_refused_or_still_whole(kind, capsys):
-    WRITERS[kind]("in.tif")
-    content = Path("in.tif").read_bytes()
-    assert (images("in.tif")[0].data == PAGES).all()
-    for length in np.random.default_rng(0).integers(len(content), size=40):
-        Path("cut.tif").write_bytes(content[:length])
-        try:
-            [image] = images("cut.tif")
-        except ValueError:
-            continue
-        assert (image.data == PAGES).all()
-    Path("cut.tif").write_bytes(content[: len(content) * 6 // 10])
-    assert denoise("cut.tif", "out.tif") == 1
-    assert "damaged or incomplete" in capsys.readouterr().err
-    assert listing() == ["cut.tif", "in.tif"]
-
-
 @pytest.mark.parametrize("options", [{}, {"compression": "zlib"}, {"tile": (16, 16)}])
 def test_a_small_file_that_claims_to_be_large_is_refused(options, capsys):
     tifffile.imwrite("in.tif", PAGES[0], metadata=None, **options)
@@ -167,7 +133,7 @@ def test_a_small_file_that_claims_to_be_large_is_refused(options, capsys):
 
 @pytest.mark.parametrize("declared", [10, 30])
 def test_a_header_that_disagrees_with_the_pages_is_refused(declared, capsys):
-    WRITERS["ome"]("in.tif")
+    tifffile.imwrite("in.tif", PAGES, ome=True, metadata={"axes": "ZYX"})
     xml = tifffile.tiffcomment("in.tif").replace('"20"', f'"{declared}"')
     tifffile.tiffcomment("in.tif", xml)
     assert denoise("in.tif", "out.tif") == 1

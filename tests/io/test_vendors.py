@@ -1,4 +1,4 @@
-"""The microscopes' own files, against what their own libraries read."""
+"""The microscopes' own files, against their libraries and against what they say of themselves."""
 
 import sys
 from pathlib import Path
@@ -10,14 +10,26 @@ import nd2
 import numpy as np
 import pytest
 import tifffile
-from pylibCZIrw import czi
 
 import napari_foe as foe
 from napari_foe.cli.main import main
 from napari_foe.io.optics import objective_named, optics_in
 from napari_foe.io.vendors import zeiss
 
-from files import PHOTO, STACK, denoise, expected, images, listing, pixels, valid_store, valid_xml
+from files import (
+    PHOTO,
+    STACK,
+    denoise,
+    expected,
+    images,
+    listing,
+    pixels,
+    valid_store,
+    valid_xml,
+    write_czi,
+)
+
+czi = pytest.importorskip("pylibCZIrw.czi", reason="pylibCZIrw has no wheel for this Python")
 
 #: The number of images; and of the first its axes, its voxel size and its channels.
 FILES = {
@@ -60,6 +72,8 @@ def by_its_library(path):
             )
     if path.suffix == ".lif":
         return liffile.imread(path)[:, 0] if "tiles" in path.name else liffile.imread(path)
+    if "rgb" in path.name:  # nd2 leaves the colours in the file's order, which is BGR
+        return nd2.imread(path)[..., ::-1]
     readers = {".nd2": nd2.imread, ".dv": mrc.imread, ".map": mrcfile.read}
     return readers.get(path.suffix, tifffile.imread)(str(path))
 
@@ -74,7 +88,9 @@ def test_a_file_is_read_as_its_library_reads_it(data, name):
         channels,
     )
     assert image.spacing[-len(spacing) :] == pytest.approx(spacing, rel=0.01)
-    np.testing.assert_array_equal(np.ravel(image.data), by_its_library(path).ravel())
+    # The library gives zeros for the detectors that the Airyscan's sum channels do not have.
+    pixels = np.nan_to_num(np.ravel(image.data)) if "airyscan" in name else np.ravel(image.data)
+    np.testing.assert_array_equal(pixels, by_its_library(path).ravel())
 
 
 @pytest.mark.parametrize(
@@ -109,7 +125,7 @@ def test_tiles_are_separate_images_at_their_places(data):
 @pytest.mark.parametrize(
     ("name", "optics"),
     [
-        ("arcadia_zstack.nd2", ("widefield", 0.75, 512, 1.0)),
+        ("arcadia_zstack.nd2", ("spinning-disk", 0.75, 512, 1.0)),
         ("pims_cluster.nd2", ("confocal", 0.95, 525, 1.0)),
         ("neubias_two_scenes.czi", ("confocal", 1.4, 578.6, 1.518)),
         ("ome_tiles.lif", ("confocal", 0.22, 538, 1.0)),
@@ -158,13 +174,6 @@ def test_a_cut_file_is_refused(data, name, capsys):
     Path(name).write_bytes(whole[: len(whole) * 6 // 10])
     assert denoise(name, "out.tif") == 1
     assert "damaged or incomplete" in capsys.readouterr().err and listing() == [name]
-
-
-def write_czi(name, planes, **metadata):
-    with czi.create_czi(name) as file:
-        for (scene, z, channel), plane in planes.items():
-            file.write(plane, (100 * scene, 0), {"Z": z, "C": channel}, scene=scene)
-        file.write_metadata(scale_x=2e-7, scale_y=2e-7, scale_z=1e-6, **metadata)
 
 
 def test_a_czi_of_two_scenes_is_lazy_and_becomes_two_images(monkeypatch):

@@ -6,6 +6,7 @@ import tifffile
 from npe2 import PluginManifest
 
 import napari_foe as foe
+from napari_foe.io.optics import optics_in
 
 from common import step
 
@@ -18,11 +19,44 @@ def test_from_an_nd2_to_a_saved_deconvolution_with_no_typing(
     assert layer.contrast_limits == [(plane := np.asarray(layer.data[5])).min(), plane.max()]
     finish(widget)
     output = run(widget)
-    assert output.metadata["napari_foe"]["psf"][0]["origin"]["optics"]["wavelength"] == 512
+    optics = output.metadata["napari_foe"]["psf"][0]["origin"]["optics"]
+    assert (optics["kind"], optics["excitation"], optics["wavelength"]) == (
+        "spinning-disk",
+        488,
+        512,
+    )
     press(widget, "Save…", tmp_path / "out.ome.tif")
     finish(widget)
     saved = foe.open_image(tmp_path / "out.ome.tif")
     assert saved.spacing == pytest.approx((6, 0.323, 0.323), rel=0.01) == layer.scale.tolist()
+    output.save(str(tmp_path / "layer.zarr"), plugin="napari-foe")
+    for each in (saved, foe.open_image(tmp_path / "layer.zarr")):
+        assert optics_in(each) == [{"wavelength": 512, "excitation": 488}]
+
+
+@pytest.mark.parametrize("plugin", ["napari-foe", "napari"])
+def test_saved_results_keep_their_channels_wavelengths(
+    viewer, experts, press, finish, tmp_path, plugin
+):
+    metadata = {"axes": "CYX", "Channel": [{"Name": "a"}, {"Name": "b", "EmissionWavelength": 600}]}
+    tifffile.imwrite(tmp_path / "in.ome.tif", step((2, 40, 40))[1].astype("u1"), metadata=metadata)
+    viewer.layers.selection = viewer.open(tmp_path / "in.ome.tif", plugin=plugin)
+    experts.run()
+    finish(experts)
+    press(experts, "Save…", tmp_path / "out.ome.tif")
+    finish(experts)
+    assert optics_in(foe.open_image(tmp_path / "out.ome.tif")) == [{}, {"wavelength": 600}]
+
+
+@pytest.mark.parametrize("plugin", ["napari-foe", "napari"])
+def test_a_fiji_stack_without_a_z_step_is_asked_for_one(viewer, dock, finish, tmp_path, plugin):
+    stack, metadata = step((5, 40, 40))[1].astype("u1"), {"axes": "ZYX", "unit": "um"}
+    tifffile.imwrite(tmp_path / "in.tif", stack, imagej=True, resolution=(8, 8), metadata=metadata)
+    widget = dock("Fields of Experts deconvolution")
+    layers = viewer.open(tmp_path / "in.tif", plugin=plugin)
+    finish(widget)
+    with pytest.raises(ValueError, match="how large its voxels are"):
+        widget.psf.sources(layers)[0]()
 
 
 def test_each_channel_of_each_scene_is_a_layer_with_its_own_optics(viewer, dock, run, finish, data):
@@ -33,7 +67,7 @@ def test_each_channel_of_each_scene_is_a_layer_with_its_own_optics(viewer, dock,
         and layers[6].name.endswith("P1 AF488")
         and layers[6].axis_labels == tuple("tzyx")
     )
-    viewer.layers.selection.active = layers[6]
+    viewer.layers.selection.active, layers[6].name = layers[6], "renamed"
     widget.scope.value = "Current plane"
     finish(widget)
     assert run(widget).metadata["napari_foe"]["psf"][0]["origin"]["optics"]["wavelength"] == 517

@@ -12,7 +12,7 @@ from napari_foe._utils.relaying import scaled
 from napari_foe._utils.storage import PathLike
 from napari_foe.batch.conversion import Conversion, Outcome
 from napari_foe.batch.doubts import doubts
-from napari_foe.batch.inputs import check_error_maps, error_map_of, request
+from napari_foe.batch.inputs import error_maps_of, request
 from napari_foe.image import Image
 from napari_foe.io.destination import clear_leftovers
 from napari_foe.io.series import numbered_like
@@ -66,9 +66,7 @@ class Batch:
         #: What has become of each input so far.
         self.outcomes = [Outcome(path, None, "skipped", (f"{why}.",)) for path, why in skipped]
         self.conversion = Conversion(settings, make_plan, channel_axis, overwrite, series)
-        self._error_map = error_map
-        if error_map:
-            check_error_maps(self.pairs)
+        self._error_maps = error_maps_of(self.pairs) if error_map else {}
 
     def run(self, client: "Client | None" = None) -> Generator[BatchProgress, None, None]:
         """Do the work, here or on the cluster of a `client`. To cancel, close the generator.
@@ -96,12 +94,16 @@ class Batch:
     def _convert(
         self, conversion: Conversion, source: Path, target: Path
     ) -> Generator[float, None, Outcome]:
-        if not self._error_map:
+        if not self._error_maps:
             return (yield from conversion.run(source, target))
         outcome = yield from scaled(conversion.run(source, target), 0.0, 0.25)
-        errors = replace(conversion, error_map=True).run(source, path := error_map_of(target))
-        if (yield from scaled(errors, 0.25, 1.0)).state == "kept":
-            return outcome
+        errors = replace(conversion, error_map=True).run(source, path := self._error_maps[target])
+        try:
+            if (yield from scaled(errors, 0.25, 1.0)).state == "kept":
+                return outcome
+        except Exception as error:  # as for the result
+            cause = f"{target} is written, but not its error map: {_cause(error, path)}"
+            return Outcome(source, target, "failed", (cause,))
         return outcome._replace(state="done", notes=(*outcome.notes, f"The error map is {path}."))
 
     def summary(self) -> str:

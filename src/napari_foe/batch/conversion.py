@@ -40,6 +40,8 @@ class Outcome(NamedTuple):
     unchanged: bool = False
     #: The provenance of each of the result's images. Of one that was kept, only the first is known.
     records: tuple[Record, ...] = ()
+    #: Those of the `notes` that name planes or series which the input lacks.
+    missing: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,15 @@ class Conversion:
                 if existing is not None and not outputs:
                     if record == without_findings(existing) and not self.overwrite:
                         destination.resumable = False
-                        return Outcome(source, target, "kept", records=(existing,))
+                        return Outcome(
+                            source,
+                            target,
+                            "kept",
+                            contents.notes,
+                            False,
+                            (existing,),
+                            contents.notes,
+                        )
                     self._check_replaceable(target, contents, existing, record)
                 outputs[place] = output_of(plan, record, self.client)
                 if len(contents.images) > 1:
@@ -91,8 +101,10 @@ class Conversion:
             destination.commit()
         unchanged = any(plan.unchanged for plan in plans.values())
         records = {place: output.final_record() for place, output in outputs.items()}
-        notes = notes_on(plans, records)
-        return Outcome(source, target, "done", notes, unchanged, tuple(records.values()))
+        notes = (*contents.notes, *notes_on(plans, records))
+        return Outcome(
+            source, target, "done", notes, unchanged, tuple(records.values()), contents.notes
+        )
 
     def reader(self, source: Path) -> Format:
         """Return the format in which a `source` is read."""

@@ -1,4 +1,4 @@
-"""Which files of a batch need a look: those whose check failed, and those with unusual noise."""
+"""Which files of a batch need a look: those that lack planes, fail the check or have unusual noise."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -43,6 +43,7 @@ def doubts(outcomes: Sequence[Outcome]) -> list[list[str]]:
         reasons.append(
             [" ".join([check.headline, *map(str, check.findings[:1])]) for check in failed[:1]]
         )
+        reasons[-1] += outcome.missing
         for channel, sigma in enumerate(own):
             if sigma and (len(own), channel) in usual:
                 middle, allowed = usual[len(own), channel]

@@ -6,12 +6,14 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
 from napari_foe._utils.storage import PathLike
 from napari_foe.image import Image
 from napari_foe.io.contents import Format
+from napari_foe.io.destination import shortened
 from napari_foe.io.formats import FORMATS, format_of, is_result, record_in, suffix_of
 from napari_foe.io.series import series_format
 
@@ -67,18 +69,19 @@ def request(
     )
 
 
-def error_map_of(target: Path) -> Path:
-    """Return the place of the error map of a result. That of a picture is a TIFF."""
-    stem, ome, rest = target.stem.partition(".ome")
-    suffix = target.suffix if format_of(target).holds_several else f"{target.suffix}.tif"
-    return target.with_name(f"{stem}.error{ome}{rest}{suffix}")
-
-
-def check_error_maps(pairs: Sequence[tuple[Path, Path]]) -> None:
-    """Refuse if an error map would take the place of an input or of a result."""
-    _check_apart(
-        [path for pair in pairs for path in pair], [error_map_of(target) for _, target in pairs]
-    )
+def error_maps_of(pairs: Sequence[tuple[Path, Path]]) -> dict[Path, Path]:
+    """Return the place of each result's error map: one that no result has. A picture's is a TIFF."""
+    taken, places = {str(target).lower() for _, target in pairs}, {}
+    for _, target in pairs:
+        stem, ome, rest = target.stem.partition(".ome")
+        suffix = target.suffix if format_of(target).holds_several else f"{target.suffix}.tif"
+        for number in chain([""], count(2)):
+            places[target] = target.with_name(shortened(f"{stem}.error{number}{ome}{rest}{suffix}"))
+            if (key := str(places[target]).lower()) not in taken:
+                break
+        taken.add(key)
+    _check_apart([path for pair in pairs for path in pair], list(places.values()))
+    return places
 
 
 def images_in(folder: PathLike) -> Iterator[tuple[str, Image]]:
@@ -196,11 +199,11 @@ def _targets(
                 below / f"{stem}{end}"
             ).as_posix().lower() in own - {(below / name).as_posix().lower()}
             name = f"{path.name if taken else stem}{end}"
-        targets.append(folder / below / name)
-    name, count = Counter(str(target).lower() for target in targets).most_common(1)[0]
-    if count > 1:
+        targets.append(folder / below / shortened(name))
+    name, most = Counter(str(target).lower() for target in targets).most_common(1)[0]
+    if most > 1:
         raise ValueError(
-            f"{count} inputs are called {Path(name).name}. Give each folder an output of its own, "
+            f"{most} inputs are called {Path(name).name}. Give each folder an output of its own, "
             "or name the folder above them and add --recursive."
         )
     return targets

@@ -15,6 +15,7 @@ from napari_foe.physics.psf.optics import NEEDS, Optics
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.settings import Settings
 
+NO_VOXEL_SIZE = "The image does not say how large its voxels are. Give the voxel size, in µm."
 _WORDS = {
     "kind": "the kind of microscope",
     "numerical_aperture": "the NA",
@@ -88,9 +89,7 @@ def psfs_for(image: Image, source: Source) -> tuple[PSF, ...]:
 def _computed(image: Image, request: OpticsRequest) -> tuple[PSF, ...]:
     spacing = voxel_size(image) if request.spacing is None else voxel_sizes(request.spacing)
     if spacing is None:
-        raise ValueError(
-            "The image does not say how large its voxels are. Give the voxel size, in µm."
-        )
+        raise ValueError(NO_VOXEL_SIZE)
     if depth_axis(image) is None:
         spacing = spacing[-2:]
     given = {

@@ -1,5 +1,6 @@
 """Opening a file for `denoise` or `deconvolve`, and saving their result."""
 
+import warnings
 from collections import deque
 from collections.abc import Sequence
 from itertools import accumulate, pairwise, product
@@ -29,8 +30,9 @@ class FileImage(Image):
     data
         The pixels, which may be read only when they are needed.
     axes
-        A letter for each axis: T time, Z depth, C channels, Y and X the plane, S colours, E a
-        spectrum, H lifetimes, A angles or detectors, and Q an axis without a name.
+        A letter for each axis: T time, Z depth, C channels, Y and X the plane, S colours, P
+        separate pictures, E a spectrum, H lifetimes, A angles or detectors, and Q an axis
+        without a name.
     spacing, units, origin
         For each axis its step, the unit of that or None, and where it begins.
     channel_names
@@ -56,9 +58,17 @@ def open_image(path: PathLike, index: int | None = None, series: bool = False) -
         Which image, counted from 0, if the file has several, such as scenes or tiles.
     series
         Whether the files that are numbered like this one are the planes of one stack.
+
+    Warns
+    -----
+    UserWarning
+        If the file lacks planes, which are then NaN, or has series that cannot be read.
     """
     path = Path(path)
-    images = list((series_format if series else format_of)(path).read(path).images.values())
+    contents = (series_format if series else format_of)(path).read(path)
+    images = list(contents.images.values())
+    for note in contents.notes:
+        warnings.warn(f"{path.name}: {note}", stacklevel=2)
     if index is None and images[1:]:
         raise ValueError(
             f"{path.name} holds {len(images)} separate images. Choose one by its index."

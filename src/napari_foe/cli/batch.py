@@ -84,10 +84,11 @@ def _follow(name: str, steps: Iterator["BatchProgress"]) -> "Outcome":
 
 
 def _report(outcome: "Outcome") -> None:
+    notes = [f"  {note}" for note in outcome.notes]
     if outcome.state == "failed":
         lines = [f"napari-foe: {outcome.source}: {outcome.notes[0]}"]
     elif outcome.state == "kept":
-        lines = [f"{outcome.target} is there already, and is kept."]
+        lines = [f"{outcome.target} is there already, and is kept.", *notes]
     else:
-        lines = [f"{outcome.source} -> {outcome.target}", *(f"  {note}" for note in outcome.notes)]
+        lines = [f"{outcome.source} -> {outcome.target}", *notes]
     print(*lines, sep="\n", file=sys.stderr)

@@ -13,6 +13,9 @@ from napari_foe.image.axes import UNRELATED, axis_index, infer_axes, roles_of
 from napari_foe.image.reading import Reader
 from napari_foe.image.windows import Window, with_span
 
+#: The largest magnitude of a pixel. Sums of its square still fit in a float64.
+LARGEST_VALUE = 1e150
+
 
 @dataclass(frozen=True, eq=False)
 class Image:
@@ -210,7 +213,7 @@ class Image:
             mask=None,
             origin=tuple(np.add(self.origin, np.multiply(starts, self.spacing)).tolist()),
             channel_names=self.channel_names[channels],
-            native={"colours": self.native.get("colours", ())[channels]},
+            native={k: v[channels] for k, v in self.native.items() if k in ("colours", "optics")},
         )
 
     def placed(self, window: Window, shape: tuple[int, ...]) -> "Image":
@@ -247,4 +250,10 @@ class Image:
         pixels[np.isinf(pixels)] = np.nan
         if self.mask is not None:
             pixels[self.arranged(np.asarray(self.mask[window]), linked) == 0] = np.nan
+        if self.data.dtype.itemsize >= 8 and (np.abs(pixels) > LARGEST_VALUE).any():
+            raise ValueError(
+                f"The image has values up to {np.nanmax(np.abs(pixels)):.0e}, and beyond "
+                f"±{LARGEST_VALUE:.0e} their variance overflows. Scale the image or, if they mark "
+                "missing pixels, replace them with NaN."
+            )
         return pixels

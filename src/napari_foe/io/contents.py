@@ -12,7 +12,7 @@ keys of ``native`` mean the same to every format:
 ``colours``
     The colour in which each channel is shown, as ``"RRGGBB"``.
 ``optics``
-    For each channel, the fields of `Optics` that a vendor's file gives.
+    For each channel, the fields of `Optics` that a vendor's file or a layer gives.
 ``lut``
     The lookup table through which the image is shown, of shape (3, 256).
 ``alpha``
@@ -54,12 +54,14 @@ class Contents:
     groups: dict[str, Record] = field(default_factory=dict)
     #: The files of a Zarr store that are no part of an image, such as labels and tables.
     extras: dict[str, Path] = field(default_factory=dict)
+    #: Sentences on the planes and series that the file lacks, which a user must be told.
+    notes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, images: Sequence[Image]) -> "Contents":
+    def of(cls, images: Sequence[Image], notes: Sequence[str] = ()) -> "Contents":
         """Return the contents of a file whose images have only an order."""
         places = map(str, range(len(images))) if images[1:] else [""]
-        return cls(dict(zip(places, images, strict=True)))
+        return cls(dict(zip(places, images, strict=True)), notes=tuple(notes))
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,14 @@ def image_of(
         rgb=rgb,
         native={key: value for key, value in (native or {}).items() if value is not None},
     )
+
+
+def squeezed(data: Any, axes: str) -> tuple[Any, str]:
+    """Return `data` and its `axes` without those of length 1, but for two that make a plane."""
+    long = [side > 1 or axis == "X" for axis, side in zip(axes, data.shape, strict=True)]
+    long = [kept or (axis == "Y" and sum(long) < 2) for axis, kept in zip(axes, long, strict=True)]
+    kept_axes = "".join(axis for axis, kept in zip(axes, long, strict=True) if kept)
+    return data[tuple(slice(None) if kept else 0 for kept in long)], kept_axes
 
 
 def calibration_of(image: Image, axes: str) -> dict[str, Calibration]:

@@ -5,6 +5,7 @@ the lock itself, ``.OUT.partial`` in which the result grows, and ``.OUT.replaced
 previous result while it is being deleted.
 """
 
+import hashlib
 import os
 import shutil
 from collections.abc import Iterator
@@ -16,6 +17,19 @@ from filelock import FileLock, Timeout
 _LOCK = ".napari-foe-lock"
 #: The seconds to wait for another writer. One that has been told to stop is gone by then.
 _PATIENCE = 2.0
+#: The most bytes in a file's name.
+_LONGEST = 255
+
+
+def shortened(name: str, spare: int = 0) -> str:
+    """Return `name`, or one with a hash for its middle if there is no room for `spare` more bytes."""
+    if len(encoded := os.fsencode(name)) + spare <= _LONGEST:
+        return name
+    return f"{name[:24]}-{hashlib.sha256(encoded).hexdigest()[:16]}-{name[-24:]}"
+
+
+def _hidden(path: Path, ending: str) -> Path:
+    return path.with_name(f".{shortened(path.name, 1 + len(_LOCK))}{ending}")
 
 
 class Destination:
@@ -23,8 +37,8 @@ class Destination:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.partial = path.with_name(f".{path.name}.partial")
-        self._replaced = path.with_name(f".{path.name}.replaced")
+        self.partial = _hidden(path, ".partial")
+        self._replaced = _hidden(path, ".replaced")
         self._occupant = _identity(path)
         #: Whether the next run can go on with `partial`, so that it outlives an interruption.
         self.resumable = self.partial.is_dir()
@@ -48,7 +62,7 @@ class Destination:
         try:
             self.partial.replace(self.path)
         except PermissionError:  # Windows does not replace a file that is open
-            spare = self.path.with_name(f"new-{os.getpid()}-{self.path.name}")
+            spare = self.path.with_name(shortened(f"new-{os.getpid()}-{self.path.name}"))
             self.partial.rename(spare)
             raise PermissionError(
                 f"{self.path} is open in a program, so the result has been named {spare.name}."
@@ -68,7 +82,7 @@ def claim(path: Path, patience: float = _PATIENCE) -> Iterator[Destination]:
     """Lock `path` against our other runs, in any process, and clear what a killed one has left."""
     path = Path(os.path.abspath(path))  # noqa: PTH100  (a link is replaced, and not its target)
     path.parent.mkdir(parents=True, exist_ok=True)
-    lock_path = path.with_name(f".{path.name}{_LOCK}")
+    lock_path = _hidden(path, _LOCK)
     lock = FileLock(lock_path, thread_local=False)  # a generator may be closed by another thread
     try:
         lock.acquire(timeout=patience)

@@ -28,6 +28,8 @@ KINDS = {
 }
 #: No real pinhole is smaller than this many µm.
 _LARGEST_PROJECTED = 8.0
+#: The key under which a layer's metadata keeps what `optics_in` gives.
+OPTICS_KEY = "napari_foe_optics"
 
 
 def optics_in(image: Image) -> list[dict[str, Any]]:
@@ -41,7 +43,7 @@ def optics_in(image: Image) -> list[dict[str, Any]]:
     channels = own.findall("{*}Pixels/{*}Channel")
     if len(channels) != image.channels:
         channels = [Element("Channel")] * image.channels
-    found = (in_airy_units(_objective(root, own) | _channel(channel)) for channel in channels)
+    found = (_channel(channel, *_objective(root, own)) for channel in channels)
     return [{name: value for name, value in each.items() if value} for each in found]
 
 
@@ -55,46 +57,45 @@ def objective_named(name: str) -> dict[str, float | None]:
     return {"numerical_aperture": aperture, "refractive_index": INDICES.get(medium or "")}
 
 
-def in_airy_units(fields: dict[str, Any]) -> dict[str, Any]:
-    """Return `fields` with a pinhole in place of "pinhole_size", in µm, and "magnification".
-
-    A size of a few µm at most is that of the pinhole's image in the specimen.
-    """
-    size, magnification = (fields.pop(name, None) for name in ("pinhole_size", "magnification"))
-    if not (size and fields.get("numerical_aperture") and fields.get("wavelength")):
-        return fields
-    if size > _LARGEST_PROJECTED:
-        size = size / magnification if magnification else 0
-    units = size * fields["numerical_aperture"] / (1.22e-3 * fields["wavelength"])
-    return {"pinhole": round(units, 2) if 0.1 < units < 20 else None} | fields
+def in_airy_units(
+    diameter: float | None, magnification: float, aperture: float | None, wavelength: float | None
+) -> float | None:
+    """Return a pinhole's `diameter` in µm as Airy units, given all the `magnification` before it."""
+    if not (diameter and magnification and aperture and wavelength):
+        return None
+    units = diameter / magnification * aperture / (1.22e-3 * wavelength)
+    return round(units, 2) if 0.1 < units < 20 else None
 
 
-def _objective(root: Element, image: Element) -> dict[str, Any]:
+def _objective(root: Element, image: Element) -> tuple[float, float | None, float]:
+    """Return the NA, the immersion's index and the magnification."""
     settings = next((each.attrib for each in image.iterfind("{*}ObjectiveSettings")), {})
     objectives = [each.attrib for each in root.iterfind("{*}Instrument/{*}Objective")]
     if settings or objectives[1:]:
         objectives = [each for each in objectives if each.get("ID") == settings.get("ID")]
     objective = next(iter(objectives), {})
     index = float(settings.get("RefractiveIndex", 0)) or INDICES.get(objective.get("Immersion", ""))
+    return float(objective.get("LensNA", 0)), index, float(objective.get("NominalMagnification", 0))
+
+
+def _channel(
+    channel: Element, aperture: float, index: float | None, magnification: float
+) -> dict[str, Any]:
+    def length(key: str, unit: str) -> float:
+        own = unit_named(channel.get(f"{key}Unit", unit))
+        return converted(float(channel.get(key, 0)), own, unit_named(unit)) or 0.0
+
+    kind, pinhole = KINDS.get(channel.get("AcquisitionMode", "")), length("PinholeSize", "µm")
+    wavelength = length("EmissionWavelength", "nm")
+    if pinhole <= _LARGEST_PROJECTED:  # it is the pinhole's image in the specimen
+        magnification = 1
+    elif kind != "spinning-disk":  # a scan head magnifies too, by a factor that OME does not record
+        magnification = 0
     return {
-        "numerical_aperture": float(objective.get("LensNA", 0)),
+        "kind": kind,
+        "numerical_aperture": aperture,
         "refractive_index": index,
-        "magnification": float(objective.get("NominalMagnification", 0)),
-    }
-
-
-def _channel(channel: Element) -> dict[str, Any]:
-    def nanometres(key: str) -> float | None:
-        unit = unit_named(channel.get(f"{key}Unit", "nm"))
-        return converted(float(channel.get(key, 0)), unit, "nanometer")
-
-    return {
-        "kind": KINDS.get(channel.get("AcquisitionMode", "")),
-        "wavelength": nanometres("EmissionWavelength"),
-        "excitation": nanometres("ExcitationWavelength"),
-        "pinhole_size": converted(
-            float(channel.get("PinholeSize", 0)),
-            unit_named(channel.get("PinholeSizeUnit", "µm")),
-            "micrometer",
-        ),
+        "wavelength": wavelength,
+        "excitation": length("ExcitationWavelength", "nm"),
+        "pinhole": in_airy_units(pinhole, magnification, aperture, wavelength),
     }

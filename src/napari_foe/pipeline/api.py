@@ -10,8 +10,10 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from napari_foe._utils.storage import PathLike
 from napari_foe.experts.model import Model
-from napari_foe.image import Image, Window
+from napari_foe.image import Image, Window, shape_of
 from napari_foe.image.arrays import Array, is_dask
+from napari_foe.image.limits import check_limits, require_result_memory
+from napari_foe.image.output import default_dtype
 from napari_foe.pairwise.priors import Prior
 from napari_foe.physics.noise.given import noise_of_sigma
 from napari_foe.physics.noise.model import Noise
@@ -124,7 +126,7 @@ def denoise(
     >>> print(f"{np.std(noisy - truth):.0f}", np.std(result - truth) < 2.5)
     10 True
     """
-    return _result(plan_for(**locals()), isinstance(image, Image))
+    return _result(plan_for(**locals(), to_run=True), isinstance(image, Image))
 
 
 def deconvolve(
@@ -198,7 +200,7 @@ def deconvolve(
         psf = image.psf()
     if psf is None:
         raise TypeError("psf must be an array or a PSF, not None. Without a blur, use denoise().")
-    return _result(plan_for(**locals()), isinstance(image, Image))
+    return _result(plan_for(**locals(), to_run=True), isinstance(image, Image))
 
 
 def plan_for(
@@ -212,11 +214,15 @@ def plan_for(
     axes: Sequence[int] | None = None,
     region: Window | None = None,
     iterations: int | None = None,
+    to_run: bool = False,
     **fields: Any,
 ) -> Plan:
-    """Return the plan for the arguments of `denoise` or `deconvolve`."""
+    """Return the plan for the arguments of `denoise` or `deconvolve`, which are about `to_run` it."""
     settings = Settings(**fields).with_iterations(iterations)
     source = Image.of(image, mask, channel_axis, rgb, axes)
+    if to_run and not is_dask(source.data):  # before the survey, which reads a large image for long
+        dtype = np.dtype(settings.dtype or default_dtype(source.data.dtype))
+        require_result_memory(shape_of(source.region(region)), dtype)
     if sigma is not None:
         if settings.noise is not None:
             raise ValueError(f"Give sigma ({sigma}) or noise, not both.")
@@ -272,6 +278,7 @@ def estimate_noise(
     10
     """
     source = _checked(Image.of(image, mask, channel_axis, rgb, axes))
+    check_limits(source, source.region())
     if freeze:
         survey = take_survey(source, source.region(), Brief(guess_channels=False))
         noises = frozen(source, source.region(), survey)

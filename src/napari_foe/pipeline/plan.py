@@ -18,6 +18,7 @@ from napari_foe.experts.model_files import load_model
 from napari_foe.image import Image, Window, shape_of
 from napari_foe.image.blocks import Block, Blocks
 from napari_foe.image.holes import deepest_hole
+from napari_foe.image.limits import check_limits, require_result_memory
 from napari_foe.image.output import beyond, converted, default_dtype, measured_pixels, merged
 from napari_foe.image.windows import contains, with_span
 from napari_foe.physics.data_term.cleaning import Place, Treatment
@@ -78,6 +79,7 @@ class Plan:
     ) -> None:
         check_settings(settings, psf is not None)
         self.region = image.region(region)
+        check_limits(image, self.region)
         #: The shape and the type of the result.
         self.shape = shape_of(self.region)
         self.dtype = np.dtype(settings.dtype or default_dtype(image.data.dtype))
@@ -302,11 +304,7 @@ class Plan:
 
     def blank(self) -> np.ndarray:
         """Return zeros of the result's shape and type, if they fit in memory."""
-        require_memory(
-            math.prod(self.shape) * self.dtype.itemsize,
-            f"A result of shape {self.shape}",
-            "Write it to OME-Zarr, or pass a Dask array, which gives a lazy result.",
-        )
+        require_result_memory(self.shape, self.dtype)
         return np.zeros(self.shape, self.dtype)
 
     def run(self) -> np.ndarray:

@@ -1,7 +1,10 @@
-"""From our results and the microscopes' own files to image layers."""
+"""From our results, described TIFFs and the microscopes' own files to image layers."""
 
 import uuid
+import warnings
+import zlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,10 +14,16 @@ from napari_foe._utils.storage import PathLike, Record
 from napari_foe.image import Image
 from napari_foe.image.arrays import is_dask
 from napari_foe.image.axes import label_of
+from napari_foe.io import intensity
 from napari_foe.io.contents import named_axes
 from napari_foe.io.formats import FORMATS, format_of, record_in
+from napari_foe.io.layers.sliders import Shown, align
 from napari_foe.io.layers.writing import LayerData
+from napari_foe.io.lazy import sliceable
+from napari_foe.io.optics import OPTICS_KEY, optics_in
+from napari_foe.io.psf import lacks_z_step
 from napari_foe.io.saving import with_time_axis
+from napari_foe.io.tiff.reading import is_described
 from napari_foe.pipeline.provenance import KEY
 
 _COLORMAPS = {
@@ -23,39 +32,45 @@ _COLORMAPS = {
 }  # fmt: skip
 #: For channels that have no colours of their own.
 _CHANNEL_COLOURS = ("00FF00", "FF00FF", "00FFFF", "FFFF00", "FF0000", "0000FF")
+_IMAGEJ_COLOURS = ("FF0000", "00FF00", "0000FF", "FFFFFF", "00FFFF", "FF00FF", "FFFF00")
 
 
 def get_reader(path: str | list[str]) -> Callable[..., Any]:
     """Return the function that opens `path`. This is napari's way to ask.
 
-    napari offers us every TIFF, Zarr and folder. One that we did not write goes to its own reader.
+    napari offers us every TIFF, Zarr and folder. A plain TIFF, and a Zarr or a folder that we did not
+    write, go to its own reader.
     """
     from napari_builtins.io import napari_get_reader
 
     paths = [Path(each) for each in ([path] if isinstance(path, str) else path)]
     if all(FORMATS.get(each.suffix.lower(), "").startswith("vendors") for each in paths):
         return lambda _: [layer for each in paths for layer in read_layers(each)]
-    ours = isinstance(path, str) and record_in(paths[0]) is not None
+    ours = isinstance(path, str) and (record_in(paths[0]) is not None or is_described(paths[0]))
     return read_layers if ours else cast(Callable[..., Any], napari_get_reader(path))
 
 
 def read_layers(path: PathLike, split_channels: bool = True) -> list[LayerData]:
     """Return the layers that were saved in a file, or else one for each image and channel."""
     path = Path(path)
-    layers: list[LayerData] = []
-    for place, image in format_of(path).read(path).images.items():
+    contents, saved, described = format_of(path).read(path), list[Shown](), list[Shown]()
+    if contents.notes:  # napari shows this in a label, which would take "<" for markup
+        warnings.warn(f"{path.name}: {' '.join(contents.notes)}".replace("<", "‹"), stacklevel=2)
+    for place, image in contents.images.items():
         record = image.native.get("provenance", {})
         own = place if record or not place else image.native.get("name", place)
         name = f"{path.stem.removesuffix('.ome')} {own}".strip()
         if "layers" in record:
-            found = _as_saved(image, record)
+            saved += _as_saved(image, record)
         else:
-            found = _as_described(image, record, name, split_channels)
-        for levels, settings in found:
-            settings["multiscale"] = len(levels) > 1
-            if is_dask(levels[-1]) and not settings["rgb"] and "contrast_limits" not in settings:
-                settings["contrast_limits"] = _contrast_limits(levels[-1])
-            layers.append((levels if levels[1:] else levels[0], settings, "image"))
+            described += _as_described(image, record, name, split_channels)
+    align(described)
+    layers: list[LayerData] = []
+    for levels, settings in saved + described:
+        settings["multiscale"] = len(levels) > 1
+        if is_dask(levels[-1]) and not settings["rgb"] and "contrast_limits" not in settings:
+            settings["contrast_limits"] = _contrast_limits(levels[-1])
+        layers.append((levels if levels[1:] else levels[0], settings, "image"))
     return layers
 
 
@@ -75,12 +90,9 @@ def open_levels(path: PathLike, image: Image) -> list[Any]:
 
 
 def _levels(image: Image) -> list[Any]:
-    if is_dask(image.data):
-        return [image.data]
     if "zarr" not in image.native:
-        data = np.asarray(image.data)
-        in_memory = not isinstance(image.data, np.memmap)
-        return [data.astype(data.dtype.name, copy=False) if in_memory else data]
+        data = sliceable(image.data)
+        return [data.astype(data.dtype.name, copy=False) if type(data) is np.ndarray else data]
     import dask.array as da
 
     return [
@@ -100,11 +112,14 @@ def _contrast_limits(data: Any) -> tuple[float, float] | None:
     return (float(known.min()), float(known.max())) if known.size and np.ptp(known * 1.0) else None
 
 
-def _colormap(colour: str) -> str:
-    return _COLORMAPS.get(colour, f"#{colour.lower()}")
+def _colormap(colour: str, table: np.ndarray | None = None) -> Any:
+    """Return the ramp from black to a `colour`, unless a lookup `table` of shape (3, 256) is no ramp."""
+    if table is None or np.allclose(table, np.outer(table[:, -1], np.arange(256) / 255), atol=2):
+        return _COLORMAPS.get(colour, f"#{colour.lower()}")
+    return {"colors": table.T / 255, "name": f"LUT {zlib.crc32(table.tobytes()):08x}"}
 
 
-def _as_saved(image: Image, record: Record) -> Iterator[tuple[list[Any], dict[str, Any]]]:
+def _as_saved(image: Image, record: Record) -> Iterator[Shown]:
     """Yield the layers that `write_layers` was given, with their axes in their own order."""
     for channel, saved in enumerate(record["layers"]):
         settings = dict(saved)
@@ -118,8 +133,7 @@ def _as_saved(image: Image, record: Record) -> Iterator[tuple[list[Any], dict[st
             settings["translate"][position] += record["position"] * settings["scale"][position]
         if colours := settings.pop("colours"):
             settings["colormap"] = _colormap(colours[0])
-        if "provenance" in settings:
-            settings["metadata"] = {KEY: settings.pop("provenance")}
+        settings["metadata"] = _metadata(settings.pop("provenance", {}), settings.pop("optics", ()))
         rgb = axes.endswith("S") and shape[-1] in (3, 4)
         wanted = axes if "S" in stored else axes.replace("S", "C")
         yield _arranged(levels, stored, wanted, shape), settings | {"rgb": rgb}
@@ -139,39 +153,59 @@ def _arranged(levels: list[Any], stored: str, wanted: str, shape: Sequence[int])
     return [level[drop].transpose(order)[add] for level in levels]
 
 
-def _as_described(
-    image: Image, record: Record, name: str, split_channels: bool
-) -> Iterator[tuple[list[Any], dict[str, Any]]]:
-    """Yield the layers of an image, placed as its file says."""
+def _as_described(image: Image, record: Record, name: str, split_channels: bool) -> Iterator[Shown]:
+    """Yield the layers of an image, placed and shown as its file says."""
+    with suppress(ValueError):  # a function that only ImageJ knows leaves the stored numbers
+        image = intensity.measured(image, None)
     levels, rgb = _levels(image), image.rgb or bool(record.get("rgb"))
     apart = image.channel_axis if rgb or split_channels else None
-    spatial = [axis for axis in range(len(image.axes)) if axis != apart]
-    settings = {
-        "name": name,
-        "rgb": rgb,
-        "scale": [image.spacing[axis] for axis in spatial],
-        "translate": [image.origin[axis] for axis in spatial],
-        "units": [image.units[axis] or "pixel" for axis in spatial],
-        "axis_labels": [
-            str(index - len(spatial)) if image.axes[axis] == "Q" else label_of(image.axes[axis])
-            for index, axis in enumerate(spatial)
-        ],
-    }
-    if apart is None and not record and len(colours := image.native.get("colours", ())) == 1:
-        settings["colormap"] = _colormap(colours[0])
-    if apart is None or rgb:
-        order = spatial if apart is None else [*spatial, apart]
-        yield [level.transpose(order) for level in levels], settings | _metadata(record)
-        return
-    count, colours = image.shape[apart], image.native.get("colours", ())
+    spatial, optics = [axis for axis in range(len(image.axes)) if axis != apart], optics_in(image)
+    # ImageJ calls a z step that it does not know 1 µm, which must not pass for a measured one.
+    units = [
+        u if a != "Z" or not lacks_z_step(image) else None
+        for a, u in zip(image.axes, image.units, strict=True)
+    ]
+    count = 1 if apart is None or rgb else image.shape[apart]
+    for channel in range(count):
+        settings = {
+            "name": name,
+            "rgb": rgb,
+            "scale": [image.spacing[axis] for axis in spatial],
+            "translate": [image.origin[axis] for axis in spatial],
+            "units": [units[axis] or "pixel" for axis in spatial],
+            "axis_labels": [
+                str(index - len(spatial)) if image.axes[axis] == "Q" else label_of(image.axes[axis])
+                for index, axis in enumerate(spatial)
+            ],
+            "metadata": _metadata(record, optics[channel : channel + 1] if count > 1 else optics),
+        }
+        if not rgb and (apart is not None or not record):
+            settings |= _appearance(image, channel, count)
+        if apart is None or rgb:
+            order = spatial if apart is None else [*spatial, apart]
+            yield [level.transpose(order) for level in levels], settings
+        else:
+            label = "".join(image.channel_names[channel : channel + 1]) or f"channel {channel}"
+            settings |= {"name": f"{name} {label}", "blending": "additive"}
+            yield [level[(slice(None),) * apart + (channel,)] for level in levels], settings
+
+
+def _appearance(image: Image, channel: int, count: int) -> dict[str, Any]:
+    """Return the colormap of one of `count` channels, and ImageJ's display range if there is one."""
+    imagej, colours = image.native.get("imagej", {}), image.native.get("colours", ())
+    tables = imagej.get("LUTs") if count > 1 else [image.native.get("lut")]
     if len(colours) != count or (count > 1 and len(set(colours)) == 1):
-        colours = (_CHANNEL_COLOURS * count)[:count] if count > 1 else ("FFFFFF",)
-    for channel, colour in enumerate(colours):
-        label = "".join(image.channel_names[channel : channel + 1]) or f"channel {channel}"
-        own = {"name": f"{name} {label}", "colormap": _colormap(colour), "blending": "additive"}
-        own_levels = [level[(slice(None),) * apart + (channel,)] for level in levels]
-        yield own_levels, settings | own | _metadata(record)
+        defaults, tables = _IMAGEJ_COLOURS if imagej else _CHANNEL_COLOURS, None
+        colours = defaults * count if count > 1 else ("FFFFFF",)
+    colormap = _colormap(colours[channel], tables[channel] if tables else None)
+    found: dict[str, Any] = {"colormap": "gray_r" if "white" in image.native else colormap}
+    ranges = imagej.get("Ranges", [imagej.get("min", 0), imagej.get("max", 0)] * (count == 1))
+    if len(ranges) == 2 * count and ranges[2 * channel] < ranges[2 * channel + 1]:
+        found["contrast_limits"] = tuple(ranges[2 * channel : 2 * channel + 2])
+    return found
 
 
-def _metadata(record: Record) -> dict[str, Any]:
-    return {"metadata": {KEY: dict(record)} if record else {}}
+def _metadata(record: Record, optics: Sequence[Record] | None) -> dict[str, Any]:
+    return ({KEY: dict(record)} if record else {}) | (
+        {OPTICS_KEY: optics} if any(optics or ()) else {}
+    )

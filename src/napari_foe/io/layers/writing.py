@@ -13,6 +13,7 @@ import numpy as np
 from napari_foe._utils.storage import PathLike, Record
 from napari_foe.image import Image, Window
 from napari_foe.io.contents import named_axes
+from napari_foe.io.optics import OPTICS_KEY
 from napari_foe.io.output import Output, Pieces
 from napari_foe.io.saving import outline, save, with_time_axis
 from napari_foe.io.units import unit_named
@@ -62,6 +63,8 @@ def _image(data: Any, settings: dict[str, Any]) -> Image:
         image = image.with_axes(record["channel_axis"])
     native = {"layers": True, "levels": [tuple(level.shape) for level in levels[1:]]}
     native |= {"name": settings["name"]} if settings.get("name") else {}
+    if optics := settings.get("metadata", {}).get(OPTICS_KEY):
+        native["optics"] = optics
     colormap = settings.get("colormap")
     if (
         "gamma" in settings
@@ -92,7 +95,7 @@ def _kept(image: Image, settings: dict[str, Any]) -> Record:
         kept["units"] = [str(unit) for unit in settings["units"]]
     if KEY in settings.get("metadata", {}):
         kept["provenance"] = settings["metadata"][KEY]
-    return kept | {"colours": image.native.get("colours")}
+    return kept | {"colours": image.native.get("colours"), "optics": image.native.get("optics")}
 
 
 def _output(images: Sequence[Image], kept: Sequence[Record]) -> Output:
@@ -102,6 +105,7 @@ def _output(images: Sequence[Image], kept: Sequence[Record]) -> Output:
     dtype = np.dtype("u1" if dtype.kind == "b" else dtype.name)
     if several:
         colours = tuple(each.native.get("colours", ["FFFFFF"])[0] for each in images)
+        optics = [each.native.get("optics", [{}])[0] for each in images]
         levels = [(len(images), *shape) for shape in image.native["levels"]]
         image = Image(
             outline((len(images), *image.shape)),
@@ -110,7 +114,7 @@ def _output(images: Sequence[Image], kept: Sequence[Record]) -> Output:
             units=(None, *image.units),
             origin=(0.0, *image.origin),
             channel_names=tuple(each.native.get("name", "") for each in images),
-            native={"layers": True, "colours": colours, "levels": levels},
+            native={"layers": True, "colours": colours, "optics": optics, "levels": levels},
         )
     steps = [_PIECE if axis in "YXS" else 1 for axis in image.axes]
     spans = (

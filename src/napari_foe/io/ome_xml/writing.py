@@ -95,7 +95,7 @@ def _add_image(builder: tifffile.OmeXml, output: Output, order: Sequence[int]) -
         dict(zip(axes, np.indices(shape[:depth]).reshape(depth, -1), strict=False)) if depth else {}
     )
     count = math.prod(shape[:depth])
-    fields: dict[str, Any] = {"Name": image.native.get("name"), "Plane": {}, "Channel": {}}
+    fields: dict[str, Any] = {"Name": image.native.get("name"), "Plane": {}}
     for axis in set(axes) & set(AXES):
         (step_key, place_key, _), (step, unit, origin) = AXES[axis], along[axis]
         known = (TIMES if axis == "T" else LENGTHS).get(unit or "")
@@ -107,15 +107,18 @@ def _add_image(builder: tifffile.OmeXml, output: Output, order: Sequence[int]) -
             positions = origin + step * places.get(axis, np.zeros(count))
             fields["Plane"] |= {place_key: positions.tolist(), f"{place_key}Unit": [symbol] * count}
     channels = shape[axes.index("C")] if "C" in axes else 1
-    if len(image.channel_names) == channels:
-        fields["Channel"]["Name"] = list(image.channel_names)
-    if len(colours := image.native.get("colours", ())) == channels:
-        codes = (bytes.fromhex(f"{colour}FF") for colour in colours)
-        fields["Channel"]["Color"] = [int.from_bytes(code, signed=True) for code in codes]
+    codes = (bytes.fromhex(f"{colour}FF") for colour in image.native.get("colours", ()))
     optics = image.native.get("optics", ())
-    for key, name in (("wavelength", "EmissionWavelength"), ("excitation", "ExcitationWavelength")):
-        if len(optics) == channels and all(key in each for each in optics):
-            fields["Channel"][name] = [float(each[key]) for each in optics]
+    columns: dict[str, Sequence[Any]] = {
+        "Name": image.channel_names,
+        "Color": [int.from_bytes(code, signed=True) for code in codes],
+        "EmissionWavelength": [each.get("wavelength") for each in optics],
+        "ExcitationWavelength": [each.get("excitation") for each in optics],
+    }
+    fields["Channel"] = [
+        {key: values[channel] for key, values in columns.items() if len(values) == channels}
+        for channel in range(channels)
+    ]
     stored = (count, 1, 1, shape[depth], shape[depth + 1], shape[-1] if image.rgb else 1)
     given = {key: value for key, value in fields.items() if value}
     builder.addimage(output.dtype.name, shape, stored, axes=axes, **given)

@@ -6,6 +6,11 @@ from typing import Any
 
 import zarr
 
+from napari_foe.io.damage import DamageError, decoding
+
+#: An array of more values than this, with no chunk at all, was never written. A small one is blank.
+_LARGEST_BLANK = 1 << 30
+
 
 class StoredArray:
     """A lazy array. Zarr reads a missing chunk as zeros, even if the whole store is missing."""
@@ -17,9 +22,13 @@ class StoredArray:
         self._seen = self._stamp()
         self.shape, self.ndim = self.array.shape, self.array.ndim
         self.dtype, self.chunks = self.array.dtype, self.array.chunks
+        names = (entry.name for entry in self._folder.iterdir())
+        if self.array.size > _LARGEST_BLANK and not any(name[0] in "c0123456789" for name in names):
+            raise DamageError(f"it declares the shape {self.shape}, and holds no pixel")
 
     def __getitem__(self, key: Any, /) -> Any:
-        pixels = self.array[key]
+        with decoding(f"a chunk of {self._folder.name}", OSError, IndexError):
+            pixels = self.array[key]
         if self._stamp() != self._seen:
             raise FileNotFoundError(
                 f"on {socket.gethostname()}, {self._folder} is missing or is not the same array. "

@@ -69,7 +69,8 @@ def write(
 
 def _xml(outputs: list[Output], needed: bool) -> bytes | None:
     """Return the OME-XML that a set of images needs, or that carries an only image's metadata."""
-    if not (needed or all("ome" in o.image.native and ome_xml.holds(o) for o in outputs)):
+    described = ("ome" in o.image.native or any(o.image.native.get("optics", ())) for o in outputs)
+    if not (needed or (all(described) and all(map(ome_xml.holds, outputs)))):
         return None
     images = (replace(o.image, axes=o.image.axes.replace("S", "C"), rgb=False) for o in outputs)
     return ome_xml.for_zarr([replace(o, image=i) for o, i in zip(outputs, images, strict=True)])

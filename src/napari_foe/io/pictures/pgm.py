@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from napari_foe._utils.storage import Record
 from napari_foe.io.contents import Contents, Format, image_of
+from napari_foe.io.damage import DamageError, blank_end
 from napari_foe.io.output import Output
 from napari_foe.io.pictures import shown
 from napari_foe.pipeline.provenance import KEY
@@ -31,14 +32,13 @@ def _read(path: Path) -> Contents:
         count = min(len(body) // dtype.itemsize, width * height)
         values, rest = np.frombuffer(body, dtype, count), body[count * dtype.itemsize :]
     if values.size != width * height or rest.strip():
-        raise ValueError(
-            f"it is damaged or incomplete: it does not hold one picture of {width} × {height} pixels."
-        )
+        raise DamageError(f"it does not hold one picture of {width} × {height} pixels")
     comments = [
         text for text in re.findall(rb"#[^\r\n]*", header[0]) if not text.startswith(_STAMP)
     ]
     data = values.reshape(height, width).astype(dtype.name)
-    return Contents.of([image_of(data, "YX", native={"pgm": (maxval, comments)})])
+    image = image_of(data, "YX", native={"pgm": (maxval, comments)})
+    return Contents.of([image], blank_end(path, image))
 
 
 def _encode(pixels: NDArray[Any], output: Output) -> bytes:

@@ -15,6 +15,7 @@ from PIL.PngImagePlugin import PngImageFile
 from napari_foe._utils.storage import Record
 from napari_foe.image import Image
 from napari_foe.io.contents import Contents, Format, image_of
+from napari_foe.io.damage import decoding
 from napari_foe.io.output import Output
 from napari_foe.io.pictures import shown
 from napari_foe.pipeline.provenance import KEY
@@ -35,11 +36,11 @@ def _chunks(content: bytes) -> Iterator[tuple[bytes, bytes]]:
 
 def _read(path: Path) -> Contents:
     content = path.read_bytes()
-    with PngImageFile(path) as picture:
+    with decoding("its PNG data", ValueError), PngImageFile(path) as picture:
         if picture.n_frames > 1:
             raise ValueError(f"it is an animation of {picture.n_frames} frames. Save it as a TIFF.")
         native, indexed = shown.photo_metadata(picture), picture.mode == "P"
-    data = imagecodecs.png_decode(content)
+        data = imagecodecs.png_decode(content)
     if data.ndim == 3 and (indexed or data.shape[2] == 2):
         data = shown.without_empty_colours(data)
     native["png"] = [

@@ -8,6 +8,7 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
+from napari_foe._utils.memory import require_memory
 from napari_foe.image import Image
 from napari_foe.io.contents import Contents
 from napari_foe.io.destination import Destination
@@ -29,7 +30,13 @@ def without_empty_colours(pixels: NDArray[Any]) -> NDArray[Any]:
 
 
 def photo_metadata(picture: PIL.Image.Image) -> dict[str, Any]:
-    """Return the keys of ``Image.native`` for a picture that Pillow has opened."""
+    """Return the keys of ``Image.native`` for a picture that Pillow has opened. Refuse a huge one."""
+    width, height = picture.size
+    require_memory(
+        4 * len(picture.getbands()) * width * height,
+        f"A picture of {width:,} × {height:,} pixels",
+        "If it is really that large, convert it to a TIFF or OME-Zarr.",
+    )
     return {
         "orientation": picture.getexif().get(_ORIENTATION),
         "exif": picture.info.get("exif"),

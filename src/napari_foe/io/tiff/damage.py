@@ -4,21 +4,20 @@ tifffile reads what it can: it leaves out the pages after a break, and fills mis
 """
 
 import math
+import struct
 from xml.etree import ElementTree
 
 from tifffile import COMPRESSION, TiffFile, TiffPageSeries
 
+from napari_foe.io.damage import DamageError, zeros_from
 
-class DamageError(ValueError):
-    """A file holds less than it declares, or something else."""
-
-    def __init__(self, cause: str) -> None:
-        super().__init__(f"it is damaged or incomplete: {cause}.")
+_DESCRIPTION = 270
 
 
 def check_whole(file: TiffFile) -> None:
     """Refuse a file, or a set, in which any pixel is missing. This reads only headers."""
     _check_chain(file)
+    _check_end(file)
     for series in file.series:
         _check_pixels(series)
     _check_counts(file)
@@ -31,6 +30,30 @@ def _check_chain(file: TiffFile) -> None:
     file.filehandle.seek(file.pages.next_page_offset or 0)
     if file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):
         raise DamageError(f"it is cut off after page {count}")
+
+
+def _check_end(file: TiffFile) -> None:
+    """A header that has become zeros ends the chain as the last one does, or loses the axes."""
+    handle, layout, zeros = file.filehandle, file.tiff, zeros_from(file.filehandle.path)
+    last, pointer = file.pages.get(len(file.pages) - 1), file.pages.next_page_offset or 0
+    end = max(map(sum, zip(last.dataoffsets, last.databytecounts, strict=False)), default=0)
+    # An entry's count is never 0. After a true end, there is no room for another header.
+    spare = handle.size - max(end, pointer + layout.offsetsize) >= pointer - last.offset
+    if zeros <= max(
+        last.offset, pointer - layout.tagsize + 4, (pointer + layout.offsetsize) * spare
+    ):
+        raise DamageError(f"from page {len(file.pages)} on, it holds only zeros")
+    handle.seek(file.pages.first.offset)
+    [count] = struct.unpack(layout.tagnoformat, handle.read(layout.tagnosize))
+    for entry in struct.iter_unpack(layout.tagheaderformat, handle.read(count * layout.tagsize)):
+        code, _, length, place = entry
+        text_end = struct.unpack(layout.offsetformat, place)[0] + length
+        if (
+            code == _DESCRIPTION
+            and length > layout.offsetsize
+            and text_end > min(zeros + 1, handle.size)
+        ):
+            raise DamageError("its description, which gives the axes, is cut off")
 
 
 def _check_pixels(series: TiffPageSeries) -> None:

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,14 @@ from tifffile import TiffFile, TiffPageSeries
 
 from napari_foe.image import Image
 from napari_foe.io import ome_xml
-from napari_foe.io.contents import Calibration, Contents, image_of
+from napari_foe.io.contents import Calibration, Contents, image_of, squeezed
+from napari_foe.io.damage import DamageError, blank_end, decoding
+from napari_foe.io.lazy import sliceable
 from napari_foe.io.tiff import imagej, scanimage, tags
-from napari_foe.io.tiff.damage import DamageError, check_whole
+from napari_foe.io.tiff.damage import check_whole
 from napari_foe.io.tiff.photometry import as_shown
 from napari_foe.io.tiff.planes import ScatteredPlanes
-from napari_foe.io.tiff.sets import open_set
+from napari_foe.io.tiff.sets import files_of, open_set
 from napari_foe.io.units import converted
 
 #: Above this many bytes, an image is not read into memory.
@@ -27,7 +30,7 @@ _POSITIONS = {"mmstack": "R", "ndtiff": "R"}
 
 def read(path: Path) -> Contents:
     """Return the images in a TIFF file and in the other files of its set."""
-    with open_set(path) as file:
+    with decoding("its headers", ValueError, OSError), open_set(path) as file:
         check_whole(file)
         wanted = [each for each in file.series if not each.keyframe.is_reduced] or file.series
         described = ome_xml.described(file.ome_metadata) if file.is_ome else []
@@ -37,7 +40,21 @@ def read(path: Path) -> Contents:
             if any(series is each for each in wanted):
                 ome = described[index] if described and series.kind == "ome" else None
                 images += _images(file, series, pixels_of(series, small), ome)
-        return Contents.of(images)
+    blank = (blank_end(each, images[-1]) for each in files_of(path) if each.exists())
+    return Contents.of(images, [note for notes in blank for note in notes])
+
+
+def is_described(path: Path) -> bool:
+    """Return whether a TIFF says what its pages mean, in the way of ImageJ, OME or a microscope."""
+    with suppress(Exception), TiffFile(path, is_scanimage=False) as file:  # broken, or no TIFF
+        first = file.pages.first
+        return (
+            first.is_imagej
+            or first.is_ome
+            or first.is_micromanager
+            or scanimage.is_scanimage(first)
+        )
+    return False
 
 
 def pixels_of(series: TiffPageSeries, small: bool | None = None) -> Any:
@@ -51,10 +68,8 @@ def pixels_of(series: TiffPageSeries, small: bool | None = None) -> Any:
             f"unpacking it needs {series.nbytes / 1e9:.1f} GB in {tempfile.gettempdir()}. "
             "Set TMPDIR to a folder with more room."
         )
-    try:
+    with decoding("its pixels", OSError):
         data = series.asarray(out=None if small else "memmap")
-    except (ValueError, RuntimeError) as error:  # each codec has an error of its own
-        raise DamageError(f"its pixels cannot be decoded ({error})") from None
     if data.shape != series.shape:
         raise DamageError(f"it declares the shape {series.shape}, and holds {data.shape}")
     return data
@@ -88,14 +103,10 @@ def _images(
     if ome:
         calibration, names = _merged(ome.calibration, calibration), ome.names or names
         native |= ome.native(axes)
-    if (
-        series.kind in ("generic", "uniform")
-        and data.ndim == 3
-        and (scan := scanimage.layout(file, len(series)))
-    ):
-        sizes = {axis: side for axis, side in scan[0].items() if side > 1}
-        data = data if len(sizes) < 2 else _reshaped(data, (*sizes.values(), *data.shape[1:]))
-        shown_axes, calibration = "".join(sizes) + "YX", calibration | scan[1]
+    if series.kind in ("generic", "uniform") and data.ndim == 3 and scanimage.is_scanimage(page):
+        data, shown_axes, steps = scanimage.arranged(page, sliceable(data))
+        data, shown_axes = squeezed(data, shown_axes)
+        calibration |= steps
     if series.levels[1:]:
         native["levels"] = [_level_shape(level, data, shown_axes) for level in series.levels[1:]]
     places = _position_axes(series)
@@ -105,14 +116,6 @@ def _images(
         data = np.moveaxis(data, places, range(len(places)))
         parts = [data[position] for position in np.ndindex(data.shape[: len(places)])]
     return [image_of(part, axes, calibration, names, "S" in axes, native) for part in parts]
-
-
-def _reshaped(pages: Any, shape: tuple[int, ...]) -> Any:
-    if not isinstance(pages, np.ndarray):
-        import dask.array as da
-
-        pages = da.from_array(pages, (1, -1, -1), name=False)
-    return pages.reshape(shape)
 
 
 def _position_axes(series: TiffPageSeries) -> list[int]:

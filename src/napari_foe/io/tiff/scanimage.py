@@ -1,39 +1,58 @@
-"""What ScanImage's TIFF files say of their pages."""
+"""What ScanImage's TIFF files say of their pages. Versions 3, 4, 5 and 2020 differ in their keys."""
 
 import re
 from typing import Any
 
-from tifffile import TiffFile
+import numpy as np
+from tifffile import TiffPage
 
 from napari_foe.io.contents import Calibration
+from napari_foe.io.damage import DamageError
 
 
-def layout(file: TiffFile, pages: int) -> tuple[dict[str, int], dict[str, Calibration]] | None:
-    """Return the axes that so many `pages` make, and their calibration; None for other files."""
-    first = file.pages.first
-    if not first.is_scanimage:
-        return None
-    fields = dict(re.findall(r"([\w.]+) ?= ?([^\r\n]*)", f"{first.description}\n{first.software}"))
+def is_scanimage(first: TiffPage) -> bool:
+    """Return whether ScanImage wrote the file with this `first` page."""
+    return first.is_scanimage or "scanimage.SI" in first.description
+
+
+def arranged(first: TiffPage, pages: Any) -> tuple[Any, str, dict[str, Calibration]]:
+    """Return the `pages` with their axes and calibration, and without the frames of the flyback."""
+    text = f"{first.description}\n{first.software}".replace("true", "1").replace("false", "0")
+    fields = dict(re.findall(r"([\w.]+) ?= ?([^\r\n]*)", text))
 
     def numbers(*names: str) -> list[float]:
-        texts = (text for key, text in fields.items() if key.endswith(names))
+        texts = (text for name in names for key, text in fields.items() if key.endswith(name))
         return [float(each) for each in re.findall(r"-?\d+\.?\d*(?:e-?\d+)?", next(texts, ""))]
 
-    def number(*names: str) -> Any:
-        return next(iter(numbers(*names)), 0)
+    def number(*names: str, default: int = 0) -> Any:
+        return next(iter(numbers(*names)), default)
 
-    channels = int(number("acq.numberOfChannelsSave")) or len(numbers("hChannels.channelSave")) or 1
-    slices = int(number("acq.numberOfZSlices", "hStackManager.actualNumSlices")) or 1
-    if "false" in fields.get("SI.hStackManager.enable", ""):
-        slices = 1
-    if pages % channels:
-        raise ValueError(f"it is incomplete: its {pages} pages do not make {channels} channels.")
-    planes, calibration = pages // channels, dict[str, Calibration]()
-    if step := number("acq.zStepSize", "hStackManager.actualStackZStepSize"):
+    listed = numbers("hChannels.channelSave", ".channelsSave")
+    channels = int(number("acq.numberOfChannelsSave")) or len(listed) or 1
+    if len(pages) % channels:
+        raise DamageError(f"its {len(pages)} pages do not make {channels} channels")
+    averaged = number(".numAvgFramesSave", ".logAverageFactor", ".acqNumAveragedFrames") or 1
+    rate = number("acq.frameRate", ".scanFrameRate") / averaged
+    slices = int(number(".numberOfZSlices", ".actualNumSlices", ".numSlices", ".stackNumSlices"))
+    repeats = int(number("acq.numberOfFrames", ".framesPerSlice", ".acqNumFrames") // averaged) or 1
+    period = int(number(".numFramesPerVolumeWithFlyback"))
+    fast = "fast" in fields.get("SI.hStackManager.stackMode", "")
+    if not period and number("hFastZ.enable", ".fastZEnable"):
+        discards = number(".fastZDiscardFlybackFrames") * number(".fastZNumDiscardFrames")
+        period, repeats, fast = int(number(".numFramesPerVolume") or slices + discards), 1, True
+    planes, calibration = len(pages) // channels, dict[str, Calibration]()
+    step = number("acq.zStepSize", ".actualStackZStepSize", ".stackZStepSize")
+    if step and np.allclose(np.diff(np.unique(numbers("hStackManager.zs"))), abs(step), 0.01):
         calibration["Z"] = Calibration(abs(step), "micrometer")
-    if slices > 1:  # with more frames than slices, only the pages' own times would tell their order
-        return {"Z" if planes == slices else "Q": planes, "C": channels}, calibration
-    if not (rate := number("acq.frameRate", "hRoiManager.scanFrameRate")):
-        return {"Q": planes, "C": channels}, {}
-    averaged = number("acq.numAvgFramesSave", "hScan2D.logAverageFactor") or 1
-    return {"T": planes, "C": channels}, {"T": Calibration(averaged / rate, "second")}
+    if slices < 2 or not number("hStackManager.enable", default=1):
+        slices = repeats = period = 1
+        fast = True
+    if planes % (period := max(period, slices * repeats)):  # it may begin or end within a volume
+        return pages.reshape(planes, channels, *pages.shape[1:]), "QCYX", {}
+    volumes = pages.reshape(-1, period, channels, *pages.shape[1:])[:, : slices * repeats]
+    data = volumes.reshape(-1, slices, repeats, *volumes.shape[2:])
+    # Time is the volumes if there are several, and else the frames of each slice.
+    axes = "TZQCYX" if planes > period and (rate or slices > 1) else "QZTCYX"
+    if rate and (fast or planes == period):
+        calibration["T"] = Calibration((1 if planes == period else period) / rate, "second")
+    return data, axes, calibration

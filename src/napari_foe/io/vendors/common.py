@@ -1,6 +1,6 @@
 """What the readers of the vendors' files share."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,29 +8,49 @@ from typing import Any
 import numpy as np
 
 from napari_foe.image import Image
-from napari_foe.io.contents import Calibration, Contents, Format, image_of
-from napari_foe.io.tiff.damage import DamageError
+from napari_foe.image.axes import label_of
+from napari_foe.io.contents import Calibration, Contents, Format, image_of, squeezed
+from napari_foe.io.damage import blank_end, decoding
+
+#: A note names at most so many planes.
+_MOST_NAMED = 6
 
 
-def vendor_format(name: str, images_in: Callable[[Path], Sequence[Image]]) -> Format:
-    """Return the format that is only read, by a library of the extra "formats"."""
+def vendor_format(name: str, parts_of: Callable[[Path], Iterable[Image | str]]) -> Format:
+    """Return a format that is only read. `parts_of` gives a file's images, and notes on its gaps."""
 
     def read(path: Path) -> Contents:
         path.stat()
         try:
-            images = images_in(path.absolute())
+            with decoding(f"its {name} data"):
+                parts = list(parts_of(path.absolute()))
         except ModuleNotFoundError as error:
+            limit = " (It exists for Python up to 3.13, and not for Intel Macs.)" * (name == "CZI")
             raise ValueError(
-                f'reading {name} files needs {error.name}. Run: pip install "napari-foe[formats]"'
+                f'reading {name} files needs {error.name}.{limit} Run: pip install "napari-foe[formats]"'
             ) from None
-        except Exception as error:  # each library has errors of its own for a broken file
-            cause = str(error).rstrip(".") or type(error).__name__
-            raise DamageError(f"it cannot be read as {name} ({cause})") from error
+        images = [each for each in parts if isinstance(each, Image)]
+        notes = [each for each in parts if isinstance(each, str)]
         if not images:
-            raise ValueError("it holds no image.")
-        return Contents.of(images)
+            raise ValueError(" ".join(["it holds no image that can be read.", *notes]))
+        return Contents.of(images, notes + blank_end(path, images[-1]))
 
     return Format(name, read, result_suffix=".ome.tif")
+
+
+def missing_planes(name: str, whole: np.ndarray, axes: str) -> list[str]:
+    """Return a note on the planes of an image that are not `whole`, if there are any."""
+    if not len(places := np.argwhere(~whole)):
+        return []
+    long = [at for at, side in enumerate(whole.shape) if side > 1]
+    named = [
+        " ".join(f"{label_of(axes[at])}={place[at]}" for at in long)
+        for place in places[:_MOST_NAMED]
+    ]
+    return [
+        f"{name} lacks {len(places)} of its {whole.size} planes, in whole or in part. They are left "
+        f"empty: {', '.join(named)}{' and more' * (len(places) > _MOST_NAMED)}."
+    ]
 
 
 def in_micrometres(step: float | None, origin: float | None = None) -> Calibration:
@@ -51,10 +71,7 @@ def described(
 
     A scan in x and z, or of a line over time, has that other axis as its rows, and no optics.
     """
-    long = [side > 1 or axis == "X" for axis, side in zip(axes, data.shape, strict=True)]
-    long = [kept or (axis == "Y" and sum(long) < 2) for axis, kept in zip(axes, long, strict=True)]
-    data = data[tuple(slice(None) if kept else 0 for kept in long)]
-    axes = "".join(axis for axis, kept in zip(axes, long, strict=True) if kept)
+    data, axes = squeezed(data, axes)
     given = [{key: value for key, value in each.items() if value} for each in optics]
     native = {
         "name": name or None,

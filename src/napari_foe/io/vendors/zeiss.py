@@ -1,8 +1,9 @@
 """Zeiss's CZI files."""
 
 import threading
+from collections import defaultdict
+from collections.abc import Iterator
 from functools import lru_cache, partial
-from itertools import product
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -14,7 +15,7 @@ from napari_foe.image import Image
 from napari_foe.io.contents import Calibration
 from napari_foe.io.lazy import lazy_planes
 from napari_foe.io.optics import INDICES, KINDS
-from napari_foe.io.vendors.common import described, in_micrometres, vendor_format
+from napari_foe.io.vendors.common import described, in_micrometres, missing_planes, vendor_format
 
 #: Zeiss's dimensions with their roles. H is the element of an Airyscan detector, or a pattern's phase.
 _ROLES = {"T": "T", "H": "A", "Z": "Z", "C": "C"}
@@ -32,85 +33,93 @@ def _opened(path: Path, _modified: int) -> Any:
 def _plane(
     path: Path,
     area: dict[str, Any],
-    fixed: dict[str, int],
-    starts: dict[str, int],
+    first: dict[str, int],
+    kinds: dict[int, str],
     index: tuple[int, ...],
 ) -> np.ndarray:
-    place = fixed | {
-        axis: first + step for (axis, first), step in zip(starts.items(), index, strict=True)
-    }
+    place = first | {axis: first[axis] + step for axis, step in zip(_ROLES, index, strict=True)}
     with _LOCK:
         return np.asarray(
-            _opened(path, path.stat().st_mtime_ns).read(plane=place, **area)[..., ::-1]
+            _opened(path, path.stat().st_mtime_ns).read(
+                plane=place, pixel_type=kinds[place["C"]], **area
+            )[..., ::-1]
         )
 
 
-def _images(path: Path) -> list[Image]:
-    """Return an image for each scene, view and illumination. A scene's tiles lie where they belong."""
-    file = _opened(path, path.stat().st_mtime_ns)
-    root, box = ElementTree.fromstring(file.raw_metadata), file.total_bounding_box_no_pyramid
-    spans = {axis: range(*box[axis]) for axis in _ROLES if axis in box}
-    others = {axis: range(*ends) for axis, ends in box.items() if axis not in (*_ROLES, "X", "Y")}
-    kinds = set(file.pixel_types.values())
-    rgb = any(kind.startswith("Bgr") for kind in kinds)
-    dtype = np.result_type(
-        *(_TYPES[kind.removeprefix("Gray").removeprefix("Bgr")] for kind in kinds)
+def _images(path: Path) -> Iterator[Image | str]:
+    """Yield an image for each scene, view and illumination. A scene's tiles lie where they belong."""
+    file, kinds, blocks = _opened(path, path.stat().st_mtime_ns), {}, defaultdict(list)
+
+    def listed(_: int, block: Any) -> bool:
+        place, box = block.coordinate.to_dict(), block.logicalRect
+        row = [*(place.pop(axis, 0) for axis in _ROLES), box.x, box.y, box.x + box.w, box.y + box.h]
+        blocks[place.pop("S", None), tuple(place.items())].append(row)
+        kinds[row[3]] = block.pixelType.name
+        return True
+
+    with _LOCK:
+        file.enumerate_subblocks_subset(listed, only_layer0=True)
+    root, rgb = (
+        ElementTree.fromstring(file.raw_metadata),
+        any("Bgr" in kind for kind in kinds.values()),
     )
+    dtype = np.result_type(
+        *(_TYPES[k.removeprefix("Gray").removeprefix("Bgr")] for k in kinds.values())
+    )
+    places = np.concatenate(list(blocks.values()))[:, :4]
+    starts, sides = places.min(axis=0), (np.ptp(places, axis=0) + 1).tolist()
+    first, axes = dict(zip(_ROLES, starts.tolist(), strict=True)), "".join(_ROLES.values())
+    for axis, side in zip((*_ROLES, "S"), (*sides, len({s for s, _ in blocks})), strict=True):
+        if side < (declared := _number(root, f"Metadata/Information/Image/Size{axis}")):
+            yield f"It holds only {side} of the {declared:g} steps along {axis} that it declares."
     channels = root.findall("Metadata/Information/Image/Dimensions/Channels/Channel")
-    scenes = file.scenes_bounding_rectangle_no_pyramid or {
-        None: file.total_bounding_rectangle_no_pyramid
-    }
-    images = []
-    for (scene, rectangle), *fixed in product(sorted(scenes.items()), *others.values()):
-        area, starts = (
-            {"scene": scene, "roi": tuple(rectangle)},
-            {a: s.start for a, s in spans.items()},
-        )
-        read = partial(_plane, path, area, dict(zip(others, fixed, strict=True)), starts)
+    channels = channels if len(channels) == sides[-1] else channels[first["C"] :][: sides[-1]]
+    for scene, fixed in sorted(blocks):
+        rows, tiles = np.array(blocks[scene, fixed]), np.zeros(sides, int)
+        np.add.at(tiles, tuple((rows[:, :4] - starts).T), 1)
+        corner = rows[:, 4:6].min(axis=0)
+        box = (*corner.tolist(), *(rows[:, 6:].max(axis=0) - corner).tolist())
+        read = partial(_plane, path, {"scene": scene, "roi": box}, first | dict(fixed), kinds)
         own = root.find(
             f"Metadata/Information/Image/Dimensions/S/Scenes/Scene[@Index='{scene or 0}']"
         )
-        images.append(
-            described(
-                lazy_planes(
-                    read,
-                    list(map(len, spans.values())),
-                    (rectangle.h, rectangle.w, 1 + 2 * rgb),
-                    dtype,
-                ),
-                "".join(_ROLES[axis] for axis in spans) + "YXS",
-                _calibration(root, own, rectangle),
-                [each.get("Name", "") for each in channels],
-                [each.findtext("Color", "")[-6:].upper() for each in channels],
-                [_optics(root, each) for each in channels],
-                None if own is None else own.get("Name"),
-            )
+        name = f"Scene {scene or 0}" if len(blocks) > 1 else "It"
+        yield from missing_planes(name, tiles == tiles.max(), axes)
+        yield described(
+            lazy_planes(read, sides, (box[3], box[2], 1 + 2 * rgb), dtype, tiles > 0, rgb),
+            axes + "YXS",
+            _calibration(root, own, box, first),
+            [each.get("Name", "") for each in channels],
+            [each.findtext("Color", "")[-6:].upper() for each in channels],
+            [_optics(root, each) for each in channels],
+            None if own is None else own.get("Name"),
         )
-    return images
 
 
 def _number(element: Element, path: str) -> float:
     return float(element.findtext(path) or 0)
 
 
-def _calibration(root: Element, scene: Element | None, rectangle: Any) -> dict[str, Calibration]:
-    """Return the steps, and the stage's position at the corner of a `scene`."""
+def _calibration(
+    root: Element, scene: Element | None, box: tuple[int, ...], first: dict[str, int]
+) -> dict[str, Calibration]:
+    """Return the steps, and the stage's position at the corner of a `scene`'s `box` (x, y, w, h)."""
     steps = {
         a: 1e6 * _number(root, f"Metadata/Scaling/Items/Distance[@Id='{a}']/Value") for a in "XYZ"
     }
-    origin = {"X": rectangle.x * steps["X"], "Y": rectangle.y * steps["Y"], "Z": 0.0}
+    origin = {"X": box[0] * steps["X"], "Y": box[1] * steps["Y"], "Z": first["Z"] * steps["Z"]}
     if scene is not None:
         listed = next((each.attrib for each in scene.iterfind("Positions/Position")), {})
         centre = listed or dict(
             zip("XY", filter(None, scene.findtext("CenterPosition", "").split(",")), strict=False)
         )
-        halves = {"X": rectangle.w / 2, "Y": rectangle.h / 2, "Z": 0}
+        halves = {"X": box[2] / 2, "Y": box[3] / 2, "Z": -first["Z"]}
         origin |= {a: float(centre[a]) - halves[a] * steps[a] for a in "XYZ" if a in centre}
     found = {axis: in_micrometres(steps[axis], origin[axis]) for axis in "XYZ"}
     if step := _number(
         root, "Metadata/Information/Image/Dimensions/T/Positions/Interval/Increment"
     ):
-        found["T"] = Calibration(step, "second")
+        found["T"] = Calibration(step, "second", first["T"] * step)
     return found
 
 

@@ -18,6 +18,7 @@ from napari.utils.transforms import CompositeAffine
 from napari_foe._utils.storage import Record
 from napari_foe.image import Window
 from napari_foe.image.arrays import Array
+from napari_foe.io.optics import OPTICS_KEY
 from napari_foe.pipeline.provenance import KEY
 from napari_foe.widgets.common import world
 from napari_foe.widgets.common.stacking import Stacking
@@ -114,7 +115,8 @@ class OutputLayer:
             settings |= {name: getattr(source, name) for name in _APPEARANCE} | appearance
             settings |= {"rgb": source.rgb, "multiscale": isinstance(data, list)}
             name = f"{source.name} {self._suffix}"
-            layer = ImageLayer(data, name=name, metadata={KEY: record}, **settings)
+            optics = {key: value for key, value in source.metadata.items() if key == OPTICS_KEY}
+            layer = ImageLayer(data, name=name, metadata={KEY: record} | optics, **settings)
             if layer.contrast_limits == source.contrast_limits:
                 layer.contrast_limits_range = source.contrast_limits_range
             vars(layer)["save"] = partial(_save, weakref.ref(layer))

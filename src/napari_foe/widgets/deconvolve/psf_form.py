@@ -12,7 +12,7 @@ from psygnal import Signal
 from qtpy.QtWidgets import QGridLayout, QLabel, QSizePolicy, QWidget
 
 from napari_foe._utils.storage import PathLike
-from napari_foe.batch.psfs import OpticsRequest, Source
+from napari_foe.batch.psfs import NO_VOXEL_SIZE, OpticsRequest, Source
 from napari_foe.image import Image
 from napari_foe.io.psf import load_psf, psf_of
 from napari_foe.physics.psf.beads import psf_from_beads
@@ -182,7 +182,7 @@ class PSFForm:
                 for name, values in typed.items()
                 if values
             }
-            read = partial(Recorded, {}, None) if layer is None else _reader(layer)
+            read = None if layer is None else _reader(layer)
             requests.append(partial(_request, read, Recorded(shared_out, spacing)))  # type: ignore[arg-type]
         return list(requests)
 
@@ -216,11 +216,14 @@ def is_named_psf(layer: Layer) -> bool:
 
 
 def _reader(layer: ImageLayer) -> Callable[[], Recorded]:
-    return partial(recorded, image_of(layer), layer.name, layer.source.path)
+    return partial(recorded, image_of(layer), layer.name, layer.source.path, dict(layer.metadata))
 
 
-def _request(read: Callable[[], Recorded], typed: Recorded) -> OpticsRequest:
-    found = read()
+def _request(read: Callable[[], Recorded] | None, typed: Recorded) -> OpticsRequest:
+    """Return what is `typed`, with what a layer records. Without `read`, each file speaks for itself."""
+    found = read() if read else Recorded({}, None)
+    if read and not (typed.spacing or found.spacing):  # the layer's z step may be ImageJ's default
+        raise ValueError(NO_VOXEL_SIZE)
     return OpticsRequest(found.fields | typed.fields, typed.spacing or found.spacing)
 
 

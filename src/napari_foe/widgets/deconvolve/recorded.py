@@ -4,8 +4,9 @@ import math
 from pathlib import Path
 from typing import NamedTuple
 
+from napari_foe._utils.storage import Record
 from napari_foe.image import Image
-from napari_foe.io.optics import optics_in
+from napari_foe.io.optics import OPTICS_KEY, optics_in
 from napari_foe.io.psf import lacks_z_step, voxel_size
 from napari_foe.widgets.common.original import original_in
 
@@ -17,29 +18,33 @@ class Recorded(NamedTuple):
     spacing: tuple[float, ...] | None
 
 
-def recorded(image: Image, name: str, path: str | None) -> Recorded:
+def recorded(image: Image, name: str, path: str | None, metadata: Record) -> Recorded:
     """Return what is known of the `image` in the layer of this `name`. This reads the file at `path`."""
-    spacing = voxel_size(image)
-    if (original := original_in(path, name)) is None:
-        return Recorded({}, spacing)
-    if spacing and spacing[2:] and spacing[0] == 1 and lacks_z_step(original):
+    spacing, original = voxel_size(image), original_in(path, name)
+    if original and spacing and spacing[2:] and spacing[0] == 1 and lacks_z_step(original):
         spacing = None
+    channels, fields = channel_optics(image, name, path, metadata), {}
+    for key in set(channels[0]).intersection(*channels):
+        values = [channel[key] for channel in channels]
+        fields[key] = values[:1] if len(set(values)) == 1 else values
+    return Recorded(fields, spacing or (voxel_size(original) if original else None))
+
+
+def channel_optics(image: Image, name: str, path: str | None, metadata: Record) -> list[Record]:
+    """Return the optics of each channel of a layer: from our reader's `metadata`, or from its file."""
+    if OPTICS_KEY in metadata:
+        return list(metadata[OPTICS_KEY])
+    if (original := original_in(path, name)) is None:
+        return [{}]
     channels = optics_in(original)
+    if math.prod(image.shape) == math.prod(original.shape):
+        return channels
     # The file's name, with which the layer's begins, may hold the names of all its channels.
     name = name.replace(Path(str(path)).name.partition(".")[0], "", 1)
-    whole = math.prod(image.shape) == math.prod(original.shape)
     names = [
         each or f"channel {n}"
         for n, each in enumerate(original.channel_names or [""] * len(channels))
     ]
-    named = [n for n, each in enumerate(names) if each in name]
-    if named and not whole:
-        channels = [channels[max(named, key=lambda n: len(names[n]))]]
-    fields = {}
-    for key in set(channels[0]).intersection(*channels):
-        values = [channel[key] for channel in channels]
-        if len(set(values)) == 1:
-            fields[key] = values[:1]
-        elif whole:
-            fields[key] = values
-    return Recorded(fields, spacing or voxel_size(original))
+    if named := [n for n, each in enumerate(names) if each in name]:
+        return [channels[max(named, key=lambda n: len(names[n]))]]
+    return [{k: v for k, v in channels[0].items() if all(c.get(k) == v for c in channels)}]

@@ -13,11 +13,13 @@ from napari_foe._utils.storage import Record
 from napari_foe.image import Image, Window
 from napari_foe.image.arrays import Array
 from napari_foe.io.layers.writing import LayerData
+from napari_foe.io.optics import OPTICS_KEY
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import KEY
 from napari_foe.widgets.common import scope, world
 from napari_foe.widgets.common.marks import full_data
 from napari_foe.widgets.common.original import is_calibrated
+from napari_foe.widgets.deconvolve.recorded import channel_optics
 
 
 @dataclass(eq=False)
@@ -62,7 +64,9 @@ class LayerResult:
             settings["scale"] = image.spacing[:count]
             settings["units"] = [unit or "pixel" for unit in image.units[:count]]
             settings["translate"] = np.add(image.origin, np.multiply(starts, image.spacing))[:count]
-        return data, settings, kind
+        source = self.source
+        optics = channel_optics(image, source.name, source.source.path, source.metadata)
+        return data, settings | {"metadata": settings["metadata"] | {OPTICS_KEY: optics}}, kind
 
 
 class Results:
