@@ -36,8 +36,9 @@ def test_from_an_nd2_to_a_saved_deconvolution_with_no_typing(
 
 @pytest.mark.parametrize("plugin", ["napari-foe", "napari"])
 def test_saved_results_keep_their_channels_wavelengths(
-    viewer, experts, press, finish, tmp_path, plugin
+    viewer, experts, press, finish, tmp_path, plugin, npe2pm
 ):
+    npe2pm.register(PluginManifest.from_distribution("napari"))
     metadata = {"axes": "CYX", "Channel": [{"Name": "a"}, {"Name": "b", "EmissionWavelength": 600}]}
     tifffile.imwrite(tmp_path / "in.ome.tif", step((2, 40, 40))[1].astype("u1"), metadata=metadata)
     viewer.layers.selection = viewer.open(tmp_path / "in.ome.tif", plugin=plugin)
@@ -49,7 +50,10 @@ def test_saved_results_keep_their_channels_wavelengths(
 
 
 @pytest.mark.parametrize("plugin", ["napari-foe", "napari"])
-def test_a_fiji_stack_without_a_z_step_is_asked_for_one(viewer, dock, finish, tmp_path, plugin):
+def test_a_fiji_stack_without_a_z_step_is_asked_for_one(
+    viewer, dock, finish, tmp_path, plugin, npe2pm
+):
+    npe2pm.register(PluginManifest.from_distribution("napari"))
     stack, metadata = step((5, 40, 40))[1].astype("u1"), {"axes": "ZYX", "unit": "um"}
     tifffile.imwrite(tmp_path / "in.tif", stack, imagej=True, resolution=(8, 8), metadata=metadata)
     widget = dock("Fields of Experts deconvolution")
@@ -60,6 +64,7 @@ def test_a_fiji_stack_without_a_z_step_is_asked_for_one(viewer, dock, finish, tm
 
 
 def test_each_channel_of_each_scene_is_a_layer_with_its_own_optics(viewer, dock, run, finish, data):
+    pytest.importorskip("pylibCZIrw", reason="pylibCZIrw has no wheel for this Python")
     widget = dock("Fields of Experts deconvolution")
     layers = viewer.open(data / "vendor/ndevio_3T-4C-3Z-2pos.czi", plugin="napari-foe")
     assert (
@@ -67,7 +72,8 @@ def test_each_channel_of_each_scene_is_a_layer_with_its_own_optics(viewer, dock,
         and layers[6].name.endswith("P1 AF488")
         and layers[6].axis_labels == tuple("tzyx")
     )
-    viewer.layers.selection.active, layers[6].name = layers[6], "renamed"
+    layers[6].name = "renamed"
+    viewer.layers.selection.active = layers[6]
     widget.scope.value = "Current plane"
     finish(widget)
     assert run(widget).metadata["napari_foe"]["psf"][0]["origin"]["optics"]["wavelength"] == 517

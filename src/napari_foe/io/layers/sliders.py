@@ -21,20 +21,7 @@ def align(layers: Sequence[Shown]) -> None:
     # An axis that few layers have comes first, where napari shows the others at all of its steps.
     counts = Counter(label for stack in sorted(stacks, key=len, reverse=True) for label in stack)
     labels = sorted(counts, key=counts.__getitem__)
-    lowest: dict[str, dict[str, Any]] = {}
-    for label in labels:
-        having = [
-            (levels[0].shape[at := stack.index(label)], {key: own[key][at] for key in _BY_AXIS})
-            for (levels, own), stack in zip(layers, stacks, strict=True)
-            if label in stack
-        ]
-        places = iter(_reachable(*zip(*having, strict=True)))
-        for (_, own), stack in zip(layers, stacks, strict=True):
-            if label in stack:
-                at = stack.index(label)
-                own["scale"][at], own["translate"][at] = next(places)
-                place = {key: own[key][at] for key in _BY_AXIS}
-                lowest[label] = min(lowest.get(label, place), place, key=lambda p: p["translate"])
+    lowest = {label: _fit_to_slider(layers, label) for label in labels}
     for (levels, own), stack in zip(layers, stacks, strict=True):
         wanted = labels[min(map(labels.index, stack), default=len(labels)) :]
         order = [stack.index(label) for label in wanted if label in stack]
@@ -48,13 +35,19 @@ def align(layers: Sequence[Shown]) -> None:
         own["axis_labels"] = ["" if label in plane else label for label in wanted] + plane
 
 
-def _reachable(sides: Sequence[int], places: Sequence[dict[str, Any]]) -> list[list[float]]:
-    """Return each layer's scale and translation along a slider, changed only to reach the last plane."""
-    steps, starts = (np.array([each[key] for each in places], float) for key in _BY_AXIS[:2])
+def _fit_to_slider(layers: Sequence[Shown], label: str) -> dict[str, Any]:
+    """Move layers along an axis if their last plane is out of reach. Return the lowest one's place."""
+    having = [
+        (levels[0].shape, own, own["axis_labels"].index(label))
+        for levels, own in layers
+        if label in own["axis_labels"][:-2]
+    ]
+    places = [(shape[at], own["scale"][at], own["translate"][at]) for shape, own, at in having]
+    sides, steps, starts = np.transpose(places)
 
     def beyond() -> Any:
         """Return by how many steps each layer's last plane lies beyond the slider's end."""
-        ends = (starts + steps * np.subtract(sides, 1) - starts.min()) / np.abs(steps).min()
+        ends = (starts + steps * (sides - 1) - starts.min()) / np.abs(steps).min()
         return ends - int(ends.max())
 
     if beyond().max() >= 0.5:
@@ -63,4 +56,7 @@ def _reachable(sides: Sequence[int], places: Sequence[dict[str, Any]]) -> list[l
         steps, starts = np.rint(steps / unit) * unit, np.rint(starts / unit) * unit
         shifts = np.where(beyond() >= 0.5, 1 - beyond(), 0) * np.abs(steps).min()
         starts += np.rint(shifts / unit) * unit
-    return np.transpose([steps, starts]).tolist()  # type: ignore[no-any-return]
+        for (_, own, at), step, start in zip(having, steps, starts, strict=True):
+            own["scale"][at], own["translate"][at] = float(step), float(start)
+    _, own, at = having[int(starts.argmin())]
+    return {key: own[key][at] for key in _BY_AXIS}
