@@ -57,7 +57,7 @@ def test_a_noise_that_may_be_texture_is_said_to_be_so(tmp_path, capsys):
 
 
 @both_methods
-@pytest.mark.parametrize("width", [0.4, 0.45, 0.6])
+@pytest.mark.parametrize("width", [0.3, 0.4, 0.45, 0.6])
 def test_narrow_spots_are_not_hot_pixels(method, width):
     random = np.random.default_rng(7)
     places = grid(6, 26, random)

@@ -24,8 +24,8 @@ CLEAR, LIKELY = 1.0, 0.35
 #: width of 0.8 pixels, and the rest is room for noise.
 _SHARPEST = 2.5
 #: A spot of light lifts its four neighbours by more than this share of its height, however coarse the
-#: pixels. At a standard deviation of 0.45 pixels, as under a 20× objective, the share is 0.08 to 0.18.
-NARROWEST = 0.06
+#: pixels. At a standard deviation of 0.3 pixels, as under a 10× objective, the share is at least 0.05.
+NARROWEST = 0.035
 #: A pixel at a value where others are stuck is suspect already at this many σ.
 _STUCK_THRESHOLD = 1.0
 #: The standard deviation of the median of four pixels less that of sixteen, in σ.
