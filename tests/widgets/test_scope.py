@@ -110,3 +110,14 @@ def test_the_preview_of_a_pyramid_with_large_chunks_follows_the_view(viewer, exp
     look_at(viewer, (900, 200), 60)
     qtbot.waitUntil(lambda: is_around((900, 200)), timeout=90_000)
     assert max(experts.output.data.shape) < 200
+
+
+def test_a_layer_that_is_renamed_stays_chosen(viewer, experts):
+    viewer.add_image(STACK[0], name="first")
+    chosen, changes = viewer.add_image(STACK[1], name="second"), []
+    experts.layer.changed.connect(changes.append)
+    chosen.name = "treated"
+    assert experts.layer.value is chosen and experts.layer.current_choice == "treated"
+    assert not changes
+    viewer.layers.remove(chosen)
+    assert changes and experts.layer.value.name == "first"

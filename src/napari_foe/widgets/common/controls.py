@@ -70,6 +70,16 @@ class Choice(ComboBox):
         )
         self.native.setMinimumContentsLength(6)
 
+    def reset_choices(self, *_: Any) -> None:
+        """List the choices again. magicgui keeps the chosen label, which a renamed layer has lost."""
+        before = self.value
+        with self.changed.blocked():
+            super().reset_choices()
+            if before is not None and before in self.choices:  # an empty list has None too
+                self.value = before
+        if self.value is not before and self.value != before:
+            self.changed.emit(self.value)
+
     def select(self, value: object, label: str) -> None:
         """Choose `value`, adding it under `label` if it is not there."""
         if value not in self.choices:
