@@ -6,6 +6,6 @@ loads no NumPy, numba, Dask, napari or Qt.
 
 import lazy_loader
 
-__version__ = "0.4.0"
+__version__ = "0.5.0.dev0"
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
