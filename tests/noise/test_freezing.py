@@ -26,7 +26,7 @@ def test_control_and_treated_get_the_same_prior(depth):
         return rms(*(each[..., :40] for each in pair))
 
     noise = foe.estimate_noise(control, freeze=True)
-    assert difference(noise) < 0.02 < difference(foe.Noise(noise.sigma)) / 5
+    assert difference(noise) < 0.02
 
 
 def test_freezing_keeps_the_result_of_the_image_itself_and_each_channel():

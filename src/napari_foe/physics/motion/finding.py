@@ -14,7 +14,7 @@ from scipy import fft, ndimage
 from napari_foe._utils.hints import Singles, Values
 from napari_foe._utils.parallel import by_strips, check_cancelled
 from napari_foe.physics.motion.warping import LINEAR, SINC, Motion, grid_shape
-from napari_foe.physics.probes.pyramid import blurred, detail_of, halved
+from napari_foe.physics.smoothing import blurred, detail_of, halved
 
 #: Planes are compared after a blur of this width, at every second pixel.
 _WIDTH = 1.1
@@ -28,6 +28,8 @@ _SPARE, _ROOM = 24, (3, 11)
 #: A shift or a flow must lower the planes' differences by the first share, and by the second share of
 #: what is left of them above the noise: less for the shift of near planes, which is the plainest case.
 _LEAST_GAIN, _LEAST_SHARE = 0.012, (0.5, 2.0)
+#: A vibration must explain so many more degrees of freedom than twice those that it has.
+_SIGNIFICANT = 20
 #: The first step towards a real flow promises at least this share of the differences above the noise.
 _FIRST_STEP = 0.1
 #: So many planes on either side are near.
@@ -78,7 +80,7 @@ def _motion(detail: Singles, span: int) -> Motion | None:
         gain = at_rest.excess - _Comparison(rolled, None, span).excess
         shaken = gain > _LEAST_GAIN / 2 * at_rest.power
     if not (shaken or at_rest.may_flow()):
-        return None
+        return _vibration(at_rest, frame)
     span = span if np.ptp(jumps, axis=0).max() < _SPARE else min(span, 8)
 
     def refined(motion: Motion, windows: Sequence[float | None]) -> tuple[Motion, float]:
@@ -108,6 +110,13 @@ def _motion(detail: Singles, span: int) -> Motion | None:
         motion, freedom = refined(_on_canvas(shifts, frame, _ROOM[1]), _WINDOWS)
         best = motion if _is_better(judged(motion), views, freedom, 1) else best
     return best
+
+
+def _vibration(at_rest: "_Comparison", frame: list[int]) -> Motion | None:
+    """Return shifts so small that one linear step finds them, if they explain most of what differs."""
+    gain, steps = at_rest.promise() * at_rest.power, at_rest.step()[0][..., 0, 0]
+    least = max(_SIGNIFICANT * at_rest.chance / len(steps), _LEAST_SHARE[0] * at_rest.excess)
+    return _on_canvas(steps, frame, _ROOM[0]) if gain > least else None
 
 
 def _is_better(

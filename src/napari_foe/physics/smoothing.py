@@ -96,24 +96,6 @@ def _double(coarse: Singles, out: Singles) -> None:
                 target[-1] = line[columns - 1]
 
 
-@kernel
-def over_planes(planes: Singles, span: int) -> Singles:
-    """Return the mean of the odd `span` of planes around each, with mirrored ends."""
-    count, flat = len(planes), planes.reshape(len(planes), -1)
-    means, sums = np.empty_like(flat), np.zeros(flat.shape[1])
-    for t in range(1 - span, count):
-        ahead, behind = (t + span // 2) % (2 * count), (t - span // 2) % (2 * count)
-        entering, leaving = (
-            flat[min(ahead, 2 * count - 1 - ahead)],
-            flat[min(behind, 2 * count - 1 - behind)],
-        )
-        target, gone = means[max(t, 0)], 1.0 * (t >= 0)
-        for j in range(len(sums)):
-            target[j] = (sums[j] + entering[j]) / span
-            sums[j] += entering[j] - gone * leaving[j]
-    return means.reshape(planes.shape)
-
-
 def _by_planes(work: Callable[[slice], None], like: Singles) -> None:
     spread(work, strips(len(like), like.size))
 
@@ -124,11 +106,6 @@ def blurred(planes: Singles, width: float) -> Singles:
     taps: Singles = np.exp(-(offsets**2) / 2).astype(np.float32)
     _by_planes(lambda part: _filter(planes[part], taps, 1, out[part]), out := np.empty_like(planes))
     return out
-
-
-def sharpened(level: Singles) -> Singles:
-    """Return a `level` with about as much of its blur undone as its samples allow."""
-    return 2 * level - next_level(level, 1)
 
 
 def next_level(finer: Singles, level: int) -> Singles:
@@ -173,13 +150,19 @@ def detail_of(planes: Singles, times: int) -> Singles:
     return by_strips(lambda part: part - enlarged(halved(part, times)), planes)
 
 
-def summed(levels: Sequence[Singles]) -> Singles:
-    """Return the sum of successive `levels` at the samples of the first."""
-
-    def add(*parts: Singles) -> Singles:
-        return functools.reduce(lambda coarse, fine: expanded(coarse, fine) + fine, reversed(parts))
-
-    return by_strips(add, *levels)
+def peaks_of(planes: Singles, least: float, margin: int) -> tuple[np.ndarray, ...]:
+    """Return where `planes` pass `least` and are highest within 5×5, a `margin` from any border."""
+    inner = np.s_[:, margin:-margin, margin:-margin]
+    peaks = planes[inner] > least
+    for axis, step in np.ndindex(2, 2):
+        beside = [slice(margin, -margin)] * 2
+        beside[axis] = slice(margin + 2 * step - 1, 2 * step - 1 - margin)
+        peaks &= planes[inner] >= planes[:, *beside]
+    numbers, rows, columns = np.nonzero(peaks)
+    rows, columns = rows + margin, columns + margin
+    down, across = np.mgrid[-2:3, -2:3].reshape(2, -1, 1)
+    highest = planes[numbers, rows + down, columns + across].argmax(axis=0) == 12
+    return numbers[highest], rows[highest], columns[highest]
 
 
 @functools.lru_cache(256)
