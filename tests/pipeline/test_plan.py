@@ -17,6 +17,7 @@ from napari_foe.image import Image, blocks
 from napari_foe.physics.observation import Bundle, Posed
 from napari_foe.pipeline import plan as module
 from napari_foe.pipeline.lazy import lazy_result
+from napari_foe.pipeline.methods_text import methods_text
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import as_python, provenance
 from napari_foe.solving import Solver, Step
@@ -175,3 +176,13 @@ def test_a_record_from_before_linking_is_repeated_plane_by_plane():
     script = as_python(record, "image")
     assert "linked_axes=[]" in script
     assert "hot_pixels='keep'" in script
+
+
+@pytest.mark.parametrize(
+    ("method", "linked", "said"),
+    [("foe", (), (True, False)), ("foe", (0,), (True, True)), ("split-moves", (), (False, False))],
+)
+def test_the_methods_text_names_what_is_done_beside_the_solver(method, linked, said):
+    image = Image.of(np.random.default_rng(0).normal(size=(4, 40, 40)))
+    text = methods_text([provenance(Plan(image, foe.Settings(method, linked_axes=linked)))])
+    assert ("then corrected" in text, "low-rank temporal basis" in text) == said

@@ -40,7 +40,7 @@ class Outcome(NamedTuple):
     unchanged: bool = False
     #: The provenance of each of the result's images. Of one that was kept, only the first is known.
     records: tuple[Record, ...] = ()
-    #: Those of the `notes` that name planes or series which the input lacks.
+    #: Sentences on the planes or series that the input lacks.
     missing: tuple[str, ...] = ()
 
 
@@ -82,13 +82,7 @@ class Conversion:
                     if record == without_findings(existing) and not self.overwrite:
                         destination.resumable = False
                         return Outcome(
-                            source,
-                            target,
-                            "kept",
-                            contents.notes,
-                            False,
-                            (existing,),
-                            contents.notes,
+                            source, target, "kept", records=(existing,), missing=contents.notes
                         )
                     self._check_replaceable(target, contents, existing, record)
                 outputs[place] = output_of(plan, record, self.client)
@@ -101,7 +95,7 @@ class Conversion:
             destination.commit()
         unchanged = any(plan.unchanged for plan in plans.values())
         records = {place: output.final_record() for place, output in outputs.items()}
-        notes = (*contents.notes, *notes_on(plans, records))
+        notes = notes_on(plans, records)
         return Outcome(
             source, target, "done", notes, unchanged, tuple(records.values()), contents.notes
         )

@@ -84,7 +84,7 @@ def _follow(name: str, steps: Iterator["BatchProgress"]) -> "Outcome":
 
 
 def _report(outcome: "Outcome") -> None:
-    notes = [f"  {note}" for note in outcome.notes]
+    notes = [f"  {note}" for note in (*outcome.missing, *outcome.notes)]
     if outcome.state == "failed":
         lines = [f"napari-foe: {outcome.source}: {outcome.notes[0]}"]
     elif outcome.state == "kept":

@@ -15,11 +15,9 @@ _CORRECTED = (
     "The solution was then corrected against the raw data: significant spots, lines, patches and "
     "stripes were restored, and isolated specks were suppressed."
 )
-#: What the method "foe" does beside minimising, for planes and for linked planes.
-_AROUND_THE_SOLVER = (
-    _CORRECTED,
+_OTHER_ROUTES = (
     "Where the data allowed, linked planes were solved at half their resolution, or in a local "
-    f"low-rank temporal basis. {_CORRECTED}",
+    "low-rank temporal basis."
 )
 _PRIORS = {"TruncatedLinear": "truncated linear", "TruncatedQuadratic": "truncated quadratic"}
 
@@ -30,7 +28,9 @@ def methods_text(records: Sequence[Record]) -> str:
     images = list(map(_image, records)) if len(records) <= _MOST_NAMED else [_many(records)]
     sentences = [_method(first), _solver(records), *images]
     if first["method"] == "foe" and "psf" not in first:
-        sentences.append(_AROUND_THE_SOLVER[any(each.get("linked_axes") for each in records)])
+        if any(each.get("linked_axes") for each in records):
+            sentences.append(_OTHER_ROUTES)
+        sentences.append(_CORRECTED)
     psfs = dict.fromkeys(psf["description"] for each in records for psf in each.get("psf", ()))
     if psfs:
         subject = "functions, channel by channel, had" if len(psfs) > 1 else "function had"

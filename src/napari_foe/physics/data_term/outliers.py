@@ -24,7 +24,7 @@ CLEAR, LIKELY = 1.0, 0.35
 #: width of 0.8 pixels, and the rest is room for noise.
 _SHARPEST = 2.5
 #: A spot of light lifts its four neighbours by more than this share of its height, however coarse the
-#: pixels. At a standard deviation of 0.3 pixels, as under a 10× objective, the share is at least 0.05.
+#: pixels. At a standard deviation of 0.3 pixels, the share is at least 0.05.
 NARROWEST = 0.035
 #: A pixel at a value where others are stuck is suspect already at this many σ.
 _STUCK_THRESHOLD = 1.0
