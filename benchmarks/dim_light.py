@@ -1,4 +1,4 @@
-"""Real dim frames beside BM3D and the best blur; spots; adapting. About 10 minutes."""
+"""Real dim frames beside Noise2Noise, BM3D and the best blur; spots; adapting. About 12 minutes."""
 
 import os
 import sys
@@ -15,6 +15,7 @@ from skimage import data
 import napari_foe as foe
 
 from harness import Bench, blurs, decibels, noisy, one_core, spot_grid, timed
+from peers.networks import Noise2Noise
 
 SETS = {"W2S": ("pairs", "w2s*"), "Hagen": ("pairs", "hagen*"), "FMD": ("fmd", "*")}
 
@@ -84,9 +85,10 @@ def microscopes(bench: Bench) -> None:
         "## Real frames\n\nGain in dB over the raw frame, against the mean of many frames, after the "
         "best gain and offset. Nothing but the frame is given. The best blur is the Gaussian whose "
         "width is chosen for each frame with the truth in hand. Times are for one core, and include "
-        "finding the noise.\n\nThe whole frames:"
+        "finding the noise. Noise2Noise (Mannam and others 2022) runs on ONNX Runtime, and was trained "
+        "on FMD's own microscopes.\n\nThe whole frames:"
     )
-    contest(bench, ours, sys.maxsize)
+    contest(bench, ours | {"Noise2Noise": one_by_one(Noise2Noise(bench.data))}, sys.maxsize)
     bench.text(
         "Their middle 256² pixels, beside a slower peer. BM3D (PyPI's `bm3d`) works on the Anscombe "
         "transform, with our estimate of the noise."
@@ -123,7 +125,7 @@ def lattice(side: int = 320) -> np.ndarray:
 
 
 def adapting(bench: Bench) -> None:
-    seconds = 10 if bench.quick else 60
+    seconds = 10 if bench.quick else 120
     bench.text(
         f"## Adapting\n\nGain in dB of `adapt` over `default`, after {seconds} s on one frame with "
         f"{len(os.sched_getaffinity(0))} of the cores. A gain of 0.00 means that the held-out "

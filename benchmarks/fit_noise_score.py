@@ -16,30 +16,38 @@ from scipy import ndimage, optimize, special
 
 import napari_foe as foe
 from napari_foe.survey.noise import scoring
+from napari_foe.training.simulator.draws import Random, log_uniform
+from napari_foe.training.simulator.specimens import specimen
 
 from cameras import Camera
 from harness import ROOT
 
 sys.path.append(str(ROOT / "scripts"))
-import specimens
 import training_set
 
-Random = np.random.Generator
+
+def part(random: Random, image: np.ndarray, side: int) -> np.ndarray:
+    top, left = random.integers(np.maximum(np.subtract(image.shape, side), 0) + 1)
+    return image[top : top + side, left : left + side]
+
+
+def texture(image: np.ndarray) -> float:
+    """Return how much fine detail is typical of `image`."""
+    return float(np.median(np.abs(image - ndimage.uniform_filter(image, 5))[::3, ::3]))
 
 
 def clean(random: Random, photographs: list[np.ndarray]) -> np.ndarray:
     """Return a crop of a specimen or of a photograph, which may be enlarged or compressed."""
     side, zoom = random.choice([64, 128, 192]), random.choice([1, random.uniform(1, 2.2)])
     if random.random() < 0.25:
-        scene = specimens.grainy(random, specimens.micrograph(random))
+        scene = specimen(random, (1, side, side))[0]
         scene = 230 * (scene - scene.min()) / (np.ptp(scene) or 1)
     else:  # the most textured of a few, since smooth ones are easy
         chosen = (
-            training_set.part(random, photographs[n], side)
-            for n in random.integers(len(photographs), size=4)
+            part(random, photographs[n], side) for n in random.integers(len(photographs), size=4)
         )
-        scene = max(chosen, key=training_set.texture)
-    scene = training_set.part(random, ndimage.zoom(scene, zoom), side).clip(0, 255).round()
+        scene = max(chosen, key=texture)
+    scene = part(random, ndimage.zoom(scene, zoom), side).clip(0, 255).round()
     if random.random() < 0.3:
         PIL.Image.fromarray(scene.astype("u1")).save(file := io.BytesIO(), "JPEG", quality=90)
         return np.array(PIL.Image.open(file), float)
@@ -52,13 +60,13 @@ def clean_colours(random: Random, picture: np.ndarray) -> np.ndarray:
     small = min(int(side / zoom), *picture.shape[:2])
     corners = random.integers(np.subtract(picture.shape[:2], small - 1), size=(6, 2))
     crops = (picture[top : top + small, left : left + small] * 1.0 for top, left in corners)
-    crop = max(crops, key=lambda each: training_set.texture(each.mean(axis=2)))
+    crop = max(crops, key=lambda each: texture(each.mean(axis=2)))
     return ndimage.zoom(crop, (zoom, zoom, 1)).clip(0, 255).round()
 
 
 def cases(data: Path, count: int) -> Iterator[tuple[np.ndarray, bool]]:
     """Yield images, each with whether it has correlated noise."""
-    random, photographs = np.random.default_rng(0), training_set.photographs(data)
+    random, photographs = np.random.default_rng(0), training_set.greys(data / "open")
     colours = [imageio.imread(path) for path in sorted((data / "open").iterdir())]
     for number in range(count):
         yield clean(random, photographs), False
@@ -72,7 +80,7 @@ def cases(data: Path, count: int) -> Iterator[tuple[np.ndarray, bool]]:
                 for each in (scene, random.normal(size=scene.shape))
             )
         light = np.sqrt(1 + random.choice([0, 0.7]) * (scene / (scene.mean() or 1) - 1))
-        sigma = scene.std() * specimens.log_uniform(random, 0.4, 3)
+        sigma = scene.std() * log_uniform(random, 0.4, 3)
         yield scene + sigma * light * grain / grain.std(), True
         picture = colours[number % len(colours)]
         yield clean_colours(random, picture), False

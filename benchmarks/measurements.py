@@ -20,10 +20,10 @@ noise, and neighbouring pixels and frames share their errors. So find objects in
 | quantity | measure it on | why |
 |---|---|---|
 | [outlines and sizes](#outlines-of-nuclei) | the result | They are about as good as after the best blur, and you need not choose its width. |
-| [the number of spots](#counting-faint-spots) | the result | A detector finds at least as many as in the raw frame. |
+| [the number of spots](#counting-faint-spots) | the result | A detector finds about as many as in the raw frame, but a tenth fewer of the narrowest. |
 | [positions and tracks](#positions-of-particles) | either | A particle that stands still is located far better in the result. |
 | [the brightness of a cell, or the height of a clear event](#the-light-of-a-feature) | either | What stands well clear of the noise keeps its light. |
-| [the brightness of a faint spot, line or event](#the-light-of-a-feature) | the raw data, within outlines from the result | It comes out lower and broader. |
+| [the brightness of a faint spot, line or event](#the-light-of-a-feature) | the raw data, within outlines from the result | It comes out lower and broader. In a stack, a thin line that is as faint as the noise in each plane can be lost. |
 | [diffusion from fluctuations, number and brightness, blinking](#fluctuations) | the raw data only | Those fluctuations look like noise, and go with it. |
 | [error bars and tests over pixels or frames](#fluctuations) | the raw data only | Denoised values are not independent. |"""  # noqa: E501
 

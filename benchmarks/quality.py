@@ -1,4 +1,4 @@
-"""Picture quality and time beside BM3D, total variation and non-local means. About 10 minutes."""
+"""Quality and time beside FFDNet, BM3D, total variation and non-local means. About 10 minutes."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,6 +12,7 @@ import napari_foe as foe
 from napari_foe import samples
 
 from harness import Bench, noisy, one_core, psnr, timed
+from peers.networks import FFDNet
 
 Denoiser = Callable[[np.ndarray, float], np.ndarray]
 
@@ -42,21 +43,29 @@ def photographs(bench: Bench) -> None:
     bench.text(
         f"## Photographs\n\nMean PSNR in dB on {len(cleans)} images of BSD68. The i-th gets the noise "
         "`sigma * default_rng(i).standard_normal(shape)`, unclipped, and results are clipped to "
-        "0..255. Times are for one core, at σ = 25 with σ given. The last two peers are scikit-image's."
+        "0..255. Times are for one core, at σ = 25 with σ given. FFDNet (Zhang, Zuo and Zhang 2018) "
+        "runs on ONNX Runtime, and was trained on other photographs of the same collection. "
+        "The last two peers are scikit-image's."
     )
+    timely = OURS | {"FFDNet": FFDNet(bench.data)}
     with one_core():
-        scores = {name: score(each, cleans[::6], 25) for name, each in (OURS | PEERS).items()}
-    slowest = scores[next(iter(PEERS))][1]
-    rows = [(n, f"{p:.2f}", f"{s:.3f}", f"{slowest / s:.1f}") for n, (p, s) in scores.items()]
+        for each in timely.values():
+            score(each, cleans[:2], 25)
+        scores = {name: score(each, cleans[::6], 25) for name, each in (timely | PEERS).items()}
+    rows = [
+        (n, f"{p:.2f}", f"{s:.3f}", f"{scores['FFDNet'][1] / s:.2f}")
+        for n, (p, s) in scores.items()
+    ]
     bench.text(f"Every sixth image ({len(cleans[::6])}), beside the peers:")
-    bench.table(["", "PSNR at σ = 25", "seconds an image", "times BM3D's speed"], rows)
+    bench.table(["", "PSNR at σ = 25", "seconds an image", "times FFDNet's speed"], rows)
     rows = [("BM3D, as published", 31.07, 28.57, 25.62, "")]
     for name, told, sigmas in (
+        ("FFDNet", True, (15, 25, 50)),
         ("default", True, (15, 25, 50, 100)),
         ("default", False, (25,)),
         ("fast", True, (25,)),
     ):
-        values = {sigma: f"{score(OURS[name], cleans, sigma, told)[0]:.2f}" for sigma in sigmas}
+        values = {sigma: f"{score(timely[name], cleans, sigma, told)[0]:.2f}" for sigma in sigmas}
         label = f"{name}, σ {'given' if told else 'estimated'}"
         rows.append((label, *(values.get(sigma, "") for sigma in (15, 25, 50, 100))))
     bench.text("All images:")

@@ -10,10 +10,11 @@ from scipy import ndimage, signal
 import napari_foe as foe
 from napari_foe.physics.psf.kernels import cropped, trimmed
 from napari_foe.survey.light import light_of
+from napari_foe.training.simulator.draws import Random, field, log_uniform, splatted
+from napari_foe.training.simulator.pictures import Pictures
+from napari_foe.training.simulator.specimens import specimen
 
-import specimens
 import training_set
-from specimens import Random, log_uniform
 
 
 class Case(NamedTuple):
@@ -37,7 +38,7 @@ def shake(random: Random, side: int) -> np.ndarray:
     path = np.cumsum(speeds, axis=0)
     path -= path.mean(axis=0)
     path = path * (side // 2 - 2) / np.abs(path).max() + side // 2
-    trail = specimens.splat((side, side), path, np.ones(len(path)))
+    trail = splatted((side, side), path, np.ones(len(path)))
     return ndimage.gaussian_filter(trail, random.uniform(0.3, 0.8))
 
 
@@ -60,40 +61,9 @@ def microscope(random: Random, axes: int) -> np.ndarray:
 
 
 def fluorescence(random: Random, shape: tuple[int, ...]) -> np.ndarray:
-    """Return one or two kinds of structure, with empty space between."""
-    kinds = [
-        specimens.spots,
-        specimens.filaments,
-        specimens.membranes,
-        specimens.nuclei,
-        specimens.cells,
-    ]
-    step = random.choice([1, 2, 2]) if len(shape) == 3 else 1
-    scene = 0.0
-    for count, kind in enumerate(
-        random.choice(kinds, random.choice([1, 1, 2]), p=[0.26, 0.24, 0.2, 0.2, 0.1])
-    ):
-        if kind is specimens.spots:
-            points = random.uniform(
-                0,
-                shape,
-                (
-                    int(np.prod(shape) * log_uniform(random, 1.5e-4, 3e-3) * 4 ** (3 - len(shape)))
-                    + 2,
-                    len(shape),
-                ),
-            )
-            part = specimens.splat(
-                shape, points, random.lognormal(0, random.uniform(0.2, 0.8), len(points))
-            )
-        else:
-            part = kind(random, (shape[0] * step, *shape[1:]))
-            part = part.reshape(shape[0], step, *shape[1:]).mean(axis=1)
-        scene = scene + part / (ndimage.gaussian_filter(part, 1.5).std() + 1e-9) * (
-            log_uniform(random, 0.1, 1) if count else 1
-        )
-    widths = log_uniform(random, 0.5, 1.2) * np.array([random.uniform(0.55, 1), 1, 1])
-    return ndimage.gaussian_filter(scene, widths[-len(shape) :])
+    """Return a simulated specimen on a dark background."""
+    scene = specimen(random, (1, *shape)[-3:]).reshape(shape).astype(float)
+    return scene - scene.min()
 
 
 def photographed(
@@ -108,9 +78,7 @@ def photographed(
         log_uniform(random, 15, 1000) / (blurred.max() + 1e-9),
         log_uniform(random, 0.5, 20),
     )
-    fog = level * (
-        1 + (random.random() < 0.2) * 0.1 * specimens.field(random, blurred.shape[-2:], 20)
-    )
+    fog = level * (1 + (random.random() < 0.2) * 0.1 * field(random, blurred.shape[-2:], (20, 20)))
     truth, blurred = (scale * each + fog for each in (scene[seen], blurred))
     read = random.choice([0, 0, log_uniform(random, 0.5, 4)])
     if random.random() < 0.1:
@@ -130,7 +98,8 @@ class Cases:
     """Makes cases from the open photographs and stacks in a folder of `data`, and from simulations."""
 
     def __init__(self, data: Path) -> None:
-        self._photos, self._stacks = training_set.photographs(data), training_set.real_stacks(data)
+        self._photos = Pictures(training_set.greys(data / "open"), (0.4, 1.1))
+        self._stacks = Pictures(training_set.real_stacks(data), (0.5, 1))
         self._made: dict[object, list[np.ndarray]] = {fluorescence: [], microscope: []}
 
     def _some(self, make: Callable[..., np.ndarray], random: Random, size: object) -> np.ndarray:
@@ -142,21 +111,10 @@ class Cases:
 
     def volume(self, random: Random) -> Case:
         """Return a z-stack."""
-        shape, seen, chance = (22, 60, 60), np.s_[4:-4, 10:-10, 10:-10], random.random()
-        if chance < 0.16:
-            stack = self._stacks[random.integers(len(self._stacks))]
-            stack = np.pad(
-                stack,
-                [(0, max(n - side, 0)) for n, side in zip(shape, stack.shape, strict=True)],
-                "reflect",
-            )
-            first = random.integers(len(stack) - shape[0] + 1)
-            views = [
-                training_set.part(random, stack[first : first + shape[0]], 60) for _ in range(3)
-            ]
-            scene = (max(views, key=np.std) - np.percentile(stack, 2)).clip(0)
-        elif chance < 0.3:
-            scene = specimens.grainy(random, specimens.sharp_volume(random, 22, 60).clip(0)).clip(0)
+        shape, seen = (22, 60, 60), np.s_[4:-4, 10:-10, 10:-10]
+        if random.random() < 0.16:
+            scene = self._stacks.view(random, shape).astype(float)
+            scene = (scene - np.percentile(scene, 2)).clip(0)
         else:
             scene = self._some(fluorescence, random, shape).copy()
             if random.random() < 0.5:  # the stack holds the whole specimen
@@ -168,11 +126,7 @@ class Cases:
         seen = np.s_[12:-12, 12:-12]
         if random.random() < 0.35:
             return photographed(random, fluorescence(random, (96, 96)), microscope(random, 2), seen)
-        photos = (self._photos[n] for n in random.integers(len(self._photos), size=2))
-        views = (
-            training_set.part(random, training_set.view(random, photo), 96) for photo in photos
-        )
-        scene = max(views, key=np.std).astype(float).clip(0)
+        scene = (110 + 55 * self._photos.view(random, (1, 96, 96))[0].astype(float)).clip(0)
         kernel = (
             shake(random, random.choice([11, 15, 19, 23]))
             if random.random() < 0.8

@@ -16,7 +16,7 @@ from napari_foe.image import Image
 from napari_foe.io.formats import record_in
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import as_python, provenance
-from napari_foe.training.adam import Adam
+from napari_foe.training import checkpoint
 
 from common import ROOT, rms
 from files import pixels
@@ -26,6 +26,7 @@ READERS = {
     "model.foe": lambda path: model_fields(foe.load_model(path)),
     "model-1.json": lambda path: model_fields(foe.load_model(path)),
     "model-2.json": lambda path: model_fields(foe.load_model(path)),
+    "model-3.json": lambda path: model_fields(foe.load_model(path)),
     "settings-1.json": lambda path: foe.Settings.load(path).record(),
     "settings-2.json": lambda path: foe.Settings.load(path).record(),
     "settings-3.json": lambda path: foe.Settings.load(path).record(),
@@ -46,8 +47,8 @@ def test_version_1_opens_whole():
         "split-moves", "fast", 1.25, [foe.Noise(3, 0.5, 40, 0.25), foe.Noise(2)],
         foe.TruncatedQuadratic(math.inf), foe.SplitMoves("poster"), 256, "uint16",
     )  # fmt: skip
-    adam = Adam.load(STORED / "checkpoint-1.json", {"seed": 0})
-    assert (adam.step, adam.best_psnr, adam.parameters["log_alpha"].tolist()) == (50, 27.5, [-1])
+    state = checkpoint.read(STORED / "checkpoint-1.json", {"seed": 0})
+    assert (state["step"], state["best_psnr"], state["parameters"]["log_alpha"]) == (50, 27.5, [-1])
 
 
 def test_models_and_checkpoints_of_version_2_open_whole():
@@ -64,8 +65,24 @@ def test_models_and_checkpoints_of_version_2_open_whole():
         names := {"eye": np.eye(9)},
     )
     assert (names["result"] == foe.denoise(np.eye(9), 1, model=model)).all()
-    adam = Adam.load(STORED / "checkpoint-2.json", {"seed": 0, "first": None})
-    assert (adam.step, adam.best_psnr, adam.parameters["log_alpha/1"].tolist()) == (50, 7.5, [-1])
+    state = checkpoint.read(STORED / "checkpoint-2.json", {"seed": 0, "first": None})
+    assert (state["step"], state["best_psnr"], state["parameters"]["log_alpha/1"]) == (
+        50,
+        7.5,
+        [-1],
+    )
+
+
+def test_a_model_of_version_3_opens_whole():
+    stored = json.loads((STORED / "model-3.json").read_text())
+    assert (stored.pop("version"), stored.pop("format")) == (3, "napari-foe model")
+    assert READERS["model-3.json"](STORED / "model-3.json") == stored
+    model = foe.load_model(STORED / "model-3.json")
+    assert (model.guide.widths, model.stack.guide.linked) == ((4, 4), True)
+    image = np.random.default_rng(0).normal(size=(3, 20, 20))
+    record = provenance(Plan(Image.of(image), foe.Settings(model=model, noise=foe.Noise(1))))
+    exec(as_python(record, "image"), names := {"image": image})
+    assert (names["result"] == foe.denoise(image, 1, model=model)).all()
 
 
 def test_settings_of_version_4_open_whole():
@@ -103,7 +120,8 @@ def test_a_result_of_release_0_3_0_is_made_again_from_its_provenance(name):
     exec(as_python(record_in(STORED / name), "movie"), names)
     frozen = foe.Settings.load(STORED / "settings-2-frozen.json")
     assert (names["result"] == foe.denoise(names["movie"], **frozen.arguments())).all()
-    assert rms(names["result"], pixels(STORED / name)) < 0.03 * frozen.noise.sigma
+    # The model of that name has been trained anew since, so the picture is alike and not the same.
+    assert rms(names["result"], pixels(STORED / name)) < 0.15 * frozen.noise.sigma
 
 
 def test_settings_with_a_model_inside_come_back(tmp_path):

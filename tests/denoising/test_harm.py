@@ -7,9 +7,7 @@ from scipy import ndimage, special
 from skimage import data as samples
 
 import napari_foe as foe
-from napari_foe.experts.denoising import pose, solver_for
 from napari_foe.experts.series.repeats import Repeats
-from napari_foe.experts.tuning import statistics
 from napari_foe.physics.observation import Observation
 
 from common import both_methods, noisy, photograph, rms
@@ -259,10 +257,8 @@ def test_blank_movies_get_no_time_courses():
         assert Repeats(Observation(movie, np.ones(movie.shape, bool))).rank == 0
 
 
-def test_the_prior_alone_leaves_no_specks_on_a_blank_field_or_its_border():
-    model = foe.load_model("default")
+def test_a_large_blank_field_has_no_specks_on_its_border_either():
     for seed in range(6):
-        image = noisy(np.zeros((500, 500)), 1, seed)
-        prior = model.tuned(statistics([image], False))
-        problem, start, _ = pose(prior, Observation(image, np.ones(image.shape, bool)))
-        assert np.abs(foe.minimize(problem, solver_for(prior), start).image).max() < 0.5
+        assert (
+            np.abs(foe.denoise(noisy(np.zeros((500 - seed, 500 + seed)), 1, seed), 1)).max() < 0.5
+        )

@@ -108,9 +108,9 @@ def test_the_courses_span_what_numpys_svd_finds():
     repeats = Repeats(Observation(movie := noisy(truth, 1), np.ones(truth.shape, bool)))
     strengths = np.linalg.svd((movie - movie.mean(axis=0)).reshape(60, -1), compute_uv=False)
     assert repeats.rank == 3
-    assert np.linalg.norm(repeats.leftover()) == pytest.approx(
-        np.linalg.norm(strengths[3:]), rel=0.01
-    )
+    changes, [courses] = repeats.changes.reshape(60, -1), repeats._courses
+    residual = changes - courses @ (courses.T @ changes)
+    assert np.linalg.norm(residual) == pytest.approx(np.linalg.norm(strengths[3:]), rel=0.01)
 
 
 def test_a_calcium_movie_beats_its_best_truncated_svd():
@@ -158,7 +158,7 @@ def test_spectral_bands_are_linked():
 
 
 def test_blocks_of_a_long_movie_leave_no_seam_and_dask_gives_the_same(monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_VALUES", 130_000)
+    monkeypatch.setattr(blocks, "BLOCK_VALUES", 312_000)
     movie = counted(truth := cells(200, 72))
     cuts = Plan(Image.of(movie), foe.Settings(model="fast")).blocks.cuts(0)
     result = foe.denoise(movie, model="fast")
@@ -229,11 +229,22 @@ def test_a_linked_channel_without_noise_comes_back_as_it_is():
     assert (foe.denoise(movie, channel_axis=0, model="fast")[1] == movie[1]).all()
 
 
-def test_a_movie_of_many_problems_is_the_same_on_any_number_of_threads():
+def test_a_movie_in_a_temporal_basis_is_the_same_on_any_number_of_threads():
     movie = counted(cells(60, 96) * np.linspace(0.2, 30, 96) ** 2)
     plan = Plan(Image.of(movie), foe.Settings())
-    assert len(next(plan.steps(next(iter(plan.blocks)))).results) > 4
+    assert len(next(plan.steps(next(iter(plan.blocks)))).results) == 2
     with foe.threads(1):
         alone = plan.run()
     with foe.threads(2):
         np.testing.assert_array_equal(plan.run(), alone)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_faint_vibration_of_the_whole_field_is_kept(seed):
+    random, scene = np.random.default_rng(seed), ndimage.gaussian_filter(photograph(96), 1)
+    truth = np.stack(
+        [ndimage.shift(scene, random.normal(0, 0.1, 2), mode="reflect") for _ in range(50)]
+    )
+    vibration = truth - truth.mean(axis=0)
+    result = foe.denoise(random.normal(truth, np.linalg.norm(vibration) / 31))
+    assert np.vdot(result, vibration) > 0.7 * np.vdot(vibration, vibration)

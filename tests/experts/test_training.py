@@ -8,91 +8,77 @@ import imageio.v3 as imageio
 import numpy as np
 import pytest
 import tifffile
+import torch
 from skimage import data
 
 import napari_foe as foe
 from napari_foe.cli.main import main
-from napari_foe.experts.kernels.folding import atoms_of
-from napari_foe.experts.tuning import statistics
 from napari_foe.training import descent
-from napari_foe.training import parameters as space
-from napari_foe.training.crops import Crop
-from napari_foe.training.first_models import first_model, first_tuning
-from napari_foe.training.loss import loss_and_gradient
-from napari_foe.training.symmetry import mirrors_of
+from napari_foe.training.energy import Energy, TorchPrior
+from napari_foe.training.first_models import first_model
+from napari_foe.training.muon import Muon
+from napari_foe.training.simulator.examples import unplanted
 
-from common import ROOT, noisy, photograph, psnr
+from common import ROOT, noisy, photograph, psnr, python
 
 IMAGES = [data.coins()[top : top + 90, 100:200] for top in (0, 100, 200)]
+STORED = ROOT / "tests" / "stored"
 SMALL = foe.Training(steps=60, size=3, filters=6, curvature=30)
 
 
-@pytest.mark.parametrize("linked", [False, True], ids=["planes", "stacks"])
-@pytest.mark.parametrize(
-    "names",
-    ["shapes", "log_norms", "log_alpha", "root_pooling", ("inputs", "biases", "outputs")],
-    ids=str,
-)
-def test_the_gradient_along_random_directions_with_the_real_settings(names, linked):
-    """The descent is short and the Hessian is damped, so it is close to the slope, but not equal."""
-    random, model, clean = np.random.default_rng(0), foe.load_model("fast"), photograph(48) / 30
-    if linked:
-        model, clean = model.stack, np.stack([clean[t : t + 32, :32] for t in range(6)])
-    image, cap = noisy(clean, 1), model.tuning.curvature
-    crop, start = Crop(image, clean, statistics([image], linked), 0.1), space.parameters_of(model)
-    gradient, slopes = loss_and_gradient(start, crop, cap)[1], []
-    for _ in range(12):
-        # A link that is left out has a gradient only so that it can return.
-        nudge = {
-            name: random.normal(0, 0.01, each.shape) * (start[name] if "root" in name else 1)
-            for name, each in gradient.items()
-            if name.startswith(names)
-        }
-        up, down = (
-            loss_and_gradient(
-                start | {k: start[k] + sign * d for k, d in nudge.items()}, crop, cap
-            )[0]
-            for sign in (1, -1)
-        )
-        slopes.append(((up - down) / 2, sum(np.vdot(gradient[k], d) for k, d in nudge.items())))
-    measured, predicted = np.transpose(slopes)
-    assert np.linalg.norm(predicted - measured) < 0.45 * np.linalg.norm(measured)
+@pytest.fixture(autouse=True)
+def one_thread():
+    """Beside another test's process, PyTorch's threads would spin while they wait for each other."""
+    with foe.threads(1):
+        yield
 
 
-@pytest.mark.parametrize("shape", [(3, 3), (3, 2, 2)], ids=str)
-@pytest.mark.parametrize(
-    "name", ["shapes", "log_norms/1", "log_alpha/2", "root_pooling", "inputs", "biases", "outputs"]
-)
-def test_at_a_true_minimum_the_gradient_is_exact(name, shape, monkeypatch):
-    monkeypatch.setattr("napari_foe.training.loss.settling_steps", lambda *_: 40)
-    monkeypatch.setattr("napari_foe.training.loss._DAMPING", 0)
-    monkeypatch.setattr("napari_foe.experts.linear.chebyshev.WARM_UPS", {50.0: ()})
-    random, clean = np.random.default_rng(0), photograph(40) / 40
-    clean = clean if len(shape) == 2 else np.stack([clean[t : t + 24, :24] for t in range(3)])
-    model = first_model(shape, 4, True, 3, random).capped(2)
-    measured = random.normal(size=(2, 15 if len(shape) == 2 else 39))
-    parameters = space.parameters_of(
-        replace(model, tuning=first_tuning(model, measured, 99, random))
+@pytest.mark.parametrize("shape", [(3, 3), (2, 2), (3, 3, 3)], ids=str)
+@pytest.mark.parametrize("sizes", [None, ((8, 8), (2, 1))], ids=["unguided", "guided"])
+def test_the_implicit_gradient_is_that_of_finite_differences(shape, sizes, monkeypatch):
+    monkeypatch.setattr("napari_foe.training.energy._SOFT_MAXIMUM", np.inf)
+    prior = TorchPrior(first_model(np.random.default_rng(0), shape, 4, sizes), 8).eval()
+    clean = np.float32([photograph(48)[t : t + 25, :30] / 40 for t in range(4 if shape[2:] else 1)])
+    batch = descent.tensors([unplanted(np.float32(noisy(clean, 1)), clean)])
+
+    def solved():
+        energy = Energy(prior, batch.noisy, batch.trust)
+        for _ in range(4):
+            energy.start = energy.minimum(20)
+        return energy, (energy.start - batch.clean)
+
+    energy, error = solved()
+    energy.surrogate(energy.start, 2 * error, 30).backward()
+    groups = [list(prior.banks.parameters()), list(prior.layers.parameters()) if sizes else []]
+    for group in filter(None, ([p for p in each if p.requires_grad] for each in groups)):
+        norm, losses = torch.nn.utils.get_total_norm([p.grad for p in group]).item(), []
+        for nudge in (0.003, -0.006, 0.003):
+            for each in group:
+                each.data += nudge / norm * each.grad
+            losses.append(solved()[1].square().sum().item())
+        assert (losses[0] - losses[1]) / 0.006 == pytest.approx(norm, rel=0.05)
+
+
+@pytest.mark.parametrize("name", ["fast", "model-2.json"])
+def test_our_kernels_and_pytorch_multiply_by_the_same_hessian(name):
+    model = foe.load_model(name if name == "fast" else STORED / name)
+    for prior, shape in ((model, (2, 1, 21, 30)), (model.stack, (2, 4, 18, 23))):
+        image = torch.tensor(noisy(np.zeros(shape), 1)).float()
+        energy = Energy(TorchPrior(prior), image, torch.ones(shape))
+        compiled, energy._hessian = energy.minimum(5), None
+        np.testing.assert_allclose(compiled, energy.minimum(5), atol=1e-4)
+
+
+def test_lost_light_and_specks_cost_more_than_their_squared_error():
+    spot = np.pad(np.ones((1, 2, 2), "f4") / 2, [(0, 0), (9, 9), (9, 9)])
+    plain = unplanted(10 * spot, 10 * spot)
+    planted = plain._replace(patterns=spot, labels=np.uint8(spot > 0))
+    batch = descent.tensors([plain, planted, unplanted(0 * spot, 0 * spot)])
+    faded, lost, drawn = descent.picture_loss(
+        torch.tensor(np.array([8 * spot, 8 * spot, 2 * spot])), batch
     )
-    parameters["outputs"] = random.normal(0, 0.05, parameters["outputs"].shape)
-    crop = Crop(noisy(clean, 1), clean, measured[0], 0.1)
-    gradient = loss_and_gradient(parameters, crop, 99)[1][name]
-    nudge = 0.04 * gradient / np.linalg.norm(gradient)
-    up, down = (
-        loss_and_gradient(parameters | {name: parameters[name] + d}, crop, 99)[0]
-        for d in (nudge, -nudge)
-    )
-    assert (up - down) / 0.08 == pytest.approx(np.linalg.norm(gradient), rel=0.05)
-
-
-def test_training_tunes_a_prior_as_denoising_does():
-    model, measured = foe.load_model("default"), statistics([noisy(photograph(64) / 20, 1)], False)
-    expected = model.multiplied(model.factors(measured)).banks
-    for bank, other in zip(
-        space.banks_of(space.parameters_of(model), measured), expected, strict=True
-    ):
-        np.testing.assert_allclose(bank.filters, other.filters, atol=1e-3)
-        np.testing.assert_allclose(bank.alpha, other.alpha, rtol=1e-6)
+    assert faded == pytest.approx(np.log(4 / 400 + descent._FLOOR), abs=0.01)
+    assert min(lost, drawn) > faded + 1
 
 
 def test_training_improves_on_an_unseen_image():
@@ -100,38 +86,43 @@ def test_training_improves_on_an_unseen_image():
     models = [foe.train(IMAGES, replace(SMALL, steps=n), progress=False) for n in (1, 60)]
     before, after = (psnr(foe.denoise(noisy(clean, 25), 25, model=m), clean) for m in models)
     assert after > before + 0.3
-    assert models[1].tuned(np.zeros(15)).curvature <= 30.001
+    assert models[1].peak_curvature <= 30.01
 
 
-@pytest.mark.parametrize("name", ["default", "fast"])
-def test_a_fine_tuned_model_keeps_its_symmetry_and_its_quick_kernels(name):
-    start = foe.load_model(name)
-    stacks = [np.stack([image[t : t + 60, :60] for t in range(4)]) for image in IMAGES]
-    model = foe.train(stacks, foe.Training(steps=2), start=name, progress=False)
-    for before, after in ((start, model), (start.stack, model.stack)):
-        for old, new in zip(before.banks, after.banks, strict=True):
-            assert atoms_of(old) and atoms_of(new)
-            assert np.count_nonzero(new.pooling) <= np.count_nonzero(old.pooling) + 8
-        image = noisy(stacks[0][..., :32, :32] / 20, 1)
-        energies = [
-            foe.FoEProblem(each, after, 1).energy(each)
-            for each in (image, image[::-1], image[..., ::-1], np.rot90(image, 1, (1, 2)))
-        ]
-        np.testing.assert_allclose(energies, energies[0], rtol=1e-5)
+@pytest.mark.parametrize("name", ["default", "small-3x3", STORED / "model-2.json"], ids=str)
+def test_a_little_fine_tuning_changes_a_model_a_little(name):
+    start, stacks = (
+        foe.load_model(name),
+        [np.stack([e[t : t + 60, :60] for t in range(4)]) for e in IMAGES],
+    )
+    model, image = (
+        foe.train(stacks, foe.Training(2), start=name, progress=False),
+        noisy(stacks[0], 20),
+    )
+    before, after = (
+        foe.denoise(image[0], 20, model=m) for m in (replace(start, tuning=None), model)
+    )
+    assert psnr(after, stacks[0][0]) > psnr(before, stacks[0][0]) - 0.3
+    assert model.stack.depth == 3 and bool(model.guide) == bool(start.guide)
 
 
-def test_twin_experts_do_not_hide_the_symmetry():
-    model = first_model((5, 5), 7, True, 1, np.random.default_rng(0))
-    twins = foe.Model(model.filters, np.tile(model.alpha, 2), np.tile(model.pooling, (2, 1)))
-    mirrors = mirrors_of(twins)
-    assert len(mirrors) == 3
-    for [mirror] in mirrors:
-        assert (mirror.experts[mirror.experts] == np.arange(len(twins.alpha))).all()
+def test_all_but_training_works_without_pytorch():
+    code = """
+import sys; sys.modules["torch"] = None
+import napari_foe as foe, napari_foe.cli.main, napari_foe.widgets.denoise.widget
+image = foe.denoise(foe.samples.micrograph()[1][:64, :64])
+for learn in (foe.train, foe.adapt):
+    try:
+        learn([image])
+    except ImportError as error:
+        print(error)
+"""
+    assert python(code).count('pip install "napari-foe[train]"') == 2
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one(tmp_path, monkeypatch):
     def break_in(self, *arguments):
-        if self.adam.step == 55:
+        if self.steps == 55:
             raise KeyboardInterrupt
         step(self, *arguments)
 
@@ -157,13 +148,19 @@ def test_the_command_fine_tunes_and_keeps_an_existing_file(tmp_path, capsys):
 
 
 def test_a_checkpoint_of_version_1_resumes(tmp_path):
-    shutil.copy(
-        ROOT / "tests" / "stored" / "checkpoint-1-resumable.json", path := tmp_path / "state"
-    )
-    stored = json.loads(path.read_text())["parameters"]
+    shutil.copy(STORED / "checkpoint-1-resumable.json", path := tmp_path / "state")
+    stored = np.array(json.loads(path.read_text())["parameters"]["shapes"])
     model = foe.train(IMAGES, foe.Training(52, 2, 2), checkpoint=path, progress=False)
-    assert not model.coarser
-    assert np.vdot(space.parameters_of(model)["shapes"], stored["shapes"]) / 2 > 0.95
+    shapes = model.filters / np.linalg.norm(model.filters, axis=(1, 2), keepdims=True)
+    assert not model.coarser and np.vdot(shapes, stored) / 2 > 0.95
+
+
+def test_a_checkpoint_of_version_3_resumes(tmp_path):
+    shutil.copy(STORED / "checkpoint-3.json", path := tmp_path / "state")
+    model = foe.train(IMAGES, foe.Training(52, 2, 2, False), checkpoint=path, progress=False)
+    np.testing.assert_allclose(
+        model.filters, json.loads(path.read_text())["best"]["filters"], atol=0.2
+    )
 
 
 def test_images_of_mixed_depth_train_as_either_does():
@@ -192,8 +189,20 @@ def test_the_command_takes_stacks_records_their_names_and_names_a_bad_file(tmp_p
 
 @pytest.mark.parametrize(
     ("images", "message"),
-    [([], "two clean planes"), ([np.ones((9, 9))], "at least"), (np.ones((2, 60, 60)), "flat")],
+    [([], "clean plane"), ([np.ones((9, 9))], "at least"), (np.ones((2, 60, 60)), "flat")],
 )
 def test_useless_images_are_refused(images, message):
     with pytest.raises(ValueError, match=message):
         foe.train(images, SMALL)
+
+
+@pytest.mark.parametrize("shape", [(12, 40), (40, 12)])
+def test_muon_takes_the_steps_of_pytorchs_own(shape):
+    torch.manual_seed(0)
+    ours, theirs = (torch.ones(shape, requires_grad=True) for _ in range(2))
+    optimisers = Muon([ours], 0.1), torch.optim.Muon([theirs], 0.1, 0.03, 0.93)
+    for _ in range(4):
+        ours.grad = theirs.grad = torch.randn(shape)
+        for optimiser in optimisers:
+            optimiser.step()
+    assert (ours - theirs).norm() < 0.03 * (theirs - 1).norm()

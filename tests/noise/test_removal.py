@@ -8,7 +8,7 @@ from skimage import data
 
 import napari_foe as foe
 from napari_foe.image import Image
-from napari_foe.physics.data_term import binning, scaling
+from napari_foe.physics.data_term import scaling
 from napari_foe.pipeline.plan import MENDED, Plan
 
 from common import both_methods, noisy, photograph, rms
@@ -104,17 +104,17 @@ def test_few_photons_keep_their_light(mean):
     assert rms(result, light) < 0.22 * rms(counts, light)
 
 
-def test_bins_help_in_the_dimmest_light_and_spare_a_bright_spot(monkeypatch):
+def test_the_dimmest_light_is_smoothed_widely_and_a_bright_spot_is_not():
     light = 0.08 * ndimage.gaussian_filter(photograph(256), 5) / 128
     light[100:103, 100:103] = 30
     counts, noise = np.random.default_rng(0).poisson(light), foe.Noise(0.3, 1, 0.09, floor=0.13)
     result = foe.denoise(counts, noise=noise)
     tiled = foe.denoise(counts, noise=noise, region=np.s_[150:, 171:])
     assert np.abs(tiled - result[150:, 171:]).max() < 0.05 * noise.sigma
-    monkeypatch.setattr(binning, "needs_bins", lambda noise: False)
-    plain = foe.denoise(counts, noise=noise)
-    np.testing.assert_allclose(result[98:105, 98:105], plain[98:105, 98:105], atol=1e-4)
-    assert loss(result[130:], plain[130:], light[130:]) < 0
+    assert result[100:103, 100:103].mean() == pytest.approx(
+        counts[100:103, 100:103].mean(), rel=0.1
+    )
+    assert loss(result[130:], ndimage.gaussian_filter(counts * 1.0, 5)[130:], light[130:]) < 0
 
 
 def test_bright_spots_among_single_photons():

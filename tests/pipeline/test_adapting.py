@@ -6,12 +6,13 @@ from types import SimpleNamespace
 import imageio.v3 as imageio
 import numpy as np
 import pytest
+import torch
 from scipy.ndimage import gaussian_filter
 
 import napari_foe as foe
 from napari_foe.cli.main import main
 from napari_foe.training import adapting
-from napari_foe.training.noisy_crops import NoisyCrops
+from napari_foe.training.descent import tensors
 
 from common import noisy, photograph, rms
 
@@ -39,23 +40,21 @@ def test_the_start_comes_back_if_held_out_pixels_do_not_gain(monkeypatch):
     assert foe.adapt([noisy(photograph(160), 25)], 15, "fast") is foe.load_model("fast")
 
 
-@pytest.mark.parametrize(("fall", "kept"), [(0.02, True), (0.1, False)])
-def test_a_gain_within_the_doubt_of_the_noise_does_not_count(monkeypatch, fall, kept):
-    monkeypatch.setattr(adapting, "_gain", lambda *_: (1.5, 0.1, fall))
+@pytest.mark.parametrize(("doubt", "kept"), [(0.2, True), (0.1, False)])
+def test_a_gain_within_three_standard_errors_does_not_count(monkeypatch, doubt, kept):
+    monkeypatch.setattr(adapting, "held_out_gain", lambda *_: (0.5, doubt))
     assert (foe.adapt([noisy(photograph(160), 25)], 1, "fast") is foe.load_model("fast")) == kept
 
 
 def test_the_held_out_gain_is_the_true_gain():
     clean = gaussian_filter(photograph(), 1) / 25
     image = noisy(clean, 1)
-    crops = NoisyCrops([[image]]).validation()
-    before, after = ([gaussian_filter(crop.noisy, width) for crop in crops] for width in (0.6, 1.4))
-    falls = [
-        np.mean((old - crop.target) ** 2 - (new - crop.target) ** 2)
-        for crop, old, new in zip(crops, before, after, strict=True)
-    ]
+    batch = tensors(adapting.recorrupted(adapting.tiles_of([image]), np.random.default_rng(0)))
+    results = [torch.tensor(gaussian_filter(batch.noisy, w, axes=(2, 3))) for w in (0.6, 1.4)]
     true = [rms(gaussian_filter(image, width), clean) ** 2 for width in (0.6, 1.4)]
-    assert np.mean(falls) == pytest.approx(true[0] - true[1], rel=0.2)
+    passed = 1 / (2 * np.pi * 1.4**2)  # of the noise, by the second blur
+    gain = adapting.held_out_gain(batch, *results)[0]
+    assert passed * (10 ** (gain / 10) - 1) == pytest.approx(true[0] - true[1], rel=0.2)
 
 
 def test_the_command(tmp_path, capsys):

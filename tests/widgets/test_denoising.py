@@ -57,8 +57,8 @@ def test_the_curve_is_the_energy_of_each_step_and_falls(viewer, widget, run, mon
     [curve] = widget.plot.graph.listDataItems()
     # The solver's own steps, and not the best so far, which could never rise.
     np.testing.assert_allclose(curve.yData, energies[-len(curve.yData) :], rtol=1e-4)
-    assert len(curve.yData) >= 3 and curve.yData[-1] < 0.8 * curve.yData[0]
-    # The curve may begin at a first guess, which has done a part of the work.
+    assert len(curve.yData) >= 3 and curve.yData[-1] < curve.yData[0]
+    # The curve may begin at a guide's start, which has done most of the work.
     assert curve.yData[-1] < 0.7 * raw[-1]
 
 

@@ -87,7 +87,7 @@ def test_the_verdict_says_which_way_to_turn(viewer, experts, run):
     ("file", "settings"),
     [
         ("stacks/real/calcium", {"linked_axes": ()}),
-        ("blur/grid", {"noise": foe.Noise(0.27)}),
+        ("blur/grid", {"noise": foe.Noise(0.15)}),
         ("blur/grid", {"strength": 4}),
     ],
 )

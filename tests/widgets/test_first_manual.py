@@ -72,4 +72,5 @@ def test_its_commands_train(command, tmp_path):
     (tmp_path / "clean").mkdir()
     tifffile.imwrite("clean/a.tif", photograph(128).astype("u1"))
     assert main([*shlex.split(command, comments=True), "--steps", "1"]) == 0
-    assert rms(foe.denoise(NOISY, model="mine.json"), CLEAN) < 8
+    most = 8 if "--start" in command else rms(NOISY, CLEAN)  # a new guide begins at random
+    assert rms(foe.denoise(NOISY, model="mine.json"), CLEAN) < most

@@ -16,7 +16,9 @@ def gain(monkeypatch):
     """Say what the held-out pixels show, which a second of learning would leave to chance."""
 
     def judge(decibels):
-        monkeypatch.setattr("napari_foe.training.adapting._gain", lambda *_: (decibels, 0.0, 1.0))
+        monkeypatch.setattr(
+            "napari_foe.training.adapting.held_out_gain", lambda *_: (decibels, 0.0)
+        )
 
     return judge
 

@@ -16,8 +16,8 @@ from napari_foe.image import Image
 from napari_foe.image.arrays import Array
 from napari_foe.image.axes import UNRELATED
 from napari_foe.pipeline.adapting import adapting_steps
-from napari_foe.training.fitting import TrainingProgress, training_steps
-from napari_foe.training.options import Training
+from napari_foe.training.fitting import training_steps
+from napari_foe.training.options import Training, TrainingProgress
 
 
 def train(

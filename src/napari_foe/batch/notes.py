@@ -42,8 +42,6 @@ def notes_on_series(plan: Plan) -> Iterator[str]:
         yield f"{period} channels alternate from plane to plane, and each was linked with itself."
     if any(each.repeats for each in series):
         yield "What repeats was learned from all the planes of a block together."
-    if any(each.halved for each in series):
-        yield "The finest details held only noise, so the solver worked at half the resolution."
     if motion := str(plan.tracks):
         yield motion
 

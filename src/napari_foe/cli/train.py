@@ -14,7 +14,7 @@ _TRAINING_HELP = {
     "steps": "training steps",
     "size": "the filters' side",
     "filters": "the number of filters",
-    "pooled": "let experts listen to several filters, at three scales",
+    "pooled": "give the model four scales and a guide",
     "curvature": "the cap on the prior's curvature",
     "rate": "the largest learning rate",
     "seed": "the seed of all that is random",

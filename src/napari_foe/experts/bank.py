@@ -132,6 +132,23 @@ def waves_at(level: int, depth: int, size: int) -> NDArray[np.complex128]:
     )
 
 
+@cache
+def bounding_waves(level: int, depth: int, size: int) -> NDArray[np.complex128]:
+    """Return `waves_at` on a finer grid, and raised to allow for aliasing, by Gershgorin's theorem."""
+    across = np.linspace(-1, 1, 57) * np.abs(np.linspace(-1, 1, 57)) * np.pi
+
+    def along(frequencies: Doubles) -> NDArray[np.complex128]:
+        aliases = frequencies + 2 * np.pi * np.arange(2**level)[:, None] / 2**level
+        passed = (
+            np.prod(np.abs(np.cos(np.multiply.outer(2 ** np.arange(level) / 2, aliases))), 0) ** 3
+        )
+        phases = np.exp(1j * 2**level * np.outer(range(size), frequencies))
+        return np.asarray(np.sqrt(passed[0] * passed.sum(axis=0)) * phases)
+
+    planes = np.exp(1j * np.outer(range(depth), np.arange(4 * depth - 3) * np.pi / 4 - np.pi))
+    return np.asarray(np.kron(planes, np.kron(along(across[28:]), along(across))))
+
+
 def own_array(holder: object, name: str) -> Doubles:
     """Replace a field of a frozen dataclass by a checked, read-only copy, and return that."""
     array = frozen(real_array(name, getattr(holder, name)).astype(np.float64))

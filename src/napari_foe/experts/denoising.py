@@ -1,13 +1,12 @@
 """The problem and the solver with which a model denoises an image whose noise has σ = 1."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from napari_foe._utils.hints import Values
-from napari_foe.experts.first_guess import first_guess
 from napari_foe.experts.levenberg_marquardt import LevenbergMarquardt
 from napari_foe.experts.linear.chebyshev import settling_steps
 from napari_foe.experts.linear.conjugate_gradients import ILL_CONDITIONED
@@ -20,8 +19,10 @@ _LEVELS_A_SIGMA = 20.0
 #: Such a model describes natural images, and its prior is too strong for a minimum to look like
 #: one. These weights, by filter size, are the best for Roth's filters on Berkeley's training crops.
 _WEIGHTS = {2: 0.5, 3: 0.25, 5: 0.14}
-#: The weight of the pixels along a border. Less would cost the training images more than it gains.
-_BORDER = 0.7
+#: The noise of a plane is judged against that of the planes within about so many of it.
+_NEIGHBOURS = 6.0
+#: The greatest weight of a guided prior, beyond which its solver would take too long.
+_HEAVIEST = 100.0
 
 
 def in_sigma_units(model: Model) -> Model:
@@ -37,25 +38,32 @@ def in_sigma_units(model: Model) -> Model:
     return replace(model.multiplied([(_LEVELS_A_SIGMA, weight)] * len(model.banks)), units="sigma")
 
 
-def solver_for(model: Model) -> LevenbergMarquardt:
+def at_strength(model: Model, strength: float) -> Model:
+    """Return the prior for a `strength`. Without a guide it stays, and the data term scales σ."""
+    if model.guide is None or strength == 1:
+        return model
+    return model.multiplied([(1.0, min(strength**3, _HEAVIEST))] * len(model.banks))
+
+
+def solver_for(model: Model, strength: float = 1.0) -> LevenbergMarquardt:
     """Return a solver that stops when the picture no longer improves, however `model` is tuned."""
-    curvature = model.curvature if model.tuning is None else model.tuning.curvature
-    if curvature > ILL_CONDITIONED:
+    curvature = model.tuning.curvature if model.tuning else model.curvature
+    if curvature > ILL_CONDITIONED and not model.guide:
         return LevenbergMarquardt()
-    return LevenbergMarquardt("chebyshev", 0.0, settling_steps(model, curvature))
+    # A guide's start is for a strength of 1, and further from the minimum of any other.
+    more = min(math.ceil(3 * abs(math.log2(strength))), 3) if model.guide else 0
+    return LevenbergMarquardt("chebyshev", 0.0, settling_steps(model, curvature) + more)
 
 
 def pose(model: Model | Sequence[Model], observation: Observation) -> Posed:
     """Return the problem of an `observation`, under one model or one for each linked axis.
 
     A model of one scale gets a margin, so that every pixel lies in m² patches. It starts as a mirror
-    image but counts as missing, or its noise would count twice. Other models mirror by themselves,
-    and get the margin only for an image that is thinner than their filters. They start from a
-    `first_guess`.
+    image but counts as missing, or its noise would count twice. Other models mirror by themselves.
     """
     first = model if isinstance(model, Model) else model[0]
     start, weights, scale = observation
-    margin = 0 if first.coarser and min(start.shape[-2:]) >= first.size else first.size - 1
+    margin = 0 if first.coarser else first.size - 1
     inside = np.s_[..., margin : margin + start.shape[-2], margin : margin + start.shape[-1]]
     if margin:
         values, widths = start, [(0, 0)] * (start.ndim - 2) + [(margin, margin)] * 2
@@ -68,18 +76,7 @@ def pose(model: Model | Sequence[Model], observation: Observation) -> Posed:
         scale = (
             None if scale is None else np.pad(np.broadcast_to(scale, values.shape), widths, "edge")
         )
-
-    def solution(image: Values) -> Values:
-        return image[inside]
-
-    if first.coarser and not margin:
-        # The prior mirrors a border, and would take the noise of a pixel there for that of two.
-        weights = np.broadcast_to(weights, start.shape).astype(np.float32, order="C")
-        weights[..., [0, -1], :] *= _BORDER
-        weights[..., [0, -1]] *= _BORDER
+    if scale is not None and first.guide and first.guide.linked:
+        scale = gaussian_filter(scale**-2.0, _NEIGHBOURS, axes=range(np.ndim(scale) - 2)) ** -0.5
     problem = FoEProblem(start, model, 1.0, data_weights=weights, noise_scale=scale)
-    if first.coarser:
-        start = first_guess(
-            Observation(start, weights, scale) if margin else observation, first.depth > 1
-        )
-    return Posed(problem, start, solution)
+    return Posed(problem, problem.starting_image(None), lambda image: image[inside])

@@ -90,7 +90,11 @@ class LevenbergMarquardt(Solver):
         linear = _LINEAR_SOLVERS[self.linear_solver](objective)
         y = objective.flat(start)
         yield Step(start, energy := objective.evaluate(y))
-        hard = problem.operator is None and objective.curvature > ILL_CONDITIONED
+        hard = (
+            problem.operator is None
+            and not problem.model.guide
+            and objective.curvature > ILL_CONDITIONED
+        )
         if hard:
             smooth = objective.flat(
                 blurred := gaussian_filter(start, CONTINUATION.blur, axes=(-2, -1))

@@ -9,12 +9,13 @@ import numpy as np
 
 from napari_foe._utils.checks import one_of, positive
 from napari_foe._utils.hints import Doubles
-from napari_foe.experts.bank import FilterBank, waves_at
+from napari_foe.experts.bank import FilterBank, bounding_waves, waves_at
+from napari_foe.experts.guide.weights import Guide
 from napari_foe.experts.tuning import BLUR_CONDITIONS, PLANE_STATISTICS, STACK_STATISTICS, Tuning
 
 Units = Literal["sigma", "8-bit", "image"]
-Part = TypeVar("Part", FilterBank, Tuning, "Model")
-MAX_SCALES = 3
+Part = TypeVar("Part", FilterBank, Tuning, Guide, "Model")
+MAX_SCALES = 4
 
 
 def _part(name: str, value: object, kind: type[Part]) -> Part:
@@ -54,14 +55,17 @@ class Model(FilterBank):
         grey levels 0..255, or "image" after `scaled`. `denoise` takes the first two; a problem
         takes the filters as they are.
     coarser
-        Further banks, whose penalties are added: one for the image at half its size, and one at a
-        quarter.
+        Further banks, whose penalties are added: for the image at a half, a quarter and an eighth
+        of its size.
     tuning
-        How `denoise` fits the filters and weights to an image's contrast and resolution.
+        In place of a guide: one factor for each filter and weight, from an image's statistics.
     stack
         The model that `denoise` uses instead of this one where planes are linked.
     origin
         How the model was trained: its data, its options and its starting model.
+    guide
+        The network that gives each filter a gain g from 0 to 1 at each pixel, so that b · x becomes
+        g b · x.
     """
 
     units: Units = "sigma"
@@ -69,6 +73,7 @@ class Model(FilterBank):
     tuning: Tuning | None = None
     stack: "Model | None" = None
     origin: Mapping[str, object] | None = None
+    guide: Guide | None = None
 
     def __post_init__(self) -> None:
         one_of("units", self.units, get_args(Units))
@@ -78,6 +83,7 @@ class Model(FilterBank):
             tuning=None if self.tuning is None else _part("tuning", self.tuning, Tuning),
             stack=None if self.stack is None else _part("stack", self.stack, Model),
             origin=None if self.origin is None else dict(self.origin),
+            guide=None if self.guide is None else _part("guide", self.guide, Guide),
         )
         if len(self.banks) > MAX_SCALES or any(bank.depth != self.depth for bank in self.coarser):
             raise ValueError(
@@ -85,6 +91,10 @@ class Model(FilterBank):
             )
         if self.stack is not None and (self.depth > 1 or self.stack.depth == 1):
             raise ValueError("stack must have filters that span planes, and its holder must not.")
+        if self.guide is not None:
+            counts = tuple(len(bank.filters) for bank in self.banks)
+            if self.guide.design[2:] != (counts, self.depth > 1) or self.tuning or not self.coarser:
+                raise ValueError(f"guide must be for several banks of {counts} filters, untuned.")
         if self.tuning is not None:
             factors = sum(len(bank.filters) + len(bank.alpha) for bank in self.banks)
             measured = STACK_STATISTICS if self.depth > 1 else PLANE_STATISTICS
@@ -96,6 +106,7 @@ class Model(FilterBank):
         shape = "×".join(map(str, self.filters.shape[1:]))
         parts = [f"{len(self.filters)} filters of {shape}", f"{len(self.alpha)} experts"]
         parts += [f"{len(self.banks)} scales"] * bool(self.coarser)
+        parts += ["guided"] * bool(self.guide)
         parts += ["with a prior for stacks"] * bool(self.stack)
         return f"<Model: {', '.join(parts)}, in {self.units} units>"
 
@@ -119,9 +130,8 @@ class Model(FilterBank):
         for level, bank in enumerate(self.banks):
             alpha = np.maximum(bank.alpha, bank.alpha / 2)
             weights = np.maximum(alpha if bank.pooling is None else alpha @ bank.pooling, 0)
-            responses = bank.filters.reshape(len(weights), -1) @ waves_at(
-                level, bank.depth, bank.size
-            )
+            waves = (bounding_waves if self.guide else waves_at)(level, bank.depth, bank.size)
+            responses = bank.filters.reshape(len(weights), -1) @ waves
             total = total + weights @ np.abs(responses) ** 2
         return float(total.max())
 
@@ -139,7 +149,9 @@ class Model(FilterBank):
             FilterBank((bank.filters.T * gains).T, bank.alpha * weights, bank.pooling)
             for bank, (gains, weights) in zip(self.banks, factors, strict=True)
         )
-        return Model(first.filters, first.alpha, first.pooling, self.units, tuple(coarser))
+        return Model(
+            first.filters, first.alpha, first.pooling, self.units, tuple(coarser), guide=self.guide
+        )
 
     def factors(self, statistics: Doubles) -> list[tuple[Doubles, Doubles]]:
         """Return the factors that fit each bank's filters and α to an image's `statistics`."""

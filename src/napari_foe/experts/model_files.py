@@ -21,7 +21,7 @@ ROTH_HASHES = {
 }
 MODEL_NAMES = (*SHIPPED, *ROTH_HASHES)
 
-_VERSION = 2
+_VERSION = 3
 _LARGEST_FILE = 64_000_000
 
 
@@ -75,6 +75,8 @@ def model_fields(model: Model) -> dict[str, Any]:
         fields["coarser"] = [_bank_fields(bank) for bank in model.coarser]
     if model.tuning is not None:
         fields["tuning"] = {name: np.asarray(v).tolist() for name, v in vars(model.tuning).items()}
+    if model.guide is not None:
+        fields["guide"] = model.guide.record()
     if model.stack is not None:
         fields["stack"] = model_fields(model.stack)
     if model.origin is not None:

@@ -14,6 +14,9 @@ from napari_foe.experts.terms.data import DirectData, OperatorData
 from napari_foe.experts.terms.photons import PhotonData
 from napari_foe.experts.terms.prior import BankTerm, PriorTerm
 
+#: Mirrored borders raise the largest eigenvalue of a guided prior by less than this factor.
+_MIRRORED = 1.25
+
 
 class Objective:
     """The energy as a function of the flat float32 image y = (x − level) / σ.
@@ -74,6 +77,12 @@ class Objective:
         #: The prior's largest curvature, and so about the condition number of the linear systems.
         self.curvature = problem.weight * sum(m.curvature for m in problem.models) * scale * scale
 
+    @property
+    def peak_curvature(self) -> float:
+        """A bound of the prior's curvature at any point, where the noise is typical."""
+        peaks = (m.peak_curvature * (_MIRRORED if m.guide else 1) for m in self.problem.models)
+        return self.problem.weight * sum(peaks) * self._scale**2
+
     def flat(self, image: Values) -> Singles:
         """Return the y of an image x."""
         return self.layout.flat((image - self._level) * (1 / self._unit))
@@ -107,10 +116,12 @@ class Objective:
 
     def add_bound(self, out: Singles) -> None:
         """Add a diagonal matrix that bounds the Gauss–Newton matrix."""
-        for term in self._terms:
+        guided = self.problem.model.guide is not None
+        for term in self._terms[:1] if guided else self._terms:
             term.add_bound(out)
+        if guided:  # gains are at most 1, and in most places some are close to that
+            out += self.prior_bound()
 
     def prior_bound(self) -> Singles | float:
         """Return a diagonal that bounds the prior's matrix at any point."""
-        peak = sum(model.peak_curvature for model in self.problem.models)
-        return self._typical * (self.problem.weight * peak * self._scale**2)
+        return self._typical * self.peak_curvature

@@ -10,7 +10,9 @@ from numpy.typing import ArrayLike
 from napari_foe._utils.checks import frozen, known_pixels, positive, real_array
 from napari_foe._utils.hints import Doubles, Flags, Singles, Values
 from napari_foe.experts.bank import FilterBank
+from napari_foe.experts.guide.running import Gains, guided
 from napari_foe.experts.model import Model
+from napari_foe.image.filling import fill_smoothly
 from napari_foe.physics.operators.base import Operator
 from napari_foe.physics.operators.pyramid import PyramidLevel
 from napari_foe.physics.photons import Photons
@@ -24,6 +26,7 @@ class PlacedBank(NamedTuple):
     bank: FilterBank
     axis: int  #: along which its filters span planes, if they do
     level: PyramidLevel | None  #: None where it sees the image itself
+    gains: Gains | None  #: of each filter at each pixel, if its model has a guide
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -33,7 +36,8 @@ class FoEProblem:
     The problem is exactly this formula: it adds no scaling, padding or tuning, as `denoise` does.
     By default A is the identity and w is 1, or 0 at missing pixels. For a model of one scale, P runs
     over all patches wholly inside the image. For one of several scales (see `Model`), there is a
-    patch at every pixel of every scale, and the borders are mirrored.
+    patch at every pixel of every scale, and the borders are mirrored. If the model has a guide, that
+    reads u / σ once, and b_k · x_P is multiplied by its gain g_k(P).
 
     Parameters
     ----------
@@ -71,6 +75,8 @@ class FoEProblem:
     noise_scale: Singles | None
     operator: Operator | None
     photons: Photons | None
+    #: For each model with a guide: what that takes for noise, in σ, and the gains of its banks.
+    _guidance: list[tuple[Singles, list[Gains]] | None]
 
     def __init__(
         self,
@@ -96,9 +102,13 @@ class FoEProblem:
             raise ValueError(f"operator gives shape {operator.output_shape}, not {image.shape}.")
         if photons is not None and (operator is None or not photons.dark > 0 <= photons.gain):
             raise ValueError("photons needs an operator, and a variance above 0.")
+        has_guide = any(each.guide for each in models)
+        if has_guide and operator is not None and operator.input_shape != image.shape:
+            raise ValueError("A guide reads the image, so operator must keep the image's shape.")
         known = known_pixels(image, mask)
         weights: Values | Flags = known
         image[~known] = 0
+        image = fill_smoothly(image, known) if has_guide else image
         if data_weights is not None:
             weights = known * _factors("data_weights", data_weights, image.shape, zero=True)
         vars(self).update(
@@ -113,6 +123,7 @@ class FoEProblem:
         vars(self)["noise_scale"] = (
             None if noise_scale is None else _factors("noise_scale", noise_scale, self.shape)
         )
+        vars(self)["_guidance"] = self._guided() if has_guide else [None] * len(models)
 
     @property
     def model(self) -> Model:
@@ -134,12 +145,23 @@ class FoEProblem:
         """Whether this is one plane under one bank of filters with no operator, as in the papers."""
         return self.noisy.ndim == 2 and not self.model.coarser and self.operator is None
 
+    def _guided(self) -> list[tuple[Singles, list[Gains]] | None]:
+        noisy = (self.noisy - np.median(self.noisy[..., ::7, ::7])) / self.sigma
+        trust = np.sqrt(self.data_weights, dtype=np.float32)
+        trust *= 1 if self.noise_scale is None else self.noise_scale
+        return [
+            guided(m.guide, [b.size for b in m.banks], axis, noisy, trust, self.noise_scale)
+            if m.guide
+            else None
+            for axis, m in enumerate(self.models)
+        ]
+
     def banks(self) -> Iterator[PlacedBank]:
         """Yield every bank of the prior."""
-        for axis, model in enumerate(self.models):
+        for axis, (model, guidance) in enumerate(zip(self.models, self._guidance, strict=True)):
             for halvings, bank in enumerate(model.banks):
                 level = PyramidLevel(self.shape, halvings, bank.size - 1) if model.coarser else None
-                yield PlacedBank(bank, axis, level)
+                yield PlacedBank(bank, axis, level, guidance and guidance[1][halvings])
 
     def gains(self, placed: PlacedBank) -> Values | float:
         """Return what multiplies the responses of each patch of a bank."""
@@ -152,8 +174,10 @@ class FoEProblem:
         return 1 / scale[..., size // 2 :, size // 2 :][..., :rows, :columns]
 
     def starting_image(self, start: ArrayLike | None) -> Doubles:
-        """Return a checked copy of `start`, or Aᵀ of the noisy image with missing pixels at 0."""
+        """Return a checked copy of `start`, or a guide's, or Aᵀ u with missing pixels at 0."""
         if start is None:
+            if removed := [each[0] for each in self._guidance if each]:
+                return np.asarray(self.noisy - self.sigma / len(removed) * sum(removed))
             if self.operator is None:
                 return self.noisy
             scene = np.asarray(self.operator.adjoint(self.noisy), float)
@@ -185,26 +209,29 @@ class FoEProblem:
         return image.astype(np.float64, order="C")
 
     def _penalty(self, x: Doubles, placed: PlacedBank) -> float:
-        bank, axis, level = placed
+        bank, axis, level, own = placed
         image = x if level is None else level.apply(x)
         if min(image.shape[-2:]) < bank.size:
             return 0.0
         shape = (*image.shape[:-2], *(side - bank.size + 1 for side in image.shape[-2:]))
-        gains, energy = np.broadcast_to(self.gains(placed), shape), 0.0
-        for stack, stack_gains in zip(_stacks(image, axis), _stacks(gains, axis), strict=True):
-            patches = bank.patches(stack)
+        gains = np.broadcast_to(self.gains(placed), shape)[..., None]
+        gains, energy = gains if own is None else gains * np.moveaxis(own.values, -3, -1), 0.0
+        for stack, stack_gains in zip(
+            _stacks(image[..., None], axis), _stacks(gains, axis), strict=True
+        ):
+            patches = bank.patches(stack[..., 0])
             step = max(1, _VALUES_AT_ONCE // patches[:, 0].size)
             for top in range(0, patches.shape[1], step):
                 rows = np.s_[:, top : top + step]
                 responses = np.tensordot(patches[rows], np.moveaxis(bank.kernels, 0, -1), 3)
-                energy += bank.penalties(responses * stack_gains[rows][..., None]).sum()
+                energy += bank.penalties(responses * stack_gains[rows]).sum()
         return energy
 
 
 def _stacks(image: Values, axis: int) -> Values:
-    """Return `image` as a series of 3-D arrays whose first axis is `axis`."""
-    moved = np.moveaxis(image, axis, -3) if image.ndim > 2 else image[None]
-    return moved.reshape(-1, *moved.shape[-3:])
+    """Return an `image` with a last axis of filters as a series of stacks along `axis`."""
+    moved = np.moveaxis(image, axis, -4) if image.ndim > 3 else image[None]
+    return moved.reshape(-1, *moved.shape[-4:])
 
 
 def _factors(name: str, value: ArrayLike, shape: tuple[int, ...], zero: bool = False) -> Singles:

@@ -44,14 +44,10 @@ class Posed(NamedTuple):
 
 
 class Bundle(NamedTuple):
-    """Problems that are solved side by side. `join` makes one solution for each observation.
-
-    `finish` is for those of the last step only, so that the pictures on the way cost less.
-    """
+    """Problems that are solved side by side. `join` makes one solution for each observation."""
 
     posed: Sequence[Posed]
     join: Callable[[Sequence[Values]], list[Values]] = list
-    finish: Callable[[list[Values]], list[Values]] = list
 
     @classmethod
     def of(cls, bundles: Sequence["Bundle"]) -> "Bundle":

@@ -15,9 +15,7 @@ from napari_foe.pipeline.settings import Settings
 from napari_foe.survey.picture import Picture
 from napari_foe.survey.sampling import Sampler
 from napari_foe.survey.survey import take_survey
-from napari_foe.training.adapting import adapted
-from napari_foe.training.fitting import TrainingProgress
-from napari_foe.training.noisy_crops import NoisyCrops
+from napari_foe.training.options import TrainingProgress, require_torch
 
 #: About this many pixels are learned from, of all images together.
 _PIXELS = 1_200_000
@@ -30,20 +28,23 @@ def adapting_steps(
     seed: int = 0,
 ) -> Generator[TrainingProgress, None, None]:
     """Adapt a model to `images`, and yield after every step. See `adapt`."""
+    require_torch()
+    from napari_foe.training.adapting import adapted
+
     seconds, seed = positive("max_seconds", max_seconds), whole_number("seed", seed, least=0)
     base = in_sigma_units(original := load_model(start))
-    sets: dict[str, list[list[Values]]] = {"planes": [], "stacks": []}
+    sets: dict[str, list[Values]] = {"planes": [], "stacks": []}
     for number, image in enumerate(images, 1):
         yield TrainingProgress(0.0, f"Finding the noise of image {number} of {len(images)}")
         for parts in _unit_noise(image, Settings(model=base), max(_PIXELS // len(images), 50_000)):
-            sets["planes" if parts[0].ndim == 2 else "stacks"].append(parts)
+            sets["planes" if parts[0].ndim == 2 else "stacks"] += parts
     if not (kinds := [kind for kind, found in sets.items() if found]):
         raise ValueError("noisy_images has no noise to be found, so there is nothing to adapt to.")
     priors, messages = {"planes": base, "stacks": base.stack}, []
     for index, kind in enumerate(kinds):
         first = priors[kind]
         assert first is not None  # planes are linked only under a model that can link them
-        steps = adapted(first, NoisyCrops(sets[kind]), seconds / len(kinds), seed)
+        steps = adapted(first, sets[kind], seconds / len(kinds), seed)
         for share, message, model in steps:
             if model is None:
                 yield TrainingProgress((index + share) / len(kinds), message)

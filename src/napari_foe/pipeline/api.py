@@ -66,7 +66,8 @@ def denoise(
     model
         For "foe": "default", "fast", or anything else that `load_model` takes.
     strength
-        Above 1 smooths more, and below 1 less. It multiplies the noise level.
+        Above 1 smooths more, and below 1 less. Its cube weighs a guided prior; for any other it
+        multiplies the noise level.
     noise
         A `Noise`, or one for each channel, as from `estimate_noise`.
     mask

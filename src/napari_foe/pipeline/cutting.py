@@ -19,11 +19,11 @@ class Footprint(NamedTuple):
     lightness: float
 
 
-def footprint_for(blurred: Sequence[int], light: bool) -> Footprint:
-    """Return the footprint with these `blurred` axes. See `Series.is_light`."""
+def footprint_for(blurred: Sequence[int]) -> Footprint:
+    """Return the footprint with these `blurred` axes."""
     if blurred[2:]:  # the halo of a widefield PSF needs large blocks
         return Footprint(200, 3.5)
-    return Footprint(170, 2.4) if light else Footprint(350, 1.0)
+    return Footprint(350, 1.0)
 
 
 def blocks_for(

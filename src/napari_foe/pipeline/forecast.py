@@ -1,7 +1,7 @@
 """About how long a job will take and how much memory it needs, told without reading a pixel.
 
-Work is counted in pixels of a plane under the default model, and this computer's `pace` turns that into
-seconds. `benchmarks/window.py` compares the forecasts with real runs.
+The unit of work is about a pixel of a plane under the default model, and this computer's `pace` turns
+that into seconds. `benchmarks/window.py` compares the forecasts with real runs.
 """
 
 import math
@@ -31,24 +31,23 @@ from napari_foe.pipeline.methods import (
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.settings import Settings
 from napari_foe.survey.linking import links_of
-from napari_foe.survey.picture import WORTH_HALVING
 
 #: A unit of work takes as long as so many of the solver's products with its matrix.
-_PRODUCTS = 66
+_PRODUCTS = 100
 #: A padded value of a blur's transforms needs this share of the memory of one that is solved.
 _PADDED = 0.15
 #: The work of a pixel apart from the solver: in a plane, and where planes are linked.
-_BESIDE_THE_SOLVER = 0.35, 0.8
+_BESIDE_THE_SOLVER = 0.35, 0.7
 #: That of one step of a denoising for each filter, and of all the steps of split moves.
 _A_FILTER, _SPLIT_MOVES = 0.0052, 1.3
+#: That of a guided prior: for its solver, and for each weight of its guide.
+_GUIDED, _A_WEIGHT = 0.15, 3.5e-7
 #: That of one step of a deconvolution: for its prior, and for its blur at each padded value.
 _A_PRIOR, _A_BLUR = 0.05, 0.012
 #: That of a channel's survey: of a plane, and of a stack.
 _SURVEY = 120_000, 200_000
 #: Each thread after the first adds this share of its speed.
 _SHARING = 0.55
-#: Only the survey tells whether a large stack is solved at half its resolution. This lies between.
-_PERHAPS_HALVED = 0.7
 #: The likeness of planes is not known before the survey. This is a usual one, in dB.
 _LIKENESS = 1.0
 
@@ -66,11 +65,8 @@ def forecast(image: Image, settings: Settings, region: Window, psf: PSFs | None 
     image, psfs = (image, ()) if psf is None else matched(image, psf)
     blur = Blur(image, psfs)
     linked = blur.axes[:-2] or _likely_linked(image, settings)
-    links = links_of([_LIKENESS] * len(linked), [image.shape[axis] for axis in linked])
-    method, footprint = (
-        method_for(settings, links, blur.kernels, 1),
-        footprint_for(blur.axes, False),
-    )
+    links = links_of([_LIKENESS] * len(linked))
+    method, footprint = method_for(settings, links, blur.kernels), footprint_for(blur.axes)
     blocks = blocks_for(image, region, linked, [method], settings.tile, footprint)
     values, sides = math.prod(shape_of(region)), shape_of(blocks.at([0] * len(region)).outer)
     padding = 1.0
@@ -79,8 +75,6 @@ def forecast(image: Image, settings: Settings, region: Window, psf: PSFs | None 
             1 + np.divide(blur.kernels[0].shape, [sides[axis] for axis in blur.axes])
         )
     work = _work(settings, method, len(linked), padding * bool(psfs))
-    if len(linked) == 1 and values >= WORTH_HALVING and not psfs:
-        work *= _PERHAPS_HALVED
     work = work * values * blocks.overhead / (1 + _SHARING * (min(thread_count(), 8) - 1))
     work += _SURVEY[bool(linked)] * len(image.by_channel(region))
     result = values * np.dtype(settings.dtype or default_dtype(image.data.dtype)).itemsize
@@ -102,8 +96,9 @@ def _work(settings: Settings, method: Method, linked: int, padding: float) -> fl
     if settings.method == "split-moves":
         return beside + _SPLIT_MOVES
     if not padding:
-        filters = len(model_for(settings, False).filters)
-        return max(linked, 1) * (beside + _A_FILTER * filters * method.steps)
+        model = model_for(settings, False)
+        guide = model.guide.weights.size * _A_WEIGHT + _GUIDED if model.guide else 0
+        return max(linked, 1) * (beside + guide + _A_FILTER * len(model.filters) * method.steps)
     return beside + method.steps * (_A_PRIOR * (settings.method == "foe") + _A_BLUR * padding)
 
 
@@ -117,7 +112,7 @@ def _made_up(*shape: int) -> np.ndarray:
 
 @cache
 def pace() -> float:
-    """Return the seconds that one thread of this computer takes for a pixel under the default model."""
+    """Return the seconds that one thread of this computer takes for a unit of work."""
     objective = Objective(FoEProblem(image := _made_up(128, 256), load_model(), 3.0))
     flat, out, times = objective.flat(image), objective.layout.zeros(), []
     with threads(1):

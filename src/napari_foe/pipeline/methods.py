@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -11,9 +10,8 @@ from napari_foe._utils.hints import Doubles, Values
 from napari_foe.experts.deblurring.posing import Deblurring, effort_for, halo_of
 from napari_foe.experts.deblurring.prior import trained_model
 from napari_foe.experts.deblurring.richardson_lucy import RichardsonLucy, pose_counts
-from napari_foe.experts.denoising import in_sigma_units, pose, solver_for
+from napari_foe.experts.denoising import at_strength, in_sigma_units, pose, solver_for
 from napari_foe.experts.fusion_moves import FusionMoves
-from napari_foe.experts.halving import halved_statistics
 from napari_foe.experts.levenberg_marquardt import LevenbergMarquardt
 from napari_foe.experts.model import Model
 from napari_foe.experts.model_files import load_model
@@ -25,7 +23,6 @@ from napari_foe.physics.motion.finding import find_motion
 from napari_foe.physics.motion.warping import Motion
 from napari_foe.physics.noise.model import Noise
 from napari_foe.physics.observation import Bundle, Light, Observation
-from napari_foe.physics.probes.clear import caution_for, with_what_is_clear
 from napari_foe.pipeline.settings import Settings
 from napari_foe.solving import Solver
 from napari_foe.survey.linking import Link
@@ -34,10 +31,8 @@ from napari_foe.survey.survey import ChannelSurvey
 
 #: How many pixels the prior looks beyond a block's edge, for planes and for stacks.
 _HALO_OF_PLANES, _HALO_OF_STACKS = 48, 16
-#: At half the resolution it looks further, and so do the patches in which planes repeat.
-_WIDER_HALO = 24
-#: The probes look further. Only the default blocks of a stack cannot afford that.
-_HALO_OF_PROBES = 96
+#: A guide looks further. The default blocks of a stack can afford only the second.
+_HALOS_OF_GUIDES = 96, 32
 #: Under a blur, it looks so many planes far.
 _BLURRED_REACH = 6
 #: A survey that was frozen without a background has one so many σ below its light.
@@ -63,18 +58,13 @@ class Method(Protocol):
 
 
 def model_for(settings: Settings, blurred: bool) -> Model:
-    """Return the model that `settings` name. Two names have a model of their own to deconvolve."""
-    trained = blurred and settings.model in ("default", "fast")
-    return trained_model() if trained else load_model(settings.model)
+    """Return the model that `settings` name. A guide cannot deconvolve, so another stands in for it."""
+    model = load_model(settings.model)
+    return trained_model() if blurred and model.guide else model
 
 
-def method_for(
-    settings: Settings, links: Sequence[Link], kernels: Sequence[Doubles], pixels: int
-) -> Method:
-    """Return the method of a channel with these `links`, and with `kernels` if it is blurred.
-
-    In the whole image, so many `pixels` belong together: those of a plane, or of all linked planes.
-    """
+def method_for(settings: Settings, links: Sequence[Link], kernels: Sequence[Doubles]) -> Method:
+    """Return the method of a channel with these `links`, and with `kernels` if it is blurred."""
     if settings.method == "split-moves":
         return Pairwise(settings)
     if settings.method == "richardson-lucy":
@@ -85,7 +75,7 @@ def method_for(
     model = model.stack if links and model.stack else model
     if kernels:
         return Deconvolution(settings, model, links, kernels)
-    return Denoising(settings, model, links, pixels)
+    return Denoising(settings, model, links)
 
 
 def check_settings(settings: Settings, blurred: bool) -> None:
@@ -118,63 +108,50 @@ def obstacle_to_linking(settings: Settings) -> str | None:
 
 
 class Denoising:
-    """The method "foe", with the `model` tuned to each colour component along each linked axis."""
+    """The method "foe", with the `model` as the prior along each linked axis."""
 
-    def __init__(
-        self, settings: Settings, model: Model, links: Sequence[Link], pixels: int
-    ) -> None:
-        self._caution = caution_for(pixels)
-        self._model, self._planes = model, in_sigma_units(load_model(settings.model))
+    def __init__(self, settings: Settings, model: Model, links: Sequence[Link]) -> None:
+        self._model = model = at_strength(model, settings.strength)
+        self._planes = at_strength(in_sigma_units(load_model(settings.model)), settings.strength)
         self._series, self._follows_motion = Series(), settings.motion == "auto"
+        #: For each colour component, the prior along each axis.
         self._priors: list[list[Model]] = []
-        #: For each colour component, its prior at half the resolution, if that is enough.
-        self._coarse: list[Model | None] = []
-        self.solver: Solver = settings.solver or solver_for(model)
-        self.steps = min(solver_for(model).max_steps, 30)
-        narrow = links and not settings.tile
-        across = _HALO_OF_STACKS if narrow else max(3 * model.size, _HALO_OF_PROBES)
-        # The samples of the prior's pyramid, and of the finer probes, are the same in any block.
-        self.alignment = 8 if narrow else 64
+        usual = solver_for(model, settings.strength)
+        self.solver: Solver = settings.solver or usual
+        self.steps = min(usual.max_steps, 30)
+        across = max(3 * model.size, _HALOS_OF_GUIDES[bool(links and not settings.tile)])
+        # The pyramids' samples, the patches of a basis and the windows of waves are those of any block.
+        self.alignment = SIDE
         self.halo = (*(link.reach for link in links), across, across)
 
     def tuned_to(self, survey: ChannelSurvey) -> "Denoising":
         assert survey.statistics is not None
         method = copy.copy(self)
-        method._series = period, repeats, halved = survey.series
+        # The pictures of a temporal basis differ too much for one prior without a guide.
+        method._series = Series(
+            survey.series.period, survey.series.repeats and bool(self._planes.guide)
+        )
         if len(self.halo) == 3:
-            across = max(self.halo[1], _WIDER_HALO * bool(halved or repeats))
-            method.halo = (survey.links[0].reach * period, across, across)
-            method.alignment = max(self.alignment, SIDE // 2 * bool(repeats))
+            method.halo = (survey.links[0].reach * survey.series.period, *self.halo[1:])
         axes = list(zip(survey.statistics, survey.links or [None], strict=True))
         method._priors = [
             [method._prior(rows[component : component + 1], link) for rows, link in axes]
-            for component in range(
-                max(len(survey.noises), len(survey.statistics[0]), 2 - len(survey.links))
-            )
-        ]
-        method._coarse = [
-            method._prior(
-                list(map(halved_statistics, survey.statistics[0][n : n + 1])), survey.links[0]
-            )
-            if halved
-            else None
-            for n in range(len(method._priors))
+            for component in range(len(survey.noises))
         ]
         return method
 
     def _prior(self, statistics: Sequence[Doubles], link: Link | None) -> Model:
         """Return the prior along one axis, tuned to a component's `statistics` if there are any."""
         prior = self._model.tuned(statistics[0]) if statistics else self._model
-        if link is None or link.share == link.strengthening == 1:
+        if link is None or link.share == 1:
             return prior
-        # A stronger prior has a larger α at the same curvature.
-        factors = link.strengthening**-0.5, link.strengthening * link.share
-        return prior.multiplied([factors] * len(prior.banks))
+        return prior.multiplied([(1.0, link.share)] * len(prior.banks))
 
     def pose(self, observations: Sequence[Observation], moved: Callable[[Motion], None]) -> Bundle:
-        if len(self.halo) != 3 or not observations:
-            finish = partial(self._with_probes, observations, 1)
-            return Bundle(list(map(pose, self._priors, observations)), list, finish)
+        if len(self.halo) == 2 or not observations:
+            return Bundle(list(map(pose, self._priors, observations)))
+        if len(self.halo) > 3:
+            return Bundle.of(list(map(pose_series, self._priors, observations)))
         period = min(self._series.period, len(observations[0].values))
         apart = [[_every(each, first, period) for each in observations] for first in range(period)]
         bundle = Bundle.of([self._along_one_axis(each, moved) for each in apart])
@@ -183,7 +160,7 @@ class Denoising:
             parts, count = bundle.join(solutions), len(observations)
             return [_interleaved(parts[n::count]) for n in range(count)]
 
-        return Bundle(bundle.posed, join, partial(self._with_probes, observations, period))
+        return Bundle(bundle.posed, join)
 
     def _along_one_axis(
         self, observations: Sequence[Observation], moved: Callable[[Motion], None]
@@ -198,26 +175,13 @@ class Denoising:
             motion = find_motion(even, len(values) if repeats else 3)
         if motion is not None:
             moved(motion)
-        bundles = [
-            pose_series(self._planes, prior, each, repeats, coarse, motion)
-            for (prior,), coarse, each in zip(
-                self._priors, self._coarse, observations, strict=False
-            )
-        ]
-        return Bundle.of(bundles)
-
-    def _with_probes(
-        self, observations: Sequence[Observation], period: int, solutions: list[Values]
-    ) -> list[Values]:
-        """Return the `solutions` with what is clear in each of the channels that alternate."""
-        finished: list[Values] = []
-        for each, solution in zip(observations, solutions, strict=True):
-            parts = [
-                with_what_is_clear(_every(each, n, period), solution[n::period], self._caution)
-                for n in range(period)
+        pairs, planes = zip(self._priors, observations, strict=False), self._planes
+        return Bundle.of(
+            [
+                pose_series(priors, each, planes if repeats else None, motion)
+                for priors, each in pairs
             ]
-            finished.append(_interleaved(parts))
-        return finished
+        )
 
 
 def _interleaved(parts: Sequence[Values]) -> Values:
@@ -247,7 +211,8 @@ class Deconvolution:
         self, settings: Settings, model: Model, links: Sequence[Link], kernels: Sequence[Doubles]
     ) -> None:
         self._model, self._kernels, self._strength = model, kernels, settings.strength
-        self._denoiser = in_sigma_units(load_model(settings.model))
+        own = in_sigma_units(load_model(settings.model))
+        self._along = trained_model("deconvolution-time") if own.guide else own.stack
         self._colours: list[Deblurring] = []
         # Every block takes all the steps, so that neighbours agree.
         self.steps = max(effort_for(kernel).steps for kernel in kernels)
@@ -258,7 +223,7 @@ class Deconvolution:
     def tuned_to(self, survey: ChannelSurvey) -> "Deconvolution":
         method, colours = copy.copy(self), _colours(survey, self._kernels, self._strength)
         unblurred = len(survey.links) + 2 - self._kernels[0].ndim
-        others = [self._denoiser.stack] * unblurred if self._denoiser.stack else []
+        others = [self._along] * unblurred if self._along else []
         method._colours = [Deblurring(self._model, *each, others) for each in colours]
         return method
 

@@ -6,19 +6,11 @@ from napari_foe._utils.storage import Record
 from napari_foe.physics.noise.model import Noise
 from napari_foe.physics.noise.wording import LINES
 from napari_foe.pipeline.plan import MENDED
-from napari_foe.pipeline.provenance import BEFORE, CHECK, MOTION, noises_in
+from napari_foe.pipeline.provenance import BEFORE, CHECK, GUIDED, LOW_RANK, MOTION, noises_in
 from napari_foe.solving.names import solver_name
 
 #: Of more results than this, the noise is given as a range.
 _MOST_NAMED = 4
-_CORRECTED = (
-    "The solution was then corrected against the raw data: significant spots, lines, patches and "
-    "stripes were restored, and isolated specks were suppressed."
-)
-_OTHER_ROUTES = (
-    "Where the data allowed, linked planes were solved at half their resolution, or in a local "
-    "low-rank temporal basis."
-)
 _PRIORS = {"TruncatedLinear": "truncated linear", "TruncatedQuadratic": "truncated quadratic"}
 
 
@@ -27,10 +19,11 @@ def methods_text(records: Sequence[Record]) -> str:
     first = BEFORE | records[0]
     images = list(map(_image, records)) if len(records) <= _MOST_NAMED else [_many(records)]
     sentences = [_method(first), _solver(records), *images]
-    if first["method"] == "foe" and "psf" not in first:
-        if any(each.get("linked_axes") for each in records):
-            sentences.append(_OTHER_ROUTES)
-        sentences.append(_CORRECTED)
+    if any(each.get(LOW_RANK) for each in records):
+        sentences.append(
+            "Where planes repeated, the result was the sum of a minimum in a local low-rank temporal "
+            "basis and one of its residual."
+        )
     psfs = dict.fromkeys(psf["description"] for each in records for psf in each.get("psf", ()))
     if psfs:
         subject = "functions, channel by channel, had" if len(psfs) > 1 else "function had"
@@ -74,7 +67,7 @@ def _method(record: Record) -> str:
         prior = (
             "a Fields of Experts prior (Roth and Black, 2009; model "
             f'"{name}", SHA-256 {record["model_sha256"][:12]})'
-        )
+        ) + ", whose gains a convolutional network had set" * record.get(GUIDED, False)
     elif given := record["prior"]:
         prior = f"a {_PRIORS[given['type']]} prior with a threshold of {given['threshold']:g} σ"
     else:

@@ -50,8 +50,10 @@ def brief_for(
     settings: Settings, blurred: tuple[int, ...] = (), guess_channels: bool = True
 ) -> Brief:
     """Return what a survey must know of the `settings`, for an image that is `blurred` along axes."""
-    treatment = Treatment(settings.strength, settings.hot_pixels, settings.stripes)
     model = load_model(settings.model) if settings.method == "foe" else None
+    # A guide must be told the true σ, so its prior takes the strength as a weight.
+    strength = 1.0 if model and model.guide and not blurred else settings.strength
+    treatment = Treatment(strength, settings.hot_pixels, settings.stripes)
     tuned = any(each and each.tuning for each in (model, model and model.stack))
     links = not obstacle_to_linking(settings)
     return Brief(
@@ -100,16 +102,14 @@ class Plan:
         self.settings = replace(settings, noise=noise, linked_axes=self.linked)
         #: The method of each channel in the region, where the colours of RGB are all channel 0.
         self.methods: dict[int, Method] = {}
-        together = math.prod(image.shape[axis] for axis in (*self.linked, *image.plane))
         for number, own in image.by_channel(self.region).items():
             channel = survey.channels[number]
             kernels = self.operator.kernels[image.channels_in(own)]
-            method = method_for(settings, channel.links, kernels, together)
+            method = method_for(settings, channel.links, kernels)
             self.methods[number] = (
                 method if channel.statistics is None else method.tuned_to(channel)
             )
-        light = all(channel.series.is_light for channel in survey.channels.values())
-        self._footprint = footprint_for(self.operator.axes, light)
+        self._footprint = footprint_for(self.operator.axes)
         self.blocks = self._cut(0)
         #: A typical value of each channel, for blocks in a hole that see no known pixel.
         self._levels = [noise.level for noise in self.noises]
@@ -125,7 +125,7 @@ class Plan:
 
     def _cut(self, hole: int) -> Blocks:
         """Return blocks whose halo reaches the known pixels around a masked `hole` of this depth."""
-        extra = extra_halo(self.noises, self.survey.brief.treatment, bool(self.linked))
+        extra = extra_halo(self.noises, self.survey.brief.treatment)
         more, methods = (extra[0] + hole, extra[1] + hole), list(self.methods.values())
         return blocks_for(
             self.image, self.region, self.linked, methods, self.settings.tile, self._footprint, more
@@ -337,5 +337,4 @@ class Plan:
 def _restore(term: DataTerm, bundle: Bundle, results: Sequence[Result]) -> Doubles:
     pairs = zip(bundle.posed, results, strict=True)
     solutions = bundle.join([each.solution(result.image) for each, result in pairs])
-    running = any(result.status == "running" for result in results)
-    return term.restore(solutions if running else bundle.finish(solutions))
+    return term.restore(solutions)

@@ -4,9 +4,11 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from napari_foe import __version__
+from napari_foe.experts.model import Model
 from napari_foe.experts.model_files import model_fields
 from napari_foe.pipeline.checking.inspection import Inspection
 from napari_foe.pipeline.methods import model_for
@@ -17,6 +19,8 @@ from napari_foe.pipeline.settings import Settings, typed_record
 KEY = "napari_foe"
 #: The keys of the outcome of the check, and of a sentence on the motion that was followed.
 CHECK, MOTION = "check", "motion_found"
+#: The keys that say whether the prior had a guide, and whether a temporal basis was used.
+GUIDED, LOW_RANK = "guided", "low_rank"
 #: What was done by the releases whose records lack these settings.
 BEFORE: dict[str, Any] = {
     "linked_axes": [],
@@ -36,8 +40,11 @@ def provenance(plan: Plan) -> dict[str, Any]:
     noises = [noise.record(brief=True) for noise in plan.noises]
     record["noise"] = noises if noises[1:] else noises[0]
     if plan.settings.method == "foe":
-        numbers = json.dumps(model_fields(model_for(plan.settings, bool(plan.operator.psfs))))
-        record["model_sha256"] = hashlib.sha256(numbers.encode()).hexdigest()
+        model = model_for(plan.settings, bool(plan.operator.psfs))
+        record["model_sha256"] = _checksum(model)
+        if model.guide:
+            channels = plan.survey.channels.values()
+            record |= {GUIDED: True, LOW_RANK: any(each.series.repeats for each in channels)}
     if plan.operator.psfs:
         record["psf"] = [psf.record() for psf in plan.operator.psfs]
     if plan.is_error_map:
@@ -51,6 +58,11 @@ def provenance(plan: Plan) -> dict[str, Any]:
         "region": [[span.start, span.stop] for span in plan.region],
         "shape": list(image.shape),
     }
+
+
+@lru_cache(4)
+def _checksum(model: Model) -> str:
+    return hashlib.sha256(json.dumps(model_fields(model)).encode()).hexdigest()
 
 
 def findings_of(plan: Plan, inspection: Inspection) -> dict[str, Any]:

@@ -21,10 +21,10 @@ _DIFFERENT = 1.25
 _RELATED = 0.5
 
 
-def may_be_channels(image: Image, axis: int) -> bool:
+def may_be_channels(image: Image, axis: int, most: int = _MOST_CHANNELS) -> bool:
     """Return whether nothing names an `axis`, and it is short enough to hold the image's channels."""
     unnamed = image.channel_axis is None and image.axes[axis] == "Q"
-    return unnamed and 2 <= image.shape[axis] <= _MOST_CHANNELS
+    return unnamed and 2 <= image.shape[axis] <= most
 
 
 def with_channels(

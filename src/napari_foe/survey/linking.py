@@ -12,9 +12,9 @@ from napari_foe.experts.tuning import band_powers, change_powers
 from napari_foe.image import Image
 from napari_foe.image.blocks import TILE, Blocks
 from napari_foe.physics.noise.model import Noise
-from napari_foe.physics.probes.specks import SPOT_WIDTH
 from napari_foe.survey.channels import may_be_channels
 from napari_foe.survey.picture import Picture
+from napari_foe.survey.series import SPOT_WIDTH
 
 #: Linking must promise this many dB. Below that, the prior for single planes does as well.
 _LEAST_BENEFIT = 0.1
@@ -30,6 +30,8 @@ _TYPICAL_HALOS, _MOST_OVERHEAD = (4, 20), 5.0
 _LEAST_OWN_NOISE = 0.7
 #: A band with less power than this above the noise is taken to hold this much of a still picture.
 _FAINTEST = 0.02
+#: Up to so many unnamed planes are channels too, if those three apart are as alike as neighbours.
+_MOST_UNORDERED = 8
 
 
 def _pair_powers(stacks: Sequence[Values]) -> tuple[Values, Values]:
@@ -62,6 +64,12 @@ def _differ(stacks: Sequence[Values]) -> bool:
     return bool(np.mean(squares**2) > 3.3 + 100 / math.sqrt(smooth.size))
 
 
+def _is_ordered(stacks: Sequence[Values]) -> bool:
+    """Return whether planes differ more, the further apart they are, as along depth or time."""
+    near, far = (np.maximum(change_powers(stacks, lag, 4)[1:, 1] - 1, 0).sum() for lag in (1, 3))
+    return bool(far > 1.5 * near + 0.3)
+
+
 def benefit(stacks: Sequence[Values]) -> float:
     """Return how many dB a Wiener filter would gain from pairs of planes, in unit-noise `stacks`.
 
@@ -88,7 +96,11 @@ def likeness_along(picture: Picture, axis: int) -> float:
     """
     if not (components := picture.along(axis)) or _shares_noise(components[0], picture.noises[0]):
         return 0.0
-    if may_be_channels(picture.sampler.image, axis) and _differ(components[0]):
+    image, stacks = picture.sampler.image, components[0]
+    unordered = may_be_channels(image, axis, _MOST_UNORDERED) and not (
+        axis in picture.rearranged or _is_ordered(stacks)
+    )
+    if (unordered or may_be_channels(image, axis)) and _differ(stacks):
         return 0.0
     return round(max(benefit(components[0]), _OF_REPEATS * picture.repeats(axis)), 4)
 
@@ -111,20 +123,12 @@ class Link(NamedTuple):
     share: float
     #: How many planes away still count, which is most in a still scene.
     reach: int
-    #: The factor that strengthens the prior on stacks of fewer than six planes.
-    strengthening: float
 
 
-def links_of(likeness: Sequence[float], lengths: Sequence[int]) -> tuple[Link, ...]:
-    """Return the link along each of the axes that have this `likeness`, and these `lengths`.
-
-    The prior was trained on six planes or more, and counts on as many where they are alike. The
-    numbers that strengthen it suit still movies of two to four frames made from the training images.
-    """
-    links = []
-    for alike, length in zip(likeness, lengths, strict=True):
-        share = (alike + _LEAST_BENEFIT) / sum(each + _LEAST_BENEFIT for each in likeness)
-        reach = math.ceil(min(3 + 4 * alike, 11) * math.sqrt(share))
-        lack = max(6 / length, 1.0) ** 0.87 if len(lengths) == 1 else 1.0
-        links.append(Link(share, reach, 1 + (lack - 1) * min(alike / 1.5, 1)))
-    return tuple(links)
+def links_of(likeness: Sequence[float]) -> tuple[Link, ...]:
+    """Return the link along each of the axes that have this `likeness`."""
+    shares = np.add(likeness, _LEAST_BENEFIT) / np.sum(np.add(likeness, _LEAST_BENEFIT))
+    return tuple(
+        Link(share, math.ceil(min(3 + 4 * alike, 11) * math.sqrt(share)))
+        for share, alike in zip(shares.tolist(), likeness, strict=True)
+    )

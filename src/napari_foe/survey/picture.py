@@ -1,9 +1,7 @@
 """Parts of one channel in units of its noise, by which the prior is chosen and tuned."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
-from itertools import chain
+from functools import partial
 
 import numpy as np
 from scipy.ndimage import uniform_filter
@@ -19,13 +17,7 @@ from napari_foe.physics.data_term.term import DataTerm, extra_halo
 from napari_foe.physics.observation import Observation
 from napari_foe.survey.readings import UNLIKE, Reading, contrast_of, factor_of, reading_of
 from napari_foe.survey.sampling import Sampler
-from napari_foe.survey.series import (
-    Series,
-    half_is_enough,
-    period_of,
-    share_that_repeats,
-    standing_still,
-)
+from napari_foe.survey.series import Series, is_low_rank, period_of, standing_still
 from napari_foe.survey.surveyed import SurveyedNoise
 
 #: The sample of planes, and that along an axis, hold about this many pixels.
@@ -34,8 +26,6 @@ PIXELS = 160_000
 _PLACES, _MOST_PLACES, _DEPTH = 3, 24, 4
 #: The one long run along an axis has up to so many planes, of this side.
 _RUN, _RUN_SIDE = 32, 96
-#: From so many pixels on, a stack is worth the trial of whether half its resolution is enough.
-WORTH_HALVING = 2_000_000
 
 
 class Picture:
@@ -91,16 +81,12 @@ class Picture:
                     self.along(axis)  # for the contrast
                     self._runs[axis] = list(map(list, zip(*apart, strict=True)))
                     self.rearranged.add(axis)
-                image = self.sampler.image
-                large = image.shape[axis] * math.prod(image.plane_shape) >= WORTH_HALVING
-                halved = cache(lambda: large and all(map(half_is_enough, chain(*apart))))
-                is_depth = image.axes[axis] == "Z"
-                repeats = min(share_that_repeats(each[0], is_depth, halved) for each in apart)
-                self._series[axis] = Series(period, repeats, repeats < 1 and halved())
+                is_depth = self.sampler.image.axes[axis] == "Z"
+                self._series[axis] = Series(period, all(is_low_rank(e[0], is_depth) for e in apart))
         return self._series[axis]
 
-    def repeats(self, axis: int) -> float:
-        """Return the share that `series` has found to repeat along an `axis`, or 0 before that."""
+    def repeats(self, axis: int) -> bool:
+        """Return whether `series` has found that the planes along an `axis` repeat."""
         return self._series.get(axis, Series()).repeats
 
     def _long_run(self, axis: int) -> list[Values]:
@@ -173,7 +159,7 @@ class Picture:
         part = tuple(window[each] for each in image.plane)
         if self._whole is not None and shape_of(part) == image.plane_shape:
             return [_known_values(each, ()) * self._strength for each in self._whole]
-        if self._whole is not None and not any(extra_halo(self.noises, self._treatment, False)):
+        if self._whole is not None and not any(extra_halo(self.noises, self._treatment)):
             return [_known_values(each, part) * self._strength for each in self._whole]
         pixels, _ = measured_pixels(image.cut(window), linked)
         if np.isnan(pixels).all():

@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_foe._utils.hints import Doubles
 from napari_foe.experts.tuning import PLANE_STATISTICS
-from napari_foe.image import Image, Window, shape_of
+from napari_foe.image import Image, Window
 from napari_foe.image.axes import UNRELATED, axis_index
 from napari_foe.physics.data_term.cleaning import Treatment
 from napari_foe.physics.noise.given import check_fit
@@ -20,15 +20,11 @@ from napari_foe.survey.finding import find_noises
 from napari_foe.survey.picture import Picture
 from napari_foe.survey.readings import UNLIKE
 from napari_foe.survey.sampling import Sampler
-from napari_foe.survey.series import Series
+from napari_foe.survey.series import LONG, Series
 from napari_foe.survey.surveyed import SurveyedNoise, surveyed
 
 #: A plane that is solved by itself gets a prior of its own, unless it has a longer side than this.
 LARGEST_PLANE = 4096
-#: A noise that was frozen without a likeness strengthens the prior of a short stack as this one does.
-_FROZEN_LIKENESS = 0.9
-#: An axis that repeats gives as much as two axes from this many planes on.
-_LONG = 16
 
 
 class Brief(NamedTuple):
@@ -113,13 +109,9 @@ def picture_of(sampler: Sampler, noises: Sequence[SurveyedNoise], brief: Brief) 
 
 def survey_channel(picture: Picture, linked: tuple[int, ...], brief: Brief) -> ChannelSurvey:
     """Return the survey of the channel, or of those of its planes, that a `picture` shows."""
-    image, first, sides = picture.sampler.image, picture.noises[0], shape_of(picture.sampler.bounds)
+    image, first = picture.sampler.image, picture.noises[0]
     series = _series(picture, linked[0], brief) if len(linked) == 1 else Series()
-    likeness = [_likeness(picture, axis, brief) for axis in linked]
-    links = linking.links_of(likeness, [max(sides[a] // series.period, 1) for a in linked])
-    if first.picture and not first.likeness:
-        usual = linking.links_of([_FROZEN_LIKENESS] * len(linked), [sides[a] for a in linked])
-        links = tuple(new._replace(reach=old.reach) for old, new in zip(links, usual, strict=True))
+    links = linking.links_of([_likeness(picture, axis, brief) for axis in linked])
     statistics: tuple[tuple[Doubles, ...], ...] | None = None
     if brief.blurred or not brief.tuned:
         statistics = ((),) * max(len(linked), 1)
@@ -154,7 +146,7 @@ def frozen(image: Image, region: Window, survey: Survey) -> tuple[SurveyedNoise,
             "picture": rows if all(rows) else (),
             "likeness": likeness,
             "linked": linked,
-            "series": series,
+            "series": [(period, float(repeats)) for period, repeats in series],
         }
         pairs = zip(picture.noises, _light(picture), strict=True)
         noises[colours] = [replace(noise, light=light, **found) for noise, light in pairs]  # type: ignore[arg-type]
@@ -197,10 +189,9 @@ def _linked_axes(image: Image, brief: Brief, pictures: Sequence[Picture]) -> tup
                 max(likeness, key=likeness.__getitem__),
             )
             # What moves or repeats is followed along one axis, which then gives more than two do.
-            long = image.shape[best] >= _LONG
+            long = image.shape[best] >= LONG
             if any(
-                long * _series(p, best, brief).repeats == 1 or best in p.rearranged
-                for p in pictures
+                (long and _series(p, best, brief).repeats) or best in p.rearranged for p in pictures
             ):
                 chosen &= {best}
     return (*(axis for axis in candidates if axis in chosen and axis not in depth), *depth)
@@ -215,7 +206,10 @@ def _series(picture: Picture, axis: int, brief: Brief) -> Series:
     noise, place = picture.noises[0], _place(picture.sampler.image, axis)
     if brief.blurred or (noise.picture and -place > len(noise.series)):
         return Series()
-    return Series(*noise.series[place]) if noise.picture else picture.series(axis, brief.motion)
+    if not noise.picture:
+        return picture.series(axis, brief.motion)
+    period, share, _ = noise.series[place]
+    return Series(period, share > 0.5)
 
 
 def _likeness(picture: Picture, axis: int, brief: Brief) -> float:

@@ -29,14 +29,14 @@ class SurveyedNoise(Noise):
         relative to this noise; how far from that a plane is still typical; and its contrast. Every
         plane is then measured against these when it is solved, and `planes` is only a report.
     picture
-        The statistics by which the prior is tuned, for each axis and each colour component.
+        The statistics for a model's `tuning`, for each axis and each colour component.
     likeness
         How much neighbouring planes have in common along each axis, as the dB that they promise.
     linked
         The axes that were linked, counted back from -1.
     series
-        For each axis, after how many planes the same channel comes again, the share of the
-        solution that comes from what repeats, and whether half the resolution is enough.
+        For each axis, after how many planes the same channel comes again, and whether
+        the planes repeat (above 0.5). A third value, of earlier releases, is not used.
     light
         The intensity of the background, a typical intensity, and the strength of the detail at four
         scales. Deconvolution reads them.

@@ -1,86 +1,113 @@
-"""Fine-tuning one prior on noisy images, for as long as is allowed, if held-out pixels approve."""
+"""Fine-tuning one prior on noisy images alone, for as long as is allowed, if held-out pixels approve.
+
+The method is Recorrupted-to-Recorrupted (Pang, Zheng, Quan and Ji, 2021). With y noisy and n fresh unit
+noise, y + a·n and y − n/a have independent noise. So the error of the first, denoised, against the
+second is its error against the unknown truth, plus a constant.
+"""
 
 import math
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator, Sequence
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from torch import Tensor
 
-from napari_foe._utils.hints import Doubles
+from napari_foe._utils.hints import Singles, Values
 from napari_foe.experts.linear.conjugate_gradients import ILL_CONDITIONED
 from napari_foe.experts.model import Model
-from napari_foe.training import parameters as space
-from napari_foe.training.adam import Adam
-from napari_foe.training.crops import Crop
-from napari_foe.training.descent import Descent, denoised, schedule
-from napari_foe.training.fitting import TrainingProgress
-from napari_foe.training.noisy_crops import NoisyCrops
+from napari_foe.training.descent import Descent, picture_loss, tensors
+from napari_foe.training.energy import TorchPrior
+from napari_foe.training.options import TrainingProgress
+from napari_foe.training.simulator.draws import Random, mirrored, white
+from napari_foe.training.simulator.examples import Example, Simulator, unplanted
 
-_RATE = 0.02
+_RATE = 0.003
+#: The a of the formula. A small one keeps the noise level near the image's own.
+_ADDED = 0.3
+_TILE, _MOST_HELD_OUT = 64, 150_000
+#: About the squared error of a result, in σ², which puts its loss on the scale of a logarithm's.
+_TYPICAL_ERROR = 0.1
+#: A step sees so many pairs of tiles, and so many simulated scenes, which keep a guide from forgetting.
+_PAIRS, _SIMULATED = 3, 2
 #: At these shares of the time the prior is tried on the held-out pixels, and the best one is kept.
 _CHECKS = 0.1, 0.25, 0.5, 0.75, 1.0
 #: A new prior must be better by this many standard errors, and by this many dB.
-_STANDARD_ERRORS, _LEAST_GAIN = 3.0, 0.3
-#: Its squared error must also fall by this share of the noise's variance, which is about how well
-#: that is known. A camera's faint pattern is no noise to held-out pixels, and keeping it looks like
-#: a small gain.
-_LEAST_FALL = 0.04
+_STANDARD_ERRORS, _LEAST_GAIN = 3.0, 0.05
+
+
+class _Recorrupted(Descent):
+    def loss(self, x: Tensor, batch: Example[Tensor]) -> Tensor:
+        real = (x - batch.clean)[_SIMULATED:].square().mean((1, 2, 3)) / _TYPICAL_ERROR
+        return (real.sum() + picture_loss(x, batch)[:_SIMULATED].sum()) / len(x)
 
 
 def adapted(
-    start: Model, crops: NoisyCrops, seconds: float, seed: int
+    start: Model, images: Sequence[Values], seconds: float, seed: int
 ) -> Generator[TrainingProgress, None, None]:
-    """Yield after every step. The last has the better prior, or `start` itself."""
-    began, held_out = time.perf_counter(), crops.validation()
-    before = denoised(start, held_out)
+    """Yield after every step on `images` with unit noise. The last has the better prior, or `start`."""
+    began, random = time.perf_counter(), np.random.default_rng(seed)
+    if len(tiles := tiles_of(images)) < 2:
+        raise ValueError(
+            "noisy_images must hold at least 100×100 noisy pixels with no holes: a part is held out."
+        )
+    held = min(-(-len(tiles) // 4), _MOST_HELD_OUT // tiles[0].size + 1)
+    held_out, tiles = recorrupted(tiles[:held], random), tiles[held:]
+    curvature = None if start.guide else min(start.curvature, ILL_CONDITIONED)
+    descent = _Recorrupted(TorchPrior(start, curvature), _RATE * (1 if start.guide else 7))
+    before, simulator = descent.denoised(tensors(held_out)), Simulator({}, specimens=1, blanks=1)
     setup = time.perf_counter() - began
-    curvature = start.tuning.curvature if start.tuning else min(start.curvature, ILL_CONDITIONED)
-    descent = Descent(Adam(space.parameters_of(start)), crops, curvature)
-    random, libraries = np.random.default_rng(seed), ThreadpoolController()
     began, allowed = time.perf_counter(), max(seconds - 2 * setup, seconds / 10)
-    gain, doubt, fall, model = 0.0, 0.0, 0.0, start
+    gain, doubt, model = 0.0, 0.0, start
     for end in _CHECKS:
         while (share := (time.perf_counter() - began) / allowed) < end:
-            with libraries.limit(limits=1):
-                descent.step(_RATE * schedule(share, descent.adam.step), random)
-            yield TrainingProgress(0.98 * share, f"Adapting, step {descent.adam.step}")
-        found = _gain(held_out, before, denoised(latest := descent.model(), held_out))
+            simulated = [simulator.example(random, tiles[0].shape) for _ in range(_SIMULATED)]
+            chosen = [mirrored(random, tiles[n]) for n in random.integers(len(tiles), size=_PAIRS)]
+            descent.step(tensors(simulated + recorrupted(chosen, random)), share)
+            yield TrainingProgress(0.98 * share, f"Adapting, step {descent.steps}")
+        found = held_out_gain(batch := tensors(held_out), before, descent.denoised(batch))
         if found[0] > gain:
-            (gain, doubt, fall), model = found, latest
-    if gain > max(_LEAST_GAIN, _STANDARD_ERRORS * doubt) and fall > _LEAST_FALL:
-        yield TrainingProgress(
-            1.0, f"The adapted model is about {gain:.1f} dB better on held-out pixels.", model
-        )
+            (gain, doubt), model = found, descent.prior.model()
+    if gain > max(_LEAST_GAIN, _STANDARD_ERRORS * doubt):
+        message = f"The adapted model is about {gain:.1f} dB better on held-out pixels."
     else:
-        yield TrainingProgress(
-            1.0, "Held-out pixels show no clear gain, so the starting model is kept.", start
-        )
+        message, model = "Held-out pixels show no clear gain, so the starting model is kept.", start
+    yield TrainingProgress(1.0, message, model)
 
 
-def _gain(
-    crops: list[Crop], before: list[Doubles], after: list[Doubles]
-) -> tuple[float, float, float]:
-    """Return the gain in dB from the results `before` to those `after`, its standard error, and the
-    fall of the squared error.
+def tiles_of(images: Sequence[Values]) -> list[Singles]:
+    """Return the parts of planes or stacks that have no holes, all of one shape, in a random order."""
+    stacks = [image.reshape(-1, *image.shape[-2:]) for image in images]
+    depth = min(map(len, stacks))
+    side = min(_TILE, max(min(each.shape[1:]) for each in stacks))
 
-    The crops give only the difference of the squared errors. The error itself is about the share of
+    def cut(stack: Values) -> Iterator[Values]:
+        for i, j in np.ndindex(stack.shape[1] // side, stack.shape[2] // side):
+            yield stack[:depth, i * side : (i + 1) * side, j * side : (j + 1) * side]
+
+    tiles = [t for stack in stacks for t in cut(stack) if np.isfinite(t).all() and np.ptp(t)]
+    order = np.random.default_rng(0).permutation(len(tiles))
+    return [np.asarray(tiles[n] - tiles[n].mean(), np.float32) for n in order]
+
+
+def recorrupted(tiles: Sequence[Values], random: Random) -> list[Example[np.ndarray]]:
+    """Return two examples of each tile with opposite n, so that most of the noise of a sum cancels."""
+    sigma = math.hypot(1, _ADDED)
+    return [
+        unplanted((tile + _ADDED * n) / sigma, (tile - n / _ADDED) / sigma)
+        for tile in tiles
+        for n in np.multiply.outer(np.array([1, -1], np.float32), white(random, tile.shape))
+    ]
+
+
+def held_out_gain(batch: Example[Tensor], before: Tensor, after: Tensor) -> tuple[float, float]:
+    """Return the gain in dB from the results `before` to those `after`, and its standard error.
+
+    The examples give only the difference of the squared errors. The error itself is about the share of
     the added noise that comes through, as it is exactly for the best denoiser there can be.
     """
-    falls = [
-        (old - crop.target) ** 2 - (new - crop.target) ** 2
-        for crop, old, new in zip(crops, before, after, strict=True)
-    ]
-    pairs = [
-        (first + second).ravel() / 2 for first, second in zip(falls[::2], falls[1::2], strict=True)
-    ]
-    fall = np.concatenate(pairs)
-    added, passed = (
-        np.concatenate([(a - b).ravel() for a, b in zip(images[::2], images[1::2], strict=True)])
-        for images in ([crop.noisy for crop in crops], after)
-    )
-    error = max(float(added @ passed / (added @ added)), 0.01)
-    in_db = 10 * np.log10(
-        1 + np.maximum([fall.mean(), fall.std() / math.sqrt(fall.size)], 0) / error
-    )
-    return float(in_db[0]), float(in_db[1]), float(fall.mean())
+    falls = (before - batch.clean).square() - (after - batch.clean).square()
+    falls = (falls[::2] + falls[1::2]) / 2
+    added, passed = (each[::2] - each[1::2] for each in (batch.noisy, after))
+    error = max(float((added * passed).sum() / added.square().sum()), 0.01)
+    fall, doubt = float(falls.mean()), float(falls.std()) / math.sqrt(falls.numel())
+    return 10 * math.log10(1 + max(fall, 0) / error), 10 * math.log10(1 + doubt / error)

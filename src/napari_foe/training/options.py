@@ -1,15 +1,30 @@
-"""The settings of a training run."""
+"""The settings of a training run, and its progress. Nothing here needs PyTorch."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from importlib.util import find_spec
+from typing import Literal, NamedTuple, get_args
 
 from napari_foe._utils.checks import one_of, positive, whole_number
 from napari_foe.experts.bank import MAX_FILTERS
 from napari_foe.experts.linear.conjugate_gradients import ILL_CONDITIONED
-from napari_foe.training.crops import SIDE
+from napari_foe.experts.model import Model
 
 Priors = Literal["all", "planes", "stacks"]
-LARGEST_SIZE = SIDE // 3
+LARGEST_SIZE = 18
+
+
+def require_torch() -> None:
+    """Say what to install, if training cannot run."""
+    if find_spec("torch") is None:
+        raise ImportError('Training and adapting need PyTorch: pip install "napari-foe[train]"')
+
+
+class TrainingProgress(NamedTuple):
+    """How far training has come. The last has a `share` of 1, and the finished model."""
+
+    share: float
+    message: str
+    model: Model | None = None
 
 
 @dataclass(frozen=True)
@@ -19,17 +34,18 @@ class Training:
     Parameters
     ----------
     steps
-        The number of steps for each prior. A step sees four crops of planes, or two of stacks.
+        The number of steps for each prior. A step sees six crops of planes, or two of stacks.
     size, filters
-        The side and the number of the finest filters. The prior for stacks gets a quarter more,
+        The side and the number of the filters at each scale. The prior for stacks gets a quarter more,
         which span three planes and are two pixels narrower. A model to fine-tune keeps its own.
     pooled
-        Whether experts may listen to several filters, at three scales, with weights that fit
-        themselves to each image. Without, the model is Roth and Black's formula.
+        Whether the model has four scales, and a guide that pools the evidence around each pixel to
+        set their gains. Without, the model is Roth and Black's formula.
     curvature
         The cap on the prior's curvature. A higher cap denoises a little better, and more slowly.
+        A guided model to fine-tune keeps its own.
     rate
-        The largest learning rate. Fine-tuning takes a quarter of it.
+        The largest learning rate. Fine-tuning takes a quarter of it, and a guide about a fourteenth.
     seed
         Seeds the first filters, the crops and their noise.
     priors
@@ -38,8 +54,8 @@ class Training:
     """
 
     steps: int = 2000
-    size: int = 7
-    filters: int = 24
+    size: int = 5
+    filters: int = 12
     pooled: bool = True
     curvature: float = 50.0
     rate: float = 0.025

@@ -23,8 +23,8 @@ from napari_foe.physics.darkness import depths_below
 from napari_foe.physics.observation import Light, Observation, Posed
 from napari_foe.physics.operators.convolution import Convolution
 from napari_foe.physics.photons import Photons
-from napari_foe.physics.probes.pyramid import blurred
 from napari_foe.physics.psf.kernels import Kernel, reach
+from napari_foe.physics.smoothing import blurred
 
 #: The scene has free pixels beyond the image until less than this share of the light comes from
 #: further out. Along each axis of a PSF of two axes or three, they are at most so many.
@@ -72,7 +72,7 @@ def blur_for(kernel: Kernel, shape: tuple[int, ...]) -> Convolution:
 class Deblurring:
     """How one colour is deconvolved, under a `model` for the blurred axes.
 
-    `others` are the denoising priors of any linked axes that are not blurred. If there are such, and
+    `others` are the priors of any linked axes that are not blurred. If there are such, and
     the PSF has two axes, they need no `model` beside them.
     """
 

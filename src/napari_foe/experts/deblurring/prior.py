@@ -20,9 +20,12 @@ _UNTRAINED = (0.5, 1.0), (0.2, 3.0)
 
 
 @cache
-def trained_model() -> Model:
-    """Return the prior that was trained to deconvolve. Its tuning reads `conditions`."""
-    return load_model(Path(__file__).parent.with_name("models") / "deconvolution.json")
+def trained_model(name: str = "deconvolution") -> Model:
+    """Return the prior that was trained to deconvolve. Its tuning reads `conditions`.
+
+    "deconvolution-time" is the one along linked axes that are not blurred. It was trained to denoise.
+    """
+    return load_model(Path(__file__).parent.with_name("models") / f"{name}.json")
 
 
 def conditions(kernel: Kernel, photons: Photons, light: float, details: Sequence[float]) -> Doubles:

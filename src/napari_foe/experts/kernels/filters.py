@@ -9,7 +9,7 @@ same order (plane, chunk, filter, position), so a pass reads them as one stream.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,13 +47,14 @@ class Bank(NamedTuple):
     alpha: Singles  #: (J,)
     pool: Singles  #: (K, J), or empty if each filter is its own expert
     unpool: Singles  #: (J, K), its transpose
+    gains: Singles  #: (P · K · positions,) from a guide, or empty
     rows: Offsets  #: (max(J, K),) the multiples of PITCH
     stride: int
     positions: int  #: the number of positions in a plane
 
 
 @helper
-def _mix(
+def mix(
     out: Singles, to: int, pitch: int, add: bool,
     matrix: Singles, source: Singles, at: int, offsets: Offsets, width: int,
 ) -> None:  # fmt: skip
@@ -76,7 +77,7 @@ def _rows(
     matrix: Singles, source: Singles, at: int, offsets: Offsets, out: Singles, to: int
 ) -> None:
     """Fill one chunk's rows of `out`, `PITCH` apart, with mixes of `source`."""
-    _mix(out, to, as_int(PITCH), as_bool(False), matrix, source, at, offsets, as_int(CHUNK))
+    mix(out, to, as_int(PITCH), as_bool(False), matrix, source, at, offsets, as_int(CHUNK))
 
 
 @helper
@@ -87,16 +88,27 @@ def _scatter(
     width, first = CHUNK + columns.shape[2] - 1, as_int(MARGIN)
     for level in range(len(columns)):
         to, taps = bank.neighbours[plane, level] + at, bank.column_taps
-        _mix(out, to, bank.stride, as_bool(True), columns[level], scratch, first, taps, width)
+        mix(out, to, bank.stride, as_bool(True), columns[level], scratch, first, taps, width)
 
 
 @helper
-def _square(bank: Bank, scratch: Singles, gain: Singles, at: int, to: int) -> None:
+def _gain(bank: Bank, gain: Singles, plane: int, k: int, at: int) -> Any:
+    """Return what multiplies a vector of the responses of filter k."""
+    shared = load(gain, plane * bank.positions + at)
+    if not len(bank.gains):
+        return shared
+    return shared * load(bank.gains, (plane * len(bank.bias) + k) * bank.positions + at)
+
+
+@helper
+def _square(bank: Bank, scratch: Singles, gain: Singles, plane: int, at: int, to: int) -> None:
     """Complete one chunk's responses r_k with the bias, and put r_k²/2 in the rows at `to`."""
     for k in range(len(bank.bias)):
         for p in range(0, CHUNK, LANES):
             cell = k * PITCH + p
-            response = (load(scratch, MARGIN + cell) + bank.bias[k]) * load(gain, at + p)
+            response = (load(scratch, MARGIN + cell) + bank.bias[k]) * _gain(
+                bank, gain, plane, k, at + p
+            )
             store(scratch, MARGIN + cell, response)
             store(scratch, to + cell, 0.5 * response * response)
 
@@ -152,10 +164,9 @@ def reweight(
         store(products, (2 * j + 1) * LANES, splat(0.0))
     for plane in range(len(bank.taps)):
         for at in range(start, stop, CHUNK):
-            place = plane * bank.positions + at
-            kept = place * count % len(weights)
+            kept = (plane * bank.positions + at) * count % len(weights)
             _rows(bank.filters, x, at, bank.taps[plane], scratch, first)
-            _square(bank, scratch, gain, place, squares)
+            _square(bank, scratch, gain, plane, at, squares)
             if bank.pool.size:
                 _rows(bank.pool, scratch, squares, bank.rows, scratch, pooled)
                 _experts(bank.alpha, scratch, pooled, products)
@@ -164,7 +175,7 @@ def reweight(
                 _experts(bank.alpha, scratch, squares, products)
             for k in range(count):
                 for p in range(0, CHUNK, LANES):
-                    cell, factor = k * PITCH + p, load(gain, place + p)
+                    cell, factor = k * PITCH + p, _gain(bank, gain, plane, k, at + p)
                     weight = load(scratch, squares + cell) * factor
                     store(weights, kept + k * CHUNK + p, positive_part(weight * factor))
                     store(scratch, first + cell, weight * load(scratch, first + cell))

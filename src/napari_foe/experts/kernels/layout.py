@@ -119,11 +119,14 @@ def run_passes(passes: Sequence[Pass]) -> float:
 
 
 class FilterPasses:
-    """Passes of a filter bank over images of one layout. Deep filters span planes along `axis`."""
+    """Passes of a filter bank over images of one layout. Deep filters span planes along `axis`.
 
-    def __init__(self, layout: Layout, bank: FilterBank, axis: int) -> None:
-        self._layout, self._source = layout, bank
-        self._atoms = folding.atoms_of(bank)
+    The `gains` are those of a guide, or empty.
+    """
+
+    def __init__(self, layout: Layout, bank: FilterBank, axis: int, gains: Singles) -> None:
+        self._layout, self._source, self._gains = layout, bank, gains
+        self._atoms = None if len(gains) else folding.atoms_of(bank)
         work = 2 * bank.filters.size if self._atoms is None else 16 * len(bank.filters)
         least = _FILTER_WORK // (work * layout.plane_count)
         least = max(layout.reach, least, layout.positions // _MOST_BANDS)
@@ -157,6 +160,7 @@ class FilterPasses:
             alpha=single(weight * source.alpha),
             pool=single(pooling.T),
             unpool=single(pooling),
+            gains=self._gains,
             rows=self._rows,
             stride=self._layout.stride,
             positions=self._layout.positions,

@@ -1,10 +1,9 @@
 """A linear solver whose step at a pixel depends on that pixel's surroundings alone."""
 
 import math
-from itertools import chain, repeat
+from collections.abc import Iterator
+from itertools import repeat
 from typing import NamedTuple
-
-import numpy as np
 
 from napari_foe._utils.hints import Singles
 from napari_foe.experts.kernels.vectors import advance, combine, divide, dot, next_direction
@@ -20,38 +19,33 @@ class Stage(NamedTuple):
     high: float
     momentum: float
 
-    @property
-    def lengths(self) -> list[float]:
-        """The reciprocal roots of the polynomial, shortest first."""
-        nodes = np.cos(np.pi * np.arange(0.5, self.degree) / self.degree)
-        return [float(1 / root) for root in np.interp(nodes, (-1, 1), (self.low, self.high))]
+    def recurrence(self) -> Iterator[tuple[float, float]]:
+        """Yield what each direction keeps of the last, and its length (Saad, 2003, section 12.3)."""
+        centre, radius = (self.high + self.low) / 2, (self.high - self.low) / 2
+        yield 0.0, (length := 1 / centre)
+        for done in range(1, self.degree):
+            keep = (radius * length) ** 2 / (4 if done > 1 else 2)
+            yield keep, (length := 1 / (centre - keep / length))
 
 
 _STEADY = Stage(4, 0.045, 1.0, 0.6)
-#: The first steps for a model of several scales, by the highest curvature that each set is for.
-#: `benchmarks/fit_steps.py` fitted them to the training images.
-WARM_UPS = {
-    25.0: (Stage(4, 0.02, 0.87, 0.35), Stage(4, 0.01, 0.85, 0.49)),
-    50.0: (
-        Stage(5, 0.028, 0.87, 0.5),
-        Stage(5, 0.012, 1.15, 0.33),
-        Stage(5, 0.012, 1.1, 0.4),  # shorter than fitted, or nearly clean images would reject it
-        Stage(4, 0.027, 0.9, 0.6),
-    ),
-}
 
 
-def _warm_up_for(curvature: float) -> float:
-    """Return the key of the warm-up that suits a `curvature`, which rounding may have raised."""
-    return min((most for most in WARM_UPS if curvature <= 1.001 * most), default=max(WARM_UPS))
+def _guided_stages(condition: float, linked: bool) -> Iterator[Stage]:
+    """Yield a short step, which renews the weights, and then long ones for this `condition` number.
+
+    Under a guide the energy is almost quadratic. A long step leaves a tenth of the start's error,
+    which is larger where planes are `linked`.
+    """
+    yield Stage(5, 0.04, 1.0, 0.0) if linked else Stage(2, 0.1, 1.0, 0.0)
+    yield from repeat(Stage(round(1.35 * math.sqrt(condition)) + 1, 0.8 / condition, 1.0, 0.0))
 
 
 def settling_steps(model: Model, curvature: float) -> int:
-    """Return the number of outer steps after which an image that is denoised hardly improves."""
-    if model.coarser:
-        most = _warm_up_for(curvature)
-        return round(len(WARM_UPS[most]) * math.sqrt(max(curvature / most, 1)))
-    return max(round(0.8 * math.sqrt(curvature)), 4)
+    """Return the number of outer steps after which the image is as good as at the minimum."""
+    if model.guide:
+        return 2
+    return max(round(0.8 * math.sqrt(curvature)), 4) * (2 if model.coarser else 1)
 
 
 class Chebyshev:
@@ -66,10 +60,10 @@ class Chebyshev:
 
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
-        scales = objective.problem.model.coarser
-        warm_up = WARM_UPS[_warm_up_for(objective.curvature)] if scales else ()
-        self._stages = chain(warm_up, repeat(_STEADY))
-        self.momentum, self.ramp = 0.0, 0.0 if warm_up else 2.0
+        self._stages: Iterator[Stage] = repeat(_STEADY)
+        if guide := objective.problem.model.guide:
+            self._stages = _guided_stages(1 + objective.peak_curvature, guide.linked)
+        self.momentum, self.ramp = 0.0, 2.0
         zeros = objective.layout.zeros
         self._residual, self._direction, self._product, self._bound = (zeros() for _ in range(4))
 
@@ -78,15 +72,14 @@ class Chebyshev:
         objective, run = self._objective, self._objective.layout.vector_pass
         residual, direction, product = self._residual, self._direction, self._product
         stage = next(self._stages)
-        self.momentum, (*lengths, last) = stage.momentum, stage.lengths
+        self.momentum = stage.momentum
         self._bound.fill(damping)
         objective.add_bound(self._bound)
         run(combine, residual, -1.0, objective.gradient, 0.0, objective.gradient)
-        for done, length in enumerate(lengths):
+        for done, (keep, length) in enumerate(stage.recurrence(), 1):
             run(divide, product, residual, self._bound)
-            run(next_direction, direction, 0.0, product, objective.data.diagonal, damping, product)
-            objective.multiply(direction, product)
-            run(advance, length, float(done > 0), step, direction, residual, product)
-        run(divide, direction, residual, self._bound)
-        run(combine, step, 1.0, step, last, direction)
+            run(next_direction, direction, keep, product, objective.data.diagonal, damping, product)
+            if done < stage.degree:
+                objective.multiply(direction, product)
+            run(advance, length, float(done > 1), step, direction, residual, product)
         return abs(run(dot, objective.gradient, step)) / 2

@@ -3,10 +3,10 @@
 from functools import lru_cache
 
 import numpy as np
-from scipy import linalg, ndimage
+from scipy import fft, linalg, ndimage
 
 from napari_foe._utils.hints import Singles
-from napari_foe.physics.probes.pyramid import blurred
+from napari_foe.physics.smoothing import blurred
 
 #: A course counts if it is this many times as strong as the strongest that noise makes.
 _EDGE = 1.03
@@ -16,11 +16,13 @@ _MOST = 24
 #: A course's detail is dropped where its power is below this many times that of its noise.
 _CAUTION = 1.5
 _SPIKE = 3.3
+#: A frequency is half kept at this many times the power of noise.
+_LINE = 8.0
 
 
 def smoothed(changes: Singles) -> Singles:
     """Return planes blurred and halved, in which a specimen's changes stand out more than noise does."""
-    return np.ascontiguousarray(blurred(np.ascontiguousarray(changes), 1.0)[:, ::2, ::2])
+    return np.ascontiguousarray(blurred(np.ascontiguousarray(changes), 1.5)[:, ::2, ::2])
 
 
 def _strengths(patch: Singles) -> tuple[Singles, Singles, Singles]:
@@ -51,8 +53,8 @@ def courses_of(patch: Singles) -> tuple[Singles, bool]:
     level = np.clip(np.median(squares) / max(usual, 1e-9), 1, 1.5) if len(squares) >= 16 else 1.1
     strong = np.flatnonzero(squares > max(_EDGE**2 * level * highest, 1e-5 * squares[-1]))[-_MOST:]
     courses = vectors[:, strong] if len(vectors) == len(rows) else rows @ vectors[:, strong]
-    # The scatter is Tracy and Widom's. About every third of the smoothed samples is independent.
-    roots = np.sqrt([len(rows), rows.shape[1] / 3])
+    # The scatter is Tracy and Widom's. About every seventh of the smoothed samples is independent.
+    roots = np.sqrt([len(rows), rows.shape[1] / 7])
     edge = 1 + _SCATTERS * 0.64 * np.sum(1 / roots) ** (1 / 3) / roots.sum()
     is_certain = bool(squares[-1] > edge**2 * level * highest)
     return np.asarray(courses / np.linalg.norm(courses, axis=0), np.float32), is_certain
@@ -69,6 +71,10 @@ def without_noise(courses: Singles, sigmas: Singles) -> Singles:
         kept += band * np.maximum(1 - noise / (power + 1e-20), 0)
         courses, point = smooth, wider
     kept += courses
+    # An oscillation can be clear over the whole movie, and in no part of it.
+    waves = fft.rfft(raw - kept, axis=0, norm="ortho")
+    waves *= 1 - 1 / (1 + (np.abs(waves / sigmas) ** 2 / _LINE) ** 3)
+    kept += fft.irfft(waves, len(raw), axis=0, norm="ortho")
     # A spike that is clear by itself keeps its whole height.
     heights = np.abs(raw - ndimage.uniform_filter1d(kept, 9, 0)) / sigmas
     return np.asarray(kept + np.clip(heights - _SPIKE, 0, 1) * (raw - kept))

@@ -1,4 +1,4 @@
-"""The problems of a block with one linked axis."""
+"""The problems of a block with linked planes."""
 
 from collections.abc import Sequence
 
@@ -7,19 +7,18 @@ from scipy import ndimage
 
 from napari_foe._utils.hints import Values
 from napari_foe.experts.denoising import pose
-from napari_foe.experts.halving import pose_halved
 from napari_foe.experts.model import Model
-from napari_foe.experts.series.events import Events
 from napari_foe.experts.series.repeats import Repeats
+from napari_foe.physics.long_range import lost_part
 from napari_foe.physics.motion.warping import LINEAR, Motion
 from napari_foe.physics.observation import Bundle, Observation
-from napari_foe.physics.probes.pyramid import blurred
+from napari_foe.physics.smoothing import blurred
 
 #: Interpolation loses at most about this share of the noise's power. More is the picture's.
 _ALIASED = 0.6
 #: Between these sizes, in its own σ, the offset of a row or a column becomes clear. Noise passes the
-#: first in one line of two million.
-_CLEAR_LINE = 5.0, 6.0
+#: first in one line of 150,000.
+_CLEAR_LINE = 4.5, 5.5
 #: Within a band of so many lines around a clear one, less is enough.
 _BAND, _BESIDE_A_CLEAR_ONE = 17, (3.0, 4.5)
 
@@ -37,51 +36,39 @@ def stilled(observation: Observation, motion: Motion) -> Observation:
 
 
 def pose_series(
-    model: Model,
-    prior: Model,
+    priors: Sequence[Model],
     observation: Observation,
-    repeats: float,
-    coarse: Model | None,
-    motion: Motion | None,
+    of_pictures: Model | None = None,
+    motion: Motion | None = None,
 ) -> Bundle:
-    """Return the problems of an `observation`, which may have a `motion`.
+    """Return the problems of an `observation`, which may have a `motion`, under `priors` for its axes.
 
-    What `repeats` has this share of the solution, and is denoised under a `model` with its stack. The
-    rest comes from the `prior` for stacks alone, or mostly from a `coarse` one at half the resolution.
+    With a prior `of_pictures`, that denoises it in a low-rank temporal basis, and the other sees only
+    the residual, which holds whatever happens once or moves by itself.
     """
-    still = observation if motion is None else stilled(observation, motion)
-    whole = Bundle([])
-    if repeats < 1:
-        whole = (
-            Bundle([pose(prior, still)]) if coarse is None else pose_halved(prior, coarse, still)
+    rest = still = observation if motion is None else stilled(observation, motion)
+    posed = [] if of_pictures is None else [Repeats(still).posed(of_pictures)]
+    for each in posed:
+        rest = still._replace(
+            values=(still.values - each.solution(each.start)) * (still.weights > 0)
         )
-    posed, ends = list(whole.posed), [len(whole.posed)]
-    if repeats:
-        assert model.stack is not None
-        courses = Repeats(still)
-        pictures, events = courses.posed(model), Events(model.stack, courses.leftover())
-        ends.append(ends[0] + len(pictures.posed))
-        posed += pictures.posed + events.posed
+    posed.append(pose(priors, rest))
 
     def join(solutions: Sequence[Values]) -> list[Values]:
-        movie = alone = whole.join(solutions[: ends[0]])[0] if whole.posed else solutions[0]
-        if repeats:
-            movie = pictures.movie(solutions[ends[0] : ends[1]])
-            if events.posed:
-                movie += courses.in_units(events.movie(solutions[ends[1] :]))
-            movie = movie if repeats == 1 else repeats * movie + (1 - repeats) * alone
+        movie = sum(solutions[1:], solutions[0])
+        movie = movie + lost_part(still, movie) if priors[0].guide else movie
         if motion is None:
             return [movie]
         # Detail that is too fine to be moved is taken as it is, where it is far above the noise.
         lost = (observation.values - motion.moving(still.values)).astype(np.float32)
         noise = _ALIASED * (1 if observation.scale is None else observation.scale**2)
         movie = motion.moving(movie) + lost * (1 - noise / np.maximum(blurred(lost**2, 1.5), noise))
-        return [movie + _of_the_detector(observation, movie)]
+        return [movie + _fixed_line_offsets(observation, movie)]
 
     return Bundle(posed, join)
 
 
-def _of_the_detector(observation: Observation, movie: Values) -> Values:
+def _fixed_line_offsets(observation: Observation, movie: Values) -> Values:
     """Return the clear offsets of whole rows and columns that the `movie` lacks.
 
     The dark edge of a scan stays where it is, and must not move along with the specimen. What a line
@@ -93,7 +80,9 @@ def _of_the_detector(observation: Observation, movie: Values) -> Values:
     for axes in ((0, 1), (0, 2), (1,), (2,)):
         trust = np.maximum(weights.sum(axes, keepdims=True), 1)
         mean = (left - offsets * weights).sum(axes, keepdims=True) / trust
-        size = np.abs(mean) * np.sqrt(trust)
-        clear = ndimage.maximum_filter(np.interp(size, _CLEAR_LINE, (0, 1)), _BAND, axes=(1, 2))
+        size = np.abs(signed := mean * np.sqrt(trust))
+        of_three = np.abs(ndimage.uniform_filter(signed, 3, axes=(1, 2))) * np.sqrt(3)
+        clear = np.interp(np.maximum(size, of_three), _CLEAR_LINE, (0, 1))
+        clear = ndimage.maximum_filter(clear, _BAND, axes=(1, 2))
         offsets += mean * clear * np.interp(size, _BESIDE_A_CLEAR_ONE, (0, 1))
     return offsets

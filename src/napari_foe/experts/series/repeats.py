@@ -5,30 +5,23 @@ frames together. The pictures are denoised under the prior for planes.
 """
 
 from collections.abc import Sequence
-from functools import partial
 from itertools import product
 
 import numpy as np
 from scipy import ndimage
 
-from napari_foe._utils.hints import Doubles, Singles, Values
+from napari_foe._utils.hints import Singles, Values
 from napari_foe._utils.parallel import spread
 from napari_foe.experts.denoising import pose
 from napari_foe.experts.model import Model
 from napari_foe.experts.series.courses import courses_of, smoothed, without_noise
-from napari_foe.experts.tuning import PLANE_LEVELS, statistics_of
 from napari_foe.physics.observation import Observation, Posed
-from napari_foe.physics.probes.pyramid import blurred
+from napari_foe.physics.smoothing import blurred
 
 #: The side of a patch. Patches overlap by half.
 SIDE = 32
-#: Pictures share a prior if the powers of their finest and their middle details, above the noise's and
-#: plus the first numbers, are within the second as factors. So no prior depends on other pictures.
-_FAINTEST, _CLASSES = np.array([0.06, 0.3]), np.array([4.0, 2.5])
-#: The powers of a typical picture's bands, relative to that of its straight details.
-_BANDS = 0.4, 1.0, 0.75
 #: A picture whose squares sum to less than this is hardly there, and gets no strong course.
-_FAINT = 10.0
+_FAINT = 3.0
 #: One chance course can show in so many patches, since they overlap.
 _BY_CHANCE = 4
 
@@ -45,26 +38,6 @@ def _spans(length: int) -> list[slice]:
 def _detail(pictures: Singles) -> Singles:
     """Return the middle frequencies of `pictures`, in which noise has a power of about 1."""
     return np.asarray(3.9 * (blurred(pictures, 1.0) - blurred(pictures, 4.0)))
-
-
-def _classes(pictures: Singles) -> Doubles:
-    """Return two whole numbers for each of the `pictures`, which grow with the power of its details."""
-    steps = (
-        np.diff(pictures[:, 1:] + pictures[:, :-1], axis=2),
-        np.diff(pictures[..., 1:] + pictures[..., :-1], axis=1),
-    )
-    fine = sum(np.sum(each**2, axis=(1, 2)) / max(8 * each[0].size, 1) for each in steps)
-    excess = np.maximum(np.c_[fine, _detail(pictures).var(axis=(1, 2))] - 1, 0)
-    excess[:, 0] = np.minimum(excess[:, 0], excess[:, 1] / 4)
-    return np.asarray(np.round(np.log1p(excess / _FAINTEST) / np.log(_CLASSES)))
-
-
-def _typical_of(kind: Doubles) -> Doubles:
-    """Return the statistics of a typical picture in one of the `_classes`."""
-    fine, middle = _FAINTEST * (_CLASSES**kind - 0.8)
-    straight = 1.6 * middle * 4.0 ** (np.arange(PLANE_LEVELS) - 2)
-    straight[:2] = fine, np.sqrt(fine * straight[2]) * 1.2
-    return statistics_of(1 + np.outer(straight, _BANDS))
 
 
 class Repeats:
@@ -125,21 +98,15 @@ class Repeats:
                 movie[:, *patch] += np.tensordot(own, shown * np.float32(window / total[patch]), 1)
         return movie
 
-    def leftover(self) -> Singles:
-        """Return what no course explains, in units of the noise."""
-        pictures = list(map(self._pictures, range(len(self._patches))))
-        return np.asarray((self.changes - self._joined(self._courses, pictures)) / self._field)
+    def posed(self, model: Model) -> Posed:
+        """Return the problem of all pictures under a `model` for planes. Its solution is the movie.
 
-    def in_units(self, leftover: Values) -> Values:
-        """Return a part of the `leftover` in the units of the observation."""
-        return np.asarray(leftover * self._field * self._levels)
-
-    def posed(self, model: Model) -> "Pictures":
-        """Return the problems of the pictures, under a `model` for planes."""
+        The courses are fitted once more, to the pictures' start, and then stay fixed.
+        """
         turns, pictures = [], []
         for number, patch in enumerate(self._patches):
             own = np.concatenate([self._mean[None, *patch], self._pictures(number)])
-            # Turned so that their details are unrelated, some pictures are empty, and cost no noise.
+            # Rotated to their principal axes, some pictures are empty, and cost no noise.
             detail = _detail(own).reshape(len(own), -1).astype(float)
             turns.append(np.linalg.eigh(detail @ detail.T)[1].astype(np.float32))
             pictures.append(np.tensordot(turns[-1].T, own, 1))
@@ -148,7 +115,21 @@ class Repeats:
         sigmas, known = (
             np.array([e[p] for p in self._patches])[owners] for e in (sigma, self._seen > 0)
         )
-        return Pictures(model, np.concatenate(pictures), sigmas, known, partial(self._movie, turns))
+        # Far from its own mean, float32 would lose a picture's noise.
+        means = (noisy := np.concatenate(pictures)).mean(axis=(1, 2), keepdims=True)
+        observation = Observation(noisy - means, known)
+        if np.abs(sigmas - 1).max() > 1e-3:
+            observation = Observation(noisy - means, known / sigmas**2, sigmas)
+        problem, start, inner = pose(model, observation)
+
+        def unrotated(solution: Values) -> list[Singles]:
+            parts = np.split(
+                np.float32(inner(solution) + means), np.flatnonzero(np.diff(owners)) + 1
+            )
+            return [np.tensordot(turn, part, 1) for turn, part in zip(turns, parts, strict=True)]
+
+        courses = self._refitted(unrotated(start))
+        return Posed(problem, start, lambda x: self._levels * self._joined(courses, unrotated(x)))
 
     def _fitted(self, patch: Patch, pictures: Singles) -> tuple[Singles, Singles]:
         """Return the courses with which clean `pictures` best explain a patch, and their noise's σ."""
@@ -157,48 +138,9 @@ class Repeats:
         changes = (self.changes[:, *patch] / self._field[patch]).reshape(-1, shown.shape[1])
         return (changes @ shown.T @ inverse).astype("f4"), np.sqrt(inverse.diagonal()).astype("f4")
 
-    def _movie(self, turns: Sequence[Singles], clean: Singles) -> Values:
-        """Return the movie whose pictures, once their `turns` are undone, are the `clean` ones."""
-        parts = np.split(clean, np.cumsum(list(map(len, turns)))[:-1])
-        pictures = [np.tensordot(turn, part, 1) for turn, part in zip(turns, parts, strict=True)]
+    def _refitted(self, pictures: Sequence[Singles]) -> list[Singles]:
+        """Return the steady course and the denoised others, for the clean `pictures` of each patch."""
         noisy, sigmas = zip(*map(self._fitted, self._patches, pictures), strict=True)
         courses = without_noise(np.hstack(noisy), np.concatenate(sigmas))
         split = np.split(courses, np.cumsum([len(each) - 1 for each in pictures])[:-1], axis=1)
-        return np.asarray(
-            self._levels * self._joined([np.c_[self._steady, e] for e in split], pictures)
-        )
-
-
-class Pictures:
-    """Pictures as problems, one for each class of contrast, and the `movie` of their solutions."""
-
-    def __init__(
-        self,
-        model: Model,
-        pictures: Singles,
-        sigmas: Singles,
-        known: np.ndarray,
-        movie: partial[Values],
-    ) -> None:
-        self._shape, self._movie = pictures.shape, movie
-        # Far from its own mean, float32 would lose a picture's noise.
-        self._means = pictures.mean(axis=(1, 2), keepdims=True)
-        pictures = pictures - self._means
-        classes, members = np.unique(_classes(pictures / sigmas), axis=0, return_inverse=True)
-        self._groups = [np.flatnonzero(members == each) for each in range(len(classes))]
-        even = known.all() and np.abs(sigmas - 1).max() < 1e-3
-        self.posed: list[Posed] = []
-        for kind, group in zip(classes, self._groups, strict=True):
-            own, seen, scale = pictures[group], known[group], sigmas[group]
-            prior = model.tuned(_typical_of(kind))
-            observation = (
-                Observation(own, seen) if even else Observation(own, seen / scale**2, scale)
-            )
-            self.posed.append(pose(prior, observation))
-
-    def movie(self, solutions: Sequence[Values]) -> Values:
-        """Return the movie, given the solution of each problem."""
-        clean = np.empty(self._shape, np.float32)
-        for group, solution in zip(self._groups, solutions, strict=True):
-            clean[group] = solution
-        return self._movie(clean + self._means)
+        return [np.c_[self._steady, each] for each in split]

@@ -27,11 +27,13 @@ class BankTerm:
     def __init__(
         self, problem: FoEProblem, placed: PlacedBank, outer: Layout, matrix: bool
     ) -> None:
-        self.bank, self.axis, self.level = bank, axis, level = placed
+        self.bank, self.axis, self.level = bank, axis, level = placed[:3]
         self.outer, self._weight = outer, problem.weight
         #: The layout of the image that the bank sees.
         self.layout = layout = outer if level is None else Layout(level.output_shape, bank.size)
-        self.passes = FilterPasses(layout, bank, axis)
+        self.passes = FilterPasses(
+            layout, bank, axis, placed.gains.flat if placed.gains else zeros(0)
+        )
         self._gains = zeros(layout.plane_count * layout.positions)
         layout.patch_image(self._gains)[:] = problem.gains(placed)
         self.weights = zeros(len(self._gains) * len(bank.filters) * matrix)

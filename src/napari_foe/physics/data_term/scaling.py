@@ -7,13 +7,14 @@ import numpy as np
 from scipy import ndimage
 
 from napari_foe._utils.compiling import helper, kernel
-from napari_foe._utils.hints import Doubles, Flags
+from napari_foe._utils.hints import Doubles, Flags, Singles
 from napari_foe._utils.parallel import by_strips
 from napari_foe.image.filling import fill_smoothly
 from napari_foe.physics.data_term.cleaning import HUGE, Cleaned, in_sigmas
 from napari_foe.physics.data_term.clipping import unclipped
 from napari_foe.physics.noise.model import Noise
 from napari_foe.physics.noise.spectrum import power_through
+from napari_foe.physics.smoothing import enlarged, halved
 
 #: Values further than this many σ from the block's median are left as they are: their noise is
 #: nothing beside them, and neither float32 nor the labels could hold them. A blur reaches further.
@@ -25,9 +26,12 @@ _SOFTENING = 0.02
 #: Photons are spread fully below the first of these counts a pixel, and not at all above the second.
 _SPARSE = (0.1, 1.0)
 _KERNEL = np.array([1, 2, 1]) / 4
-#: The light is judged, and what the transform loses of it is put back, over about this many pixels.
+#: The light is judged over about this many pixels.
 #: Over fewer, a chance cluster of photons would count as bright, escape being spread, and become a spot.
 _LIGHT_SPAN = 9
+#: The light that the transform loses changes with the level below about so many photons. It is fitted
+#: over 2⁴ pixels, to the extent that the level varies there.
+_DIM, _HALVINGS, _LEAST_VARIANCE = 0.5, 4, 0.01
 #: The weight of the guess that stands for an outlier. With none, split moves would have ties there.
 _GUESS = 0.3
 
@@ -139,7 +143,10 @@ class Scaled:
             slope += np.clip(_blurred(slope, _LIGHT_SPAN) - slope, -most, most)
             tangent = linear + slope * (values - solution)
             missed = np.where(known, stabiliser.inverse(values + self._centre) - tangent, 0)
-            linear += _blurred(missed, _LIGHT_SPAN)
+            photons = (
+                np.maximum(stabiliser.variance(linear) / (2 * most) ** 2, 0) if most else 0 * linear
+            )
+            linear += _regressed(missed, 1 / (1 + photons / _DIM))
             if shares is not None:
                 linear += linear - self._smeared(linear, shares)
         noise = self._noise
@@ -150,6 +157,16 @@ class Scaled:
         if self._blurred:  # rounding must not leave counts a hair below 0
             pixels[np.abs(pixels) < 1e-6 * noise.sigma] = 0
         return np.asarray(pixels)
+
+
+def _regressed(values: Doubles, regressor: Doubles) -> Singles:
+    """Return the local linear fit of `values` to a `regressor`: a guided filter (He, Sun and Tang)."""
+    y, u = (each.astype(np.float32).reshape(-1, *each.shape[-2:]) for each in (values, regressor))
+    levels = halved(u, _HALVINGS)
+    mean, square, product = (halved(each, _HALVINGS)[-1] for each in (y, u * u, u * y))
+    slope = (product - mean * levels[-1]) / (square - levels[-1] ** 2 + _LEAST_VARIANCE)
+    a, b = (enlarged([*levels[:-1], np.asarray(e)]) for e in (slope, mean - slope * levels[-1]))
+    return np.asarray((a * u + b).reshape(values.shape))
 
 
 def _blurred(planes: Doubles, span: int) -> Doubles:

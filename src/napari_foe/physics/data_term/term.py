@@ -12,7 +12,7 @@ import numpy as np
 from napari_foe._utils.hints import Doubles, Values
 from napari_foe._utils.parallel import check_cancelled
 from napari_foe.image.filling import fill_smoothly
-from napari_foe.physics.data_term import binning, stripes
+from napari_foe.physics.data_term import stripes
 from napari_foe.physics.data_term.cleaning import Place, Treatment, clean
 from napari_foe.physics.data_term.scaling import Scaled
 from napari_foe.physics.data_term.scanning import RIPPLE_WIDTH, Unscanned
@@ -25,7 +25,7 @@ from napari_foe.physics.observation import Observation
 _COMPLETE_SHARE = 0.9
 
 
-def extra_halo(noises: Sequence[Noise], treatment: Treatment, linked: bool) -> tuple[int, int]:
+def extra_halo(noises: Sequence[Noise], treatment: Treatment) -> tuple[int, int]:
     """Return how many rows and columns a `DataTerm` needs around a block, beyond the method's.
 
     Mending and scaling look only a few pixels far, which any method's halo covers.
@@ -33,8 +33,6 @@ def extra_halo(noises: Sequence[Noise], treatment: Treatment, linked: bool) -> t
     shapes = {shape for noise in noises for shape in (noise.shape, noise.hue_spectrum) if shape}
     halo = max((Whitening(shape).reach for shape in shapes), default=0)
     halo += max(abs(noise.comb) + 2 * RIPPLE_WIDTH * bool(noise.ripple) for noise in noises)
-    if not linked and any(map(binning.needs_bins, noises)):
-        halo += binning.REACH
     # An offset is measured along the whole of its line.
     across, along = halo + stripes.REACH, sys.maxsize // 4
     by_stripes = {"rows": (across, along), "columns": (along, across), "both": (along, along)}
@@ -45,8 +43,7 @@ class DataTerm:
     """A block as `observations`, one for each colour component that has noise.
 
     `pixels` has the shape (*linked, rows, columns, colours), and is NaN where missing.
-    Each colour has one of the `noises` and, if it was blurred, one of the `kernels`. A sharp grey
-    plane with very few photons has a second, smaller observation: see `binning`.
+    Each colour has one of the `noises` and, if it was blurred, one of the `kernels`.
     """
 
     def __init__(
@@ -61,7 +58,6 @@ class DataTerm:
         self._colours: dict[int, Scaled] = {}
         self._scans: dict[int, Unscanned] = {}
         self._with_ripple = not treatment.stripes
-        self._bins: binning.Binned | None = None
         #: Where a hot or dead pixel was replaced.
         self.mended = np.zeros(pixels.shape[:-1], bool)
         for colour, noise in enumerate(noises):
@@ -72,10 +68,6 @@ class DataTerm:
                 cleaned = clean(plane, noise, treatment, place)
                 check_cancelled()
                 self._colours[colour] = Scaled(cleaned, noise, kernels[colour] if kernels else None)
-                alone = plane.ndim == 2 and len(noises) == 1 and not kernels
-                if alone and place.levels is None and binning.needs_bins(noise):
-                    corner = tuple(place.window[axis].start for axis in place.axes)
-                    self._bins = binning.Binned(cleaned.pixels, noise, corner)
                 self.mended |= cleaned.defects
         weights = [each.weights for each in self._colours.values()]
         scales = [each.scale for each in self._colours.values()]
@@ -96,13 +88,10 @@ class DataTerm:
             Observation(plane, weight if scale is None else weight / scale**2, scale)
             for plane, weight, scale in zip(planes, weights, scales, strict=True)
         ]
-        if (bins := self._bins) is not None:
-            self.observations.append(Observation(bins.scaled.values / self._strength, bins.weights))
 
     def restore(self, solutions: Sequence[Values]) -> Doubles:
         """Return new pixels, in the image's units, for one solution of each observation."""
         planes = [np.multiply(each, self._strength, dtype=np.float64) for each in solutions]
-        coarse = None if self._bins is None else planes.pop()
         planes = _whitened(planes, self._after, undo=True)
         if self._mix is not None:
             planes = _mixed(np.asarray(np.linalg.inv(self._mix), np.float64), planes)
@@ -113,8 +102,6 @@ class DataTerm:
             picture[..., colour] = fill_smoothly(plane, ~np.isnan(plane))
         for (colour, scaled), plane in zip(self._colours.items(), planes, strict=True):
             picture[..., colour] = scaled.restore(plane)
-        if self._bins is not None and coarse is not None:
-            picture[..., 0] = self._bins.blend(picture[..., 0], coarse)
         for colour, scan in self._scans.items():
             picture[..., colour] = scan.restore(picture[..., colour], self._with_ripple)
         return picture

@@ -14,7 +14,7 @@ from scipy import fft, ndimage
 from napari_foe._utils.hints import Singles, Values
 from napari_foe._utils.parallel import by_strips, check_cancelled
 from napari_foe.physics.motion.warping import LINEAR, SINC, Motion, grid_shape
-from napari_foe.physics.probes.pyramid import blurred, detail_of, halved
+from napari_foe.physics.smoothing import blurred, detail_of, halved
 
 #: Planes are compared after a blur of this width, at every second pixel.
 _WIDTH = 1.1
@@ -28,10 +28,12 @@ _SPARE, _ROOM = 24, (3, 11)
 #: A shift or a flow must lower the planes' differences by the first share, and by the second share of
 #: what is left of them above the noise: less for the shift of near planes, which is the plainest case.
 _LEAST_GAIN, _LEAST_SHARE = 0.012, (0.5, 2.0)
+#: A vibration must explain so many more degrees of freedom than twice those that it has.
+_SIGNIFICANT = 20
 #: The first step towards a real flow promises at least this share of the differences above the noise.
 _FIRST_STEP = 0.1
-#: So many planes on either side are near.
-_NEAR = 2
+#: So many planes on either side are near, and so many are still alike under a long drift.
+_NEAR, _FAR = 2, 8
 #: The width of the windows of each step on the flow, in cells of `PITCH` pixels.
 _WINDOWS = 3.0, 2.0, 1.5, 1.3, 1.3
 #: How far a step on the flow is expected to go, in pixels.
@@ -78,10 +80,10 @@ def _motion(detail: Singles, span: int) -> Motion | None:
         gain = at_rest.excess - _Comparison(rolled, None, span).excess
         shaken = gain > _LEAST_GAIN / 2 * at_rest.power
     if not (shaken or at_rest.may_flow()):
-        return None
-    span = span if np.ptp(jumps, axis=0).max() < _SPARE else min(span, 8)
+        return _vibration(at_rest, frame)
+    span = span if np.ptp(jumps, axis=0).max() < _SPARE else min(span, _FAR)
 
-    def refined(motion: Motion, windows: Sequence[float | None]) -> tuple[Motion, float]:
+    def refined(motion: Motion, windows: Sequence[float | None], span: int) -> tuple[Motion, float]:
         freedom = 0.0
         for window in windows:
             check_cancelled()
@@ -100,14 +102,24 @@ def _motion(detail: Singles, span: int) -> Motion | None:
 
     best, views = None, (_Comparison(planes, None, _NEAR), at_rest)
     if shaken:
-        motion, freedom = refined(_on_canvas(jumps, frame, _ROOM[0]), [None] * 6)
+        motion = _on_canvas(jumps, frame, _ROOM[0])
+        # Against near planes alone, a steady drift converges slowly.
+        for each in sorted({span, max(span, _FAR)}, reverse=True):
+            motion, freedom = refined(motion, [None] * 6, each)
         if _is_better(new := judged(motion), views, freedom, 0):
             best, views = motion, new
     if views[1].may_flow():
         shifts = 0 * jumps if best is None else best.path
-        motion, freedom = refined(_on_canvas(shifts, frame, _ROOM[1]), _WINDOWS)
+        motion, freedom = refined(_on_canvas(shifts, frame, _ROOM[1]), _WINDOWS, span)
         best = motion if _is_better(judged(motion), views, freedom, 1) else best
-    return best
+    return best or _vibration(at_rest, frame)
+
+
+def _vibration(at_rest: "_Comparison", frame: list[int]) -> Motion | None:
+    """Return shifts so small that one linear step finds them, if they explain most of what differs."""
+    gain, steps = at_rest.promise() * at_rest.power, at_rest.step()[0][..., 0, 0]
+    least = max(_SIGNIFICANT * at_rest.chance / len(steps), _LEAST_SHARE[0] * at_rest.excess)
+    return _on_canvas(steps, frame, _ROOM[0]) if gain > least else None
 
 
 def _is_better(

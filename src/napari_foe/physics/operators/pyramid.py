@@ -43,7 +43,7 @@ class _Sampling(NamedTuple):
 class PyramidLevel:
     """Blurs each plane, keeps every 2^`level`-th pixel, and adds a mirrored `margin`.
 
-    The blur is [1, 3, 3, 1] / 8 for each halving, of which there may be two. Values are doubled at
+    The blur is [1, 3, 3, 1] / 8 for each halving. Values are doubled at
     each halving, which keeps the length of a smooth image's vector, so that a weight means the same
     at every level.
     """
@@ -139,11 +139,12 @@ def _reduce(start: int, stop: int, sampling: _Sampling, fine: Planes, coarse: Pl
     """Set the coarse rows from `start` to `stop`: blur down the columns, then along the row."""
     taps, step, width, columns = sampling.taps, sampling.step, sampling.fine_width, sampling.columns
     line = np.empty(len(columns), fine.flat.dtype)
-    half, before = np.empty_like(line[1 : len(line) // 2]), sampling.before
+    half, before = np.empty_like(line), sampling.before
     own, factor = line[before : before + width], np.float32(math.sqrt(step) / step**3)
     for plane in range(sampling.planes):
         for i in range(start, stop):
-            own[:] = 0
+            for j in range(width):
+                own[j] = 0
             for a in range(len(taps)):
                 at = plane * fine.pitch + as_int(sampling.rows[step * i + a]) * fine.stride
                 _add(own, factor * taps[a], fine.flat[at : at + width])
@@ -156,11 +157,13 @@ def _reduce(start: int, stop: int, sampling: _Sampling, fine: Planes, coarse: Pl
             if step == 1:
                 for j in range(len(target)):
                     target[j] = line[j]
-            elif step == 2:
-                _halve(line, target)
             else:
-                _halve(line, half)
-                _halve(half, target)
+                source, rest = line, half
+                while len(source) > 2 * len(target) + 2:
+                    length = len(source) // 2 - 1
+                    _halve(source, rest[:length])
+                    source, rest = rest[:length], rest[length:]
+                _halve(source, target)
 
 
 @kernel
@@ -168,7 +171,7 @@ def _expand(start: int, stop: int, sampling: _Sampling, coarse: Planes, fine: Pl
     """Add to the fine rows from `start` to `stop` by the transpose of `_reduce`."""
     taps, step, width, columns = sampling.taps, sampling.step, sampling.fine_width, sampling.columns
     line = np.empty(len(columns), fine.flat.dtype)
-    half, before = np.empty_like(line[1 : len(line) // 2]), sampling.before
+    half, before = np.empty_like(line), sampling.before
     own, factor = line[before : before + width], np.float32(math.sqrt(step) / step**3)
     for plane in range(sampling.planes):
         for i in range(sampling.coarse_height):
@@ -183,11 +186,13 @@ def _expand(start: int, stop: int, sampling: _Sampling, coarse: Planes, fine: Pl
                     if step == 1:
                         for j in range(len(source)):
                             line[j] = source[j]
-                    elif step == 2:
-                        _double(source, line)
                     else:
-                        _double(source, half)
-                        _double(half, line)
+                        rest = half
+                        while 2 * len(source) + 2 < len(line):
+                            length = 2 * len(source) + 2
+                            _double(source, rest)
+                            source, rest = rest[:length], rest[length:]
+                        _double(source, line)
                     for j in range(before):
                         own[columns[j]] += line[j]
                     for j in range(before + width, len(line)):

@@ -37,5 +37,6 @@ def _note(psf: PSF) -> str | None:
     sizes = " and ".join(f"{size:.1f}" for size in coarse.values())
     return (
         f"Sampled too coarsely {' and '.join(coarse)}: the PSF is {sizes} voxels wide, and should "
-        "be 2. Little can be sharpened there."
+        "be 2. Haze is still removed, but fine detail gains little: for more, record with smaller "
+        "voxels."
     )

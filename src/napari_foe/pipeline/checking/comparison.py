@@ -11,7 +11,7 @@ from napari_foe._utils.hints import Singles, Values
 from napari_foe._utils.parallel import check_cancelled
 from napari_foe.physics.noise.model import Noise
 from napari_foe.physics.noise.spectrum import FREQUENCIES
-from napari_foe.physics.probes.pyramid import enlarged, halved, precision, pyramid
+from napari_foe.physics.smoothing import enlarged, halved, precision, pyramid
 
 #: A difference counts from so many of its own σ. Noise does not get there, and the probes stop before.
 CLEAR = 7.0

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from napari_foe._utils.hints import Doubles, Singles
-from napari_foe.physics.probes.pyramid import blurred, enlarged, halved
-from napari_foe.physics.probes.specks import peaks_of, specks_in
-from napari_foe.physics.probes.waves import lost_waves
+from napari_foe.physics.smoothing import blurred, enlarged, halved, peaks_of
+from napari_foe.physics.long_range import lost_waves
 from napari_foe.pipeline.checking.comparison import Compared, Difference
+from napari_foe.pipeline.checking.specks import specks_in
 
 #: These faults fill a block if they are there at all. So a few planes are searched, up to this size.
 _PLANES, _SIDE = 2, 256

@@ -13,8 +13,8 @@ from napari_foe.batch.learning import named_images
 from napari_foe.experts.model import Model
 from napari_foe.experts.model_files import load_model, model_fields, save_model
 from napari_foe.pipeline.adapting import adapting_steps
-from napari_foe.training.fitting import TrainingProgress, training_steps
-from napari_foe.training.options import Training
+from napari_foe.training.fitting import training_steps
+from napari_foe.training.options import Training, TrainingProgress
 from napari_foe.widgets.common import controls, scope
 from napari_foe.widgets.common.base import SolverWidget, Task
 from napari_foe.widgets.common.clock import Clock

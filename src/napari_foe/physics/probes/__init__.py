@@ -1,1 +1,0 @@
-"""The test of a residual against noise, with probes of many sizes in space, time and frequency."""
