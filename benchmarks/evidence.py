@@ -1,80 +1,18 @@
-"""How often the check is right, and how near the expected error is. About 4 minutes."""
+"""How often the check is right, and how near the expected error is. About 5 minutes."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
 
 import napari_foe as foe
 from napari_foe.image import Image
 from napari_foe.pipeline.api import plan_for
-from napari_foe.pipeline.checking.inspection import inspected
+from napari_foe.pipeline.inspection import inspected
 
 from harness import Bench, one_core, timed
-from known_scenes import Scene, scenes
-
-Random = np.random.Generator
-
-
-def spots(scene: Scene, random: Random) -> np.ndarray:
-    """Return three spots, each in one plane, which stand 10 to 20 σ high in their own mean."""
-    light, shape = np.zeros(scene.image.shape), np.array(scene.image.shape)
-    for _ in range(3):
-        place, size = tuple(random.integers(shape // 5, shape - shape // 5)), random.uniform(10, 20)
-        point = np.zeros(shape)
-        point[place] = 1
-        point = ndimage.gaussian_filter(point, random.uniform(1, 2), axes=(-2, -1))
-        light += height(scene, point, size) * point
-    return light
-
-
-def height(scene: Scene, pattern: np.ndarray, size: float) -> float:
-    """Return the factor with which a `pattern` has this `size` in σ, with the noise that it brings."""
-    variance = np.var(scene.image - scene.truth) if scene.kind == "photograph" else scene.truth
-    factor = 0.0
-    for _ in range(20):
-        own = variance + (scene.kind != "photograph") * factor * pattern
-        factor = size / np.sqrt(np.sum(pattern**2 / own))
-    return factor
-
-
-def with_light(scene: Scene, light: np.ndarray, random: Random) -> np.ndarray:
-    return scene.image + (light if scene.kind == "photograph" else random.poisson(light))
-
-
-def cases(
-    scene: Scene, result: np.ndarray, random: Random
-) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """Yield the name, the raw image and the result of good cases, and then of spoiled ones."""
-    yield f"good: {scene.kind}", scene.image, result
-    if scene.psf is not None:
-        wrong = ndimage.gaussian_filter(scene.psf, (1.5, 2, 2))
-        yield (
-            "spoiled: a PSF that is too wide",
-            scene.image,
-            foe.deconvolve(scene.image, wrong, model="fast"),
-        )
-        return
-    yield "good: the truth itself", scene.image, scene.truth
-    sigma = np.std(scene.image - scene.truth)
-    # A blur spoils a picture once it has twice the error that denoising leaves, and a third of σ.
-    for width in (1.5, 2, 3, 5, 8, 14):
-        smooth = ndimage.gaussian_filter(scene.image * 1.0, width, axes=(-2, -1))
-        lost = np.std(ndimage.gaussian_filter(scene.truth, width, axes=(-2, -1)) - scene.truth)
-        if lost > max(2 * np.std(result - scene.truth), sigma / 3):
-            yield "spoiled: over-smoothed", scene.image, smooth
-            break
-    yield "spoiled: spots added", scene.image, result + spots(scene, random)
-    brighter = with_light(scene, spots(scene, random), random)
-    yield "good: with spots", brighter, foe.denoise(brighter)
-    yield "spoiled: spots removed", brighter, result
-    if scene.image.ndim == 3:
-        event = np.zeros(scene.image.shape)
-        side, length = random.integers(6, 50), random.integers(1, 4)
-        event[5 : 5 + length, 8 : 8 + side, 8 : 8 + side] = 1
-        event *= height(scene, event, random.uniform(15, 30))
-        yield "spoiled: an event flattened", with_light(scene, event, random), result + 0.2 * event
+from known_scenes import scenes
+from spoiled_scenes import SIZES, case
 
 
 def fifths(expected: np.ndarray, actual: np.ndarray) -> list[float]:
@@ -85,50 +23,78 @@ def fifths(expected: np.ndarray, actual: np.ndarray) -> list[float]:
     return [np.minimum(ratios, 1 / ratios).min(), np.mean(actual < 4 * expected)]
 
 
+def cost(path: Path) -> float:
+    """Return the time that the check of a file's result takes, over that of the result."""
+    plan, planning = timed(plan_for, foe.open_image(path))
+    result, solving = timed(plan.run)
+    return timed(inspected, plan, Image(result, plan.image.axes), repeat=2)[1] / (
+        planning + solving
+    )
+
+
+def judged(seeds: range) -> list[list[object]]:
+    """Return the rows of the table on the simulator's cases."""
+    right = defaultdict(list)
+    for each in map(case, seeds):
+        plan = plan_for(each.raw)
+        true, spoiled = (inspected(plan, Image(a, plan.image.axes)).verdict for a in each[-2:])
+        for name in (f"true: {each.detector}", "**all true scenes**"):
+            right[name].append(true == "passed")
+        for name in (f"spoiled: {each.fault}", "**all spoiled ones**"):
+            right[name].append(spoiled == "failed")
+    names = sorted(right, key=lambda name: ("spoiled" in name, name[0] == "*", name))
+    return [[name, len(right[name]), f"{np.mean(right[name]):.1%}"] for name in names]
+
+
 def main() -> None:
     bench = Bench("The check and the error map", __doc__)
-    right, errors, times = defaultdict(list), defaultdict(list), defaultdict(list)
-    for seed in range(-1, 1 if bench.quick else 9):  # the first loads the kernels
-        random = np.random.default_rng(seed + 1)
-        for scene in scenes(bench.data, seed + 1):
-            plan, planning = timed(plan_for, scene.image, scene.psf)
-            result, solving = timed(plan.run)
-            checking = timed(inspected, plan, Image.of(result))[1]
-            expected, estimating = timed(foe.estimate_error, scene.image, scene.psf)
-            if seed >= 0:
-                times[scene.kind].append(np.array([checking, estimating]) / (planning + solving))
-            errors[scene.kind].append(fifths(expected, result - scene.truth))
-            for name, raw, judged in cases(scene, result, random):
-                right[name].append(
-                    foe.check(raw, judged, scene.psf).passed == name.startswith("good")
-                )
     bench.text(
-        "## The check\n\nCrops of photographs and of micrographs, volumes, movies of active cells, and "
-        "simulated specimens under a confocal or a widefield PSF. A good result should pass, and a "
-        "spoiled one fail. Planted spots stand 10 to 20 σ high in their own mean, and events 15 to 30."
+        "## The check\n\nPlanes, stacks and movies of the simulator's specimens, under its detectors, "
+        "from a tenth of a photon a pixel to hundreds. "
+        "Nothing is told of the noise. The true scene should pass. A "
+        "spoiled one should fail: it lacks or has gained a spot, a patch, a line or a change of the "
+        f"whole field of {SIZES[0]} to {SIZES[1]} σ under its own matched filter, or a grating or a "
+        "moving particle at least that large; or it is blurred."
     )
-    for kind in ("good", "spoiled"):
-        right[f"**all {kind} ones**"] = [
-            x for name in list(right) if name.startswith(kind) for x in right[name]
-        ]
-    rows = sorted(right.items(), key=lambda row: (row[0][0] == "*", row[0]))
     bench.table(
         ["result", "cases", "judged rightly"],
-        ([name, len(each), f"{np.mean(each):.0%}"] for name, each in rows),
+        judged(range(10_000, 10_040 if bench.quick else 10_600)),
     )
+    passed, errors, times = defaultdict(list), defaultdict(list), defaultdict(list)
+    for seed in range(2 if bench.quick else 7):
+        for scene in scenes(bench.data, seed):
+            plan, planning = timed(plan_for, scene.image, scene.psf)
+            result, solving = timed(plan.run)
+            check, checking = timed(inspected, plan, Image.of(result))
+            expected, estimating = timed(foe.estimate_error, scene.image, scene.psf)
+            if seed:  # the first loads the kernels
+                times[scene.kind].append(np.array([checking, estimating]) / (planning + solving))
+            errors[scene.kind].append(fifths(expected, result - scene.truth))
+            passed[scene.kind].append(check.passed)
     bench.text(
-        "## The error map, and times\n\nA scene's pixels are sorted into fifths by their expected "
-        "error. Agreement is the expected error over the actual one, or its inverse, in the worst "
-        "fifth: 1 is perfect. Times are on one core, as multiples of the result's own."
+        "## Real results, their error maps, and times\n\nThese are crops of photographs and of "
+        "micrographs, volumes, movies of active cells, and simulated specimens under a confocal or a "
+        "widefield PSF. A scene's pixels are sorted into fifths by their expected error. Agreement is "
+        "the expected error over the actual one, or its inverse, in the worst fifth: 1 is perfect. "
+        "Times are on one core, as multiples of the result's own."
     )
     bench.table(
-        ["", "agreement, median", "lowest", "within twice the expected", "check's time", "map's time"],
+        ["", "passed", "agreement, median", "lowest", "within twice the expected",
+         "check's time", "map's time"],
         (
-            [kind, f"{np.median(each[0]):.2f}", f"{each[0].min():.2f}", f"{each[1].mean():.0%}",
+            [kind, f"{sum(passed[kind])} of {len(passed[kind])}", f"{np.median(each[0]):.2f}",
+             f"{each[0].min():.2f}", f"{each[1].mean():.0%}",
              *(f"{time:.2f}" for time in np.median(times[kind], axis=0))]
             for kind, each in ((kind, np.transpose(rows)) for kind, rows in errors.items())
         ),
     )  # fmt: skip
+    costs = [
+        cost(bench.data / name)
+        for name in ("fmd/raw/Confocal_BPAE_G_1.png", "stacks/real/scmos.tif")
+    ]
+    bench.text(
+        f"On a real frame of 512² the check adds {costs[0]:.0%}, and on a real movie {costs[1]:.0%}."
+    )
     bench.write()
 
 

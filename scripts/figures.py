@@ -6,6 +6,8 @@ microscope's own file needs the reference data, in the folder `FOE_DATA`.
 
 import argparse
 import os
+import subprocess
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -79,7 +81,8 @@ def keep(figure: Figure, name: str) -> None:
 def tutorial(viewer: napari.Viewer) -> None:
     widget = opened(viewer, DENOISING, "micrograph")
     widget.strengths.fill()
-    shoot(viewer, widget, "strengths.jpg")
+    settle(widget)
+    widget.strengths.window.grab().save(str(IMAGES / "strengths.jpg"))
     run(widget)
     widget.checks.curtain.box.value = True
     shoot(viewer, widget, "curtain.jpg")
@@ -177,6 +180,20 @@ def spots(viewer: napari.Viewer) -> None:
     shoot(viewer, widget, "reviewer.jpg")
 
 
+def report(viewer: napari.Viewer) -> None:
+    """This needs Chromium."""
+    widget = opened(viewer, DENOISING, "z-stack")
+    viewer.layers.selection.active = viewer.layers["filaments (simulated)"]
+    run(widget)
+    with tempfile.TemporaryDirectory() as folder:
+        widget.export.report(page := Path(folder) / "report.html")
+        settle(widget)
+        shot, as_root = page.with_suffix(".png"), ["--no-sandbox"] * (os.getuid() == 0)
+        options = ["--headless", "--window-size=1200,1420", f"--screenshot={shot}", *as_root]
+        subprocess.run(["chromium", *options, page.as_uri()], check=True, capture_output=True)
+        Image.open(shot).convert("RGB").save(IMAGES / "report.jpg", optimize=True)
+
+
 def moving(viewer: napari.Viewer) -> None:
     run(widget := opened(viewer, DENOISING, "moving"))
     widget.trace.plot_motion()
@@ -228,7 +245,7 @@ def filters() -> None:
 
 TASKS = (
     tutorial, z_stack, spots, movie, moving, camera_frame, deconvolution, histology, photograph,
-    vendor_file, compare,
+    vendor_file, compare, report,
 )  # fmt: skip
 
 if __name__ == "__main__":

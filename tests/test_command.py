@@ -116,7 +116,7 @@ def test_a_batch_outlives_a_bad_file_resumes_and_sums_up(capsys):
     os.truncate("in/b.tif", 1000)
     assert denoise("in", "out") == 1
     summary = capsys.readouterr().err.splitlines()[-4:]
-    assert summary[0] == "napari-foe: 2 done, 0 kept, 2 skipped, 1 failed."
+    assert summary[0] == "napari-foe: 2 done, 0 kept, 2 skipped, 1 failed. The check: 2 passed."
     starts = [line.split(":")[0].strip() for line in summary[1:]]
     assert starts == ["skipped in/more", "skipped in/scan.nii.gz", "failed in/b.tif"]
     assert listing("out") == ["a [1].tif", "c.TIF"]
@@ -166,7 +166,10 @@ def test_a_batch_takes_any_plan_and_says_what_a_stop_has_left():
 
     batch = Batch(["*.tif"], "out", foe.Settings(model="fast"), stronger)
     next(progress for progress in batch.run() if progress.outcome)
-    assert batch.summary() == "1 done, 0 kept, 0 skipped, 0 failed, 1 still to do."
+    assert (
+        batch.summary()
+        == "1 done, 0 kept, 0 skipped, 0 failed, 1 still to do. The check: 1 passed."
+    )
     assert (pixels("out/a.tif") == expected(GREY, strength=2)).all()
 
 

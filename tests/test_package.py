@@ -20,7 +20,7 @@ ROWS = [
     {"__version__", "_utils"},
     {"image", "solving", "samples"},
     {"physics"},
-    {"experts", "pairwise"},
+    {"experts", "pairwise", "check"},
     {"survey", "training"},
     {"pipeline"},
     {"io"},
@@ -68,6 +68,20 @@ def test_no_modules_import_one_another():
 def test_formats_know_nothing_of_plans():
     used = {tuple(name[1:3]) for module, name in imports() if module[0] == "io"}
     assert {each for each in used if each[:1] == ("pipeline",)} <= {("pipeline", "provenance")}
+
+
+def test_the_check_imports_nothing_that_decides_a_result():
+    used = {
+        ".".join(n[1:3]) for module, n in imports() if module[0] == "check" and n[0] == "napari_foe"
+    }
+    assert {each for each in used if not each.startswith(("check.", "_utils."))} == {
+        "physics.smoothing"
+    }
+
+
+def test_the_folder_of_the_check_does_not_hide_the_function():
+    code = "from napari_foe.check.outcome import Check; import napari_foe; print(napari_foe.check)"
+    assert python(code).startswith("<function check")
 
 
 def test_a_name_has_one_meaning():

@@ -1,10 +1,13 @@
 """The command's check, error map and report."""
 
+import base64
 import csv
+import io
 from pathlib import Path
 
 import lxml.html
 import numpy as np
+import PIL.Image
 import pytest
 import tifffile
 
@@ -73,17 +76,72 @@ def test_the_report_of_a_folder_puts_the_doubtful_first_and_keeps_names_as_text(
         said = capsys.readouterr().err
         assert (
             "look at raw/loud.tif: Its noise" in said
-            and "look at raw/striped.tif: The check" in said
+            and "look at raw/striped.tif: Stripes were seen" in said
         )
         page = lxml.html.parse("out/report.html").getroot()
         listed = [cell.text_content() for cell in page.xpath("//tr/td[1]")]
-        assert listed == ["broken.tif", "striped.tif", "loud.tif", *names[:4]]
+        assert listed == ["broken.tif", "loud.tif", "striped.tif", *names[:4]]
         assert all(link.startswith(("data:", "#")) for *_, link, _ in page.iterlinks())
-        assert len(page.xpath("//section//img")) == 4 * 6 and len(page.xpath("//polyline")) == 2 * 6
+        assert len(page.xpath("//section//img")) == 5 * 6 and len(page.xpath("//polyline")) == 2 * 6
     with Path("out/report.csv").open(encoding="utf-8-sig") as file:
         rows = list(csv.DictReader(file))
-    assert [row["check"] for row in rows[:3]] == ["no result", "failed", "passed"]
-    assert rows[3]["file"] == "'=1+1.tif" and float(rows[2]["sigma"]) == pytest.approx(40, rel=0.1)
+    assert [row["check"] for row in rows[:3]] == ["no result", "passed", "passed"]
+    assert rows[3]["file"] == "'=1+1.tif" and float(rows[1]["sigma"]) == pytest.approx(40, rel=0.1)
+
+
+def pictures(page, path):
+    sources = (each.get("src").partition(",")[2] for each in page.xpath(path))
+    return [np.array(PIL.Image.open(io.BytesIO(base64.b64decode(each)))) for each in sources]
+
+
+def test_the_three_verdicts_are_told_apart_everywhere(capsys):
+    Path("raw").mkdir()
+    blank = np.full((48, 48), 100.0)
+    images = {
+        "clean": np.kron(np.eye(2), blank[:24, :24]),
+        "blank": noisy(blank, 10),
+        "busy": noisy(SCENE[:48, :48], 3),
+    }
+    for name, image in images.items():
+        tifffile.imwrite(f"raw/{name}.tif", image)
+    for _ in range(2):  # the second time, all are kept
+        assert (
+            main(["denoise", "raw", "out", "--strength", "4", "--report", "out/report.html"]) == 0
+        )
+        said, page = capsys.readouterr().err, lxml.html.parse("out/report.html").getroot()
+        assert "The check: 1 passed, 1 unchanged, 1 failed." in said
+        assert (
+            "unchanged raw/clean.tif" in said and "look at raw/busy.tif: The check failed" in said
+        )
+        assert [cell.text_content() for cell in page.xpath("//tr/td[2]")] == [
+            "failed",
+            "unchanged",
+            "passed",
+        ]
+    texts = [each.text_content() for each in page.xpath("//section/p[last()]")]
+    assert "failed the check" in texts[0] and "passed the check" in texts[2]
+    assert "came back unchanged" in texts[1] and "denoised" not in texts[1]
+
+
+def test_the_report_shows_where_there_is_most_to_see_from_above_and_from_the_side():
+    Path("raw").mkdir()
+    stack = np.zeros((3, 2, 40, 400))
+    stack[2, :, 10:30, 350:370] = 100
+    tifffile.imwrite(
+        "raw/a.tif", noisy(stack, 5).astype("f4"), imagej=True, metadata={"axes": "ZCYX"}
+    )
+    tifffile.imwrite("raw/b.tif", noisy(np.zeros((40, 40)), 5))
+    assert main(["denoise", "raw", "out", "--model", "fast", "--report", "report.html"]) == 0
+    page = lxml.html.parse("report.html").getroot()
+    raw, result, residual, blur, *sides = pictures(page, "//section[h2='a.tif']//img")[:8]
+    body = blur > 128
+    assert body.sum() == pytest.approx(400, rel=0.1) and np.mean((result > 128) != body) < 0.005
+    assert raw[~body].std() > 2 * result[~body].std() and residual.mean() == pytest.approx(
+        128, abs=5
+    )
+    assert sides[1][-1].max() > 200 > 100 > sides[1][0].max()
+    sheet = pictures(page, "//a/figure[contains(., 'a.tif')]/img")[0] > 128
+    assert sheet[:, :96].sum() > 350 and np.mean(sheet[:, :96] != sheet[:, -96:]) < 0.005
 
 
 @pytest.mark.parametrize("taken", ["report.html", "report.csv"])

@@ -32,6 +32,7 @@ READERS = {
     "settings-3.json": lambda path: foe.Settings.load(path).record(),
     "settings-4.json": lambda path: foe.Settings.load(path).record(),
     "settings-5.json": lambda path: foe.Settings.load(path).record(),
+    "settings-6.json": lambda path: foe.Settings.load(path).record(),
 }
 every_file = pytest.mark.parametrize("name", READERS)
 
@@ -103,6 +104,20 @@ def test_settings_of_version_2_open_whole():
 def test_a_frozen_noise_opens_whole(name):
     stored = json.loads((STORED / name).read_text())["noise"]
     assert foe.Settings.load(STORED / name).noise.record() == stored
+
+
+def test_settings_of_version_6_name_the_image_of_their_frozen_noise():
+    new, old = (foe.Settings.load(STORED / f"settings-{version}.json") for version in (6, 5))
+    assert (new.frozen_on, old.frozen_on) == ("control 1", None)
+    assert new.arguments() == old.arguments()
+
+
+def test_the_check_of_release_0_4_0_opens_whole():
+    stored = json.loads((STORED / "check-0.4.0.json").read_text())
+    check = foe.Check.from_record(stored)
+    assert check.verdict == "failed" and all(w in str(check) for w in ("row 41", "Left:", "Lower"))
+    assert foe.Check.from_record(json.loads(json.dumps(check.record()))) == check
+    assert foe.Check.from_record(stored | {"count": 0, "findings": []}).verdict == "passed"
 
 
 def test_a_frozen_noise_of_version_4_is_solved_at_the_whole_resolution(tmp_path):

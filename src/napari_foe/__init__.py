@@ -4,8 +4,14 @@ The public names are listed in ``__init__.pyi``, and imported on first use. So i
 loads no NumPy, numba, Dask, napari or Qt.
 """
 
+import importlib
+
 import lazy_loader
 
 __version__ = "0.5.0.dev0"
+
+# The first import of the folder check/ binds its name here, where it would hide the function `check`.
+importlib.import_module("napari_foe.check")
+del globals()["check"]
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -6,6 +6,7 @@ from .batch.learning import train as train
 from .batch.scripts import FileImage as FileImage
 from .batch.scripts import open_image as open_image
 from .batch.scripts import save_image as save_image
+from .check.outcome import Check as Check
 from .experts.deblurring.richardson_lucy import RichardsonLucy as RichardsonLucy
 from .experts.fusion_moves import FusionMoves as FusionMoves
 from .experts.levenberg_marquardt import LevenbergMarquardt as LevenbergMarquardt
@@ -30,7 +31,6 @@ from .physics.psf.optics import Optics as Optics
 from .pipeline.api import deconvolve as deconvolve
 from .pipeline.api import denoise as denoise
 from .pipeline.api import estimate_noise as estimate_noise
-from .pipeline.checking.outcome import Check as Check
 from .pipeline.evidence import check as check
 from .pipeline.evidence import estimate_error as estimate_error
 from .pipeline.settings import Settings as Settings

@@ -7,8 +7,8 @@ from scipy import ndimage, signal
 
 import napari_foe as foe
 from napari_foe.pipeline.api import plan_for
-from napari_foe.pipeline.checking.survival import survival
-from napari_foe.pipeline.checking.trials import Trial
+from napari_foe.pipeline.survival import survival
+from napari_foe.pipeline.trials import Trial
 
 from common import Counted, noisy, photograph, rms
 
@@ -83,3 +83,6 @@ def test_survival_is_what_planting_by_hand_gives():
         share = np.sum((foe.denoise(blank + spots) - foe.denoise(blank)) * spots) / np.sum(spots**2)
         assert found.shares["spots"][number] == pytest.approx(share, abs=0.15)
     assert found.blank.std() < 0.15 and "spots from" in str(found)
+    for kind, shares in found.shares.items():
+        assert found.trials >= 20 and max(found.margins[kind]) < 0.2
+        assert (np.diff(shares) > -np.array(found.margins[kind][1:]) - 0.02).all()

@@ -184,5 +184,21 @@ def test_a_record_from_before_linking_is_repeated_plane_by_plane():
 )
 def test_the_methods_text_names_what_is_done_beside_the_solver(method, linked, said):
     image = Image.of(np.random.default_rng(0).normal(size=(4, 40, 40)))
-    text = methods_text([provenance(Plan(image, foe.Settings(method, linked_axes=linked)))])
-    assert ("then corrected" in text, "low-rank temporal basis" in text) == said
+    record = provenance(Plan(image, foe.Settings(method, linked_axes=linked)))
+    text = methods_text([record])
+    assert ("convolutional network" in text, "one step followed the solver" in text) == said
+    assert "low-rank temporal basis" in methods_text([record | {"low_rank": True}])
+    assert "low-rank" not in methods_text([record | {"low_rank": False}])
+
+
+def test_the_methods_text_says_where_a_noise_came_from():
+    image = np.random.default_rng(0).normal(size=(48, 48))
+    frozen = foe.estimate_noise(image, freeze=True)
+    for settings, words in (
+        (foe.Settings(), "was estimated from the data"),
+        (foe.Settings(noise=foe.Noise(1)), "was given"),
+        (foe.Settings(noise=frozen), "was estimated on a reference image, and frozen"),
+        (foe.Settings(noise=frozen, frozen_on="control"), 'was estimated on "control", and frozen'),
+    ):
+        record = provenance(Plan(Image.of(image), settings))
+        assert words in methods_text([record]) and "frozen_on" not in as_python(record, "image")

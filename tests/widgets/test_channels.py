@@ -8,6 +8,7 @@ from napari.components import ViewerModel
 from npe2 import PluginManifest
 
 import napari_foe as foe
+from napari_foe.pipeline.methods_text import methods_text
 from napari_foe.widgets.common import scope
 
 from common import noisy, step
@@ -53,7 +54,7 @@ def test_from_a_composite_to_a_calibrated_file(
         assert seen(viewer) == names
     for name, sigma in SIGMAS.items():
         viewer.layers.selection.active = viewer.layers[f"{name} denoised"]
-        assert f"found in {name}: σ = " in experts.findings.line.value
+        assert f"Found in {name}: " in experts.findings.line.value
         assert float(experts.settings.sigma.native.placeholderText().split()[0]) == pytest.approx(
             sigma, rel=0.15
         )
@@ -97,6 +98,7 @@ def test_frozen_noise_goes_to_each_channel_of_another_image(viewer, channels, ex
     for outcome, channel, noise in zip(experts.results.outcomes, CHANNELS, found, strict=True):
         assert (outcome.layer.data == foe.denoise(2 * channel, noise=noise)).all()
         assert outcome.record["noise_source"] == "given"
+        assert 'estimated on "a, b, c", and frozen' in methods_text([outcome.record])
     experts.findings.freeze.value = False
     assert experts.settings.read().noise is None
 

@@ -8,6 +8,8 @@ from qtpy.QtWidgets import QApplication
 from scipy.ndimage import gaussian_filter
 
 import napari_foe as foe
+from napari_foe.image import Image
+from napari_foe.widgets.common import world
 from napari_foe.widgets.deconvolve.psf_form import BEADS, OPTICS
 
 from common import noisy, photograph, rms
@@ -48,7 +50,18 @@ def test_a_psf_that_is_far_too_wide_is_not_approved(viewer, opened, run):
     widget = opened()
     viewer.add_image(gaussian_filter(np.pad([[1.0]], 20), 5), name="psf")
     run(widget)
-    assert "by this PSF, the result does not match" in widget.checks.verdict.value
+    assert "The PSF does not fit" in widget.checks.verdict.value
+    assert (
+        "failed" in widget.checks.badge.value and "Check the optics" in widget.checks.verdict.value
+    )
+
+
+def test_the_viewed_plane_stays_when_a_layer_gets_its_voxel_size(viewer):
+    layer = viewer.add_image(np.zeros((40, 8, 8)))
+    viewer.dims.set_current_step(0, 19)
+    sized = Image.of(layer.data).with_spacing({0: 0.3, 1: 0.13, 2: 0.13}, "micrometer")
+    world.calibrate(viewer, layer, sized)
+    assert layer.scale[0] == 0.3 and world.viewed_index(viewer, layer)[0] == 19
 
 
 def test_a_file_with_a_psf_for_each_layer_and_a_preview(viewer, opened, press, qtbot, tmp_path):

@@ -38,7 +38,7 @@ def test_run_clears_the_picture_live(viewer, widget, finish):
     assert len({frame.tobytes() for frame in frames}) >= 3
     assert (output.data == library(widget, image)).all()
     assert (layer.data == image).all()
-    assert "σ = 2" in widget.findings.line.value
+    assert "σ = 2" in widget.findings.details.value
 
 
 def test_the_curve_is_the_energy_of_each_step_and_falls(viewer, widget, run, monkeypatch):

@@ -51,10 +51,16 @@ def test_survival_and_a_report(viewer, experts, run, press, finish, tmp_path):
     finish(experts)
     curves = experts.checks.evidence.graph.listDataItems()
     assert len(curves) == 3 and all(curve.yData[-1] > 85 for curve in curves)
+    assert (
+        sum(isinstance(i, FillBetweenItem) for i in experts.checks.evidence.graph.plotItem.items)
+        == 3
+    )
+    viewer.dims.set_current_step(0, 4)
     press(experts, "Write a report…", tmp_path / "report")
     finish(experts)
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "&lt;script&gt;cells" in page and "<script>" not in page and "The check passed" in page
+    assert "What was in view" in page and "from plane 4, row" in page
 
 
 def test_the_methods_text_is_that_of_a_folder_or_of_a_reopened_result(

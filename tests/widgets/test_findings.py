@@ -1,5 +1,7 @@
 """What the widgets say about the noise, the linked planes and the result."""
 
+import re
+
 import numpy as np
 import pytest
 import tifffile
@@ -18,16 +20,26 @@ def test_the_noise_line_follows_the_viewed_channel(viewer, experts, run):
     run(experts)
     for channel, noise in enumerate(experts.results.current.plan.noises):
         viewer.dims.set_current_step(0, channel)
-        assert f"cells, channel {channel}: {noise}" in experts.findings.line.value
+        assert f"cells, channel {channel}: even noise" in experts.findings.line.value
+        assert str(noise) in experts.findings.details.value
 
 
-def test_the_noise_line_names_each_colour(viewer, experts, run):
+def test_the_noise_is_put_into_words_with_its_numbers_folded_away(viewer, experts, run):
+    viewer.add_image(
+        np.random.default_rng(0).poisson(np.kron([[4, 104], [104, 4]], np.ones((64, 64))))
+    )
+    run(experts)
+    snr = re.search(r"shot noise, with an SNR of about (\d+)", experts.findings.line.value)[1]
+    assert int(snr) == pytest.approx(100 / 104**0.5, abs=1)
+    assert "σ" not in experts.findings.line.value and not experts.folds["Noise"].heading.isChecked()
+
+
+def test_the_details_name_each_colour(viewer, experts, run):
     viewer.add_image(noisy(np.dstack([CLEAN] * 3), np.array([4, 8, 16])), rgb=True)
     run(experts)
-    red, _, blue = (noise.sigma for noise in experts.results.current.plan.noises)
-    assert (
-        f"{red:.3g} in red" in (line := experts.findings.line.value) and f"{blue:.3g} in b" in line
-    )
+    lines = experts.findings.details.value.splitlines()
+    for line, name, noise in zip(lines, "RGB", experts.results.current.plan.noises, strict=True):
+        assert line.startswith(name) and str(noise) in line
 
 
 def test_the_empty_fields_show_what_was_found(viewer, experts, run):
@@ -69,18 +81,24 @@ def test_stripes_are_offered_only_when_seen(viewer, experts, run, press, finish)
     viewer.add_image(plain + noisy(np.zeros((128, 1)), 10, 1))
     before = rms(run(experts).data, clean)
     assert not experts.findings.offer.native.isHidden()
-    assert APPROVAL not in experts.checks.verdict.value
     press(experts, experts.findings.offer.text)
     assert rms(finish(experts).data, clean) < 0.7 * before
     assert experts.settings.stripes.value == "rows" and experts.findings.offer.native.isHidden()
+    viewer.add_image(plain)
+    run(experts)
+    assert "stripes removed from rows" in experts.checks.verdict.value
 
 
 def test_the_verdict_says_which_way_to_turn(viewer, experts, run):
     viewer.add_image(noisy(photograph(128), 15))
-    for strength, words in [(1, APPROVAL), (4, "Lower the strength"), (0.2, "Raise the strength")]:
+    for strength, label, words in [
+        (1, "passed", "would have been found from"),
+        (4, "failed", "Lower the strength"),
+        (0.1, "unchanged", "Raise the strength"),
+    ]:
         experts.settings.strength.value = strength
         run(experts)
-        assert words in experts.checks.verdict.value
+        assert words in experts.checks.verdict.value and label in experts.checks.badge.value
 
 
 @pytest.mark.parametrize(
@@ -97,7 +115,7 @@ def test_plainly_bad_results_are_not_approved(viewer, experts, run, data, file, 
     experts.settings.show(foe.Settings(**settings))
     run(experts)
     verdict = experts.checks.verdict.value
-    assert "The check failed" in verdict or "may be chance" in verdict
+    assert APPROVAL not in verdict or "may be chance" in verdict
 
 
 def test_a_preview_links_planes_as_run_would_after_a_change_of_model(viewer, experts, qtbot):

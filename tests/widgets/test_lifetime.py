@@ -1,10 +1,13 @@
 """Deleting, closing and quitting in the middle of a run."""
 
+import ctypes
 import gc
 import os
 import random
+import sys
 import threading
 import weakref
+from contextlib import suppress
 from itertools import cycle
 
 import numpy as np
@@ -162,6 +165,8 @@ def test_random_sequences_use_every_control_and_leave_nothing_behind(
         widget.stop()
         viewer.layers.clear()
 
+    with suppress(ImportError):  # what PyTorch loads at its first step is no leak
+        foe.adapt(step((128, 128))[1], max_seconds=1)
     before = set(threading.enumerate())
     half = pytestconfig.getoption("--sequences") // 2
     for _ in range(2):
@@ -172,6 +177,8 @@ def test_random_sequences_use_every_control_and_leave_nothing_behind(
         )
         QCoreApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
         gc.collect()
+        if sys.platform == "linux":  # glibc keeps what training has freed
+            ctypes.CDLL(None).malloc_trim(0)
         sizes.append(psutil.Process().memory_info().rss)
     assert not [error for error in failures if not isinstance(error, ValueError | OSError)]
     errors.clear()

@@ -99,15 +99,45 @@ def test_the_curtain_follows_a_new_result(viewer, experts, run):
         assert (viewer.layers[-1].data[:, -1] == result.data[:, -1]).all()
 
 
-def test_the_strip_shows_what_each_strength_gives(viewer, experts, press, finish):
-    image = step((76, 76))[1]
+def test_the_contrast_of_a_result_and_its_curtain_is_that_of_the_raw_layer(viewer, experts, run):
+    raw = viewer.add_image(step()[1])
+    result = run(experts)
+    experts.checks.curtain.box.value = True
+    for changed, limits in ((raw, [20, 90]), (result, [-5, 400]), (viewer.layers[-1], [1, 2])):
+        changed.contrast_limits, changed.gamma = limits, limits[1] / 100
+        assert [(each.contrast_limits, each.gamma) for each in viewer.layers] == [
+            (limits, limits[1] / 100)
+        ] * 3
+
+
+def test_the_curves_and_the_results_of_channels_are_told_apart(viewer, dock, run):
+    names = [f"a long name of a file {dye}" for dye in ("DAPI", "<b>GFP")]
+    viewer.layers.selection = [viewer.add_image(step((32, 32))[1], name=name) for name in names]
+    run(widget := dock("Split-move denoising"))
+    assert [each.layer.name for each in widget.results.outcomes] == [
+        f"split moves {n}" for n in names
+    ]
+    key = widget.plot.graph.getAxis("bottom").labelText
+    colours = [curve.opts["pen"].color().name() for curve in widget.plot.graph.listDataItems()]
+    assert f'{colours[0]}">DAPI<' in key and f'{colours[1]}">&lt;b&gt;GFP<' in key
+
+
+def test_try_four_shows_what_each_strength_gives_beside_the_raw_data(
+    viewer, experts, press, finish
+):
+    image = step((128, 128))[1]
     viewer.add_image(image, contrast_limits=(0, 255))
     press(experts, "Try four")
     finish(experts)
+
+    def row_of(picture):
+        shown = picture.icon().pixmap(256, 256).toImage()
+        return [shown.pixelColor(column, 80).red() for column in range(0, 256, 2)]
+
+    assert experts.strengths.window.isVisible() and experts.strengths.window.height() < 700
+    assert np.abs(row_of(experts.strengths.raw) - image[40].clip(0, 255)).max() < 2.5
     for picture, strength in zip(experts.strengths.pictures, STRENGTHS, strict=True):
-        shown = picture.icon().pixmap(76, 76).toImage()
-        row = [shown.pixelColor(column, 40).red() for column in range(76)]
-        assert np.abs(row - foe.denoise(image, strength=strength)[40]).max() < 2.5
+        assert np.abs(row_of(picture) - foe.denoise(image, strength=strength)[40]).max() < 2.5
         picture.click()
         assert experts.settings.strength.value == strength
         assert [each for each in experts.strengths.pictures if each.isChecked()] == [picture]

@@ -13,6 +13,8 @@ from napari_foe._utils.storage import PathLike
 from napari_foe.batch.conversion import Conversion, Outcome
 from napari_foe.batch.doubts import doubts
 from napari_foe.batch.inputs import error_maps_of, request
+from napari_foe.batch.notes import checks_in
+from napari_foe.check.outcome import LABELS, worst
 from napari_foe.image import Image
 from napari_foe.io.destination import clear_leftovers
 from napari_foe.io.series import numbered_like
@@ -107,24 +109,29 @@ class Batch:
         return outcome._replace(state="done", notes=(*outcome.notes, f"The error map is {path}."))
 
     def summary(self) -> str:
-        """Return how many inputs were done, kept, skipped and failed, and name the noteworthy."""
+        """Count the inputs by their state and by their check's verdict, and name the noteworthy."""
         counts = Counter(outcome.state for outcome in self.outcomes)
         parts = [f"{counts[state]} {state}" for state in ("done", "kept", "skipped", "failed")]
         if left := len(self.pairs) + counts["skipped"] - len(self.outcomes):
             parts.append(f"{left} still to do")
         lines = [f"{', '.join(parts)}."]
-        for kind in ("unchanged", "skipped", "failed"):
-            chosen = [o for o in self.outcomes if kind == ("unchanged" if o.unchanged else o.state)]
-            for outcome in chosen[:_MOST_LISTED]:
-                why = ", in whole or in part" if outcome.unchanged else f": {outcome.notes[0]}"
-                lines.append(f"  {kind} {outcome.source}{why}")
-            if chosen[_MOST_LISTED:]:
-                lines.append(f"  {kind} {len(chosen) - _MOST_LISTED} more")
-        pairs = zip(self.outcomes, doubts(self.outcomes), strict=True)
-        looks = [f"  look at {each.source}: {' '.join(why)}" for each, why in pairs if why]
-        lines += looks[:_MOST_LISTED] + [f"  look at {len(looks) - _MOST_LISTED} more"] * (
-            len(looks) > _MOST_LISTED
-        )
+        labels = [
+            worst(checks).label if (checks := checks_in(o.records)) else "" for o in self.outcomes
+        ]
+        if any(labels):
+            verdicts = (f"{labels.count(each)} {each}" for each in LABELS[::-1] if each in labels)
+            lines[0] += f" The check: {', '.join(verdicts)}."
+        named = {kind: list[str]() for kind in ("skipped", "failed", "unchanged", "look at")}
+        for outcome, label, why in zip(self.outcomes, labels, doubts(self.outcomes), strict=True):
+            if outcome.state in named:
+                named[outcome.state].append(f"{outcome.source}: {outcome.notes[0]}")
+            elif why:
+                named[label if label == "unchanged" else "look at"].append(
+                    f"{outcome.source}: {' '.join(why)}"
+                )
+        for kind, texts in named.items():
+            more = [f"{len(texts) - _MOST_LISTED} more"] * (len(texts) > _MOST_LISTED)
+            lines += [f"  {kind} {text}" for text in texts[:_MOST_LISTED] + more]
         planes = [
             o.source
             for o in self.outcomes

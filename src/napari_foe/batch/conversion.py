@@ -19,7 +19,7 @@ from napari_foe.io.formats import format_of, is_result, record_in
 from napari_foe.io.output import Output
 from napari_foe.io.saving import check_nothing_added
 from napari_foe.io.series import series_format
-from napari_foe.pipeline.checking.error import ErrorPlan
+from napari_foe.pipeline.error_map import ErrorPlan
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import provenance, without_findings
 from napari_foe.pipeline.settings import Settings
@@ -36,8 +36,6 @@ class Outcome(NamedTuple):
     state: Literal["done", "kept", "skipped", "failed"]
     #: Sentences on what was found and done, or on why nothing was.
     notes: tuple[str, ...] = ()
-    #: Whether an image, or a channel of one, came back as it was.
-    unchanged: bool = False
     #: The provenance of each of the result's images. Of one that was kept, only the first is known.
     records: tuple[Record, ...] = ()
     #: Sentences on the planes or series that the input lacks.
@@ -93,12 +91,9 @@ class Conversion:
             if (yield from fingerprint(files, 1.0)) != before:
                 raise ValueError("it was changed during the run. Run again when it is complete.")
             destination.commit()
-        unchanged = any(plan.unchanged for plan in plans.values())
         records = {place: output.final_record() for place, output in outputs.items()}
         notes = notes_on(plans, records)
-        return Outcome(
-            source, target, "done", notes, unchanged, tuple(records.values()), contents.notes
-        )
+        return Outcome(source, target, "done", notes, tuple(records.values()), contents.notes)
 
     def reader(self, source: Path) -> Format:
         """Return the format in which a `source` is read."""

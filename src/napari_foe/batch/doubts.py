@@ -1,13 +1,14 @@
-"""Which files of a batch need a look: those that lack planes, fail the check or have unusual noise."""
+"""Which files of a batch need a look: those that lack planes, do not pass or have unusual noise."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from napari_foe._utils.storage import Record
 from napari_foe.batch.conversion import Outcome
 from napari_foe.batch.notes import checks_in
+from napari_foe.check.outcome import worst
 from napari_foe.pipeline.provenance import noises_in
 
 #: A σ is unusual if it is this factor and so many deviations from the median of at least so many files.
@@ -34,16 +35,26 @@ def _usual(sigmas: Sequence[Sequence[float]]) -> dict[tuple[int, int], tuple[flo
     return usual
 
 
+def _of_the_result(records: Sequence[Record]) -> Iterator[str]:
+    """Yield any verdict but a pass without remarks, and any stripes that were left."""
+    if checks := checks_in(records):
+        check = worst(checks)
+        if not check.passed or check.limits or check.remarks:
+            yield " ".join(
+                [check.headline, *map(str, check.findings[:1]), *check.limits, *check.remarks]
+            )
+    if any(
+        n.get("stripes") and not each.get("stripes") for each in records for n in noises_in(each)
+    ):
+        yield "Stripes were seen, and are left. Remove them, unless the lines are real."
+
+
 def doubts(outcomes: Sequence[Outcome]) -> list[list[str]]:
     """Return, for each of the `outcomes`, why it needs a look. A channel is compared with its like."""
     sigmas = [sigmas_of(each.records[0]) if each.records else [] for each in outcomes]
     reasons, usual = [], _usual(sigmas)
     for outcome, own in zip(outcomes, sigmas, strict=True):
-        failed = [check for check in checks_in(outcome.records) if not check.passed]
-        reasons.append(
-            [" ".join([check.headline, *map(str, check.findings[:1])]) for check in failed[:1]]
-        )
-        reasons[-1] += outcome.missing
+        reasons.append([*_of_the_result(outcome.records), *outcome.missing])
         for channel, sigma in enumerate(own):
             if sigma and (len(own), channel) in usual:
                 middle, allowed = usual[len(own), channel]

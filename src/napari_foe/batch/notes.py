@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator, Mapping
 
 from napari_foe._utils.storage import Record
-from napari_foe.pipeline.checking.outcome import Check
+from napari_foe.check.outcome import Check
+from napari_foe.image import Window
 from napari_foe.pipeline.plan import APART, CLIPPED, LEVELLED, MENDED, Plan
-from napari_foe.pipeline.provenance import CHECK
+from napari_foe.pipeline.provenance import CHECK, SNR
 from napari_foe.survey.surveyed import describe_noise
 
 _AXES = {"T": "time", "Z": "z"}
@@ -25,6 +26,24 @@ def checks_in(records: Iterable[Record]) -> list[Check]:
     return [Check.from_record(record[CHECK]) for record in records if CHECK in record]
 
 
+def noise_in_words(plan: Plan, record: Record, window: Window) -> str:
+    """Return the kind of noise in the channel of a `window`, and the SNR in a finished `record`."""
+    noise, *_ = noises = plan.noises_of(window)
+    if not any(each.sigma for each in noises):
+        return "No noise."
+    kind = "Shot noise" if noise.gain else "Uneven noise" if noise.curve else "Even noise"
+    traits = {
+        "grainy (neighbouring pixels share it)": noise.shape,
+        "stronger in parts of the field": noise.field,
+        "only a low guess": noise.unsure,
+    }
+    if snr := max(record.get(SNR, ())[plan.image.channels_in(window)], default=0):
+        traits[
+            f"with an SNR of {f'about {snr:.0f}' if snr >= 1 else 'less than 1'} in the bright parts"
+        ] = True
+    return f"{', '.join([kind, *(words for words, holds in traits.items() if holds)])}."
+
+
 def notes_on_planes(counts: Mapping[str, int]) -> Iterator[str]:
     """Yield sentences on planes that differed and on clipped pixels, from the `counts` of a plan."""
     if count := counts.get(LEVELLED):
@@ -41,7 +60,7 @@ def notes_on_series(plan: Plan) -> Iterator[str]:
     if (period := max(each.period for each in series)) > 1:
         yield f"{period} channels alternate from plane to plane, and each was linked with itself."
     if any(each.repeats for each in series):
-        yield "What repeats was learned from all the planes of a block together."
+        yield "Pixels that brighten together were denoised together (a local low-rank model)."
     if motion := str(plan.tracks):
         yield motion
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from napari_foe._utils.parallel import cancellable, check_cancelled, thread_count, threads
 from napari_foe._utils.storage import Record
-from napari_foe.pipeline.checking.inspection import Inspection
+from napari_foe.pipeline.inspection import Inspection
 from napari_foe.pipeline.plan import Plan
 
 if TYPE_CHECKING:

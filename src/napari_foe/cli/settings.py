@@ -37,7 +37,7 @@ def chosen(options: argparse.Namespace) -> Settings:
     names = {field.name for field in fields(Settings)}
     given = {k: value for k, value in vars(options).items() if k in names and value is not None}
     if options.sigma is not None:
-        given["noise"] = Noise(positive("--sigma", options.sigma))
+        given |= {"noise": Noise(positive("--sigma", options.sigma)), "frozen_on": None}
     if options.stripes == "none":
         given["stripes"] = None
     if options.method not in (None, settings.method):

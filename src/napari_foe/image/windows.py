@@ -33,3 +33,9 @@ def middle(window: Window, axes: Sequence[int], side: int) -> Window:
         start = window[axis].start + max(shape_of(window)[axis] - side, 0) // 2
         window = with_span(window, axis, start, min(start + side, window[axis].stop))
     return window
+
+
+def around(window: Window, axis: int, centre: int, side: int, limits: Window) -> Window:
+    """Return `window` with up to this `side` about a `centre` of one `axis`, moved into the `limits`."""
+    start = max(min(centre - side // 2, limits[axis].stop - side), limits[axis].start)
+    return with_span(window, axis, start, min(start + side, limits[axis].stop))

@@ -5,13 +5,13 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import ArrayLike
 
+from napari_foe.check.outcome import Check
 from napari_foe.image import Image
 from napari_foe.image.arrays import Array, as_array, is_dask, split_masked
 from napari_foe.physics.psf.matching import PSFs
 from napari_foe.pipeline.api import plan_for
-from napari_foe.pipeline.checking.error import ErrorPlan
-from napari_foe.pipeline.checking.inspection import inspected
-from napari_foe.pipeline.checking.outcome import Check
+from napari_foe.pipeline.error_map import ErrorPlan
+from napari_foe.pipeline.inspection import inspected
 
 
 def check(
@@ -31,7 +31,8 @@ def check(
     Returns
     -------
     Check
-        Its `passed` is true or false, and `print` says what was lost, invented or left, and where.
+        Its `verdict` is "passed", "failed" or "unchanged". `print` says what was lost or invented and
+        where, or else from what size a loss would have been found, and what to do next.
 
     Examples
     --------
@@ -39,8 +40,10 @@ def check(
     >>> import napari_foe as foe
     >>> image = np.random.default_rng(0).normal(100, 10, (96, 96))
     >>> image[40:43, 60:63] += 80
-    >>> foe.check(image, foe.denoise(image)).passed
-    True
+    >>> foe.check(image, foe.denoise(image)).verdict
+    'passed'
+    >>> foe.check(image, image).verdict
+    'unchanged'
     >>> finding = foe.check(image, np.full(image.shape, 100)).findings[0]
     >>> finding.kind, finding.place
     ('lost', (41, 61))

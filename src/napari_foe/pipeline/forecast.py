@@ -19,8 +19,8 @@ from napari_foe.image import Image, Window, shape_of
 from napari_foe.image.axes import axis_index
 from napari_foe.image.output import default_dtype
 from napari_foe.physics.psf.matching import Blur, PSFs, matched
-from napari_foe.pipeline.checking.inspection import Inspection
 from napari_foe.pipeline.cutting import blocks_for, footprint_for
+from napari_foe.pipeline.inspection import Inspection
 from napari_foe.pipeline.methods import (
     Method,
     check_settings,

@@ -1,8 +1,11 @@
 """A paragraph for the methods section of a paper, from the provenance of results."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from napari_foe._utils.storage import Record
+from napari_foe.check.outcome import Check
+from napari_foe.check.significance import FALSE_ALARMS
 from napari_foe.physics.noise.model import Noise
 from napari_foe.physics.noise.wording import LINES
 from napari_foe.pipeline.plan import MENDED
@@ -11,18 +14,33 @@ from napari_foe.solving.names import solver_name
 
 #: Of more results than this, the noise is given as a range.
 _MOST_NAMED = 4
+#: Only the record of a frozen noise has any of these.
+_FROZEN = {"picture", "likeness", "light"}
 _PRIORS = {"TruncatedLinear": "truncated linear", "TruncatedQuadratic": "truncated quadratic"}
+_VERDICTS = {
+    "passed": "passed the check",
+    "failed": "failed the check",
+    "unchanged": "came back unchanged or nearly so",
+    "not checked": "could not be checked",
+}
 
 
 def methods_text(records: Sequence[Record]) -> str:
     """Return what was done to the results with these `records`, which one run has made."""
     first = BEFORE | records[0]
     images = list(map(_image, records)) if len(records) <= _MOST_NAMED else [_many(records)]
-    sentences = [_method(first), _solver(records), *images]
+    checks = [Check.from_record(record[CHECK]) for record in records if CHECK in record]
+    unchanged = {each.verdict for each in checks} == {"unchanged"}
+    sentences = [_method(first, unchanged), _solver(records), *images]
     if any(each.get(LOW_RANK) for each in records):
         sentences.append(
             "Where planes repeated, the result was the sum of a minimum in a local low-rank temporal "
             "basis and one of its residual."
+        )
+    if any(each.get(GUIDED) and each["linked_axes"] for each in records):
+        sentences.append(
+            "For linked planes, one step followed the solver: gratings and broad events that stood "
+            "clear of the noise in the residual were added back, by soft thresholds."
         )
     psfs = dict.fromkeys(psf["description"] for each in records for psf in each.get("psf", ()))
     if psfs:
@@ -33,31 +51,44 @@ def methods_text(records: Sequence[Record]) -> str:
         sentences.append(f"Hot and dead pixels were replaced ({count:,} in all).")
     if first["stripes"]:
         sentences.append(f"The offsets of single {LINES[first['stripes']]} were removed.")
+    if any(noise.get("camera") for record in records for noise in noises_in(record)):
+        sentences.append("The offset and gain of each pixel were corrected by the camera's maps.")
     if first.get("mask_layer"):
         sentences.append("Pixels that had been marked were replaced from their surroundings.")
     if any(MOTION in record for record in records):
         sentences.append(
             "Where the specimen moved, planes were linked along its motion, unregistered."
         )
-    if checks := [
-        record[CHECK]["passed"] for record in records if record.get(CHECK, {}).get("made")
-    ]:
-        sentences.append(
-            "Compared with the raw data over windows of many sizes and durations, "
-            + (
-                "no result had"
-                if all(checks)
-                else f"{checks.count(False)} of {len(checks)} results had"
-            )
-            + " a significant fault."
-        )
+    if checks:
+        sentences += _verdicts(checks)
     return " ".join(sentences)
 
 
-def _method(record: Record) -> str:
+def _verdicts(checks: Sequence[Check]) -> Iterator[str]:
+    """Yield the sentences on the `checks` of all results."""
+    counts = Counter(each.label for each in checks)
+    outcomes = [
+        f"{f'{counts[label]} of {len(checks)} results' if checks[1:] else 'the result'} {words}"
+        for label, words in _VERDICTS.items()
+        if counts[label]
+    ]
+    said = "; ".join(outcomes)
+    yield f"Compared with the raw data over windows in space, time and frequency, {said}."
+    yield from list(dict.fromkeys(limit for each in checks for limit in each.limits))[:_MOST_NAMED]
+    heights = [each.sensitivity for each in checks if each.passed]
+    if heights and None not in heights:
+        yield (
+            f"A pass means that the residual held nothing significant, at a nominal false-alarm rate of "
+            f"{FALSE_ALARMS:.0%} for a whole result; a lost spot 5 pixels wide would have been found "
+            f"from a height of {max(filter(None, heights), default=0):g} σ."
+        )
+
+
+def _method(record: Record, unchanged: bool) -> str:
+    done = "processed" if unchanged else "deconvolved" if "psf" in record else "denoised"
     if record["method"] == "richardson-lucy":
         return (
-            f"Images were deconvolved with napari-foe {record['version']}, by "
+            f"Images were {done} with napari-foe {record['version']}, by "
             f"{record['solvers'][0]['iterations']} iterations of the Richardson–Lucy algorithm "
             "(Richardson, 1972; Lucy, 1974) from a flat start."
         )
@@ -72,7 +103,6 @@ def _method(record: Record) -> str:
         prior = f"a {_PRIORS[given['type']]} prior with a threshold of {given['threshold']:g} σ"
     else:
         prior = "a truncated linear prior"
-    done = "deconvolved" if "psf" in record else "denoised"
     return (
         f"Images were {done} with napari-foe {record['version']}, by minimising an energy with "
         f"{prior}, at a strength of {record['strength']:g}."
@@ -86,11 +116,25 @@ def _solver(records: Sequence[Record]) -> str:
     return f"The solver was {' and '.join(map(solver_name, kinds))}{taken}."
 
 
+def _source(record: Record, data: str) -> str:
+    """Return where the noise came from, if not from the `data` that it was used on."""
+    if record.get("noise_source", "found") == "found":
+        return f"estimated from {data}"
+    if not any(noise.keys() & _FROZEN for noise in noises_in(record)):
+        return "given"
+    name = record.get("frozen_on")
+    return (
+        f'estimated on "{name}", and frozen'
+        if name
+        else "estimated on a reference image, and frozen"
+    )
+
+
 def _many(records: Sequence[Record]) -> str:
     """Return the sentence on the noise and the linked planes of many results."""
     sigmas = [noise["sigma"] for record in records for noise in noises_in(record)]
     linked = sum(bool(record["linked_axes"]) for record in records)
-    source = "estimated from each" if records[0]["noise_source"] == "found" else "given"
+    source = _source(records[0], "each")
     stacks = f", and in {linked} of them neighbouring planes were solved together" * bool(linked)
     span = f"σ from {min(sigmas):.3g} to {max(sigmas):.3g}"
     return f"In {len(records)} images, the noise was {source} ({span}){stacks}."
@@ -105,9 +149,7 @@ def _image(record: Record) -> str:
     words = [str(Noise(**noise)) for noise in noises]
     if words[1:]:
         words = [f"{name}: {text}" for name, text in zip(names, words, strict=True)]
-    source = (
-        "estimated from the data" if record.get("noise_source", "found") == "found" else "given"
-    )
+    source = _source(record, "the data")
     name = record.get("layer") or record.get("source", {}).get("name", "the image")
     text = f'In "{name}", the noise was {source} ({"; ".join(words)})'
     if linked := record.get("linked_along") or [f"axis {n}" for n in record.get("linked_axes", ())]:

@@ -10,7 +10,7 @@ from typing import Any
 from napari_foe import __version__
 from napari_foe.experts.model import Model
 from napari_foe.experts.model_files import model_fields
-from napari_foe.pipeline.checking.inspection import Inspection
+from napari_foe.pipeline.inspection import Inspection
 from napari_foe.pipeline.methods import model_for
 from napari_foe.pipeline.plan import APART, CLIPPED, LEVELLED, MENDED, Plan
 from napari_foe.pipeline.settings import Settings, typed_record
@@ -19,6 +19,8 @@ from napari_foe.pipeline.settings import Settings, typed_record
 KEY = "napari_foe"
 #: The keys of the outcome of the check, and of a sentence on the motion that was followed.
 CHECK, MOTION = "check", "motion_found"
+#: The key of each channel's signal-to-noise ratio.
+SNR = "snr"
 #: The keys that say whether the prior had a guide, and whether a temporal basis was used.
 GUIDED, LOW_RANK = "guided", "low_rank"
 #: What was done by the releases whose records lack these settings.
@@ -68,12 +70,12 @@ def _checksum(model: Model) -> str:
 def findings_of(plan: Plan, inspection: Inspection) -> dict[str, Any]:
     """Return what only the finished work can add to the provenance."""
     motion = {MOTION: text} if (text := str(plan.tracks)) else {}
-    return {CHECK: inspection.check().record(), **plan.counts, **motion}
+    return {CHECK: inspection.check().record(), SNR: inspection.snr(), **plan.counts, **motion}
 
 
 def without_findings(record: dict[str, Any]) -> dict[str, Any]:
     """Return a finished result's `record` as it was before the work."""
-    added = (CHECK, MOTION, MENDED, LEVELLED, APART, CLIPPED)
+    added = (CHECK, SNR, MOTION, MENDED, LEVELLED, APART, CLIPPED)
     return {key: value for key, value in record.items() if key not in added}
 
 

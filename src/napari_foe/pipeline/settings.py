@@ -32,7 +32,7 @@ SMALLEST_TILE = 8
 HOT_PIXELS = ("mend", "keep")
 MOTIONS = ("auto", "none")
 
-_VERSION = 5
+_VERSION = 6
 _PRIOR_TYPES = {type(prior).__name__: type(prior) for prior in PRIORS.values()}
 
 
@@ -40,7 +40,8 @@ _PRIOR_TYPES = {type(prior).__name__: type(prior) for prior in PRIORS.values()}
 class Settings:
     """The arguments of `denoise` that do not describe the image. See there for their meaning.
 
-    ``denoise(image, **settings.arguments())`` applies them.
+    ``denoise(image, **settings.arguments())`` applies them. `frozen_on` is no argument: it names the
+    image on which a frozen `noise` was estimated, for the methods text.
 
     Examples
     --------
@@ -64,6 +65,7 @@ class Settings:
     hot_pixels: str = "mend"
     stripes: str | None = None
     motion: str = "auto"
+    frozen_on: str | None = None
 
     def __post_init__(self) -> None:
         one_of("method", self.method, PROBLEMS)
@@ -88,6 +90,8 @@ class Settings:
         )
         if self.tile is not None:
             vars(self)["tile"] = whole_number("tile", self.tile, least=SMALLEST_TILE)
+        if not isinstance(self.frozen_on, str | None):
+            raise TypeError(f"frozen_on must be a name, not {self.frozen_on!r}.")
         one_of("hot_pixels", self.hot_pixels, HOT_PIXELS)
         one_of("motion", self.motion, MOTIONS)
         if self.stripes is not None:
@@ -110,11 +114,17 @@ class Settings:
 
     def arguments(self) -> dict[str, Any]:
         """Return the settings as keyword arguments for `denoise`."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {
+            field.name: getattr(self, field.name)
+            for field in fields(self)
+            if field.name != "frozen_on"
+        }
 
     def record(self) -> dict[str, Any]:
         """Return the settings as plain lists, dictionaries, numbers and text."""
         record = self.arguments()
+        if self.frozen_on:
+            record["frozen_on"] = self.frozen_on
         if isinstance(self.model, Model):
             record["model"] = model_fields(self.model)
         elif self.model not in MODEL_NAMES:

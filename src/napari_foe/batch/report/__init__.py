@@ -1,5 +1,6 @@
 """One self-contained page with the evidence for some results."""
 
 from napari_foe.batch.report.page import check_place, report_on_batch, report_on_results
+from napari_foe.batch.report.sections import Reported
 
-__all__ = ["check_place", "report_on_batch", "report_on_results"]
+__all__ = ["Reported", "check_place", "report_on_batch", "report_on_results"]

@@ -2,6 +2,7 @@
 
 import csv
 import os
+from collections import Counter
 from collections.abc import Generator, Sequence
 from pathlib import Path
 
@@ -9,22 +10,24 @@ import jinja2
 
 from napari_foe import __version__
 from napari_foe._utils.relaying import scaled
-from napari_foe._utils.storage import Record, replacing
+from napari_foe._utils.storage import replacing
 from napari_foe.batch.batch import Batch
 from napari_foe.batch.conversion import Outcome
 from napari_foe.batch.doubts import doubts
-from napari_foe.batch.report.sections import Section, section_of
-from napari_foe.image import Image
+from napari_foe.batch.report.sections import Reported, Section, section_of
+from napari_foe.batch.report.views import BLUR, RESIDUAL
+from napari_foe.check.outcome import LABELS
+from napari_foe.check.significance import FALSE_ALARMS
 from napari_foe.io.formats import format_of
-from napari_foe.pipeline.checking.survival import HEIGHTS
 from napari_foe.pipeline.methods_text import methods_text
-from napari_foe.pipeline.plan import Plan
+from napari_foe.pipeline.survival import HEIGHTS
 
 #: How a page and a table of ours begin.
 _PAGE, _COLUMNS = (
     "<!DOCTYPE html><!-- napari-foe report -->",
     ["file", "check", "sigma", "shape", "needs a look because"],
 )
+_ORDER = "no result", *LABELS
 
 
 def check_place(path: Path) -> None:
@@ -38,13 +41,15 @@ def check_place(path: Path) -> None:
 
 def write_report(path: Path, sections: Sequence[Section], methods: str) -> None:
     """Write the page, with the `sections` that need a look first. Several get a table too."""
-    ranked = sorted(
-        sections, key=lambda each: (each.verdict in ("passed", "not checked"), not each.doubts)
-    )
+    ranked = sorted(sections, key=lambda each: (_ORDER.index(each.verdict), not each.doubts))
     template = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
     ).get_template("page.html")
-    page = template.render(sections=ranked, methods=methods, version=__version__, heights=HEIGHTS)
+    counts = Counter(each.verdict for each in ranked)
+    page = template.render(
+        sections=ranked, counts=counts, methods=methods, version=__version__, heights=HEIGHTS,
+        blur=BLUR, residual=RESIDUAL, false_alarms=FALSE_ALARMS,
+    )  # fmt: skip
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial:
         partial.write_text(_PAGE + page, "utf-8", "replace")
@@ -66,15 +71,15 @@ def _row(section: Section) -> list[str]:
     return ["'" * cell.lstrip().startswith(tuple("=+-@")) + cell for cell in cells]
 
 
-def report_on_results(
-    results: Sequence[tuple[str, Plan, Image, list[Record]]], path: Path
-) -> Generator[float, None, None]:
-    """Write the report on `results`, each as `section_of` takes it. Yield the share that is done."""
+def report_on_results(results: Sequence[Reported], path: Path) -> Generator[float, None, None]:
+    """Write the report on `results`. Yield the share that is done."""
     sections = []
     for number, each in enumerate(results):
         shares = number / len(results), (number + 1) / len(results)
-        sections.append((yield from scaled(section_of(*each), *shares)))
-    write_report(path, sections, methods_text([record for *_, own in results for record in own]))
+        sections.append((yield from scaled(section_of(each), *shares)))
+    write_report(
+        path, sections, methods_text([record for each in results for record in each.records])
+    )
 
 
 def report_on_batch(batch: Batch, path: Path) -> Generator[float, None, None]:
@@ -102,4 +107,4 @@ def _section(batch: Batch, name: str, outcome: Outcome) -> Generator[float, None
     plan = batch.conversion.plan(raw, format_of(outcome.target))
     if result.shape == plan.shape:
         result = result.with_axes(None if plan.image.rgb else plan.image.channel_axis)
-    return section_of(name, plan, result.with_axes(), outcome.records)
+    return section_of(Reported(name, plan, result.with_axes(), outcome.records))

@@ -21,6 +21,7 @@ from napari_foe.image.arrays import Array
 from napari_foe.io.optics import OPTICS_KEY
 from napari_foe.pipeline.provenance import KEY
 from napari_foe.widgets.common import world
+from napari_foe.widgets.common.contrast import ContrastLink
 from napari_foe.widgets.common.stacking import Stacking
 
 _PLACEMENT = ("scale", "rotate", "shear", "units", "axis_labels")
@@ -28,6 +29,8 @@ _APPEARANCE = (
     "colormap", "contrast_limits", "gamma", "blending", "opacity", "interpolation2d",
     "interpolation3d", "rendering", "depiction", "attenuation", "iso_threshold", "projection_mode",
 )  # fmt: skip
+#: About so many letters of each end of a name fit in napari's list of layers.
+_SHOWN = 10
 #: A checksum of up to this many bytes is too quick to need a thread.
 _QUICK_CHECKSUM = 1 << 25
 
@@ -67,6 +70,17 @@ def _placement(source: ImageLayer, region: Window) -> dict[str, Any]:
     return settings | {"affine": source.affine.affine_matrix.copy()}
 
 
+def _name_for(source: Layer, suffix: str, viewer: Viewer) -> str:
+    """Return the name of an output. napari's list shows only both ends of a long one.
+
+    So if the `source` differs from another layer only at its end, as channels do, that stays the end.
+    """
+    start = source.name[:_SHOWN]
+    others = (each.name for each in viewer.layers if each is not source and not is_output(each))
+    alike = len(source.name) > _SHOWN and any(name.startswith(start) for name in others)
+    return f"{suffix} {source.name}" if alike else f"{source.name} {suffix}"
+
+
 def _apply(layer: ImageLayer, settings: dict[str, Any]) -> None:
     for name, value in settings.items():
         if not np.array_equal(getattr(layer, name), value):
@@ -85,6 +99,7 @@ class OutputLayer:
         self._place: list[object] = []
         self._region: Window = ()
         self._sealed: Callable[[], int | None] = lambda: None
+        self._link: ContrastLink | None = None
 
     def is_intact(self) -> bool:
         """Return whether the pixels are as we left them. This reads them all: call it in a worker."""
@@ -114,7 +129,7 @@ class OutputLayer:
         else:
             settings |= {name: getattr(source, name) for name in _APPEARANCE} | appearance
             settings |= {"rgb": source.rgb, "multiscale": isinstance(data, list)}
-            name = f"{source.name} {self._suffix}"
+            name = _name_for(source, self._suffix, self._viewer)
             optics = {key: value for key, value in source.metadata.items() if key == OPTICS_KEY}
             layer = ImageLayer(data, name=name, metadata={KEY: record} | optics, **settings)
             if layer.contrast_limits == source.contrast_limits:
@@ -156,15 +171,18 @@ class OutputLayer:
             _apply(layer, _placement(source, self._region))
             self._place = _place(layer)
 
+    def link_contrast(self, other: ImageLayer) -> None:
+        """Keep the contrast of the layer that of an `other`, whichever of the two is changed."""
+        if self.layer is not None and not (self._link and self._link.joins(other, self.layer)):
+            self._link = ContrastLink(other, self.layer)
+
     def widen_contrast(self) -> None:
-        """Raise contrast limits that are still the source's, if they would saturate the result."""
-        layer, source = self.layer, self._source()
-        if layer is None or source is None or layer.rgb or not isinstance(self.data, np.ndarray):
+        """Stretch the linked contrast, if that of the source would saturate the result."""
+        if self._link is None or not isinstance(self.data, np.ndarray):
             return
         some = self.data.flat[:: self.data.size // 200_000 * 2 + 1]
-        low, high = layer.contrast_limits
-        if (known := some[np.isfinite(some)]).size and [low, high] == source.contrast_limits:
-            layer.contrast_limits = low, max(high, float(np.percentile(known, 99.9)))
+        if (known := some[np.isfinite(some)]).size:
+            self._link.reach(float(np.percentile(known, 99.9)))
 
     def _rename(self, name: str) -> None:
         if self.layer is not None and self.layer.name == self._name != name:

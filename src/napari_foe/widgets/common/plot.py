@@ -1,6 +1,7 @@
 """Plots that follow napari's theme, and the live plot of energies."""
 
-from collections.abc import Hashable
+import html
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -54,6 +55,12 @@ class Chart(PlotWidget):
         """Name the horizontal axis. pyqtgraph centres a label only when its axis is resized."""
         self.setLabels(bottom=markup)
         self.getAxis("bottom").resizeEvent()
+
+    def label_with_key(self, text: str, names: Iterable[str]) -> None:
+        """Name the horizontal axis. The `names` of the curves, in their colours, fill the `{}`."""
+        pairs = zip(COLOURS, names, strict=False)
+        key = (f'<b style="color: {colour}">{html.escape(name)}</b>' for colour, name in pairs)
+        self.label_bottom(text.format(", ".join(key)))
 
     def add_curve(self, colour: str, name: str | None, **pen: object) -> PlotDataItem:
         """Return a new, empty curve. One with a `name` is in the legend."""
@@ -110,6 +117,8 @@ class EnergyPlot(QWidget):
         self.against.addItems([STEP, TIME, LOG_TIME])
         self.against.setCurrentText(against)
         self._curves: dict[Hashable, _Curve] = {}
+        #: The layers or channels that the curves are of, in the order of their colours.
+        self._owners: list[str] = []
         self._timer = QTimer(self)
         self._timer.setSingleShot(True)
         for signal in (self._timer.timeout, self.against.activated, self.logarithmic.toggled):
@@ -129,7 +138,14 @@ class EnergyPlot(QWidget):
     def clear(self) -> None:
         """Remove every curve."""
         self._curves.clear()
+        self._owners.clear()
         self.graph.remove_curves()
+
+    def add_part(self, key: Hashable, seconds: float, energy: float, owner: str) -> None:
+        """Add a point to the curve `key`, which has the colour of its `owner`."""
+        if owner not in self._owners:
+            self._owners.append(owner)
+        self.add(key, seconds, energy, colour=self._owners.index(owner))
 
     def add(
         self,
@@ -138,16 +154,17 @@ class EnergyPlot(QWidget):
         energy: float,
         name: str | None = None,
         bound: bool = False,
+        colour: int = 0,
     ) -> None:
-        """Add a point to the curve `key`. Only named curves have colours of their own."""
+        """Add a point to the curve `key`. Only a named one takes the next colour by itself."""
         if key not in self._curves:
             if len(self._curves) == _MOST_CURVES:
                 self.graph.removeItem(self._curves.pop(next(iter(self._curves))).item)
             if bound:
                 item = self.graph.add_curve(GREY, name, style=Qt.PenStyle.DashLine)
             else:
-                colour = COLOURS[len(self._curves) % len(COLOURS) if name else 0]
-                item = self.graph.add_curve(colour, name, width=2)
+                number = len(self._curves) if name else colour
+                item = self.graph.add_curve(COLOURS[number % len(COLOURS)], name, width=2)
             self._curves[key] = _Curve(item)
         self._curves[key].points.append((seconds, energy))
         if not self._timer.isActive():
@@ -164,7 +181,8 @@ class EnergyPlot(QWidget):
         """Draw every curve with the chosen axes."""
         against = self.against.currentText()
         self.graph.setLogMode(against == LOG_TIME, self.logarithmic.isChecked())
-        self.graph.label_bottom("step" if against == STEP else "seconds")
+        axis = "step" if against == STEP else "seconds"
+        self.graph.label_with_key(axis + ", of {}" * any(self._owners), self._owners)
         for curve in self._curves.values():
             seconds, energies = np.array(curve.points).T
             curve.item.setData(np.arange(len(seconds)) if against == STEP else seconds, energies)

@@ -70,11 +70,15 @@ def visible_corners(viewer: Viewer, layer: Layer) -> Position:
 
 
 def calibrate(viewer: Viewer, layer: Layer, image: Image) -> None:
-    """Give `layer` the voxel size of its `image`, so that a result with that size lies on it."""
-    count = layer.ndim
+    """Give `layer` the voxel size of its `image`, so that a result with that size lies on it.
+
+    The same plane stays in view.
+    """
+    count, viewed = layer.ndim, viewed_index(viewer, layer)
     layer.units = [unit or "pixel" for unit in image.units[:count]]
     if not np.array_equal(layer.scale, image.spacing[:count]):
         layer.scale, layer.translate = image.spacing[:count], image.origin[:count]
+        viewer.dims.point = tuple(to_world(viewer, layer, viewed))
         viewer.reset_view()
 
 

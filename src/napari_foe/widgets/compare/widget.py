@@ -20,6 +20,7 @@ from napari_foe.experts.problem import FoEProblem
 from napari_foe.image import Image, Window, shape_of
 from napari_foe.image.arrays import Array
 from napari_foe.pairwise.denoising import PRIORS
+from napari_foe.pairwise.problem import PairwiseProblem
 from napari_foe.physics.observation import Posed
 from napari_foe.pipeline import quality
 from napari_foe.pipeline.contest import EXPERTS, Contest
@@ -76,7 +77,9 @@ class CompareWidget(SolverWidget):
         )
         self.clean = self.layer_choice("Clean image", "To measure PSNR against", ImageLayer, True)
         self.chosen = controls.text_label()
-        self._solvers = dict(variants())
+        self._solvers = {
+            k: each for k, each in variants() if each.solves in (FoEProblem, PairwiseProblem)
+        }
         self.ticks = {
             label: CheckBox(text=solver_name(label), value=label in _USUAL)
             for label in self._solvers

@@ -139,7 +139,7 @@ class PSFForm:
                 self._grid.removeWidget(each)
                 each.setHidden(control not in shown)
         for control in shown:
-            wide = not isinstance(control, Numbers)
+            wide = control is self.voxel or not isinstance(control, Numbers)
             row, column = divmod(cell, 2)
             self._grid.addWidget(self._captions[control], row, 2 * column)
             self._grid.addWidget(control.native, row, 2 * column + 1, 1, 1 + 2 * wide)

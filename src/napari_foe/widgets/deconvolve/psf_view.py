@@ -8,15 +8,14 @@ from napari.utils.colormaps import ensure_colormap
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
-from napari_foe.physics.psf.kernels import reach
 from napari_foe.physics.psf.model import PSF
-from napari_foe.physics.psf.sampling import sampling_note
+from napari_foe.physics.psf.sampling import sampling_note, widths_of
 from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.runner import Call, Run, Runner, Work
 
-_SIDE = 56
-#: The pictures hold the PSF as far as all but this share of its light, and at most so many voxels.
-_BEYOND, _FURTHEST = 0.1, 24
+_SIDE = 64
+#: The pictures reach so many times the PSF's width at half its height from its middle.
+_WIDTHS = 2.5
 
 
 class PSFView:
@@ -71,8 +70,8 @@ def _sections(psf: PSF) -> list[np.ndarray]:
     """Return the sections through the middle of a `psf`: across z and, if it has planes, along it."""
     centres = [side // 2 for side in psf.kernel.shape]
     spans = [
-        slice(max(centre - min(far + 2, _FURTHEST), 0), centre + min(far + 2, _FURTHEST) + 1)
-        for centre, far in zip(centres, reach(psf.kernel, _BEYOND), strict=True)
+        slice(max(centre - round(_WIDTHS * width), 0), centre + round(_WIDTHS * width) + 1)
+        for centre, width in zip(centres, widths_of(psf), strict=True)
     ]
     if len(spans) == 2:
         return [psf.kernel[*spans]]

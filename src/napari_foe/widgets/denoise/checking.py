@@ -7,14 +7,14 @@ import numpy as np
 from magicgui.widgets import CheckBox
 from napari.layers import Image as ImageLayer
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QListWidget, QListWidgetItem
+from qtpy.QtWidgets import QListWidget, QListWidgetItem, QSizePolicy
 
 from napari_foe.batch.notes import checks_in
+from napari_foe.check.outcome import Check, Finding, worst
 from napari_foe.image import Image, Window, shape_of
 from napari_foe.image.arrays import Array
 from napari_foe.image.windows import middle
 from napari_foe.pipeline import quality
-from napari_foe.pipeline.checking.outcome import Finding
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.readouts import subtract
 from napari_foe.widgets.common import controls, world
@@ -27,6 +27,13 @@ from napari_foe.widgets.denoise.evidence import EvidencePanel
 from napari_foe.widgets.denoise.results import LayerResult, Results
 
 _RESIDUAL_SIDE = 1024
+#: The mark and the colour of each label of a check.
+_BADGES = {
+    "passed": ("✓", "#1d7d35"),
+    "failed": ("✗", "#c62f26"),
+    "unchanged": ("=", "#9a6400"),
+    "not checked": ("?", "#666666"),
+}
 
 
 class _Checked(NamedTuple):
@@ -47,7 +54,10 @@ class CheckPanel:
         )
         self.flip_button = controls.button("Before / after", "Hide or show the result", self.flip)
         self.residual = CheckBox(text="Residual layer", tooltip="Show the input less the result")
-        self.verdict, self.scores = controls.note(), controls.note()
+        #: The verdict in a word, to be always in view, and in sentences.
+        self.badge, self.verdict, self.scores = controls.note(), controls.note(), controls.note()
+        self.badge.native.setWordWrap(False)
+        self.badge.native.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
         self.curtain, self.evidence = Curtain(widget, results), EvidencePanel(widget, results)
         looking = controls.row(self.curtain.box, self.residual, self.flip_button)
         #: What everyone should look at, and what only a doubter needs.
@@ -60,8 +70,7 @@ class CheckPanel:
         self.findings.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.findings.setToolTip("Click a finding to go there")
         self.findings.itemClicked.connect(self._go_to)
-        self.form.native.layout().addWidget(self.findings)
-        self.findings.setMaximumHeight(110)
+        self.findings.setMaximumHeight(90)
         self._listed: list[tuple[LayerResult, Finding]] = []
         self.runner = Runner(self.form.native, widget.report_any)
         #: Whether the residual layer has yet to be made for the current result.
@@ -80,28 +89,40 @@ class CheckPanel:
         for layer in layers:
             layer.visible = after
 
+    def show_verdict(self, check: Check | None, name: str = "") -> None:
+        """Show a `check` of the layer with this `name`, or none."""
+        if check is None:
+            self.verdict.value = self.badge.value = ""
+            self.findings.hide()
+            return
+        mark, colour = _BADGES[check.label]
+        self.badge.value, self.verdict.value = (
+            f"{mark} {check.label}",
+            " ".join([name + check.headline, *check.notes]),
+        )
+        style = "color: white; font-weight: bold; padding: 1px 6px; border-radius: 3px"
+        self.badge.native.setStyleSheet(f"background: {colour}; {style}")
+        self.verdict.native.setStyleSheet(f"border-left: 4px solid {colour}; padding-left: 3px")
+
     def _show_findings(self) -> None:
-        """List the findings of all results. The verdict is that of one that failed, if any did."""
+        """List the findings of all results. The verdict is that of the one that most needs a look."""
         outcomes = [each for each in self._results.outcomes if each.is_complete]
         outcomes.sort(key=lambda each: each is not self._results.current)
         checks = [(each, check) for each in outcomes for check in checks_in([each.record])]
         self._listed = [(each, finding) for each, check in checks for finding in check.findings]
-
-        def named(outcome: LayerResult, text: object) -> str:
-            return f"{outcome.source.name}: {text}" if outcomes[1:] else str(text)
-
+        names = {each: f"{each.source.name}: " * (len(outcomes) > 1) for each in outcomes}
         self.findings.clear()
-        self.findings.addItems([named(*each) for each in self._listed])
+        self.findings.addItems([f"{names[each]}{finding}" for each, finding in self._listed])
         self.findings.setVisible(bool(self._listed))
-        self.verdict.value = ""
-        if checks:
-            outcome, check = min(checks, key=lambda pair: pair[1].passed)
-            text = " ".join([check.headline, *map(str, check.findings[:1]), *check.remarks])
-            self.verdict.value = text if check.passed else named(outcome, text)
+        shown = worst(check for _, check in checks) if checks else None
+        self.show_verdict(shown, next((names[each] for each, own in checks if own is shown), ""))
 
     def _go_to(self, item: QListWidgetItem) -> None:
         outcome, finding = self._listed[self.findings.row(item)]
-        world.look_at(self._viewer, outcome.source, finding.place, max(12 * finding.width, 96))
+        side = min(
+            max(8 * finding.width, 2 * finding.length, 64), max(outcome.plan.image.plane_shape)
+        )
+        world.look_at(self._viewer, outcome.source, finding.place, side)
 
     def _result_changed(self) -> None:
         self._show_findings()

@@ -142,6 +142,7 @@ class Curtain:
         halves = Halves(_part(plan.image.data, region), after)
         look = {n: getattr(outcome.layer, n) for n in ("contrast_limits", "colormap", "gamma")}
         output.open(halves, region, {"curtain": True}, True, **look)
+        output.link_contrast(outcome.layer)
         self._place(output, halves)
         return output, halves
 

@@ -8,11 +8,11 @@ from qtpy.QtWidgets import QHBoxLayout, QLabel, QWidget
 
 from napari_foe.image import Window
 from napari_foe.image.arrays import Array
-from napari_foe.pipeline.checking.error import ErrorPlan
-from napari_foe.pipeline.checking.survival import HEIGHTS, Survival, survival
+from napari_foe.pipeline.error_map import ErrorPlan
 from napari_foe.pipeline.lazy import lazy_result
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import provenance
+from napari_foe.pipeline.survival import HEIGHTS, Survival, survival
 from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.base import SolverWidget, Task
 from napari_foe.widgets.common.clock import Clock
@@ -105,14 +105,12 @@ class EvidencePanel:
     def _show_survival(self, found: Survival) -> None:
         self.note.value = str(found)
         self.graph.remove_curves()
-        key = (
-            f'<b style="color: {colour}">{kind}</b>'
-            for colour, kind in zip(COLOURS, found.shares, strict=False)
-        )
-        self.graph.label_bottom(f"σ of {', '.join(key)}")
+        self.graph.label_with_key("σ of {}", found.shares)
         self.graph.setLabels(left="% kept")
-        for colour, shares in zip(COLOURS, found.shares.values(), strict=False):
-            self.graph.add_curve(colour, None, width=2).setData(HEIGHTS, 100 * np.array(shares))
+        for colour, (kind, shares) in zip(COLOURS, found.shares.items(), strict=False):
+            kept, margins = 100 * np.array([shares, found.margins[kind]])
+            self.graph.add_band(colour, np.log10(HEIGHTS), kept, margins)
+            self.graph.add_curve(colour, None, width=2).setData(HEIGHTS, kept)
         grey = (1 + found.blank[:_BLANK, :_BLANK]) / 2
         self._blank.setPixmap(controls.pixmap(np.dstack([grey] * 3), *grey.shape[::-1]))
         self._pictures.setVisible(True)

@@ -15,7 +15,7 @@ from psygnal import Signal
 
 from napari_foe._utils.storage import PathLike, Record
 from napari_foe.batch.batch import Batch
-from napari_foe.batch.report import check_place, report_on_batch, report_on_results
+from napari_foe.batch.report import Reported, check_place, report_on_batch, report_on_results
 from napari_foe.io.formats import is_result
 from napari_foe.io.layers import saving_layers
 from napari_foe.io.layers.writing import LayerData
@@ -163,7 +163,12 @@ class ExportPanel:
             work, layers = partial(report_on_batch, batch, target), []
         else:
             outcomes = self._complete()
-            parts = [(o.source.name, o.plan, o.result(), [dict(o.record)]) for o in outcomes]
+            parts = [
+                Reported(
+                    o.source.name, o.plan, o.result(), [dict(o.record)], self._results.in_view(o)
+                )
+                for o in outcomes
+            ]
             work, layers = partial(report_on_results, parts, target), [o.layer for o in outcomes]
 
         def writing(_: Run) -> Work:

@@ -5,7 +5,7 @@ from functools import partial
 
 from magicgui.widgets import CheckBox
 
-from napari_foe.batch.notes import notes_on_planes, notes_on_series
+from napari_foe.batch.notes import noise_in_words, notes_on_planes, notes_on_series
 from napari_foe.image import Window
 from napari_foe.physics.noise.model import Noise
 from napari_foe.pipeline.plan import MENDED, Plan
@@ -61,7 +61,14 @@ class Findings:
         noises, name = outcome.plan.noises_of(viewed), _channel_name(outcome, viewed)
         found = outcome.record.get("noise_source") == "found"
         self._settings.noise.show_found(noises if found else ())
-        self.line.value = f"{_summary(noises, name, found)} {_linking(outcome)}".strip()
+        words = noise_in_words(outcome.plan, outcome.record, viewed)
+        frozen_on = outcome.record.get("frozen_on")
+        source = (
+            "Found in" if found else f"Frozen on {frozen_on}, for" if frozen_on else "Given for"
+        )
+        self.line.value = (
+            f"{source} {name}: {words[0].lower()}{words[1:]} {_linking(outcome)}".strip()
+        )
         mended = outcome.record.get(MENDED)
         if len(noises) == 1:
             self.details.value = f"{name}: {describe_noise(noises[0], mended)}"
@@ -93,15 +100,17 @@ class Findings:
         with self._widget.reporting():
             if self._widget.running:
                 raise ValueError("Let the run finish, and then freeze its noise.")
-            work = partial(self._freezing, _whole_plans(self._results.required()))
+            outcomes = self._results.required()
+            name = ", ".join(each.source.name for each in outcomes)
+            work = partial(self._freezing, _whole_plans(outcomes), name)
             self._widget.start(lambda: Task(work, "The noise is not frozen."))
 
-    def _freezing(self, plans: Sequence[Plan], _: Run) -> Work:
+    def _freezing(self, plans: Sequence[Plan], name: str, _: Run) -> Work:
         noises = [noise for plan in plans for noise in frozen(plan.image, plan.region, plan.survey)]
-        yield Call(partial(self._show_frozen, noises))
+        yield Call(partial(self._show_frozen, noises, name))
 
-    def _show_frozen(self, noises: Sequence[Noise]) -> None:
-        self._settings.noise.show(noises)
+    def _show_frozen(self, noises: Sequence[Noise], name: str) -> None:
+        self._settings.noise.show(noises, name)
         with self.freeze.changed.blocked():
             self.freeze.value = True
         self._widget.advance(1.0, "The noise is frozen, and is used for every image from now on.")
@@ -124,14 +133,6 @@ def _whole_plans(outcomes: Sequence[LayerResult]) -> list[Plan]:
 def _channel_name(outcome: LayerResult, viewed: Window) -> str:
     axis = None if outcome.plan.image.rgb else outcome.plan.image.channel_axis
     return str(outcome.source.name) + ("" if axis is None else f", channel {viewed[axis].start}")
-
-
-def _summary(noises: Sequence[Noise], name: str, found: bool) -> str:
-    text = str(noises[0])
-    if noises[1:]:
-        pairs = zip(noises, _COLOURS, strict=True)
-        text = "σ = " + ", ".join(f"{noise.sigma:.3g} in {colour}" for noise, colour in pairs)
-    return f"Noise {'found in' if found else 'given for'} {name}: {text}."
 
 
 def _linking(outcome: LayerResult) -> str:

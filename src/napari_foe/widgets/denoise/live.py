@@ -17,7 +17,7 @@ from napari_foe.image.arrays import Array
 from napari_foe.image.blocks import Block
 from napari_foe.io.formats import format_of
 from napari_foe.io.layers import open_levels
-from napari_foe.pipeline.checking.inspection import Inspection
+from napari_foe.pipeline.inspection import Inspection
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import findings_of, provenance, without_findings
 from napari_foe.pipeline.settings import Settings
@@ -33,6 +33,8 @@ PlanMaker = Callable[..., Plan]
 _SHOWN_FRAMES = 4
 #: After those, making pictures takes at most about a fifth of the time.
 _FRAME_SECONDS, _FRAME_SPACING = 0.05, 4
+#: A curve's label has at most so many letters of a name.
+_LETTERS = 12
 
 
 class Solved(NamedTuple):
@@ -87,8 +89,8 @@ class Live:
     """Runs `jobs` one after another."""
 
     jobs: Sequence[Job]
-    #: Takes a curve's key, seconds and an energy.
-    plotted: Callable[[Hashable, float, float], None]
+    #: Takes a curve's key, seconds, an energy, and its layer or channel if there are several.
+    plotted: Callable[[Hashable, float, float, str], None]
     advanced: Callable[[float, str], None]
     #: Whether to show the pictures on the way, and not only the last of each block.
     animate: bool = True
@@ -150,17 +152,12 @@ class Live:
         names = [job.name] * (len(self.jobs) > 1) + [f"part {index + 1} of {count}"] * (count > 1)
         text = f"Working on {', '.join(names)}" if names else "Working"
         job.checkpoint.solved.pop(_key(block), None)
+        owner = self._owner(job, plan.image, block)
         with closing(plan.steps(block, part, run.host)) as steps:
             for step, progress in enumerate(steps):
                 if not (last := progress.share == 1):  # the last repeats the one before it
-                    yield Call(
-                        partial(
-                            self.plotted,
-                            (*curve, progress.stretch),
-                            progress.seconds,
-                            progress.energy,
-                        )
-                    )
+                    point = progress.seconds, progress.energy
+                    yield Call(partial(self.plotted, (*curve, progress.stretch), *point, owner))
                 yield self._progress(text, (number + (index + progress.share) / count))
                 early = self.animate and not index and step < _SHOWN_FRAMES
                 if last or early or (self.animate and time.perf_counter() > due):
@@ -173,6 +170,17 @@ class Live:
                     at_once = early or not self.animate
                     yield Call(partial(_write, job, block, pixels, solved), curve, at_once)
         return pixels
+
+    def _owner(self, job: Job, image: Image, block: Block) -> str:
+        """Return a few letters that tell the layer and the channel of a `block` from the others."""
+        shared = set.intersection(*(set(each.name.split()) for each in self.jobs))
+        words = [word[-_LETTERS:] for word in job.name.split() if word not in shared][:2]
+        if image.channel_axis is not None and not image.rgb:
+            channel = image.channels_in(block.outer)
+            words.append(
+                "".join(image.channel_names[channel])[:_LETTERS] or f"channel {channel.start}"
+            )
+        return " ".join(words)
 
     def _progress(self, text: str, jobs_done: float) -> Call:
         share = jobs_done / len(self.jobs)

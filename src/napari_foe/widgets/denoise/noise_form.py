@@ -35,6 +35,7 @@ class NoiseForm:
         }
         #: The noises that were last put into the fields, for all that those cannot hold.
         self._shown: list[Noise] = []
+        self._frozen_on: str | None = None
         self._found: Sequence[Noise] = ()
         self.sigma.changed.connect(self._sigma_changed, max_args=0)
 
@@ -57,11 +58,15 @@ class NoiseForm:
         ]
         return noises if noises[1:] else noises[0] if noises else None
 
-    def show(self, noise: Noise | Sequence[Noise] | None) -> None:
+    def frozen_on(self) -> str | None:
+        """Return the name of the image on which the noise was frozen, unless that was edited."""
+        return self._frozen_on if self.read() in (self._shown, *self._shown) else None
+
+    def show(self, noise: Noise | Sequence[Noise] | None, frozen_on: str | None = None) -> None:
         """Put `noise` into the fields, so that it is used in place of what would be found."""
         noises = [noise] if isinstance(noise, Noise) else list(noise or [])
         self.sigma.show_numbers(_rounded(each.sigma) for each in noises)
-        self._shown = noises
+        self._shown, self._frozen_on = noises, frozen_on
         for name, field in self.fields.items():
             values = [_rounded(getattr(each, name)) for each in noises]
             field.show_numbers(values if any(values) else [])

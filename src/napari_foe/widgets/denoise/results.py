@@ -1,5 +1,6 @@
 """The results of a widget's last run, and which of them the user is looking at."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from psygnal import Signal
 from napari_foe._utils.storage import Record
 from napari_foe.image import Image, Window
 from napari_foe.image.arrays import Array
+from napari_foe.image.windows import with_span
 from napari_foe.io.layers.writing import LayerData
 from napari_foe.io.optics import OPTICS_KEY
 from napari_foe.pipeline.plan import Plan
@@ -20,6 +22,9 @@ from napari_foe.widgets.common import scope, world
 from napari_foe.widgets.common.marks import full_data
 from napari_foe.widgets.common.original import is_calibrated
 from napari_foe.widgets.deconvolve.recorded import channel_optics
+
+#: A view of fewer pixels than this is taken for no choice.
+_LEAST_IN_VIEW = 16
 
 
 @dataclass(eq=False)
@@ -133,6 +138,18 @@ class Results:
         """Return the plane of an outcome's region that is nearest to the view, in its source."""
         index = world.viewed_index(self._viewer, outcome.source)
         return scope.plane_near(outcome.plan.image, outcome.plan.region, index)
+
+    def in_view(self, outcome: LayerResult) -> Window:
+        """Return what is on the screen of the `viewed` plane, or all of it if nothing is."""
+        window, corners = self.viewed(outcome), world.visible_corners(self._viewer, outcome.source)
+        for axis in {*outcome.plan.image.plane} & {
+            *world.displayed_axes(self._viewer, outcome.source)
+        }:
+            start = max(math.floor(corners[:, axis].min()), window[axis].start)
+            stop = min(math.ceil(corners[:, axis].max()) + 1, window[axis].stop)
+            if stop - start >= _LEAST_IN_VIEW and self._viewer.dims.ndisplay == 2:
+                window = with_span(window, axis, start, stop)
+        return window
 
     def _sliders_moved(self) -> None:
         if self.outcomes:

@@ -79,6 +79,7 @@ class SettingsForm:
             self._shown,
             strength=self._shown.strength if strength == self._rounded() else strength,
             noise=self.noise.read(),
+            frozen_on=self.noise.frozen_on(),
             hot_pixels=self.hot_pixels.value,
             stripes=self.stripes.value,
             solver=self.solver.value,
@@ -92,7 +93,7 @@ class SettingsForm:
             raise ValueError(f"These settings are for {settings.method!r}. Use the other widget.")
         self._shown = settings
         self.strength.value = self._rounded()
-        self.noise.show(settings.noise)
+        self.noise.show(settings.noise, settings.frozen_on)
         self.hot_pixels.value, self.stripes.value = settings.hot_pixels, settings.stripes
         self.tile.show_numbers([] if settings.tile is None else [settings.tile])
         self.solver.select(settings.solver, "as loaded")

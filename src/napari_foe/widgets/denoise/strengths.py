@@ -1,4 +1,4 @@
-"""A strip of the middle of the view at four strengths, one of which is chosen by a click."""
+"""A window with the middle of the view, raw and at four strengths, one of which is chosen by a click."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from magicgui.widgets import FloatSpinBox
 from napari.layers import Image as ImageLayer
-from qtpy.QtCore import QSize, Qt
+from qtpy.QtCore import QPoint, QSize, Qt
 from qtpy.QtGui import QIcon
-from qtpy.QtWidgets import QHBoxLayout, QToolButton, QWidget
+from qtpy.QtWidgets import QDialog, QGridLayout, QLabel, QPushButton, QToolButton
 
 from napari_foe.image.windows import middle
 from napari_foe.pipeline.settings import Settings
@@ -21,8 +21,12 @@ from napari_foe.widgets.common.scope import Selection
 from napari_foe.widgets.denoise.live import PlanMaker
 
 STRENGTHS = 0.7, 1.0, 1.4, 2.0
-#: The side of a picture on the screen. It shows at most as many pixels, so that their grain is seen.
-_SIDE = 76
+#: The side of a picture on the screen, and the most pixels that it shows, so that their grain is seen.
+_SIDE, _PIXELS = 256, 128
+_ADVICE = (
+    "Click the strongest picture in which all that you can see in the raw data is still there, and "
+    "then Run."
+)
 
 
 class InView(NamedTuple):
@@ -34,8 +38,8 @@ class InView(NamedTuple):
     make_plan: PlanMaker
 
 
-class StrengthStrip:
-    """The `button` that fills the `strip`, whose pictures set the `strength`."""
+class StrengthChooser:
+    """The `button` that fills the `window`, whose `pictures` set the `strength`."""
 
     def __init__(
         self, widget: SolverWidget, strength: FloatSpinBox, view: Callable[[], InView]
@@ -44,29 +48,25 @@ class StrengthStrip:
         self.button = widget.task_button(
             "Try four", "Show the middle of the view at four strengths, to choose from", self.fill
         )
-        self.strip, self.pictures = QWidget(), [QToolButton() for _ in STRENGTHS]
-        row = QHBoxLayout(self.strip)
-        row.setContentsMargins(0, 0, 0, 0)
-        row.setSpacing(2)
-        for picture, value in zip(self.pictures, STRENGTHS, strict=True):
-            picture.setText(f"{value:g}")
-            picture.setToolTip(f"Use a strength of {value:g}")
+        self.window = QDialog(widget.native)
+        self.window.setWindowTitle("Choose a strength")
+        self.raw, self.pictures = _picture("Raw"), [_picture(f"{value:g}") for value in STRENGTHS]
+        for picture in self.pictures:
             picture.setCheckable(True)
-            picture.setIconSize(QSize(_SIDE, _SIDE))
-            picture.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextUnderIcon)
-            picture.setStyleSheet(
-                "QToolButton { border: 2px solid transparent; padding: 0; background: transparent; }"
-                "QToolButton:checked { border-color: #3b97e8; }"
-            )
+            picture.setToolTip(f"Use a strength of {picture.text()}")
             picture.clicked.connect(self._choose)
-            row.addWidget(picture)
+        advice, close, grid = QLabel(_ADVICE), QPushButton("Close"), QGridLayout(self.window)
+        advice.setWordWrap(True)
+        close.clicked.connect(self.hide)
+        cells = self.raw, *self.pictures[:2], controls.column([advice, close]), *self.pictures[2:]
+        for number, cell in enumerate(cells):
+            grid.addWidget(cell, *divmod(number, 3))
         strength.changed.connect(self._mark, max_args=0)
         widget.layer.changed.connect(self.hide, max_args=0)
-        self.hide()
 
     def hide(self) -> None:
-        """Put the strip away."""
-        self.strip.setHidden(True)
+        """Put the window away."""
+        self.window.hide()
 
     def fill(self) -> None:
         """Make the four pictures."""
@@ -79,35 +79,29 @@ class StrengthStrip:
 
     def _work(self, view: InView, _: Run) -> Work:
         chosen, settings = view.selection, view.settings
-        region, image = middle(chosen.region, chosen.displayed, _SIDE), chosen.described()
+        region, image = middle(chosen.region, chosen.displayed, _PIXELS), chosen.described()
+        kept = (*chosen.displayed, *[len(image.shape) - 1] * view.layer.rgb)
+        plane = tuple(slice(None) if axis in kept else 0 for axis in range(len(image.shape)))
+        yield Call(partial(self._begin, view.layer, image.reader.read(region)[plane]))
         for number, value in enumerate(STRENGTHS):
             yield Call(partial(self._widget.advance, number / len(STRENGTHS), f"Trying {value:g}"))
             plan = view.make_plan(
                 image, replace(settings, strength=value), region, chosen.guess_channels
             )
             settings = replace(settings, noise=plan.settings.noise, linked_axes=plan.linked)
-            result = plan.run()
-            kept = (*chosen.displayed, *[result.ndim - 1] * view.layer.rgb)
-            plane = result[tuple(slice(None) if a in kept else 0 for a in range(result.ndim))]
-            yield Call(partial(self._show, number, view.layer, plane))
+            yield Call(partial(_show, self.pictures[number], view.layer, plan.run()[plane]))
         yield Call(
             partial(self._widget.advance, 1.0, "Click the picture that you like, and then Run.")
         )
 
-    def _show(self, number: int, layer: ImageLayer, plane: np.ndarray) -> None:
-        if not number:
-            for picture in self.pictures:
-                picture.setIcon(QIcon())
-        low, high = layer.contrast_limits
-        colours = np.nan_to_num((plane - low) / (high - low)).clip(0, 1) ** layer.gamma
-        if not layer.rgb:
-            colours = layer.colormap.map(colours.ravel()).reshape(*plane.shape, 4)
-        width, height = (
-            max(_SIDE * side // max(plane.shape[:2]), 1) for side in plane.shape[1::-1]
-        )
-        self.pictures[number].setIcon(QIcon(controls.pixmap(colours, width, height)))
-        self.strip.setHidden(False)
+    def _begin(self, layer: ImageLayer, raw: np.ndarray) -> None:
+        for picture in self.pictures:
+            picture.setIcon(QIcon())
+        _show(self.raw, layer, raw)
         self._mark()
+        if self.window.isHidden():  # away from the panel, whose Run is needed next
+            self.window.move(self._widget.native.window().geometry().topLeft() + QPoint(8, 40))
+            self.window.show()
 
     def _choose(self) -> None:
         for picture, value in zip(self.pictures, STRENGTHS, strict=True):
@@ -119,3 +113,26 @@ class StrengthStrip:
     def _mark(self) -> None:
         for picture, value in zip(self.pictures, STRENGTHS, strict=True):
             picture.setChecked(value == self._strength.value)
+
+
+def _picture(text: str) -> QToolButton:
+    picture = QToolButton()
+    picture.setText(text)
+    picture.setIconSize(QSize(_SIDE, _SIDE))
+    picture.setMinimumSize(_SIDE + 8, _SIDE + 30)
+    picture.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextUnderIcon)
+    picture.setStyleSheet(
+        "QToolButton { border: 3px solid transparent; padding: 0; background: transparent; }"
+        "QToolButton:checked { border-color: #3b97e8; }"
+    )
+    return picture
+
+
+def _show(picture: QToolButton, layer: ImageLayer, plane: np.ndarray) -> None:
+    """Put a `plane` on a `picture` as its `layer` would show it."""
+    low, high = layer.contrast_limits
+    colours = np.nan_to_num((plane.astype(float) - low) / (high - low)).clip(0, 1) ** layer.gamma
+    if not layer.rgb:
+        colours = layer.colormap.map(colours.ravel()).reshape(*plane.shape, 4)
+    zoom = _SIDE // max(plane.shape[:2])
+    picture.setIcon(QIcon(controls.pixmap(colours, zoom * plane.shape[1], zoom * plane.shape[0])))

@@ -38,7 +38,7 @@ from napari_foe.widgets.denoise.live import Checkpoint, Job, Live, PlanMaker
 from napari_foe.widgets.denoise.preview import Preview
 from napari_foe.widgets.denoise.results import LayerResult, Results
 from napari_foe.widgets.denoise.settings_form import ExpertsForm, SettingsForm, SplitMovesForm
-from napari_foe.widgets.denoise.strengths import InView, StrengthStrip
+from napari_foe.widgets.denoise.strengths import InView, StrengthChooser
 from napari_foe.widgets.denoise.targets import TargetForm, part_name, settings_of_each
 from napari_foe.widgets.denoise.trace import TracePanel
 
@@ -69,7 +69,7 @@ class DenoisingWidget(SolverWidget):
         self.export.batch_began.connect(self._clear_notes)
         self._previews = Preview(self.viewer, self._start_preview)
         self.preview, self.scope = self._previews.box, self.targets.scope
-        self.strengths = StrengthStrip(self, self.settings.strength, self._view)
+        self.strengths = StrengthChooser(self, self.settings.strength, self._view)
         warm = partial(warm_up, self.settings.method, self._is_blurred)
         self.forecast = ForecastLine(self, self._forecasts, warm)
         self._checkpoints = weakref.WeakKeyDictionary[OutputLayer, Checkpoint]()
@@ -128,9 +128,9 @@ class DenoisingWidget(SolverWidget):
         plain = controls.form([*self.settings.plain, knob])
         more = controls.form([*self.settings.folded, *self.targets.folded])
         buttons = controls.row(self.preview, self.run_button, self.stop_button)
-        verdict = self.checks.verdict, self.findings.line, self.findings.offer, self.checks.form
+        said = self.checks.verdict, self.checks.findings, self.findings.line, self.findings.offer
         folds = [
-            Fold("Did it work?", *verdict, folded=False),
+            Fold("Did it work?", *said, self.checks.form, folded=False),
             Fold("Keep it", self.export.keeping, folded=False),
             Fold("Evidence", self.checks.further),
             Fold("Trace", self.trace.form),
@@ -144,10 +144,9 @@ class DenoisingWidget(SolverWidget):
         self.plot.choices.hide()
         self.plot.setMaximumHeight(self.plot.graph.minimumHeight() + 10)
         run = (
-            self.strengths.strip,
             self.forecast.line,
             buttons,
-            self.progress,
+            controls.row(self.progress, self.checks.badge),
             self.status,
             self.plot,
         )
@@ -201,7 +200,8 @@ class DenoisingWidget(SolverWidget):
         return next((view for view in views if current and view.layer is current.source), views[0])
 
     def _clear_notes(self) -> None:
-        self.findings.line.value = self.checks.verdict.value = ""
+        self.findings.line.value = ""
+        self.checks.show_verdict(None)
 
     def _task(self) -> Task:
         self._previews.cancel()
@@ -264,7 +264,7 @@ class DenoisingWidget(SolverWidget):
         jobs = list(map(job, layers, selections, settings, self._plan_makers(layers)))
         self.results.clear(len(jobs), suffix == _PREVIEW)
         self.plot.clear()
-        return Live(jobs, self.plot.add, self.advance, animate=suffix != _PREVIEW)
+        return Live(jobs, self.plot.add_part, self.advance, animate=suffix != _PREVIEW)
 
     def _job(
         self, extent: str, suffix: str, layer: ImageLayer, selection: Selection,
@@ -291,6 +291,7 @@ class DenoisingWidget(SolverWidget):
             if plan.image.recalibrated and not preview:
                 world.calibrate(self.viewer, layer, plan.image)
             result = output.open(data, plan.region, record | notes | along, reuse)
+            output.link_contrast(layer)
             self.writing.append(output)
             if preview:
                 self._previews.remember(layer, selection, settings, plan)
@@ -316,6 +317,7 @@ class DenoisingWidget(SolverWidget):
         self.preview.value = self.checks.curtain.box.value = False
         super()._closed()
         self.forecast.close()
+        self.strengths.hide()
         self.results.clear()
 
 

@@ -18,9 +18,9 @@ from napari_foe.image import Image
 from napari_foe.image.blocks import Block
 from napari_foe.image.output import converted
 from napari_foe.physics.data_term.cleaning import in_sigmas
-from napari_foe.pipeline.checking.trials import Trial
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.progress import BlockProgress
+from napari_foe.pipeline.trials import Trial
 from napari_foe.solving import Solver
 from napari_foe.survey.planes import Measured
 

@@ -1,1 +1,0 @@
-"""Judging a result by what it leaves of the raw data."""
