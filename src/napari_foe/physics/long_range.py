@@ -39,8 +39,10 @@ def lost_part(observation: Observation, minimum: Values) -> Singles:
     planes = (each.reshape(-1, *values.shape[-2:]) for each in (residual, trust))
     found = _gratings(*planes).reshape(values.shape)
     # A local mean holds only two thirds of an event of its own width, so what is left is tried again.
-    for _ in range(2):
-        found += _events(values, residual - found, trust * trust)
+    weights = trust * trust
+    if (events := _events(values, residual - found, weights)).any():
+        found += events
+        found += _events(values, residual - found, weights)
     return found
 
 

@@ -47,11 +47,11 @@ def pose_series(
     the residual, which holds whatever happens once or moves by itself.
     """
     rest = still = observation if motion is None else stilled(observation, motion)
-    posed = [] if of_pictures is None else [Repeats(still).posed(of_pictures)]
-    for each in posed:
-        rest = still._replace(
-            values=(still.values - each.solution(each.start)) * (still.weights > 0)
-        )
+    posed = []
+    if of_pictures is not None:
+        posed.append(pictures := Repeats(still).posed(of_pictures))
+        repeated = pictures.solution(pictures.start)
+        rest = still._replace(values=(still.values - repeated) * (still.weights > 0))
     posed.append(pose(priors, rest))
 
     def join(solutions: Sequence[Values]) -> list[Values]:
