@@ -12,7 +12,7 @@ import argparse
 import os
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -34,7 +34,7 @@ SHIPPED = Path(model_files.__file__).with_name("models")
 #: meets odd and even sides.
 SHAPES = {
     2: [(1, 124, 133), (1, 133, 124)] * 4 + [(1, 32, 38)],
-    3: [(28, 44, 53), (16, 69, 60), (9, 92, 101)] * 3 + [(4, 133, 124), (2, 60, 69)],
+    3: [(28, 44, 53), (16, 69, 60), (10, 92, 101)] * 3 + [(4, 133, 124), (2, 60, 69)],
 }
 
 
@@ -49,10 +49,10 @@ class Recipe(NamedTuple):
 
 
 RECIPES = {
-    "default": Recipe((5, 5), 12, LARGE, 64, 20_000),
-    "default-stack": Recipe((3, 3, 3), 16, LARGE, 64, 20_000),
-    "fast": Recipe((5, 5), 8, SMALL, 36, 6_000),
-    "fast-stack": Recipe((3, 3, 3), 12, SMALL, 36, 6_000),
+    "default": Recipe((5, 5), 12, LARGE, 64, 60_000),
+    "default-stack": Recipe((3, 3, 3), 16, LARGE, 64, 60_000),
+    "fast": Recipe((5, 5), 8, SMALL, 36, 20_000),
+    "fast-stack": Recipe((3, 3, 3), 12, SMALL, 36, 20_000),
     "small-3x3": Recipe((3, 3), 8, None, 40, 600, 50_000),
     "small-2x2": Recipe((2, 2), 4, None, 40, 600, 50_000),
 }
@@ -92,14 +92,20 @@ class Graphed(Descent):
         self.graphs = {}
 
     def differentiate(self, batch: Example) -> torch.Tensor:
-        if (shape := batch.noisy.shape) not in self.graphs:
+        return self.replayed(super().differentiate, batch)
+
+    def differentiate_start(self, batch: Example) -> torch.Tensor:
+        return self.replayed(super().differentiate_start, batch)
+
+    def replayed(self, method: Callable, batch: Example) -> torch.Tensor:
+        if (key := (method.__name__, batch.noisy.shape)) not in self.graphs:
             inputs, graph = Example(*(each.clone() for each in batch)), torch.cuda.CUDAGraph()
-            super().differentiate(inputs)
+            method(inputs)
             with torch.cuda.graph(
                 graph, stream=torch.cuda.current_stream(), capture_error_mode="thread_local"
             ):
-                self.graphs[shape] = graph, inputs, super().differentiate(inputs)
-        graph, inputs, loss = self.graphs[shape]
+                self.graphs[key] = graph, inputs, method(inputs)
+        graph, inputs, loss = self.graphs[key]
         for target, source in zip(inputs, batch, strict=True):
             target.copy_(source)
         graph.replay()
@@ -128,7 +134,7 @@ def train(recipe: Recipe, data: Path, path: Path, seconds: float, echoes: int) -
     began, losses = time.monotonic(), []
     for batch in echoed(batches, echoes) if card else batches:
         share = max(descent.steps / recipe.steps, (time.monotonic() - began) / seconds)
-        start_only = bool(recipe.guide and not card and share < 0.7 and descent.steps % 3)
+        start_only = bool(recipe.guide and share < 0.75 and descent.steps % 5)
         losses.append(descent.step(batch, min(share, 1), start_only))
         if share >= 1 or descent.steps % 500 == 0:
             origin = {"data": training_set.DESCRIPTION, "steps": done + descent.steps}
@@ -156,7 +162,7 @@ if __name__ == "__main__":
     parser.add_argument("priors", nargs="*", help=f"among {', '.join(RECIPES)}")
     parser.add_argument("--seconds", type=float, default=np.inf, help="the most for each prior")
     parser.add_argument("--rate", type=float, default=1, help="a factor on the learning rate")
-    parser.add_argument("--echoes", type=int, default=1, help="how often a card sees a batch again")
+    parser.add_argument("--echoes", type=int, default=3, help="how often a card sees a batch again")
     options = parser.parse_args()
     for prior in options.priors or RECIPES:
         recipe = RECIPES[prior]._replace(rate=RECIPES[prior].rate * options.rate)

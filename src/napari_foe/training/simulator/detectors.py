@@ -99,8 +99,8 @@ def misjudged(random: Random, noise: Singles) -> Singles:
             amplitude /= np.hypot(1, (radius / random.uniform(0.6, 1.2)) ** 3)
         spectrum = fft.dctn(noise, axes=(1, 2)) * single(amplitude)
         noise = fft.idctn(spectrum, axes=(1, 2))
-    if random.random() < 0.1 and len(noise) > 1:  # neighbouring planes share some of it
-        noise = single(noise + random.uniform(0, 0.2) * np.roll(noise, 1, 0))
+    if random.random() < 0.15 and len(noise) > 1:  # neighbouring planes share some of it
+        noise = single(noise + random.uniform(-0.15, 0.2) * np.roll(noise, 1, 0))
     if random.random() < 0.15:  # faint offsets of the rows and the columns
         for lines in (len(noise), noise.shape[1], 1), (1, 1, noise.shape[2]):
             noise = noise + white(random, lines) * random.uniform(

@@ -72,7 +72,10 @@ def _placed(
 ) -> Iterator[Feature]:
     """Yield the feature with this `outline` in the plane, and a random course along the stack."""
     if outline.ndim == 2:
-        outline = _course(random, shape[0])[:, None, None] * outline
+        course = _course(random, shape[0])
+        if shape[0] > 3 and random.random() < 0.25:  # a low-rank basis has taken its mean
+            course = course - random.uniform(0.5, 1) * course.mean()
+        outline = course[:, None, None] * outline
     if (norm := float(np.linalg.norm(outline))) > 0.05:
         pattern = np.asarray(outline * (sign or pick(random, {1: 2, -1: 1})) / norm, np.float32)
         # With a power above 1, the peak counts more than the rim.
@@ -85,7 +88,7 @@ def _course(random: Random, count: int) -> Singles:
     if count == 1 or chance < 0.12:
         return np.ones(count, np.float32)
     if chance < 0.68:
-        return single((away >= 0) & (away < pick(random, {1: 4, 2: 2, 3: 2, 5: 2, 8: 1})))
+        return single((away >= 0) & (away < pick(random, {1: 4, 2: 2, 3: 2, 4: 1.5, 5: 1.5, 8: 1})))
     if chance < 0.8:
         return single(np.exp(-np.minimum((away / log_uniform(random, 1, 4)) ** 2, 30)))
     return time_course(random, count)
@@ -181,4 +184,4 @@ def _flash(random: Random, shape: Sides) -> tuple[Box, Singles, float]:
     return (slice(None),) * 2, np.exp(turned(random, shape)[0] * random.normal(0, 0.005)), 5.0
 
 
-_OUTLINES = {_spot: 5, _patch: 2.5, _line: 4}
+_OUTLINES = {_spot: 5, _patch: 2.5, _line: 5}
