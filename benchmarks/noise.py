@@ -1,4 +1,4 @@
-"""Each kind of noise, with nothing told, beside the best Gaussian blur. About 10 minutes."""
+"""Each kind of noise, with nothing told, beside the best Gaussian blur. About 3 minutes."""
 
 import io
 from collections.abc import Callable
@@ -11,9 +11,7 @@ from scipy import ndimage
 from skimage import data
 
 import napari_foe as foe
-from napari_foe.survey.noise import photographs
 
-from cameras import simulated_pair
 from harness import Bench, noisy, one_core, psnr, timed
 
 Pair = tuple[np.ndarray, np.ndarray]
@@ -69,6 +67,29 @@ def deepening(clean: np.ndarray, sigma: float, random: np.random.Generator) -> P
     return random.normal(still, sigma * np.linspace(0.3, 2, 12).reshape(-1, 1, 1)), still
 
 
+def averaged(clean: np.ndarray, sigma: float, random: np.random.Generator) -> Pair:
+    truth = np.array([clean[n : n + 128, :128] for n in range(24)])
+    pair = random.normal(truth, 2 * sigma), truth
+    return tuple(ndimage.uniform_filter1d(each, 4, 0) for each in pair)
+
+
+def deskewed(clean: np.ndarray, sigma: float, random: np.random.Generator) -> Pair:
+    truth = np.array([clean[n : n + 128, :128] for n in range(24)])
+    shear = [[1, 0, 0], [0, 1, 0], [0.37, 0, 1]]
+    pair = random.normal(truth, sigma), truth
+    return tuple(ndimage.affine_transform(each, shear, order=1, mode="mirror") for each in pair)
+
+
+def sharpened(clean: np.ndarray, sigma: float, random: np.random.Generator) -> Pair:
+    pair = random.normal(clean, sigma / 2), clean
+    return tuple(2.5 * each - 1.5 * ndimage.gaussian_filter(each, 1.5) for each in pair)
+
+
+def absorbance(clean: np.ndarray, _: float, random: np.random.Generator) -> Pair:
+    truth = 2 * clean / clean.max()
+    return -np.log(random.poisson(100 * np.exp(-truth)) / 100), truth
+
+
 KINDS: dict[str, Spoil] = {
     "0.05 photons a pixel": partial(counted, 0.05),
     "0.3 photons a pixel": partial(counted, 0.3),
@@ -80,6 +101,10 @@ KINDS: dict[str, Spoil] = {
     "JPEG of quality 70": compressed,
     "enlarged twice": enlarged,
     "a still stack, noisier with depth": deepening,
+    "a pan, in a sliding mean of four frames": averaged,
+    "a pan, deskewed": deskewed,
+    "sharpened": sharpened,
+    "absorbance": absorbance,
 }
 
 
@@ -185,29 +210,6 @@ def cameras(bench: Bench) -> None:
     bench.table(["", "photographs", "mean", "worst"], rows)
 
 
-def fitted_constants(bench: Bench) -> None:
-    scenes = bench.images("open")[1 :: 33 if bench.quick else 3]
-    pairs, shipped = (
-        [simulated_pair(s, seed, 192) for seed, s in enumerate(scenes)],
-        photographs.BOOST,
-    )
-    bench.text(
-        "## The constants for photographs\n\nA camera smooths flat areas most, so the σ measured there "
-        "is multiplied by a · exp(b · u), where u is how uneven those areas are. This is the mean "
-        f"gain in dB on {len(pairs)} pictures of `open/`, shot as `cameras.py` simulates. The "
-        f"package uses a = {shipped[0]} and b = {shipped[1]}."
-    )
-    rates, rows = (0.0, 0.4, 0.8), []
-    for factor in np.round(shipped[0] * np.array([1] if bench.quick else [0.8, 1, 1.25]), 2):
-        row = [f"a = {factor}"]
-        for rate in rates:
-            photographs.BOOST = (factor, rate)
-            row.append(f"{gains_of(pairs).mean():.2f}")
-        rows.append(row)
-    photographs.BOOST = shipped
-    bench.table(["", *(f"b = {rate}" for rate in rates)], rows)
-
-
 def cost(bench: Bench) -> None:
     bench.text("## The time it takes\n\nOn one core, beside denoising with σ given.")
     plane = bench.mosaic(512)
@@ -227,6 +229,6 @@ def cost(bench: Bench) -> None:
 
 if __name__ == "__main__":
     bench = Bench("Noise", __doc__)
-    for section in (kinds, defects, structure, cameras, fitted_constants, cost):
+    for section in (kinds, defects, structure, cameras, cost):
         section(bench)
     bench.write()

@@ -6,9 +6,8 @@ from scipy import ndimage
 
 from napari_foe.physics import smoothing
 from napari_foe.physics.long_range import lost_waves
-from napari_foe.survey.noise.patches import Cutout, patches_of
 
-from common import noisy, photograph, rms
+from common import noisy, rms
 
 
 def white(*shape, seed=0):
@@ -37,14 +36,3 @@ def test_every_level_of_noise_has_the_precision_that_is_claimed():
 def test_noise_alone_has_no_regular_pattern():
     noise = white(90, 90)
     assert lost_waves(noise, np.ones_like(noise)) == 0
-
-
-def test_patches_sum_what_numpy_sums():
-    pixels = noisy(photograph(30), 5).clip(196)
-    patches = patches_of([Cutout(pixels)], (196.0, np.inf), sparse=False)
-    detail = np.abs(np.diff(np.diff(pixels), axis=0))
-    for number, (top, left) in enumerate(patches.centre.astype(int) - 4):
-        own, fine = (each[top : top + 8, left : left + 8] for each in (pixels, detail))
-        assert patches.mean[number] == pytest.approx(own.mean())
-        assert patches.black[number] == (np.mean(own == 196) > 0.04)
-        assert patches.spikiness[number] == pytest.approx(np.mean(fine**2) / fine.mean() ** 2)

@@ -32,6 +32,7 @@ READERS = {
     "settings-3.json": lambda path: foe.Settings.load(path).record(),
     "settings-4.json": lambda path: foe.Settings.load(path).record(),
     "settings-5.json": lambda path: foe.Settings.load(path).record(),
+    "settings-7.json": lambda path: foe.Settings.load(path).record(),
     "settings-6.json": lambda path: foe.Settings.load(path).record(),
 }
 every_file = pytest.mark.parametrize("name", READERS)
@@ -100,7 +101,9 @@ def test_settings_of_version_2_open_whole():
     )  # fmt: skip
 
 
-@pytest.mark.parametrize("name", ["settings-2-frozen.json", "settings-3.json", "settings-5.json"])
+@pytest.mark.parametrize(
+    "name", ["settings-2-frozen.json", "settings-3.json", "settings-5.json", "settings-7.json"]
+)
 def test_a_frozen_noise_opens_whole(name):
     stored = json.loads((STORED / name).read_text())["noise"]
     assert foe.Settings.load(STORED / name).noise.record() == stored

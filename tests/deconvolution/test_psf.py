@@ -306,3 +306,14 @@ def test_the_widths_of_a_psf_at_half_of_its_height():
     assert sampling.widths_of(psf) == pytest.approx([1.24, 2.355 * 2, 2.355 * 3], rel=0.02)
     assert sampling.sampling_note(psf).startswith("Sampled too coarsely along z: the PSF is 1.2 ")
     assert sampling.sampling_note(foe.PSF(psf.values[8])) is None
+
+
+@pytest.mark.parametrize("kind", ["widefield", "confocal", "two-photon"])
+def test_nyquists_steps_reach_the_highest_frequencies_that_the_optics_pass(kind):
+    optics = foe.Optics(kind, 1.2, 520, 1.333, 900 if kind == "two-photon" else 488, pinhole=0.1)
+    along, across = optics.nyquist
+    passed = np.abs(np.fft.fftn(optics.psf((along / 2, across / 2, across / 2)).values))
+    for axis in (0, 2):
+        highest = np.moveaxis(passed, axis, 0).max(axis=(1, 2))
+        frequencies = 4 * np.abs(np.fft.fftfreq(len(highest)))
+        assert highest[frequencies > 1.1].max() < 1e-3 < highest[frequencies > 0.55].max()

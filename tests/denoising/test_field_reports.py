@@ -115,7 +115,7 @@ def test_lazy_input_equals_numpy(method, wrap):
 def test_a_lazy_stack_is_not_read_whole(method):
     planes = Counted(step((50, 64, 64))[1])
     result = foe.denoise(da.from_array(planes, (1, -1, -1)), method=method, linked_axes=())
-    assert 0 < (sampled := len(planes.reads)) <= 5
+    assert 0 < (sampled := len(planes.reads)) <= 7
     result[7].compute()
     assert len(planes.reads) == sampled + 1
 

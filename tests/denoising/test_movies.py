@@ -177,7 +177,27 @@ def test_lines_that_a_scanner_has_shifted_are_found():
     truth[:, 1::2] = SCENE[61:140:2, 58:154]
     found = foe.estimate_noise(movie := counted(truth))
     assert found.comb == 2 and found.gain == pytest.approx(1, rel=0.15)
-    assert rms(foe.denoise(movie), truth) < 1.19 * rms(foe.denoise(counted(STILL)), STILL)
+    plain, removed = rms(foe.denoise(counted(STILL)), STILL), foe.denoise(movie)
+    assert rms(foe.denoise(movie, line_shift="keep"), truth) < 1.19 * plain
+    assert rms(removed, STILL) < 1.19 * plain
+    check = foe.check(movie, removed)
+    assert check.passed and "the shift of every second line removed" in check.corrections
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_pixels_that_every_frame_lacks_are_filled_in_from_their_neighbours(seed):
+    known = np.random.default_rng(seed).random(STILL.shape[1:]) > 0.03
+    known[1::2, -2:] = False
+    errors = foe.denoise(counted(STILL, seed), mask=known) - STILL
+    assert rms(errors[:, ~known]) < 2 * rms(errors[:, known])
+
+
+def test_neither_a_lone_spot_nor_a_fine_grating_passes_for_shifted_lines():
+    random, (rows, columns) = np.random.default_rng(0), np.indices(SCENE.shape)
+    for left in range(2, 20):
+        spot = 500 * np.exp(-((rows - 20) ** 2 + (columns - left) ** 2) / random.uniform(1, 8))
+        stripes = 1 + 0.8 * np.cos(random.uniform(2, 3) * rows + random.uniform(0.8, 2) * columns)
+        assert not any(foe.estimate_noise(counted(x)).comb for x in (3 + spot, 9 * SCENE * stripes))
 
 
 def test_a_ripple_is_found_and_kept_or_removed():

@@ -164,6 +164,19 @@ def test_outliers_are_counted_once_or_kept():
     assert denoise(image, hot_pixels="keep")[hot].min() > 140
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_among_hot_pixels_a_narrow_spot_that_blinks_is_kept(seed):
+    random = np.random.default_rng(seed)
+    movie, hot = random.normal(size=(9, 96, 96)), np.s_[:, 8::16, 8::16]
+    shape, centres = spots(0.6, 32, 96)
+    movie[hot] += 12
+    movie[4] += 12 * shape
+    result = foe.denoise(movie, noise=foe.Noise(1, defects=True), linked_axes=(0,))
+    assert (
+        np.abs(result[hot]).max() < 1 and result[4, centres].min() > 0.7 * movie[4, centres].min()
+    )
+
+
 def test_a_real_hot_pixel(data):
     stack = tifffile.imread(data / "defects" / "hot_pixel.tif")[:, :160, 200:360]
     result = denoise(stack, channel_axis=0)

@@ -111,3 +111,20 @@ def test_beads_and_a_folder(viewer, opened, run, finish, tmp_path, errors):
     widget.export.batch(tmp_path, tmp_path / "out")
     finish(widget)
     assert (tifffile.imread(tmp_path / "out" / "a.tif") == result).all()
+
+
+def test_a_preset_fills_in_the_objective_and_nyquists_voxel_is_shown(viewer, opened, qtbot):
+    viewer.add_image(noisy(np.zeros((8, 32, 32)), 1))
+    widget = opened()
+    form, note = widget.psf, widget.psf_view.note
+    form.kind.value, form.voxel.value, form.optics["wavelength"].value = (
+        "widefield",
+        "0.3 0.1 0.1",
+        "560",
+    )
+    form.objective.native.setCurrentText("60× to 100× 1.4 oil")
+    qtbot.waitUntil(lambda: "Nyquist" in note.value, timeout=30_000)
+    assert note.value.endswith("Voxel 0.3 × 0.1 × 0.1 µm; Nyquist 0.3 × 0.1 × 0.1.")
+    assert form.objective.value == (1.4, 1.515)
+    form.optics["numerical_aperture"].value = "1.35"
+    assert form.objective.value is None and form.optics["refractive_index"].numbers() == [1.515]

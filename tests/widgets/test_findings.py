@@ -34,6 +34,22 @@ def test_the_noise_is_put_into_words_with_its_numbers_folded_away(viewer, expert
     assert "σ" not in experts.findings.line.value and not experts.folds["Noise"].heading.isChecked()
 
 
+def test_the_noise_is_measured_in_a_rectangle_on_the_background(viewer, experts, run, qtbot):
+    image = np.array([noisy(CLEAN, 4), noisy(CLEAN, 40, 1)])
+    viewer.add_image(image, axis_labels=("c", "y", "x"))
+    experts.findings.background.button.native.click()
+    shapes = viewer.layers.selection.active
+    assert shapes.mode == "add_rectangle"
+    shapes.add_rectangles([[[1.5, 1.5], [61.5, 29.5]]])
+    experts.findings.background.button.native.click()
+    qtbot.waitUntil(lambda: not experts.running, timeout=60_000)
+    empty = np.zeros(CLEAN.shape, bool)
+    empty[2:62, 2:30] = True
+    noises = foe.estimate_noise(image, channel_axis=0, background=empty)
+    assert experts.settings.read().noise == noises
+    assert (run(experts).data == foe.denoise(image, noise=noises, channel_axis=0)).all()
+
+
 def test_the_details_name_each_colour(viewer, experts, run):
     viewer.add_image(noisy(np.dstack([CLEAN] * 3), np.array([4, 8, 16])), rgb=True)
     run(experts)

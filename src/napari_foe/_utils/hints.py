@@ -8,3 +8,4 @@ Doubles = NDArray[np.float64]
 #: In either precision.
 Values = NDArray[np.floating]
 Flags = NDArray[np.bool_]
+Indices = NDArray[np.intp]

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from napari_foe._utils.checks import positive
 from napari_foe.experts.model_files import load_model
-from napari_foe.physics.noise.model import STRIPES, Noise
-from napari_foe.pipeline.settings import HOT_PIXELS, MOTIONS, PROBLEMS, Settings
+from napari_foe.physics.noise.kinds import STRIPES
+from napari_foe.physics.noise.model import Noise
+from napari_foe.pipeline.settings import HOT_PIXELS, LINE_SHIFTS, MOTIONS, PROBLEMS, Settings
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -27,6 +28,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--motion", choices=MOTIONS, help="link planes along drift and flow; default: auto")
     add("--hot-pixels", choices=HOT_PIXELS, help=f"default: {Settings.hot_pixels}")
     add("--stripes", choices=(*STRIPES, "none"), help="remove such offsets; default: none")
+    add("--line-shift", choices=LINE_SHIFTS, help="of a bidirectional scan; default: remove")
     add("--tile", type=int, help="the longest side of a tile")
     add("--dtype", help="the result's type; default: float32, or the input's for colour and PNG")
 

@@ -100,11 +100,11 @@ class Image:
             recalibrated=True,
         )
 
-    def with_mask(self, mask: Array | ArrayLike | None) -> "Image":
+    def with_mask(self, mask: Array | ArrayLike | None, name: str = "mask") -> "Image":
         """Return the image with only those pixels known that are true in `mask` as well."""
         if mask is None:
             return self
-        flags, everything = as_array("mask", mask), range(len(self.shape))
+        flags, everything = as_array(name, mask), range(len(self.shape))
         spatial = [axis for axis in everything if axis != self.channel_axis]
         for axes in (everything, spatial, self.plane):
             if tuple(flags.shape) == tuple(self.shape[axis] for axis in axes):
@@ -113,7 +113,7 @@ class Image:
                 both = flags if self.mask is None else self.mask[...] & (flags != 0)
                 return replace(self, mask=np.broadcast_to(both, self.shape))
         raise ValueError(
-            f"mask must have the image's shape {self.shape} or that of a plane, not {flags.shape}."
+            f"{name} must have the image's shape {self.shape} or that of a plane, not {flags.shape}."
         )
 
     @property

@@ -22,6 +22,7 @@ from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import provenance
 from napari_foe.pipeline.settings import Settings
 from napari_foe.solving import Solver
+from napari_foe.survey.background import marked, with_background
 from napari_foe.survey.finding import find_noises, with_levels_reported
 from napari_foe.survey.survey import Brief, frozen, take_survey
 from napari_foe.survey.surveyed import SurveyedNoise
@@ -48,6 +49,7 @@ def denoise(
     hot_pixels: str = Settings.hot_pixels,
     stripes: str | None = None,
     motion: str = Settings.motion,
+    line_shift: str = Settings.line_shift,
 ) -> np.ndarray:
     """Return `image` denoised, in its own shape and units.
 
@@ -103,6 +105,9 @@ def denoise(
     motion
         "auto" finds drift, shaking and flow, and links planes along them. "none" links each pixel with
         the same one in the next plane. Either way, the result moves as the image does.
+    line_shift
+        "remove" aligns the lines of a bidirectional scan, if every second one is found to be shifted.
+        "keep" leaves the shift in the result.
 
     Returns
     -------
@@ -152,6 +157,7 @@ def deconvolve(
     hot_pixels: str = Settings.hot_pixels,
     stripes: str | None = None,
     motion: str = Settings.motion,
+    line_shift: str = Settings.line_shift,
     iterations: int | None = None,
 ) -> np.ndarray:
     """Return `image` freed of its blur and its noise, in its own shape and units.
@@ -257,12 +263,16 @@ def estimate_noise(
     rgb: bool = False,
     axes: Sequence[int] | None = None,
     freeze: bool = False,
+    background: Array | ArrayLike | None = None,
 ) -> SurveyedNoise | tuple[SurveyedNoise, ...]:
     """Return the noise of `image`, from a sample of it. Most arguments are those of `denoise`.
 
     With `freeze`, the result keeps the whole survey of this image: its noise, its linked axes, and
     what the prior is tuned by. Other images that are denoised or deconvolved with it then get exactly
     the same treatment, and nothing is measured of them.
+
+    `background` is True where there is no specimen, in an array of the image's or a plane's shape. The
+    noise's level and correlation are then measured there. It must hold a square of 16 × 16 pixels.
 
     Returns
     -------
@@ -280,11 +290,14 @@ def estimate_noise(
     """
     source = _checked(Image.of(image, mask, channel_axis, rgb, axes))
     check_limits(source, source.region())
+    noises = find_noises(source, source.region())
+    if background is not None:
+        noises = with_background(*marked(source, background), noises)
     if freeze:
-        survey = take_survey(source, source.region(), Brief(guess_channels=False))
+        survey = take_survey(source, source.region(), Brief(noises, guess_channels=False))
         noises = frozen(source, source.region(), survey)
     else:
-        noises = with_levels_reported(source, find_noises(source, source.region()))
+        noises = with_levels_reported(source, noises)
     return noises[0] if source.channel_axis is None else noises
 
 

@@ -12,7 +12,8 @@ from napari_foe.experts.problem import FoEProblem
 from napari_foe.pairwise.denoising import PRIORS, prior_in_labels
 from napari_foe.pairwise.problem import PairwiseProblem
 from napari_foe.physics.observation import Posed
-from napari_foe.survey.noise.arrays import estimate
+from napari_foe.survey.noise.fit import estimate
+from napari_foe.survey.sampling import Cutout
 
 #: The name of the Fields of Experts energy, beside those of the pairwise `PRIORS`.
 EXPERTS = "foe"
@@ -41,7 +42,10 @@ class Contest:
         if low >= 0 and high <= 255 and not (plane[known] % 1).any():
             low, step = 0.0, 1.0
         levels = (plane - low) / step
-        sigma = self.sigma / step if self.sigma is not None else max(estimate([levels]).sigma, 0.5)
+        if self.sigma is None:
+            sigma = max(estimate([Cutout(levels.astype(float))], levels.shape).noise.sigma, 0.5)
+        else:
+            sigma = self.sigma / step
         problem = self._problem(levels, sigma)
         threshold = problem.prior.threshold if isinstance(problem, PairwiseProblem) else None
         chosen = replace(self, sigma=sigma * step, weight=problem.weight, threshold=threshold)

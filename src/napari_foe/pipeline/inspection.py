@@ -141,7 +141,7 @@ class Inspection:
             noise = Noise(max(high / 500 - low / 500, 1e-6 * abs(high), 1e-300), level=low)
         seen = _in_sigmas(_as_calibrated(raw, noise, plan, place), noise)
         explained = sharp = _in_sigmas(result, noise)
-        np.copyto(seen, sharp, where=~known)
+        np.copyto(seen, sharp, where=~(known := known & ~np.isnan(seen)))
         ends = np.percentile(sample_of(sharp, 4000), (0.2, 99.8))
         snr = float(np.ptp(ends) / self._variance(noise, ends).flat[-1] ** 0.5) if noisy else 0.0
         variance = self._variance(noise, sharp)
@@ -196,7 +196,7 @@ class Inspection:
         """Yield what limits the check, and the next step after any verdict but a pass."""
         plan = self._plan
         if changed and plan.noise_found and any(noise.unsure for noise in plan.noises):
-            yield "The noise could not be told from fine texture; if you see noise, give its σ."
+            yield "The noise could not be told from fine texture; if you see noise, mark the background."
         if any(0 < snr < _DIM for snr in self.snr()):
             yield (
                 "The signal is hardly above the noise, so small shapes in the result may be chance: "
@@ -264,6 +264,8 @@ def _corrections(plan: Plan, defects: int) -> Iterator[str]:
         yield f"stripes removed from {LINES[stripes]}"
         if any(noise.ripple for noise in plan.noises):
             yield "a scanner's ripple removed"
+    if plan.settings.line_shift == "remove" and any(noise.comb for noise in plan.noises):
+        yield "the shift of every second line removed"
     if any(noise.camera for noise in plan.noises):
         yield "the camera's offsets and gains evened out"
     if any(end is not None for noise in plan.noises for end in noise.clipped):
@@ -275,10 +277,11 @@ def _corrections(plan: Plan, defects: int) -> Iterator[str]:
 
 
 def _as_calibrated(raw: Doubles, noise: Noise, plan: Plan, place: Place) -> Doubles:
-    """Return the `raw` pixels after a camera's maps, and less a ripple that was to be removed."""
-    if plan.settings.stripes and noise.ripple:
-        scan = Unscanned(raw, noise, place.window[place.axes[-2]].start)
-        raw = scan.restore(scan.pixels, False)
+    """Return the `raw` pixels after a camera's maps, and less the scanner's faults that were to go."""
+    with_ripple, with_comb = not plan.settings.stripes, plan.settings.line_shift == "keep"
+    if (noise.ripple and not with_ripple) or (noise.comb and not with_comb):
+        scan = Unscanned(raw, noise, place.window[place.axes[-2]].start, with_comb)
+        raw = scan.restore(scan.pixels, with_ripple)
     return clean(raw, noise, Treatment(1.0, "keep"), place).pixels if noise.camera else raw
 
 

@@ -51,6 +51,10 @@ def methods_text(records: Sequence[Record]) -> str:
         sentences.append(f"Hot and dead pixels were replaced ({count:,} in all).")
     if first["stripes"]:
         sentences.append(f"The offsets of single {LINES[first['stripes']]} were removed.")
+    shifts = {abs(noise.get("comb", 0)) for record in records for noise in noises_in(record)} - {0}
+    if shifts and first["line_shift"] == "remove":
+        sizes = " or ".join(map(str, sorted(shifts)))
+        sentences.append(f"The bidirectional scan's line shift of {sizes} pixel(s) was removed.")
     if any(noise.get("camera") for record in records for noise in noises_in(record)):
         sentences.append("The offset and gain of each pixel were corrected by the camera's maps.")
     if first.get("mask_layer"):

@@ -53,7 +53,7 @@ def brief_for(
     model = load_model(settings.model) if settings.method == "foe" else None
     # A guide must be told the true σ, so its prior takes the strength as a weight.
     strength = 1.0 if model and model.guide and not blurred else settings.strength
-    treatment = Treatment(strength, settings.hot_pixels, settings.stripes)
+    treatment = Treatment(strength, settings.hot_pixels, settings.stripes, settings.line_shift)
     tuned = any(each and each.tuning for each in (model, model and model.stack))
     links = not obstacle_to_linking(settings)
     return Brief(

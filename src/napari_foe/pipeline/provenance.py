@@ -29,6 +29,7 @@ BEFORE: dict[str, Any] = {
     "hot_pixels": "keep",
     "stripes": None,
     "motion": "none",
+    "line_shift": "keep",
 }
 
 

@@ -20,7 +20,8 @@ from napari_foe.experts.problem import FoEProblem
 from napari_foe.pairwise.denoising import PRIORS
 from napari_foe.pairwise.priors import Prior
 from napari_foe.pairwise.problem import PairwiseProblem
-from napari_foe.physics.noise.model import STRIPES, Noise
+from napari_foe.physics.noise.kinds import STRIPES
+from napari_foe.physics.noise.model import Noise
 from napari_foe.solving import Solver
 from napari_foe.solving.catalogue import SOLVERS, solver_class
 from napari_foe.survey.surveyed import SurveyedNoise
@@ -31,8 +32,9 @@ PROBLEMS = {"foe": FoEProblem, "split-moves": PairwiseProblem, "richardson-lucy"
 SMALLEST_TILE = 8
 HOT_PIXELS = ("mend", "keep")
 MOTIONS = ("auto", "none")
+LINE_SHIFTS = ("remove", "keep")
 
-_VERSION = 6
+_VERSION = 7
 _PRIOR_TYPES = {type(prior).__name__: type(prior) for prior in PRIORS.values()}
 
 
@@ -66,6 +68,7 @@ class Settings:
     stripes: str | None = None
     motion: str = "auto"
     frozen_on: str | None = None
+    line_shift: str = "remove"
 
     def __post_init__(self) -> None:
         one_of("method", self.method, PROBLEMS)
@@ -94,6 +97,7 @@ class Settings:
             raise TypeError(f"frozen_on must be a name, not {self.frozen_on!r}.")
         one_of("hot_pixels", self.hot_pixels, HOT_PIXELS)
         one_of("motion", self.motion, MOTIONS)
+        one_of("line_shift", self.line_shift, LINE_SHIFTS)
         if self.stripes is not None:
             one_of("stripes", self.stripes, STRIPES)
         vars(self)["linked_axes"] = linked = _linked_axes(self.linked_axes)
@@ -144,7 +148,7 @@ class Settings:
     def from_record(cls, record: dict[str, Any]) -> "Settings":
         """Return the settings whose `record` this is."""
         values = dict(record)
-        for name in ("method", "hot_pixels", "stripes", "linked_axes", "motion"):
+        for name in ("method", "hot_pixels", "stripes", "linked_axes", "motion", "line_shift"):
             if isinstance(values.get(name), str):
                 values[name] = values[name].lower()
         if isinstance(model := values.get("model"), dict):

@@ -1,7 +1,7 @@
 """Finding the noise of one channel, from a sample of it."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,63 +9,47 @@ import numpy as np
 from napari_foe._utils.hints import Doubles
 from napari_foe.image import Image, Window, shape_of
 from napari_foe.image.windows import with_span
+from napari_foe.physics.data_term.cleaning import mend
 from napari_foe.physics.data_term.scanning import Unscanned
 from napari_foe.physics.noise.maps import Map
 from napari_foe.physics.noise.model import Noise
+from napari_foe.survey.noise.cells import LAGS
 from napari_foe.survey.noise.colour import estimate_colours
-from napari_foe.survey.noise.estimation import Estimate, estimate
-from napari_foe.survey.noise.evidence import gather
-from napari_foe.survey.noise.gain import has_bright_specks, with_gain
-from napari_foe.survey.noise.patches import Cutout
+from napari_foe.survey.noise.fit import Estimate, estimate
 from napari_foe.survey.noise.scanning import comb_in, ripple_in
-from napari_foe.survey.noise.stack import with_differences
-from napari_foe.survey.readings import factor_of, probe, reading_of, saturated, with_typical_plane
-from napari_foe.survey.sampling import MOST_PLANES, Sampler, in_colour
+from napari_foe.survey.readings import factor_of, probe, reading_of, with_typical_plane
+from napari_foe.survey.sampling import MOST_PLANES, Cutout, Sampler, in_colour
 from napari_foe.survey.surveyed import SurveyedNoise
 
 Sample = list[tuple[Window, list[Cutout]]]
-Pairs = list[tuple[Cutout, Doubles]]
 
-#: The sample takes this many planes, and then the neighbour of one for each axis of the stack.
-_PLANES, _PIXELS = 4, 270_000
+#: The sample takes at least so many planes, and from so few to so many pixels.
+_PLANES, _FEWEST_PIXELS, _PIXELS = 4, 16_000, 270_000
 #: If the noise changes over the field, this many pixels are read to map it.
 _PIXELS_FOR_A_MAP = 4_200_000
-#: Small planes hold few bright spots, so as many are read as hold this many pixels.
-_PIXELS_FOR_A_GAIN = 130_000
+#: With so many clear defects in the sample, doubtful ones are mended too.
+_DEFECTS = 4
 #: The most planes whose level is reported: of a lazy image, and of one in memory.
 _REPORTED = 64, 4096
 
 
 def find_noise(sampler: Sampler) -> list[SurveyedNoise]:
     """Return the noise of one channel, or of the three colours."""
-    image, sides = sampler.image, shape_of(sampler.region)
-    count = min(sampler.plane_count, max(_PLANES, min(16_000 // sampler.area, MOST_PLANES)))
+    image = sampler.image
+    count = min(sampler.plane_count, max(_PLANES, min(_FEWEST_PIXELS // sampler.area, MOST_PLANES)))
     stacked = any(image.shape[axis] > 1 for axis in image.series_axes)
     sample, probes = [], []
     for plane, cutouts in sampler.sample(count, _PIXELS):
         sample.append((plane, cutouts))
         probes.append(probe(sampler, plane) if stacked else [])
-    axes = [axis for axis in image.stack_axes if sides[axis] > 1 and sample and not image.rgb]
-    pairs = {axis: _pairs(sampler, *sample[0], axis) for axis in axes}
-    faults = _faults(sampler, sample, pairs)
-    found = _estimate(image, sample := _unscanned(sample, faults))
+    faults = _faults(sampler, sample) if sample and not image.rgb else Noise(0.0)
+    found = _estimate(sampler, sample, faults)
     if any(each.noise.field for each in found) and sampler.area * len(sample) > _PIXELS:
-        sample = _unscanned(sampler.sample(count, _PIXELS_FOR_A_MAP), faults)
-        found = _estimate(image, sample)
-    noises, uneven = [each.noise for each in found], any(each.uneven_planes for each in found)
+        found = _estimate(sampler, list(sampler.sample(count, _PIXELS_FOR_A_MAP)), faults)
+    noises = [each.noise for each in found]
     if noises[0].sigma and not image.rgb:
-        more = min(sampler.plane_count, _PIXELS_FOR_A_GAIN // sampler.area, MOST_PLANES // 2)
-        bright = in_colour((each for _, some in sample for each in some), 0)
-        if more > count and has_bright_specks(bright, noises[0]):
-            others = _unscanned(sampler.sample(more, _PIXELS), faults)
-            bright = in_colour((each for _, some in others for each in some), 0)
-        better = with_gain(bright, noises[0])
-        uneven = uneven and better is noises[0]
-        noises = [replace(better, comb=faults.comb, ripple=faults.ripple)]
-    if noises[0].sigma and not (image.rgb or uneven or faults.comb or faults.ripple):
-        for each in pairs.values():
-            better = with_differences(noises[0], each, image.plane_shape)
-            noises = [better] if better.shared >= noises[0].shared else noises
+        noises = [replace(noises[0], comb=faults.comb, ripple=faults.ripple)]
+    uneven = any(each.uneven_planes for each in found)
     return with_typical_plane(sampler, probes or [[]], noises, uneven) if stacked else noises
 
 
@@ -98,44 +82,79 @@ def with_levels_reported(
     return tuple(reported)
 
 
-def _estimate(image: Image, sample: Sample) -> list[Estimate]:
-    if not (cutouts := [cutout for _, some in sample for cutout in some]):
-        return [Estimate(SurveyedNoise(0.0))] * (3 if image.rgb else 1)
-    if image.rgb:
-        return estimate_colours(cutouts, image.plane_shape)
-    return [estimate(gather(in_colour(cutouts, 0), image.plane_shape))]
-
-
-def _pairs(sampler: Sampler, plane: Window, cutouts: list[Cutout], axis: int) -> Pairs:
-    """Return the `cutouts` of a `plane`, each with the same pixels of its neighbour along `axis`."""
-    index = plane[axis].start + (1 if plane[axis].stop < sampler.region[axis].stop else -1)
-    other, own = with_span(plane, axis, index, index + 1), in_colour(cutouts, 0)
-    pairs = [(each, sampler.image.read(sampler.window_of(other, each))[..., 0]) for each in own]
-    # Where one of the two is saturated, their difference lacks its noise.
-    for each, pixels in pairs:
-        pixels[saturated(np.fmax(each.pixels, pixels))] = np.nan
-    return pairs
-
-
-def _faults(sampler: Sampler, sample: Sample, pairs: Mapping[int, Pairs]) -> Noise:
-    """Return a noise that has only the comb and the ripple of a scanner, if the `sample` shows any.
-
-    `pairs` are those of its first plane, along each axis.
-    """
+def _estimate(sampler: Sampler, sample: Sample, faults: Noise) -> list[Estimate]:
+    """Return what the reader finds in a `sample` without the scanner's `faults`."""
+    cutouts, shape = [cutout for _, some in sample for cutout in some], sampler.image.plane_shape
     if sampler.image.rgb:
-        return Noise(0.0)
-    faults = Noise(0.0)
-    for axis in list(pairs)[-1:]:
-        if ripple_in([(own.pixels, other) for own, other in pairs[axis][:1]]):
-            more = [_pairs(sampler, plane, some[:1], axis)[0] for plane, some in sample[:3]]
-            faults = Noise(0.0, ripple=ripple_in([(own.pixels, other) for own, other in more]))
-    firsts = _unscanned(((plane, some[:2]) for plane, some in sample), faults)
-    return replace(faults, comb=comb_in(in_colour((c for _, some in firsts for c in some), 0)))
+        return estimate_colours(cutouts, shape)
+    cutouts = [each._replace(pixels=_unscanned(each, faults)) for each in in_colour(cutouts, 0)]
+    if sample and _axes(sampler):
+        firsts = sample[: max(len(sample) - _PLANES + 1, 1)]
+        own = [
+            (plane, each)
+            for n, (plane, _) in enumerate(firsts)
+            for each in cutouts
+            if each.plane == n
+        ]
+        cutouts[: len(own)] = _with_changes(sampler, own, faults)
+    found = estimate(cutouts, shape)
+    if (noise := found.noise).sigma and not (noise.defects or noise.heavy_tails):
+        # A few hot pixels are too rare for the reader, but can be clear by themselves.
+        planes = (each.pixels[:256, :256] for each in cutouts[:4])
+        count = sum(len(mend(each.copy(), each[None], noise, 1.0).rows) for each in planes)
+        found = found._replace(noise=replace(noise, defects=count >= _DEFECTS))
+    return [found]
 
 
-def _unscanned(sample: Iterable[tuple[Window, list[Cutout]]], faults: Noise) -> Sample:
-    def mended(cutout: Cutout) -> Cutout:
-        pixels = Unscanned(cutout.pixels[..., 0], faults, cutout.top).pixels
-        return cutout._replace(pixels=pixels[..., None]) if faults.comb or faults.ripple else cutout
+def _with_changes(
+    sampler: Sampler, cutouts: Sequence[tuple[Window, Cutout]], faults: Noise
+) -> Iterator[Cutout]:
+    """Yield the `cutouts`, each from a plane, with their differences to other planes."""
 
-    return [(plane, list(map(mended, some))) for plane, some in sample]
+    def change(plane: Window, cutout: Cutout, axis: int, lag: int) -> Doubles:
+        other = _unscanned(_neighbour(sampler, plane, cutout, axis, lag), faults)
+        return np.asarray(cutout.pixels / math.sqrt(2) - other / math.sqrt(2))
+
+    def size(axis: int) -> float:
+        return float(np.median(np.nan_to_num(np.abs(change(*cutouts[0], axis, 1)), nan=np.inf)))
+
+    # The axis along which the least changes shows the most of the noise, and what planes share.
+    axis = min(axes, key=size) if (axes := _axes(sampler))[1:] else axes[0]
+    for plane, each in cutouts:
+        span, index = sampler.region[axis], plane[axis].start
+        lags = [n for n in LAGS if index + n < span.stop or index - n >= span.start]
+        yield each._replace(companions={str(lag): change(plane, each, axis, lag) for lag in lags})
+
+
+def _axes(sampler: Sampler) -> list[int]:
+    return [axis for axis in sampler.image.stack_axes if shape_of(sampler.region)[axis] > 1]
+
+
+def _neighbour(sampler: Sampler, plane: Window, cutout: Cutout, axis: int, lag: int = 1) -> Cutout:
+    """Return the same `cutout` of a later plane along `axis`, or else of an earlier one."""
+    index = plane[axis].start
+    index += lag if index + lag < sampler.region[axis].stop else -lag
+    window = sampler.window_of(with_span(plane, axis, index, index + 1), cutout)
+    return cutout._replace(pixels=sampler.image.read(window)[..., 0])
+
+
+def _faults(sampler: Sampler, sample: Sample) -> Noise:
+    """Return a noise that has only the comb and the ripple of a scanner, if the `sample` shows any."""
+
+    def ripple(count: int) -> tuple[float, ...]:
+        firsts = [(plane, in_colour(some, 0)[0]) for plane, some in sample[:count]]
+        return ripple_in(
+            [
+                (own.pixels, _neighbour(sampler, plane, own, axes[-1]).pixels)
+                for plane, own in firsts
+            ]
+        )
+
+    faults = Noise(0.0, ripple=ripple(3) if (axes := _axes(sampler)) and ripple(1) else ())
+    cutouts = in_colour((each for _, some in sample for each in some[:2]), 0)[:4]
+    even = [each._replace(pixels=_unscanned(each, faults)) for each in cutouts]
+    return replace(faults, comb=comb_in(even))
+
+
+def _unscanned(cutout: Cutout, faults: Noise) -> Doubles:
+    return Unscanned(cutout.pixels, faults, cutout.top).pixels

@@ -41,6 +41,8 @@ def _pair_powers(stacks: Sequence[Values]) -> tuple[Values, Values]:
 
 def _shares_noise(stacks: Sequence[Values], noise: Noise) -> bool:
     """Return whether neighbouring planes differ by too little to have noise of their own."""
+    if noise.span > 1 and noise.span * (1 - noise.shared) > _LEAST_OWN_NOISE:
+        return False  # a sliding mean explains it, and the data term allows for that
     if (noise.shape or noise.gain) and noise.shared < 1 - _LEAST_OWN_NOISE:
         return False  # stabilised or whitened noise may be weaker than 1 in the finest band
     sums, differences = _pair_powers([stack[:, :128, :128] for stack in stacks])

@@ -97,9 +97,16 @@ class Picture:
             return []
         window = middle(sampler.window_of(found[0], found[1][0]), sampler.image.plane, _RUN_SIDE)
         first = max(min(window[axis].start - _RUN // 2, span.stop - _RUN), span.start)
-        runs = self._unit_noise(
-            with_span(window, axis, first, min(first + _RUN, span.stop)), None, axis
-        )
+        window = with_span(window, axis, first, min(first + _RUN, span.stop))
+        factors = None
+        if self.noises[0].typical[1:2] == (0,):  # the planes are known to differ
+            planes = sampler.image.planes(
+                sampler.image.within(window, *(sampler.bounds[a] for a in sampler.image.plane))
+            )
+            factors = np.reshape(
+                [factor_of(self._read(each).level, self.noises) for each in planes], (-1, 1, 1)
+            )
+        runs = self._unit_noise(window, factors, axis)
         if (
             not runs
             or np.isfinite(runs[0]).mean(axis=(1, 2)).min() < 0.25

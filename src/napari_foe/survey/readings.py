@@ -6,20 +6,32 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
-from napari_foe._utils.hints import Doubles, Flags
+from napari_foe._utils.hints import Doubles
 from napari_foe.image import Window
-from napari_foe.survey.noise.patches import SIDE, Cutout
-from napari_foe.survey.noise.stack import relative_level
-from napari_foe.survey.noise.variances import Level, trust_in
-from napari_foe.survey.sampling import Sampler, in_colour
+from napari_foe.physics.noise.model import Noise
+from napari_foe.physics.noise.spectrum import SpectrumShape, Tabulated
+from napari_foe.survey.noise.bounds import caution
+from napari_foe.survey.noise.cells import cells_of
+from napari_foe.survey.noise.fit import field_at
+from napari_foe.survey.noise.reader import read
+from napari_foe.survey.sampling import Cutout, Sampler, in_colour
 from napari_foe.survey.surveyed import SurveyedNoise
 
 #: A plane with this many times the contrast of any that were surveyed is unlike them.
 UNLIKE = 3.0
 #: If the surveyed planes are alike, others are too while the logarithm of their variance is so near.
 _TOLERANCE = 0.1
+#: The side of the patches whose means show the contrast.
+_SIDE = 8
+
+
+class Level(NamedTuple):
+    """The noise of one plane, beside that of its stack."""
+
+    light: float  #: in σ from the stack's level
+    log_ratio: float  #: of the variances
+    excess: float = 0.0  #: by how much that may be too high
 
 
 class Reading(NamedTuple):
@@ -52,15 +64,15 @@ def contrast_of(parts: Sequence[Doubles]) -> float:
     with np.errstate(all="ignore"):
         unit = max((np.fmax.reduce(np.abs(part), None) for part in parts), default=1.0)
         for part in parts:
-            rows, columns = (side // SIDE for side in part.shape[:2])
-            pixels = part[: rows * SIDE, : columns * SIDE, 0] / unit
-            means.append(pixels.reshape(rows, SIDE, columns, SIDE).mean(axis=(1, 3)).ravel())
+            rows, columns = (side // _SIDE for side in part.shape[:2])
+            pixels = part[: rows * _SIDE, : columns * _SIDE, 0] / unit
+            means.append(pixels.reshape(rows, _SIDE, columns, _SIDE).mean(axis=(1, 3)).ravel())
             steps.append(np.diff(pixels[::2]).ravel())
         mean, step = (np.concatenate([[], *each]) for each in (means, steps))
         mean, step = mean[np.isfinite(mean)], step[np.isfinite(step)]
         if len(mean) < 8 or not step.any():
             return 0.0
-        return float(SIDE * np.sqrt(2 * mean.var() / np.mean(step**2)))
+        return float(_SIDE * np.sqrt(2 * mean.var() / np.mean(step**2)))
 
 
 def with_typical_plane(
@@ -68,7 +80,7 @@ def with_typical_plane(
 ) -> list[SurveyedNoise]:
     """Return `noises` with what is typical of the planes with these `probes`, which may be `uneven`."""
     levels = [level for cutouts in probes if (level := _level(sampler, cutouts, noises))]
-    middle = float(np.median([math.log(each.variance) for each in levels if not uneven] or [0]))
+    middle = float(np.median([each.log_ratio for each in levels if not uneven] or [0]))
     contrast = max(contrast_of([cutout.pixels for cutout in cutouts]) for cutouts in probes)
     typical = round(middle, 3), 0.0 if uneven else _TOLERANCE, round(contrast, 2)
     return [replace(noise, typical=typical) for noise in noises]
@@ -84,18 +96,17 @@ def factor_of(
     if level is None:
         return 1.0
     middle, tolerance, _ = noises[0].typical
-    log = math.log(level.variance) - middle
+    log = level.log_ratio - middle
     if others:
         own, other = (each[_noisiest(noises)] for each in (noises, others))
         if not other.sigma:
             return 1.0
-        light, tolerance = own.level + own.sigma * float(level.light), _TOLERANCE
+        light, tolerance = own.level + own.sigma * level.light, _TOLERANCE
         log += 2 * math.log(own.sigma_at(light) / other.sigma_at(light))
     if tolerance:
-        doubt = tolerance + 1.5 * float(level.doubt if log > 0 else level.error)
-        log *= min(max(abs(log) / doubt - 1, 0), 1)
-    if log > 0:  # texture only ever adds to a reading
-        log *= float(trust_in(level.texture))
+        log *= min(max(abs(log) / (tolerance + level.excess) - 1, 0), 1)
+    if log > 0:  # where it cannot be told, less is removed
+        log = max(log - caution(level.excess), 0)
     return math.exp(min(max(log / 2, -9), 9))
 
 
@@ -112,9 +123,7 @@ def _typical_level(cutouts: Sequence[Cutout], noises: Sequence[SurveyedNoise]) -
             finest.size > 2000 and abs(np.log(np.mean(finest**2) / expected) - middle) < tolerance
         ):
             return None
-        return Level(
-            *np.array([(pixels.mean() - noise.level) / noise.sigma, math.exp(middle), 0.04, 0])
-        )
+        return Level(float(pixels.mean() - noise.level) / noise.sigma, middle)
 
 
 def _noisiest(noises: Sequence[SurveyedNoise]) -> int:
@@ -126,14 +135,27 @@ def _level(
 ) -> Level | None:
     if not noises[colour := _noisiest(noises)].sigma:
         return None
-    own = [
-        each._replace(pixels=np.where(saturated(each.pixels), np.nan, each.pixels))
-        for each in in_colour(cutouts, colour)
-    ]
-    return relative_level(own, noises[colour], sampler.image.plane_shape)
+    return _level_in(in_colour(cutouts, colour), noises[colour], sampler.image.plane_shape)
 
 
-def saturated(pixels: Doubles) -> Flags:
-    """Return where `pixels` have their highest value, if that makes a plateau, which has no noise."""
-    top = pixels == np.fmax.reduce(pixels, None)
-    return np.asarray(top & (0.02 < top.mean() < 0.9 and ndimage.minimum_filter(top, 3).any()))
+def _level_in(cutouts: Sequence[Cutout], noise: Noise, shape: tuple[int, int]) -> Level | None:
+    """Return the level of the plane that `cutouts` come from; None if it shows no noise.
+
+    Powers are compared at a low frequency, where interpolation has not changed them.
+    """
+
+    def low(spectrum: SpectrumShape | None) -> float:
+        return math.log(spectrum.power(*np.full((2, 1), 0.15)).item()) if spectrum else 0.0
+
+    cells = cells_of(cutouts, shape)
+    if cells is None or (reading := read(cells)).has("noiseless"):
+        return None
+    unit, outputs = cells.unit / noise.sigma, reading.outputs
+    light = (cells.zero / noise.sigma - noise.level / noise.sigma) + unit * cells.light
+    stabiliser = noise.stabiliser()
+    logs = outputs.variance - np.log(stabiliser.variance(light) if stabiliser else 1)
+    if noise.field is not None:
+        logs -= 2 * np.log(field_at(noise.field.values, cells.place))
+    own = Tabulated(reading.share("coloured") * outputs.spectrum)
+    ratio = np.average(logs, weights=reading.weights) + 2 * math.log(unit) + low(own)
+    return Level(float(np.median(light)), ratio - low(noise.shape), max(float(outputs.excess), 0))

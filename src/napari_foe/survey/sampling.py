@@ -4,8 +4,9 @@ What it reads depends on the image alone, and never on how the work is cut into 
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice, pairwise, product
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,6 @@ import numpy as np
 from napari_foe._utils.hints import Doubles
 from napari_foe._utils.parallel import check_cancelled
 from napari_foe.image import Image, Window, shape_of
-from napari_foe.survey.noise.patches import Cutout
 
 #: Blank planes are passed over, up to this many.
 MOST_PLANES = 64
@@ -22,6 +22,22 @@ _PIECE, _MOST_PIECES = 1024, 1024
 #: A piece is searched for each so many pixels that are wanted, in windows of this side.
 _PIXELS_A_PIECE, _WINDOW = 25_000, 112
 _GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+class Cutout(NamedTuple):
+    """A window of one plane of an image."""
+
+    pixels: Doubles  #: NaN where missing
+    plane: int = 0  #: the plane's number in the sample
+    top: int = 0
+    left: int = 0
+    #: The same window of other images, by the names that the noise reader knows.
+    companions: Mapping[str, Doubles] = MappingProxyType({})
+
+
+def in_colour(cutouts: Iterable[Cutout], colour: int) -> list[Cutout]:
+    """Return one colour of a sampler's `cutouts`, which have a last axis of colours."""
+    return [cutout._replace(pixels=cutout.pixels[..., colour]) for cutout in cutouts]
 
 
 class Sampler(NamedTuple):
@@ -90,11 +106,6 @@ class Sampler(NamedTuple):
         check_cancelled()
         pixels = self.image.read(self.image.within(plane, rows, columns))
         return Cutout(pixels, 0, rows.start, columns.start)
-
-
-def in_colour(cutouts: Iterable[Cutout], colour: int) -> list[Cutout]:
-    """Return one colour of a sampler's `cutouts`, which have a last axis of colours."""
-    return [cutout._replace(pixels=cutout.pixels[..., colour]) for cutout in cutouts]
 
 
 def _scattered(count: int, most: int) -> list[int]:

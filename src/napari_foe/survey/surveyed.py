@@ -3,13 +3,14 @@
 from dataclasses import KW_ONLY, dataclass
 
 from napari_foe._utils.checks import finite, positive, whole_number
+from napari_foe.physics.noise.kinds import Defects, Grain, Readout
 from napari_foe.physics.noise.model import Noise
-from napari_foe.physics.noise.wording import LINES
 
 __all__ = ["UNSURE", "Noise", "SurveyedNoise", "describe_noise", "surveyed"]
 
 UNSURE = (
-    "The noise could not be told from fine texture, so little is removed. If you see noise, give σ."
+    "The noise could not be told from fine texture, so little is removed. If you see noise, mark "
+    "the background, or give σ."
 )
 
 
@@ -91,18 +92,7 @@ def describe_noise(noise: Noise, mended: int | None = None) -> str:
     sentences = [f"The noise has {noise}."]
     if surveyed(noise).unsure:
         sentences.append(UNSURE)
-    if noise.heavy_tails:
-        sentences.append("Single pixels often stray far from their neighbours.")
-    if noise.shared:
-        sentences.append(f"Neighbouring planes share {noise.shared:.0%} of it.")
-    if noise.stripes:
-        sentences.append(f"The {LINES[noise.stripes]} seem to have offsets of their own (stripes).")
-    if noise.comb:
-        sentences.append(
-            f"Every second line is shifted by {abs(noise.comb)} pixel(s), and stays so."
-        )
-    if noise.ripple:
-        sentences.append("A ripple runs through the planes. It stays, unless you remove stripes.")
+    sentences += [each for kind in (Defects, Grain, Readout) for each in kind.remarks(noise)]
     if mended:
         count = "1 hot or dead pixel was" if mended == 1 else f"{mended:,} hot or dead pixels were"
         sentences.append(f"{count} mended.")

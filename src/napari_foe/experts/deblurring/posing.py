@@ -34,6 +34,8 @@ _WIDEST_HALO = 48
 _THIN = 0.35
 #: The variance in the dark is at least that of this many photons.
 _DARKEST = 0.05
+#: The matched filter of noise stays below so many of its σ.
+_BY_CHANCE = 5.0
 
 
 class Schedule(NamedTuple):
@@ -115,9 +117,7 @@ class Deblurring:
             photons=photons,
         )  # fmt: skip
 
-        early, start = _warm_up(
-            problem, _domed(above, saturated | (weights == 0)), effort_for(self._kernel).warm_up
-        )
+        early, start = _warm_up(problem, _domed(above, saturated | (weights == 0)), self._kernel)
         early_misfit = cache(partial(misfit_of, problem, early))
 
         def solution(root: Values) -> Values:
@@ -161,8 +161,8 @@ def _domed(light: Values, unknown: Flags) -> Values:
     )
 
 
-def _warm_up(problem: FoEProblem, filled: Values, steps: int) -> tuple[Singles, Singles]:
-    """Return the scene's root before half of so many `steps` on the data alone, and after all.
+def _warm_up(problem: FoEProblem, filled: Values, kernel: Kernel) -> tuple[Singles, Singles]:
+    """Return the scene's root before half of the steps on the data alone, and after all.
 
     That is Richardson–Lucy with momentum. Its flat start leaves less noise than the image would.
     """
@@ -170,16 +170,21 @@ def _warm_up(problem: FoEProblem, filled: Values, steps: int) -> tuple[Singles, 
     assert blur is not None and photons is not None
     trust = np.ones(filled.shape, np.float32)
     # Of a flat scene, the first step makes this mean of the pixels around.
-    scene = blur.adjoint(single(filled)) / np.maximum(blur.adjoint(trust), 1e-4)
+    scene = (matched := blur.adjoint(single(filled))) / np.maximum(blur.adjoint(trust), 1e-4)
     y = layout.flat(np.sqrt(2 * (scene + np.hypot(scene, 0.3 * math.sqrt(photons.dark)))))
+    # No voxel can hold more light than the matched filter finds there. Without this limit, the steps
+    # gather the noise of an empty field into spots that the prior cannot undo.
+    power, steps = float(np.sum(kernel**2)), effort_for(kernel).warm_up
+    clear = np.maximum(matched - _BY_CHANCE * math.sqrt(photons.dark * power), 0)
+    most = np.sqrt(4 * layout.image(y) ** 2 + 4 * clear / power)
     data, aim, gradient, bound = PhotonData(layout, problem), y, layout.zeros(), layout.zeros()
     for step in range(steps):
         if step == 5 * steps // 11:
-            early = layout.image(y)
+            early = np.minimum(layout.image(y), most)
         data.linearise(y, gradient)
         if step in (0, 2) or step % 8 == 5:
             bound.fill(0.02)
             data.add_bound(bound)
         before, aim = aim, y - gradient / (bound + data.diagonal)
         y = aim + np.float32((step + 1) / (step + 4)) * (aim - before)
-    return early, layout.image(y)
+    return early, np.clip(layout.image(y), -most, most)

@@ -15,6 +15,7 @@ from napari_foe._utils.parallel import spread
 from napari_foe.experts.denoising import pose
 from napari_foe.experts.model import Model
 from napari_foe.experts.series.courses import courses_of, smoothed, without_noise
+from napari_foe.image.filling import fill_nearest
 from napari_foe.physics.observation import Observation, Posed
 from napari_foe.physics.smoothing import blurred
 
@@ -110,7 +111,8 @@ class Repeats:
             detail = _detail(own).reshape(len(own), -1).astype(float)
             turns.append(np.linalg.eigh(detail @ detail.T)[1].astype(np.float32))
             pictures.append(np.tensordot(turns[-1].T, own, 1))
-        sigma = self._field / np.sqrt(np.maximum(self._seen, 0.05))
+        # The guide needs a smooth σ, also across pixels that no frame shows.
+        sigma = fill_nearest(self._field / np.sqrt(np.maximum(self._seen, 0.05)), self._seen > 0)
         owners = np.repeat(np.arange(len(turns)), list(map(len, turns)))
         sigmas, known = (
             np.array([e[p] for p in self._patches])[owners] for e in (sigma, self._seen > 0)

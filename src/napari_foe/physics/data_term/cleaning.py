@@ -17,6 +17,7 @@ from napari_foe.physics.data_term.outliers import (
     find_outliers,
     in_flat_surroundings,
     light_beside,
+    stays_in,
 )
 from napari_foe.physics.data_term.stripes import row_offsets
 from napari_foe.physics.noise.maps import Extent
@@ -25,6 +26,8 @@ from napari_foe.physics.noise.model import Noise
 #: In units of σ, larger values are cut off, so that their squares stay finite.
 HUGE = 1e60
 _ANSCOMBE = 3 / 8
+#: An outlier is compared with the same pixel in so many linked planes on either side.
+_NEAR = 2
 
 
 class Treatment(NamedTuple):
@@ -33,6 +36,7 @@ class Treatment(NamedTuple):
     strength: float = 1.0
     hot_pixels: str = "mend"
     stripes: str | None = None
+    line_shift: str = "remove"
 
 
 class Place(NamedTuple):
@@ -99,12 +103,11 @@ def clean(pixels: Doubles, noise: Noise, treatment: Treatment, place: Place) -> 
     factor = of_planes
     if noise.field is not None:
         factor = place.fitted(noise.field.at(place.extent)) * (1 if factor is None else factor)
-    if noise.camera is None:
-        pixels = pixels.copy()
-    else:
+    if noise.camera is not None:
         in_plane = Extent(place.extent.window[-2:], place.extent.shape[-2:])
         pixels = noise.camera.correct(pixels, in_plane)
         excess = (noise.camera.read_variance(in_plane) - noise.floor**2) / noise.sigma**2
+    raw, pixels = pixels, pixels.copy()
     outliers, defects = np.zeros((2, *pixels.shape), bool)
     levels = np.ones((*pixels.shape[:-2], 1, 1))
     if of_planes is not None:
@@ -113,7 +116,8 @@ def clean(pixels: Doubles, noise: Noise, treatment: Treatment, place: Place) -> 
     def clean_plane(index: tuple[int, ...]) -> None:
         if treatment.hot_pixels == "mend":
             scale = 1.0 if factor is None else np.broadcast_to(factor, pixels.shape)[index]
-            rows, columns, _, sizes, _ = _mend(pixels[index], noise, scale)
+            near = _planes_near(raw, index)
+            rows, columns, _, sizes, _ = mend(pixels[index], near, noise, scale)
             outliers[index][rows, columns] = True
             defects[index][rows, columns] = sizes > THRESHOLD
         for lines, turn in (("rows", np.asarray), ("columns", np.transpose)):
@@ -125,6 +129,13 @@ def clean(pixels: Doubles, noise: Noise, treatment: Treatment, place: Place) -> 
 
     spread(clean_plane, list(np.ndindex(pixels.shape[:-2])))
     return Cleaned(pixels, outliers, defects, factor, excess)
+
+
+def _planes_near(pixels: Doubles, index: tuple[int, ...]) -> Doubles:
+    """Return the plane at this `index` among its neighbours along the last linked axis."""
+    if not index:
+        return pixels[None]
+    return np.asarray(pixels[index[:-1]][max(index[-1] - _NEAR, 0) : index[-1] + _NEAR + 1])
 
 
 def in_sigmas(pixels: Doubles, noise: Noise) -> Doubles:
@@ -142,7 +153,7 @@ def stabilised(pixels: Doubles, noise: Noise) -> Doubles:
     return scaled if stabiliser is None else stabiliser.forward(scaled)
 
 
-def unstabilised(even: Doubles, noise: Noise) -> Doubles:
+def _unstabilised(even: Doubles, noise: Noise) -> Doubles:
     """Return the pixels that `stabilised` turns into these values."""
     stabiliser = noise.stabiliser(_ANSCOMBE)
     with np.errstate(over="ignore"):
@@ -151,34 +162,33 @@ def unstabilised(even: Doubles, noise: Noise) -> Doubles:
         )
 
 
-def lifted(
-    plane: Doubles, found: Outliers, noise: Noise, factor: Doubles | float
-) -> tuple[Doubles, Doubles]:
-    """Return the `light_beside` the outliers that were `found` in the stabilised `plane`."""
-    if not len(found.rows):
-        return np.zeros(0), np.zeros(0)
-    sigmas = np.broadcast_to(factor, plane.shape)[found.rows, found.columns]
-    if (stabiliser := noise.stabiliser(_ANSCOMBE)) is not None:
-        sigmas = sigmas * np.sqrt(stabiliser.variance(stabiliser.inverse(found.guesses)))
-    return light_beside(in_sigmas(plane, noise), found, sigmas)
-
-
-def _mend(plane: Doubles, noise: Noise, factor: Doubles | float) -> Outliers:
-    """Replace the outliers of `plane`, and return them."""
+def mend(plane: Doubles, near: Doubles, noise: Noise, factor: Doubles | float) -> Outliers:
+    """Replace the outliers of `plane`, and return them. It is one of the linked planes `near` it."""
     stuck = stabilised(np.array(noise.stuck), noise).tolist()
     threshold = STRAY if noise.heavy_tails else THRESHOLD
     found = find_outliers(even := stabilised(plane, noise), factor, stuck, threshold)
-    share, error = lifted(plane, found, noise, factor)
-    # Where defects are known to occur, an outlier is one unless it is clearly light.
-    if noise.defects or noise.heavy_tails or noise.camera:
-        found = found.where((share < NARROWEST + 3 * error) | np.isinf(found.sizes))
-    else:
-        # A bright one may be a spot of light, and must be clearly too narrow for that.
-        doubt = np.where(even[found.rows, found.columns] > found.guesses, 2, -1) * error
-        found = found.where((share + doubt < NARROWEST) & (found.prominence > CLEAR))
-        if len(found.rows):
-            found = found.where(in_flat_surroundings(even, found))
+    if not len(found.rows):
+        return found
+    linear, sigmas = in_sigmas(plane, noise), np.broadcast_to(factor, plane.shape)[*found[:2]]
+    if (stabiliser := noise.stabiliser(_ANSCOMBE)) is not None:
+        sigmas = sigmas * np.sqrt(stabiliser.variance(stabiliser.inverse(found.guesses)))
+    share, error = light_beside(linear, found, sigmas)
+    expected = np.full(len(share), noise.defects)
+    if len(near) > 1:
+        # A defect is in every plane, and their mean shows more clearly whether it is as wide as light.
+        mean = in_sigmas(np.sum(near / len(near), axis=0), noise)
+        stays, pooled = stays_in(mean, linear, found), sigmas / np.sqrt(len(near))
+        share, error = np.where(stays, light_beside(mean, found, pooled), (share, error))
+        expected &= stays
+    expected |= noise.heavy_tails or noise.camera is not None
+    # A bright outlier may be a spot of light. Unless it is expected, it must be clearly too narrow.
+    doubt = np.where(even[found.rows, found.columns] > found.guesses, 2, -1) * error
+    clear = (share + doubt < NARROWEST) & (found.prominence > CLEAR) & ~expected
+    clear[clear] = in_flat_surroundings(even, found.where(clear)) if clear.any() else False
+    found = found.where(
+        clear | np.isinf(found.sizes) | (expected & (share < NARROWEST + 3 * error))
+    )
     # Where the neighbours were cut off at HUGE, their median is not known.
     found = found.where(np.abs(found.guesses) < np.sqrt(HUGE) / 1e6)
-    plane[found.rows, found.columns] = unstabilised(found.guesses, noise)
+    plane[found.rows, found.columns] = _unstabilised(found.guesses, noise)
     return found

@@ -8,10 +8,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from napari_foe._utils.compiling import kernel
-from napari_foe._utils.hints import Doubles, Flags
+from napari_foe._utils.hints import Doubles, Flags, Indices
 
 #: Gaussian noise passes this many σ in less than one pixel of a million.
 THRESHOLD = 5.4
@@ -34,8 +33,6 @@ _MEDIANS_ERROR = 0.63
 _DOWN, _ACROSS = np.mgrid[-2:3, -2:3].reshape(2, -1)
 _DISTANCE = np.maximum(np.abs(_DOWN), np.abs(_ACROSS))
 _NEAR, _RING, _SIDES = _DISTANCE == 1, _DISTANCE == 2, np.abs(_DOWN) + np.abs(_ACROSS) == 1
-
-Indices = NDArray[np.intp]
 
 
 class Outliers(NamedTuple):
@@ -116,6 +113,16 @@ def light_beside(plane: Doubles, found: Outliers, sigmas: Doubles) -> tuple[Doub
         share = (_median(_around(padded, rows, columns, _SIDES)) - ground) / height
         error = _MEDIANS_ERROR * scatter / np.abs(height)
     return np.nan_to_num(share), np.fmin(error, 1e6)
+
+
+def stays_in(mean: Doubles, plane: Doubles, found: Outliers) -> Flags:
+    """Return which outliers of a `plane` keep most of their height in a `mean` of several planes."""
+    padded = (np.pad(each, 2, constant_values=np.nan) for each in (mean, plane))
+    kept, own = (
+        each[found.rows + 2, found.columns + 2] - _median(_around(each, *found[:2], _RING))
+        for each in padded
+    )
+    return np.asarray(kept * np.sign(own) > 0.7 * np.abs(own))
 
 
 def in_flat_surroundings(plane: Doubles, found: Outliers) -> Flags:

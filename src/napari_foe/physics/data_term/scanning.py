@@ -1,4 +1,4 @@
-"""A scanner's faults, which are taken out before denoising and put back afterwards.
+"""A scanner's faults, which are taken out before denoising and may be put back afterwards.
 
 A comb is a shift of every second line, from scanning in both directions. A ripple is a wave that
 electrical interference adds, with a new phase in each frame.
@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_foe._utils.hints import Doubles
-from napari_foe.physics.noise.model import Noise
+from napari_foe.physics.noise.kinds import Readout
 
 #: A ripple's strength and phase are measured over a window of this width, in pixels.
 RIPPLE_WIDTH = 14
@@ -43,17 +43,24 @@ def _ripple_in(planes: Doubles, frequencies: tuple[float, ...]) -> Doubles:
 
 
 class Unscanned:
-    """The `pixels` of (..., rows, columns) from the row `top` on, without their `noise`'s faults."""
+    """The `pixels` of (..., rows, columns) from the row `top` on, without their `noise`'s faults.
 
-    def __init__(self, raw: Doubles, noise: Noise, top: int) -> None:
-        self._noise, self._top = noise, top
+    Unless the comb is to come back, the pixels that the odd rows have vacated are missing.
+    """
+
+    def __init__(self, raw: Doubles, noise: Readout, top: int, with_comb: bool = False) -> None:
+        self._comb, self._top = noise.comb * with_comb, top
         self._ripple = _ripple_in(raw, noise.ripple) if noise.ripple else None
         self.pixels = raw if self._ripple is None else raw - self._ripple
-        if noise.comb:
-            self.pixels = _shifted(self.pixels, top, -noise.comb)
+        if comb := noise.comb:
+            self.pixels = _shifted(self.pixels, top, -comb)
+        if comb and not with_comb:
+            self.pixels[
+                ..., (top + 1) % 2 :: 2, slice(-comb, None) if comb > 0 else slice(-comb)
+            ] = np.nan
 
     def restore(self, clean: Doubles, with_ripple: bool) -> Doubles:
-        """Return `clean` pixels as the scanner would have shown them."""
-        if self._noise.comb:
-            clean = _shifted(clean, self._top, self._noise.comb)
+        """Return `clean` pixels with the faults that are to stay."""
+        if self._comb:
+            clean = _shifted(clean, self._top, self._comb)
         return clean + self._ripple if with_ripple and self._ripple is not None else clean

@@ -23,6 +23,8 @@ from napari_foe.physics.observation import Observation
 
 #: Colours are denoised together only if this share of the pixels that have one have all three.
 _COMPLETE_SHARE = 0.9
+#: A sliding mean hides the root of its span of the σ. Too little leaves blotches, so a bit more counts.
+_SPAN_POWER = 0.6
 
 
 def extra_halo(noises: Sequence[Noise], treatment: Treatment) -> tuple[int, int]:
@@ -55,6 +57,8 @@ class DataTerm:
         kernels: Sequence[Doubles] = (),
     ) -> None:
         self._pixels, self._strength = pixels, treatment.strength
+        if pixels.ndim > 3 and not kernels:
+            self._strength *= noises[0].span ** _SPAN_POWER
         self._colours: dict[int, Scaled] = {}
         self._scans: dict[int, Unscanned] = {}
         self._with_ripple = not treatment.stripes
@@ -63,7 +67,9 @@ class DataTerm:
         for colour, noise in enumerate(noises):
             if noise.sigma:
                 top = place.window[place.axes[-2]].start
-                self._scans[colour] = Unscanned(pixels[..., colour], noise, top)
+                self._scans[colour] = Unscanned(
+                    pixels[..., colour], noise, top, treatment.line_shift == "keep"
+                )
                 plane = self._scans[colour].pixels
                 cleaned = clean(plane, noise, treatment, place)
                 check_cancelled()

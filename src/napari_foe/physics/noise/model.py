@@ -1,23 +1,19 @@
 """What is known about an image's noise."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import KW_ONLY, asdict, dataclass, fields
-from itertools import pairwise
-from typing import Any, Literal
+from dataclasses import asdict, dataclass, fields
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_foe._utils.checks import finite, one_of, positive, whole_number
+from napari_foe._utils.checks import finite, positive
 from napari_foe._utils.hints import Doubles
+from napari_foe.physics.noise.kinds import Defects, Grain, Readout, Response, Unevenness
 from napari_foe.physics.noise.maps import Camera, Map
-from napari_foe.physics.noise.spectrum import Bell, Spectrum, SpectrumShape
+from napari_foe.physics.noise.spectrum import Bell, Spectrum, SpectrumShape, Tabulated
 from napari_foe.physics.noise.stabilising import Stabiliser
 from napari_foe.physics.noise.wording import grain_in_words, short
-
-Stripes = Literal["rows", "columns", "both"]
-STRIPES = ("rows", "columns", "both")
 
 #: The value of the Anscombe transform at no photons.
 _DARK = 2 * math.sqrt(3 / 8)
@@ -26,11 +22,11 @@ _MOST_PHOTONS = 1e8
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Noise:
+class Noise(Readout, Defects, Unevenness, Grain, Response):
     """Noise whose variance at the intensity x is ``sigma**2 + gain * (x - level)``.
 
-    The first five parameters describe most noise. The others can only be given by name, and are
-    mostly filled in by `estimate_noise`.
+    These five parameters describe most noise. Those of its base classes, one for each further kind,
+    can be given by name, and are mostly filled in by `estimate_noise`.
 
     Parameters
     ----------
@@ -45,39 +41,6 @@ class Noise:
         The correlation between the noise of neighbouring pixels; 0 for white noise.
     colour_correlation
         With ``rgb=True``, the correlation between the noise of one pixel's colours.
-    floor
-        The standard deviation in the darkest parts, which is the read noise if no light gets there.
-    curve
-        Pairs of an intensity and the standard deviation there as a multiple of `sigma`, for noise
-        that does not follow the formula above. They take its place.
-    spectrum, hue_spectrum
-        How the noise is spread over frequencies, in place of `correlation`. With ``rgb=True`` the
-        first is that of the brightness, and the second that of the hue.
-    field, planes
-        Factors on the standard deviation, which are stretched over the image: one array for the
-        places in a plane, and one of shape (..., 1, 1) for the planes of a stack.
-    camera
-        A sensor's calibration; see `from_camera`.
-    clipped
-        The lowest and the highest intensity, if the noise was cut off there. Either may be None.
-        The result is then corrected for the part that was cut off.
-    defects
-        Whether hot or dead pixels are common. If so, doubtful ones are mended too.
-    stuck
-        Values at which defective pixels are stuck, as in salt-and-pepper noise.
-    heavy_tails
-        Whether single pixels stray far more often than in Gaussian noise, as on sCMOS sensors.
-        Smaller strays then count as outliers.
-    shared
-        The share of the variance that neighbouring planes have in common.
-    stripes
-        Which lines were seen to have offsets of their own. This alone does not remove them.
-    comb
-        By how many pixels a scanner has shifted the odd rows to the right.
-    ripple
-        The cycles a pixel, down and across, of a wave that has a new phase in each plane.
-    apart
-        With ``rgb=True``, whether the colours are separate dyes, which are then never mixed.
 
     Examples
     --------
@@ -90,23 +53,6 @@ class Noise:
     level: float = 0.0
     correlation: float = 0.0
     colour_correlation: float = 0.0
-    _: KW_ONLY
-    floor: float = 0.0
-    curve: tuple[tuple[float, float], ...] = ()
-    spectrum: Spectrum | None = None
-    hue_spectrum: Spectrum | None = None
-    field: Map | None = None
-    planes: Map | None = None
-    camera: Camera | None = None
-    clipped: tuple[float | None, float | None] = (None, None)
-    defects: bool = False
-    stuck: tuple[float, ...] = ()
-    heavy_tails: bool = False
-    shared: float = 0.0
-    stripes: Stripes | None = None
-    comb: int = 0
-    ripple: tuple[float, ...] = ()
-    apart: bool = False
 
     def __new__(cls, *_: object, **named: object) -> "Noise":
         """Make the record of a noise that was found or frozen into a `SurveyedNoise` again."""
@@ -114,32 +60,16 @@ class Noise:
         return super().__new__(next((k for k in kinds if named.keys() <= _names(k)), cls))
 
     def __post_init__(self) -> None:
+        for kind in Noise.__bases__:
+            kind.__post_init__(self)  # type: ignore[attr-defined]
         values = vars(self)
-        for name in ("sigma", "gain", "correlation", "colour_correlation", "floor", "shared"):
+        for name in ("sigma", "gain", "correlation", "colour_correlation"):
             values[name] = positive(name, values[name], zero=True)
         values["level"] = finite("level", self.level)
-        values |= {name: bool(values[name]) for name in ("defects", "heavy_tails", "apart")}
         if (most := max(self.correlation, self.colour_correlation, self.shared)) >= 1:
             raise ValueError(f"A correlation must be below 1, not {most}.")
         if self.gain and not self.sigma:
             raise ValueError(f"With gain {self.gain}, give sigma, the noise at a level, above 0.")
-        if self.stripes is not None:
-            one_of("stripes", self.stripes, STRIPES)
-        values["comb"] = whole_number("comb", self.comb, least=-64, most=64)
-        values["ripple"] = tuple(finite("ripple", value) for value in self.ripple)
-        if len(self.ripple) not in (0, 2):
-            raise ValueError(f"ripple must be two frequencies, or none, not {self.ripple}.")
-        values["stuck"] = tuple(finite("stuck", value) for value in self.stuck)
-        values["clipped"] = _checked_ends(self.clipped)
-        values["curve"] = _checked_curve(self.curve)
-        for name in ("field", "planes"):
-            if values[name] is not None and not isinstance(values[name], Map):
-                values[name] = Map(name, values[name])
-        for name, kind in (("spectrum", Spectrum), ("hue_spectrum", Spectrum), ("camera", Camera)):
-            if isinstance(values[name], dict):
-                values[name] = kind(**values[name])
-            elif not (values[name] is None or isinstance(values[name], kind)):
-                raise TypeError(f"{name} must be a dictionary or None, not {values[name]!r}.")
 
     @classmethod
     def from_camera(cls, gain: ArrayLike, offset: ArrayLike, variance: ArrayLike) -> "Noise":
@@ -173,7 +103,8 @@ class Noise:
         return {name: _plain(value, brief) for name, value in self._arguments().items()}
 
     def _arguments(self) -> dict[str, Any]:
-        pairs = ((each, getattr(self, each.name)) for each in fields(self))
+        ordered = sorted(fields(self), key=lambda each: bool(each.kw_only))
+        pairs = ((each, getattr(self, each.name)) for each in ordered)
         return {
             each.name: value for each, value in pairs if not each.kw_only or value != each.default
         }
@@ -295,20 +226,6 @@ def _names(kind: type[Noise]) -> set[str]:
     return {each.name for each in fields(kind)}
 
 
-def _checked_ends(ends: Sequence[float | None]) -> tuple[float | None, ...]:
-    pair = tuple(None if end is None else finite("clipped", end) for end in ends)
-    if len(pair) != 2 or (pair[0] is not None and pair[1] is not None and pair[0] >= pair[1]):
-        raise ValueError(f"clipped must be the lowest and then the highest intensity, not {ends}.")
-    return pair
-
-
-def _checked_curve(curve: Sequence[Sequence[float]]) -> tuple[tuple[float, float], ...]:
-    pairs = tuple((finite("curve", x), positive("curve", factor)) for x, factor in curve)
-    if len(pairs) == 1 or any(a[0] >= b[0] for a, b in pairwise(pairs)):
-        raise ValueError(f"curve must have two or more pairs with rising intensities, not {curve}.")
-    return pairs
-
-
 def _plain(value: object, brief: bool) -> object:
     if isinstance(value, Map):
         return value.record(brief)
@@ -316,4 +233,6 @@ def _plain(value: object, brief: bool) -> object:
         return {name: _plain(each, brief) for name, each in vars(value).items()}
     if isinstance(value, tuple):
         return [_plain(each, brief) for each in value]
-    return asdict(value) if isinstance(value, Spectrum) else value
+    if isinstance(value, Spectrum | Tabulated):
+        return {name: _plain(each, brief) for name, each in asdict(value).items()}
+    return value

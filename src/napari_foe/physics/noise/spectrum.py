@@ -8,16 +8,20 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from scipy import fft
+from numpy.typing import ArrayLike
+from scipy import fft, interpolate
 
-from napari_foe._utils.checks import positive
+from napari_foe._utils.checks import positive, real_array
 from napari_foe._utils.hints import Doubles
 
 #: Frequencies that are spread evenly enough for their mean to stand for an integral.
 FREQUENCIES = (np.arange(64) + 0.5) / 64
 #: Whitening treats weaker noise as if it had this share of the peak power. Without such a floor it
-#: would amplify rounding errors, and reach too far.
-FLOOR = 0.03
+#: would amplify rounding errors, and reach too far. A table is an estimate, and least sure where weak.
+_FLOOR, _FLOOR_OF_TABLES = 0.03, 0.06
+#: The frequencies along each axis at which a `Tabulated` spectrum has its values.
+KNOTS = (0, 0.08, 0.18, 0.32, 0.5, 0.75, 1)
+_SPLINES = interpolate.CubicSpline(KNOTS, np.eye(len(KNOTS)), bc_type="clamped")
 _MOST_REACH = 32
 
 
@@ -76,6 +80,38 @@ class Spectrum:
 
 
 @dataclass(frozen=True)
+class Tabulated:
+    """Any smooth spectrum: a cubic spline through a table of the logarithms of its power.
+
+    The table's rows are at the `KNOTS` down the columns, and its columns at those along the rows.
+    """
+
+    logs: ArrayLike
+
+    def __post_init__(self) -> None:
+        logs = real_array("logs", np.asarray(self.logs))
+        if logs.shape != (len(KNOTS),) * 2 or not (np.abs(logs) < 50).all():
+            raise ValueError(f"logs must be {len(KNOTS)} rows of as many numbers from -50 to 50.")
+        object.__setattr__(self, "logs", tuple(map(tuple, logs.astype(float).tolist())))
+
+    def power(self, down: Doubles, across: Doubles) -> Doubles:
+        """Return the power on the grid of these frequencies. Its mean over all of them is 1."""
+        logs, everywhere = np.asarray(self.logs), _SPLINES(FREQUENCIES)
+        mean = np.exp(everywhere @ logs @ everywhere.T).mean()
+        return np.asarray(np.exp(_SPLINES(down) @ logs @ _SPLINES(across).T) / mean)
+
+
+def around_knots(power: Doubles) -> tuple[Doubles, Doubles]:
+    """Return the mean `power` of DCT coefficients around each of the `KNOTS`, and their number."""
+    down, across = (
+        np.array([np.interp(np.arange(n) / n, KNOTS, row) for row in np.eye(len(KNOTS))]) + 1e-9
+        for n in power.shape
+    )
+    counts = np.outer(down.sum(axis=1), across.sum(axis=1))
+    return down @ power @ across.T / counts, counts
+
+
+@dataclass(frozen=True)
 class Bell:
     """The spectrum of noise whose correlation at the distance d is ``correlation ** (d * d)``."""
 
@@ -98,6 +134,12 @@ def correlations(shape: SpectrumShape) -> tuple[float, float]:
     return down, across
 
 
+def mean_correlation(shape: SpectrumShape | None) -> float:
+    """Return the one number for both axes that `Noise.correlation` holds."""
+    mean = 0.0 if shape is None else float(np.mean(correlations(shape)))
+    return round(min(max(mean, 0.0), 0.999), 3)
+
+
 def power_through(kernel: Doubles, shape: SpectrumShape | None) -> float:
     """Return the power that noise of unit variance has at the frequencies that a blur passes."""
     if shape is None:
@@ -117,12 +159,13 @@ class Whitening:
 
     def __init__(self, shape: SpectrumShape) -> None:
         self._shape = shape
-        self._peak = float(shape.power(FREQUENCIES, FREQUENCIES).max())
+        share = _FLOOR_OF_TABLES if isinstance(shape, Tabulated) else _FLOOR
+        self._floor = share * float(shape.power(FREQUENCIES, FREQUENCIES).max())
 
     def amplitude(self, rows: int, columns: int) -> Doubles:
         """Return what it divides the cosine transform of a plane of this size by."""
         power = self._shape.power(np.arange(rows) / rows, np.arange(columns) / columns)
-        return np.asarray(np.sqrt(np.hypot(power, FLOOR * self._peak)))
+        return np.asarray(np.sqrt(np.hypot(power, self._floor)))
 
     @property
     def reach(self) -> int:

@@ -1,12 +1,12 @@
 """The parts of a noise in plain words."""
 
-from napari_foe.physics.noise.spectrum import Spectrum, correlations
+from napari_foe.physics.noise.spectrum import SpectrumShape, correlations
 
 #: What each value of `stripes` stands for.
 LINES = {"rows": "rows", "columns": "columns", "both": "rows and columns"}
 
 
-def grain_in_words(spectrum: Spectrum | None, correlation: float) -> str:
+def grain_in_words(spectrum: SpectrumShape | None, correlation: float) -> str:
     """Return how the noise of neighbouring pixels is correlated."""
     if spectrum is None:
         return f"correlated ({correlation:.2f})" if correlation else "white"

@@ -22,6 +22,7 @@ _EXTENT = {
     "light-sheet": (12.0, 12.0),
 }
 KINDS = tuple(_EXTENT)
+_SCANNING = "confocal", "spinning-disk", "two-photon"
 #: The field that a kind cannot do without, beyond the first four.
 NEEDS = {
     "confocal": "pinhole", "spinning-disk": "pinhole", "two-photon": "excitation",
@@ -128,6 +129,19 @@ class Optics:
             * self._imaging_wavelength
             / (index - math.sqrt(index**2 - self.numerical_aperture**2))
         )
+
+    @property
+    def nyquist(self) -> tuple[float, float]:
+        """The largest steps in µm, along z and in the plane, that sample all that the optics pass.
+
+        A lens passes up to 2 NA / λ cycles a µm across, and (n − √(n² − NA²)) / λ along its axis. The
+        limits of excitation and detection add (Sheppard, Optik 72, 1986), and a step is half a cycle.
+        """
+        laser, index = self.excitation or self.wavelength, self.refractive_index
+        waves = 1e3 / self._imaging_wavelength + 1e3 / laser * (self.kind in _SCANNING)
+        along = waves * (index - math.sqrt(index**2 - self.numerical_aperture**2))
+        along += 1 / self.sheet if self.kind == "light-sheet" and self.sheet else 0
+        return 0.5 / along, 0.25 / (waves * self.numerical_aperture)
 
     def psf(self, spacing: Sequence[float]) -> PSF:
         """Return the PSF for voxels of this size in µm: (z, y, x), or (y, x) for the focal plane."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from napari_foe.physics.psf.model import PSF
+from napari_foe.physics.psf.optics import Optics
 
 #: At Nyquist's rate a PSF is about two voxels wide at half of its height. Below this, much is lost.
 _NARROWEST = 1.6
@@ -27,6 +28,16 @@ def widths_of(psf: PSF) -> list[float]:
 def sampling_note(*psfs: PSF) -> str | None:
     """Return a warning for the first of the `psfs` that falls between the samples, or else None."""
     return next(filter(None, map(_note, psfs)), None)
+
+
+def nyquist_note(*psfs: PSF) -> str:
+    """Return the voxel size of computed `psfs` beside the one that their optics need, or nothing."""
+    needs = [Optics(**psf.origin["optics"]).nyquist for psf in psfs if "optics" in psf.origin]
+    if not (needs and (sizes := psfs[0].spacing)):
+        return ""
+    along, across = np.min(needs, axis=0)
+    needed = " × ".join(f"{size:.2g}" for size in (along, across, across)[-len(sizes) :])
+    return f"Voxel {' × '.join(f'{size:.2g}' for size in sizes)} µm; Nyquist {needed}."
 
 
 def _note(psf: PSF) -> str | None:

@@ -4,67 +4,60 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from napari_foe._utils.hints import Doubles
+import numpy as np
+
 from napari_foe.physics.noise.colour import OPPONENT
-from napari_foe.survey.noise.defects import stripes_in
-from napari_foe.survey.noise.estimation import Estimate, estimate, mean_correlation
-from napari_foe.survey.noise.evidence import gather
-from napari_foe.survey.noise.patches import Cutout
-from napari_foe.survey.noise.photographs import developed_noise
+from napari_foe.physics.noise.spectrum import KNOTS, Tabulated, mean_correlation
+from napari_foe.survey.noise.cells import COMPANIONS
+from napari_foe.survey.noise.fit import Estimate, estimate
+from napari_foe.survey.sampling import Cutout, in_colour
 from napari_foe.survey.surveyed import SurveyedNoise
 
-#: Fine texture is mostly in the brightness too, and passes for a correlation up to this.
-_LEAST_CORRELATION = 0.25
+#: Demosaicing and compression leave fine errors at edges, which whitening must not amplify. So each
+#: frequency is taken to have at least this share of the noise's peak power.
+_FINE = 0.2
 
 
-def estimate_colours(cutouts: Sequence[Cutout], plane: tuple[int, int]) -> list[Estimate]:
-    """Return the noise of each colour of `cutouts`, whose pixels have a last axis of three."""
-
-    def component(weights: Doubles) -> list[Cutout]:
+def components(cutouts: Sequence[Cutout]) -> tuple[list[Cutout], list[Cutout]]:
+    """Return the cutouts of half the brightness and of half the hues, each beside the others."""
+    lights, hues = [], []
+    for cutout in cutouts:
         # Halved, the sums cannot overflow.
-        return [cutout._replace(pixels=cutout.pixels @ (weights / 2)) for cutout in cutouts]
+        light, *both = (cutout.pixels @ (weights / 2) for weights in OPPONENT)
+        beside = dict(zip(COMPANIONS[-3:-1], both, strict=True))
+        lights.append(cutout._replace(pixels=light, companions=beside))
+        hues += [cutout._replace(pixels=hue, companions={COMPANIONS[-1]: light}) for hue in both]
+    return lights, hues
 
-    def apart() -> list[Estimate]:
-        colours = ([p._replace(pixels=p.pixels[..., c]) for p in cutouts] for c in range(3))
-        return [estimate(gather(each, plane)) for each in colours]
 
-    lights = gather(component(OPPONENT[0]), plane)
-    if lights is None:
-        return apart()
-    hues = gather(component(OPPONENT[1]) + component(OPPONENT[2]), plane)
-    if hues is not None and (developed := developed_noise(lights, hues)) is not None:
-        (sigma, spectrum), (hue, hue_spectrum) = developed
-        noise = replace(
-            _of_colours(lights.scale * sigma, lights.level, _correlation(sigma, min(hue, sigma))),
-            correlation=mean_correlation(spectrum),
-            spectrum=spectrum,
-            hue_spectrum=hue_spectrum,
-            stripes=stripes_in(lights.cutouts, sigma),
-        )
-        return [Estimate(noise)] * 3
-    light, uneven_planes = estimate(lights, textured=hues is not None)
-    correlation = _correlation(light.sigma, estimate(hues).noise.sigma)
-    if correlation < _LEAST_CORRELATION:
-        return apart()
-    noise = replace(
-        _of_colours(light.sigma, light.level, correlation),
-        **{
-            name: getattr(light, name)
-            for name in ("correlation", "spectrum", "field", "defects", "stripes", "unsure")
-        },
+def estimate_colours(cutouts: Sequence[Cutout], shape: tuple[int, int]) -> list[Estimate]:
+    """Return the noise of each colour of `cutouts`, whose pixels have a last axis of three."""
+    lights, hues = components(cutouts)
+    if not (light := estimate(lights, shape)).mixed:
+        return [estimate(in_colour(cutouts, colour), shape) for colour in range(3)]
+    parts = (_with_fine_errors(each.noise) for each in (light, estimate(hues, shape)))
+    return [light._replace(noise=of_colours(*parts))] * 3
+
+
+def _with_fine_errors(noise: SurveyedNoise) -> SurveyedNoise:
+    if noise.shape is None:
+        return noise
+    power = noise.shape.power(*[np.array(KNOTS)] * 2)
+    spectrum = Tabulated(np.log(raised := power + _FINE * (power.max() - power)).round(2))
+    sigma = noise.sigma * math.sqrt(raised[0, 0] / spectrum.power(*np.zeros((2, 1))).item())
+    return replace(noise, sigma=sigma, spectrum=spectrum, correlation=mean_correlation(spectrum))
+
+
+def of_colours(light: SurveyedNoise, hue: SurveyedNoise) -> SurveyedNoise:
+    """Return the noise of each colour, for those of the `components`."""
+    ratio = min(hue.sigma / light.sigma, 1) ** 2 if light.sigma else 1.0
+    correlation = min((1 - ratio) / (1 + 2 * ratio), 0.999)
+    white = Tabulated(np.zeros((len(KNOTS), len(KNOTS)))) if light.spectrum else None
+    return replace(
+        light,
+        sigma=2 * light.sigma / math.sqrt(1 + 2 * correlation),
+        level=2 / math.sqrt(3) * light.level,
+        colour_correlation=correlation,
+        hue_spectrum=hue.spectrum or white,
+        **{"gain": 0, "floor": 0, "curve": (), "clipped": (None, None), "stuck": ()},  # type: ignore[arg-type]
     )
-    return [Estimate(noise, uneven_planes)] * 3
-
-
-def _of_colours(sigma: float, level: float, correlation: float) -> SurveyedNoise:
-    """Return the noise of each colour, for the `sigma` and the `level` of half the brightness."""
-    factor = 2 / math.sqrt(1 + 2 * correlation)
-    return SurveyedNoise(
-        factor * sigma, level=2 / math.sqrt(3) * level, colour_correlation=correlation
-    )
-
-
-def _correlation(light: float, hue: float) -> float:
-    """Return the correlation between colours that gives brightness and hue these σ."""
-    ratio = (hue / light) ** 2 if light else 1.0
-    return min((1 - ratio) / (1 + 2 * ratio), 0.999)

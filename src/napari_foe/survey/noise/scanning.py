@@ -6,11 +6,11 @@ import numpy as np
 from scipy import fft, ndimage
 
 from napari_foe._utils.hints import Doubles
-from napari_foe.survey.noise.patches import Cutout
+from napari_foe.survey.sampling import Cutout
 
 _WIDEST_COMB, _SIDE = 8, 160
-#: A comb must explain this share of the differences between lines, beyond chance.
-_LEAST_COMB = 0.05
+#: A comb must explain this share of the differences between lines, by so many standard errors.
+_LEAST_COMB, _CLEAR_COMB = 0.05, 3.5
 #: A ripple has so many times the power of the frequencies around it, and this share of all.
 _LEAST_RIPPLE = 60.0, 0.02
 
@@ -25,21 +25,33 @@ def _part(pixels: Doubles) -> Doubles:
 
 
 def comb_in(cutouts: Sequence[Cutout]) -> int:
-    """Return by how many pixels the odd rows lie to the right of the even ones."""
-    misfits, count, far = np.zeros(2 * _WIDEST_COMB + 1), 0, _WIDEST_COMB
-    for cutout in cutouts[:4]:
-        if min(cutout.pixels.shape) < 4 * far:
-            continue
-        lines = ndimage.correlate1d(_part(cutout.pixels[cutout.top % 2 :]), [1, 2, 1])
-        # The mean of the rows above and below is not shifted by anything that merely slants.
-        odd, even = lines[1:-1:2], (lines[:-2:2] + lines[2::2])[:, far:-far] / 2
-        shifted = np.lib.stride_tricks.sliding_window_view(odd, even.shape[1], axis=1)
-        misfits += np.einsum("isj,isj->s", shifted, shifted) - 2 * np.einsum(
-            "isj,ij->s", shifted, even
-        )
-        misfits, count = misfits + np.sum(even**2), count + even.size
-    share = 1 - misfits.min() / misfits[far] if misfits[far] > 0 else 0
-    return int(misfits.argmin()) - far if share > _LEAST_COMB + 8 / np.sqrt(count + 1) else 0
+    """Return by how many pixels the odd rows lie to the right of the even ones.
+
+    Shifting them back must bring most rows closer to their neighbours, by a t-test, both in their fine
+    detail and in their coarse. So neither a lone spot nor a fine grating passes for a comb.
+    """
+    parts = [
+        _part(c.pixels[c.top % 2 :]) for c in cutouts if min(c.pixels.shape) >= 4 * _WIDEST_COMB
+    ]
+    if not parts:
+        return 0
+    fine, coarse = (
+        np.concatenate([_misfits(each, width) for each in parts]) for width in (0.7, 2.5)
+    )
+    best = int(fine.sum(axis=0).argmin())
+    gains = np.array([each[:, _WIDEST_COMB] - each[:, best] for each in (fine, coarse)])
+    clear = gains.sum(axis=1) > _CLEAR_COMB * np.linalg.norm(gains, axis=1)
+    matters = gains[0].sum() > _LEAST_COMB * fine[:, _WIDEST_COMB].sum()
+    return best - _WIDEST_COMB if clear.all() and matters else 0
+
+
+def _misfits(pixels: Doubles, width: float) -> Doubles:
+    """Return the squared difference of each odd row to its neighbours, at each shift."""
+    lines, far = ndimage.gaussian_filter1d(pixels, width, truncate=2.5), _WIDEST_COMB
+    # The mean of the rows above and below is not shifted by anything that merely slants.
+    odd, even = lines[1:-1:2], (lines[:-2:2] + lines[2::2])[:, None, far:-far] / 2
+    misses = np.lib.stride_tricks.sliding_window_view(odd, even.shape[-1], axis=1) - even
+    return np.asarray(np.einsum("isj,isj->is", misses, misses))
 
 
 def ripple_in(pairs: Sequence[tuple[Doubles, Doubles]]) -> tuple[float, ...]:

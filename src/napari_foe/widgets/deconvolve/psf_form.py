@@ -53,6 +53,24 @@ _ONLY_FOR = {
     "pinhole": ("confocal", "spinning-disk"),
     "sheet": ("light-sheet",),
 }
+_OF_OBJECTIVES = "numerical_aperture", "refractive_index"
+#: Those two numbers of common objectives.
+_OBJECTIVES = {
+    "10× 0.3 air": (0.3, 1.0),
+    "10× 0.45 air": (0.45, 1.0),
+    "16× 0.8 water": (0.8, 1.333),
+    "20× 0.75 air": (0.75, 1.0),
+    "20× 0.8 air": (0.8, 1.0),
+    "25× 1.1 water": (1.1, 1.333),
+    "40× 0.95 air": (0.95, 1.0),
+    "40× 1.3 oil": (1.3, 1.515),
+    "60× or 63× 1.2 water": (1.2, 1.333),
+    "60× 1.3 silicone": (1.3, 1.406),
+    "63× 1.3 glycerol": (1.3, 1.456),
+    "60× to 100× 1.4 oil": (1.4, 1.515),
+    "100× 1.45 oil": (1.45, 1.515),
+    "100× 1.49 oil": (1.49, 1.515),
+}
 _FILES = "Images (*.tif *.tiff *.png)"
 
 
@@ -70,12 +88,17 @@ class PSFForm:
         self.file.label = "PSF file"
         self.path: Path | None = None
         self.kind = Choice("Microscope", "Its kind", [("choose one", None), *controls.named(KINDS)])
+        self.objective = Choice(
+            "Objective",
+            "Fills in the NA and the immersion",
+            [("presets…", None), *_OBJECTIVES.items()],
+        )
         self.optics = {name: Numbers(*texts) for name, texts in _OPTICS.items()}
         self.voxel = Numbers(
             "Voxel (µm)", "Its size along z, y and x, with spaces between", "needed"
         )
         self.diameter = Numbers("Bead size (µm)", "Their diameter, whose blur is taken out", "0")
-        details = self.kind, *self.optics.values(), self.voxel, self.diameter
+        details = self.kind, self.objective, *self.optics.values(), self.voxel, self.diameter
         self.frame = QWidget()
         self._grid = QGridLayout(self.frame)
         self._grid.setContentsMargins(0, 0, 0, 0)
@@ -95,7 +118,12 @@ class PSFForm:
             self.source.value, self.layer.value = LAYER, layer
         widget.viewer.layers.events.inserted.connect(self._layer_inserted, position="last")
         self._recorded_kinds: set[float | str] = set()
-        self.kind.changed.connect(self._show_needed, max_args=0)
+        self._has_index = False
+        for control in (self.kind, self.optics["specimen_index"]):
+            control.changed.connect(self._show_needed, max_args=0)
+        self.objective.changed.connect(self._take_objective)
+        for name in _OF_OBJECTIVES:
+            self.optics[name].changed.connect(self._name_objective, max_args=0)
         for control in (self.source, widget.layer):
             control.changed.connect(self.update, max_args=0)
 
@@ -122,8 +150,12 @@ class PSFForm:
     def _show_needed(self) -> None:
         kinds = {self.kind.value} if self.kind.value else self._recorded_kinds
         unused = [self.optics[name] for name, own in _ONLY_FOR.items() if kinds.isdisjoint(own)]
+        # The depth matters only in a specimen whose index is not the immersion's.
+        if not (self._has_index or any(self.optics[n].value for n in ("specimen_index", "depth"))):
+            unused.append(self.optics["depth"])
         optics = [
             self.kind,
+            self.objective,
             self.voxel,
             *(each for each in self.optics.values() if each not in unused),
         ]
@@ -145,6 +177,17 @@ class PSFForm:
             self._grid.addWidget(control.native, row, 2 * column + 1, 1, 1 + 2 * wide)
             cell += 1 + wide
 
+    def _take_objective(self, numbers: tuple[float, float] | None) -> None:
+        for name, number in zip(_OF_OBJECTIVES, numbers or (), strict=False):
+            self.optics[name].show_numbers([number])
+
+    def _name_objective(self) -> None:
+        """Show the preset that the fields hold, so that none is named after they were edited."""
+        typed = [self.optics[name].value.strip() for name in _OF_OBJECTIVES]
+        same = (each for each in _OBJECTIVES.values() if [f"{n:g}" for n in each] == typed)
+        with self.objective.changed.blocked():
+            self.objective.value = next(same, None)
+
     def _changed(self) -> None:
         self.changed.emit()
 
@@ -163,7 +206,7 @@ class PSFForm:
         for name, field in self.optics.items():
             field.hint(of_all(name) or _OPTICS[name][2])
         kind = of_all("kind")
-        self._recorded_kinds = set(kind.split())
+        self._recorded_kinds, self._has_index = set(kind.split()), bool(of_all("specimen_index"))
         self._show_needed()
         self.kind.native.setItemText(0, f"file: {kind}" if kind else "choose one")
         self.voxel.hint(" ".join(f"{size:.4g}" for size in found[0].spacing or ()) or "needed")

@@ -9,7 +9,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
 from napari_foe.physics.psf.model import PSF
-from napari_foe.physics.psf.sampling import sampling_note, widths_of
+from napari_foe.physics.psf.sampling import nyquist_note, sampling_note, widths_of
 from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.runner import Call, Run, Runner, Work
 
@@ -50,8 +50,8 @@ class PSFView:
 
     def _work(self, read: Callable[[], Sequence[PSF]], _: Run) -> Work:
         psfs = read()
-        coarse = sampling_note(*psfs)
-        yield Call(partial(self._show, psfs, coarse or f"PSF: {psfs[0]}.", _sections(psfs[0])))
+        note = f"{sampling_note(*psfs) or f'PSF: {psfs[0]}.'} {nyquist_note(*psfs)}".strip()
+        yield Call(partial(self._show, psfs, note, _sections(psfs[0])))
 
     def _ended(self, error: Exception | None) -> None:
         if error is not None:

@@ -16,8 +16,10 @@ from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.base import SolverWidget, Task
 from napari_foe.widgets.common.runner import Call, Run, Work
 from napari_foe.widgets.common.scope import axis_name
+from napari_foe.widgets.denoise.background import Background
 from napari_foe.widgets.denoise.results import LayerResult, Results
 from napari_foe.widgets.denoise.settings_form import SettingsForm
+from napari_foe.widgets.denoise.targets import TargetForm
 
 _COLOURS = ("red", "green", "blue")
 
@@ -25,7 +27,9 @@ _COLOURS = ("red", "green", "blue")
 class Findings:
     """The short `line` on the noise, the `offer` to remove stripes, and the `form` of the noise."""
 
-    def __init__(self, widget: SolverWidget, results: Results, settings: SettingsForm) -> None:
+    def __init__(
+        self, widget: SolverWidget, results: Results, settings: SettingsForm, targets: TargetForm
+    ) -> None:
         self._widget, self._results, self._settings = widget, results, settings
         self.line, self.details = controls.note(), controls.text_label()
         self.offer = widget.task_button(
@@ -40,10 +44,14 @@ class Findings:
         fields = [
             settings.hot_pixels,
             settings.stripes,
+            settings.line_shift,
             settings.sigma,
             *settings.noise.fields.values(),
         ]
-        self.form = controls.form([self.details, self.freeze, controls.form(fields)], labels=False)
+        self.background = Background(widget, targets, settings.noise)
+        self.form = controls.form(
+            [self.details, self.freeze, self.background.button, controls.form(fields)], labels=False
+        )
         self.freeze.changed.connect(self._freeze)
         settings.sigma.changed.connect(self._sigma_changed)
         for signal in (results.changed, results.moved, settings.stripes.changed):

@@ -31,7 +31,7 @@ def denoise_layer(
         An image layer or its name. The default is those that are selected.
     sigma, **settings
         As for `denoise`: method, model, strength, noise, prior, solver, tile, dtype, linked_axes,
-        hot_pixels and stripes.
+        hot_pixels, stripes and line_shift.
     """
     noise = {} if sigma is None else {"noise": Noise(positive("sigma", sigma))}
     chosen = Settings(**settings, **noise)  # type: ignore[arg-type]

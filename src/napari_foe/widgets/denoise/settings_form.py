@@ -12,8 +12,8 @@ from napari_foe.image import Image
 from napari_foe.image.axes import UNRELATED
 from napari_foe.image.blocks import TILE
 from napari_foe.pairwise.denoising import PRIORS
-from napari_foe.physics.noise.model import STRIPES
-from napari_foe.pipeline.settings import HOT_PIXELS, PROBLEMS, Settings
+from napari_foe.physics.noise.kinds import STRIPES
+from napari_foe.pipeline.settings import HOT_PIXELS, LINE_SHIFTS, PROBLEMS, Settings
 from napari_foe.solving.catalogue import variants
 from napari_foe.solving.names import solver_name
 from napari_foe.widgets.common import controls
@@ -49,6 +49,11 @@ class SettingsForm:
             "Offsets of whole rows or columns. Keep them if the lines are real, as in a kymograph.",
             [("keep", None), *((f"remove from {lines}", lines) for lines in STRIPES)],
         )
+        self.line_shift = Choice(
+            "Line shift",
+            "The shift of every second line that scanning in both directions leaves",
+            controls.named(LINE_SHIFTS),
+        )
         suited = [
             (solver_name(label), solver)
             for label, solver in variants()
@@ -82,6 +87,7 @@ class SettingsForm:
             frozen_on=self.noise.frozen_on(),
             hot_pixels=self.hot_pixels.value,
             stripes=self.stripes.value,
+            line_shift=self.line_shift.value,
             solver=self.solver.value,
             tile=int(tile) if tile is not None and tile.is_integer() else tile,  # type: ignore[arg-type]
             dtype=self.dtype.value,
@@ -95,6 +101,7 @@ class SettingsForm:
         self.strength.value = self._rounded()
         self.noise.show(settings.noise, settings.frozen_on)
         self.hot_pixels.value, self.stripes.value = settings.hot_pixels, settings.stripes
+        self.line_shift.value = settings.line_shift
         self.tile.show_numbers([] if settings.tile is None else [settings.tile])
         self.solver.select(settings.solver, "as loaded")
         self.dtype.select(settings.dtype, str(settings.dtype))

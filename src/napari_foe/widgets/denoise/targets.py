@@ -52,10 +52,11 @@ class TargetForm:
         except (ValueError, TypeError, IndexError):
             return None
 
-    def select(self, layer: ImageLayer, extent: str) -> Selection:
-        """Return the part of `layer` that `extent` names."""
-        choices = self.shapes, self.labels, self.channel_axis, self.as_displayed
-        return scope.select(self._widget.viewer, layer, extent, *(each.value for each in choices))
+    def select(self, layer: ImageLayer, extent: str, shapes: Shapes | None = None) -> Selection:
+        """Return the part of `layer` that `extent` names, by the chosen `shapes` or by these."""
+        choices = (each.value for each in (self.labels, self.channel_axis, self.as_displayed))
+        shapes = self.shapes.value if shapes is None else shapes
+        return scope.select(self._widget.viewer, layer, extent, shapes, *choices)
 
     def _channel_axes(self, _: object) -> controls.Entries:
         layers = [] if self._widget.layer.value is None else self._widget.chosen_layers()

@@ -60,7 +60,7 @@ class DenoisingWidget(SolverWidget):
         self.targets = TargetForm(self)
         self.settings = self._form_type(self.targets.image)
         self.results, self.plot = Results(self.viewer), EnergyPlot(self.viewer)
-        self.findings = Findings(self, self.results, self.settings)
+        self.findings = Findings(self, self.results, self.settings, self.targets)
         self.checks = CheckPanel(self, self.results)
         self.trace = TracePanel(self, self.results)
         self.export = ExportPanel(
@@ -164,6 +164,7 @@ class DenoisingWidget(SolverWidget):
             noise.sigma,
             *noise.fields.values(),
             self.settings.hot_pixels,
+            self.settings.line_shift,
             self.settings.stripes,
         )
         for signal in (

@@ -1,0 +1,113 @@
+"""The reader's statistics against SciPy, and what must hold for any specimen and any noise."""
+
+import numpy as np
+import pytest
+from scipy import fft, ndimage, stats
+from skimage import data
+
+import napari_foe as foe
+from napari_foe.survey.noise.cells import cells_of
+from napari_foe.survey.sampling import Cutout
+from napari_foe.training.simulator.recordings import SCENES, recording, rough
+
+from common import noisy, photograph, rms
+
+pytestmark = pytest.mark.filterwarnings("ignore:The noise could not be told|No noise was found")
+
+
+def test_a_cell_has_the_mean_the_power_and_the_skewness_of_its_pixels():
+    pixels = np.random.default_rng(0).poisson(photograph(48) / 20) * 3.0 + 500
+    cells = cells_of([Cutout(pixels)], pixels.shape)
+    down, across = np.indices((16, 16))
+    finest = (np.hypot(down, across) >= 15) & (down * across > 0)
+    for cell, (top, left) in enumerate(np.rint(cells.place * 48 - 8).astype(int)):
+        own, features = pixels[top : top + 16, left : left + 16], cells.features[cell]
+        assert cells.zero + cells.unit * cells.light[cell] == pytest.approx(own.mean())
+        power = np.mean(fft.dctn(own, norm="ortho")[finest] ** 2)
+        assert cells.unit**2 * np.exp(4 * features[9]) == pytest.approx(power, rel=1e-4)
+        assert np.isclose(features, np.arcsinh(stats.skew(own, None)), atol=1e-4).any()
+
+
+@pytest.mark.parametrize(("gain", "offset"), [(1e-30, 0), (7, -1e4), (1e100, 3e100)])
+def test_the_units_make_no_difference(gain, offset):
+    counts = np.random.default_rng(0).poisson(photograph(100) / 10)
+    plain, scaled = foe.estimate_noise(counts), foe.estimate_noise(counts * float(gain) + offset)
+    assert (scaled.sigma / gain, scaled.gain / gain) == pytest.approx(
+        (plain.sigma, plain.gain), 1e-3
+    )
+
+
+#: Texture that is as fine as noise and fills the field cannot be told from it, and is left out.
+SPECIMENS = {draw: odds for draw, odds in SCENES.items() if draw is not rough}
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_result_is_closer_to_the_truth_than_its_raw_image_unless_it_is_called_a_guess(seed):
+    random = np.random.default_rng(seed)
+    for planes in (1, 1, 1, 1, 8):
+        shape = planes, *random.integers(64, 160 if planes == 1 else 80, 2).tolist()
+        image = recording(random, shape, SPECIMENS)
+        raw, truth = image.pixels.squeeze(), image.clean.squeeze()
+        noise = foe.estimate_noise(raw)
+        result = foe.denoise(raw, noise=noise, model="fast")
+        assert noise.unsure or rms(result, truth) <= 1.01 * rms(raw, truth), image.traits
+
+
+def steps_of(images):
+    """Return by what factor the noise changes at coarse scales, between `images` that are no guess."""
+    noises = [foe.estimate_noise(each) for each in images]
+    low = np.full(1, 0.15)
+    powers = [n.sigma**2 * (n.shape.power(low, low).item() if n.shape else 1) for n in noises]
+    sure = np.array([not each.unsure for each in noises])
+    return np.exp(np.abs(np.diff(np.log(powers))) / 2)[sure[1:] & sure[:-1]]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_sure_estimate_has_no_cliff_as_the_contrast_the_density_or_the_crop_changes(seed):
+    random = np.random.default_rng(seed)
+    width, chance, noise = (
+        random.uniform(1.2, 3),
+        random.random((200, 200)),
+        noisy(np.zeros((200, 200)), 1, seed + 9),
+    )
+
+    def image(density, contrast):
+        spots = ndimage.gaussian_filter(1.0 * (chance < density), width)
+        return noise + contrast * spots / spots.std()
+
+    assert steps_of(image(0.2, each) for each in np.geomspace(0.1, 50, 30)).max() < 1.3
+    assert steps_of(image(each, 6) for each in np.geomspace(0.001, 0.5, 30)).max() < 1.3
+    assert steps_of(image(0.2, 6)[:side, :side] for side in range(48, 200, 5)).max() < 1.3
+
+
+def dense_specimens(random):
+    """Yield photon counts without an empty place."""
+    gravel = ndimage.gaussian_filter(1.0 * data.gravel()[:256, :256], 3)
+    yield 5000 * (1 + 0.1 * stats.zscore(gravel, None))
+    height = ndimage.gaussian_filter(random.normal(size=(257, 257)), 2.5)
+    yield 3000 * (1 + 0.08 * stats.zscore(height[1:, 1:] - height[:-1, :-1], None))
+    yield 20 + 4000 * ndimage.gaussian_filter(1.0 * (random.random((256, 256)) < 0.1), 1.6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_dense_specimen_is_no_correlated_noise(seed):
+    random = np.random.default_rng(seed)
+    for light in dense_specimens(random):
+        noise = foe.estimate_noise(counts := random.poisson(light))
+        assert noise.shape is None and noise.sigma == pytest.approx(light.mean() ** 0.5, rel=0.1)
+        assert rms(foe.denoise(counts, model="fast"), light) < 0.6 * rms(counts, light)
+
+
+@pytest.mark.parametrize("frames", [2, 3, 5])
+def test_a_sliding_mean_is_found_and_its_planes_are_linked(frames):
+    still = np.stack([ndimage.gaussian_filter(photograph(96), 1)] * 24)
+    movie = ndimage.uniform_filter1d(noisy(still, 30), frames, 0)
+    assert foe.estimate_noise(movie).span == pytest.approx(frames, rel=0.3)
+    linked, apart = (foe.denoise(movie, model="fast", linked_axes=axes) for axes in ("auto", ()))
+    assert rms(linked, still) < 0.8 * rms(apart, still)
+
+
+def test_noise_that_falls_with_the_brightness():
+    counts = np.random.default_rng(0).poisson(3 + ndimage.gaussian_filter(photograph(), 1) / 5)
+    variance = foe.estimate_noise(1000 - counts).variance(1000 - np.array([8, 20, 40]))
+    assert variance == pytest.approx([8, 20, 40], rel=0.2)
