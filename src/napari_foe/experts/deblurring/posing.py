@@ -175,7 +175,10 @@ def _warm_up(problem: FoEProblem, filled: Values, kernel: Kernel) -> tuple[Singl
     # No voxel can hold more light than the matched filter finds there. Without this limit, the steps
     # gather the noise of an empty field into spots that the prior cannot undo.
     power, steps = float(np.sum(kernel**2)), effort_for(kernel).warm_up
-    clear = np.maximum(matched - _BY_CHANCE * math.sqrt(photons.dark * power), 0)
+    usual = np.clip(
+        np.median(matched[::2, ::2]), 0, math.sqrt(photons.dark) / 2
+    )  # an error of the background
+    clear = np.maximum(matched - usual - _BY_CHANCE * math.sqrt(photons.dark * power), 0)
     most = np.sqrt(4 * layout.image(y) ** 2 + 4 * clear / power)
     data, aim, gradient, bound = PhotonData(layout, problem), y, layout.zeros(), layout.zeros()
     for step in range(steps):

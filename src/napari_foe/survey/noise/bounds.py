@@ -46,7 +46,8 @@ def bounded(reading: NoiseReading) -> tuple[Doubles, Tabulated | None, bool, boo
         -((own / (2 * _FLAT)) ** 2) - (np.maximum(fine - finest, 0) / (2 * _FLAT)) ** 2
     ) * (1 - coloured)
     logs = outputs.variance + trust * (own - trust @ own / (trust.sum() + 1e-9))
-    logs = np.minimum(logs, most + max(np.median(outputs.variance - most), 0))
+    beyond = logs - most - max(np.median(outputs.variance - most), 0)
+    logs = logs - beyond * np.interp(beyond, (_FLAT / 2, _FLAT), (0, 1))  # a little may be chance
     has_one = cells.features[:, POWERS] > 0
     if (
         still := not shares and outputs.shared > 0.1 and has_one.any()
@@ -55,13 +56,15 @@ def bounded(reading: NoiseReading) -> tuple[Doubles, Tabulated | None, bool, boo
     # The doubt grows if the noise is nowhere seen alone, or if a texture reaches the finest ring.
     table, seen = coloured * outputs.spectrum, math.exp(min(np.median(finest - logs), 0))
     expected = table[4, 4] - table[5, 5]
-    doubt = 2.2 * coloured * max(np.percentile(above, 10) - 1, 0)
+    doubt = 4.5 * coloured * max(np.percentile(above, 10) - 1, 0) ** 2
     doubt += (
         3 * max(fall - expected - _FLAT / 2, 0) * seen**4 * math.exp(-((expected / _FLAT) ** 2))
     )
-    excess = 0.0 if still else max(float(outputs.excess), 0) + doubt
+    excess = (
+        0.0 if still else max(float(outputs.excess), 0) + doubt * np.clip(2 * outputs.excess, 0, 1)
+    )
     # A white floor is noise in any case.
-    kept = math.exp(-caution(excess))
+    kept = math.exp(-caution(min(excess, 12)))
     floor = (1 - kept) * seen * math.exp(-((fall / _FLAT) ** 2))
     spectrum = Tabulated(np.log(kept * np.exp(table) + floor).round(2)) if coloured else None
     return logs + math.log(kept + floor), spectrum, kept + floor < _UNSURE, shares

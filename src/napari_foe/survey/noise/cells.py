@@ -46,6 +46,7 @@ class Cells(NamedTuple):
     zero: float
     unit: float
     step: float  #: between grey levels
+    dark: float  #: the tenth percentile of the pixels
     light: Doubles  #: the mean
     specks: Doubles  #: what lone pixels add to that, which is limited
     power: Doubles  #: the variance of its pixels, which is the picture's and the noise's
@@ -86,7 +87,7 @@ def cells_of(cutouts: Sequence[Cutout], shape: tuple[int, int]) -> Cells | None:
     shares = [
         np.mean(each, (0, 1)) for each in (raw == lowest, raw == highest, raw[1:] == raw[:-1])
     ]
-    steps = np.diff(np.unique(raw[::3, ::3, :: len(kept) // 100 + 1] / scale))
+    steps = np.diff(np.unique(some := raw[::3, ::3, :: len(kept) // 100 + 1] / scale))
     # Each cell is scaled by its own range, so that float32 holds it.
     ranges = np.maximum(high[kept] / scale - low[kept] / scale, 1e-300)
     values = _filled(((raw / scale - low[kept] / scale) / ranges).astype(np.float32))
@@ -123,20 +124,10 @@ def cells_of(cutouts: Sequence[Cutout], shape: tuple[int, int]) -> Cells | None:
     ]
     features = np.clip(np.vstack(columns).T, -6, 6).astype(np.float32, order="C")
     power = values.var((0, 1)) * sizes**2
+    dark = (np.sort(some, None)[np.isfinite(some).sum() // 10] - zero / scale) / np.exp(log_unit)
     unit, plane = float(scale * np.exp(log_unit)), layout[:, 6].astype(np.intp)
-    return Cells(
-        features,
-        zero,
-        unit,
-        step,
-        light,
-        lone,
-        power,
-        np.array(shares[:2]),
-        plane,
-        layout[:, :2],
-        kept,
-    )
+    at_ends, place = np.array(shares[:2]), layout[:, :2]
+    return Cells(features, zero, unit, step, dark, light, lone, power, at_ends, plane, place, kept)
 
 
 def _ratios(

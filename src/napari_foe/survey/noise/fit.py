@@ -64,10 +64,11 @@ def estimate(cutouts: Sequence[Cutout], shape: tuple[int, int]) -> Estimate:
         weights = reading.weights / (1 + misses / 5) ** 2
     if unsure:  # what rises above the quieter parts may be texture
         field = np.minimum(field, np.percentile(field, 25))
+    if response.sigma < cells.step / 50 and not unsure:  # whole numbers cannot hold so little
+        return Estimate(SurveyedNoise(0.0))
     # Coarse counts hardly vary where the light lies on a step, and yet tell it no better.
-    if max(response.gain, response.sigma) < (least := cells.step / 2):
-        rise = (least**2 - response.sigma**2) / (response.gain or np.inf)
-        response = Noise(least, response.gain, response.level + rise, floor=least * bool(rise))
+    if max(response.gain, response.sigma) < (least := cells.step / 2) and not unsure:
+        response = Noise(least, level=response.level)
     pixels = np.concatenate([each.pixels.ravel() for each in cutouts])
     at_ends = np.mean(cells.ends * (outputs.usable > -2), axis=1) * (
         not (response.gain or response.curve)
@@ -111,6 +112,8 @@ def _response(light: Doubles, logs: Doubles, weights: Doubles, reading: NoiseRea
     change = abs(line[0]) * (np.ptp(usable) + 4 * even.sigma) / even.sigma**2
     share *= np.interp(change, _NEGLIGIBLE, (0, 1))
     slope, middle = share * line + (1 - share) * np.array([0, even.sigma**2])
+    # The variance cannot vanish above the darkest parts, which a narrow range of means may suggest.
+    slope = min(slope, middle / max(level - reading.cells.dark - 1.3 * even.sigma, 1e-9))
     darkest = float(usable[: len(usable) // 50 + 2].mean())
     least = min(float(np.median(variance[light <= darkest])), float(middle))
     # The law holds for pixels that are half a σ darker than the darkest cells.

@@ -128,9 +128,10 @@ class NoiseReading(NamedTuple):
     @property
     def weights(self) -> Doubles:
         """The inverse variance of the error of each cell's logarithm."""
-        return np.asarray(
-            special.expit(3 * self.outputs.usable) / (np.exp(2 * self.outputs.error) + 0.003)
-        )
+        outputs = self.outputs
+        saturated = (self.cells.ends[1] > 0.03) & (self.cells.power > 10 * np.exp(outputs.variance))
+        usable = special.expit(3 * outputs.usable) * np.where(saturated, 1e-3, 1)
+        return np.asarray(usable / (np.exp(2 * outputs.error) + 0.003))
 
     def share(self, trait: str) -> float:
         """Return how far a trait counts: not at all up to a probability of 0.3, and fully from 0.7."""
