@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_foe._utils.hints import Doubles
 from napari_foe.image import Image, Window, shape_of
+from napari_foe.image.padding import with_rim, zero_padding
 from napari_foe.image.windows import with_span
 from napari_foe.physics.data_term.cleaning import mend
 from napari_foe.physics.data_term.scanning import Unscanned
@@ -157,4 +158,6 @@ def _faults(sampler: Sampler, sample: Sample) -> Noise:
 
 
 def _unscanned(cutout: Cutout, faults: Noise) -> Doubles:
-    return Unscanned(cutout.pixels, faults, cutout.top).pixels
+    """Return the pixels without the scanner's `faults`. Padding and its blended rim are missing."""
+    padding = with_rim(zero_padding(cutout.pixels[..., None]))
+    return Unscanned(np.where(padding, np.nan, cutout.pixels), faults, cutout.top).pixels

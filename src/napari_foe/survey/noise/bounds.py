@@ -34,10 +34,10 @@ def bounded(reading: NoiseReading) -> tuple[Doubles, Tabulated | None, bool, boo
     has_two = cells.features[:, POWERS + 6] > 0
     growth = np.diff(cells.features[has_two][:, [POWERS + 4, POWERS + 10]])
     shares = bool(coloured or fall < _FLAT or (growth.size and np.median(growth) > _FLAT / 2))
-    # Noise has no more power than a cell, or than its change to the next plane, unless JPEG or
+    # White noise has no more power than a cell, or than its change to the next plane, unless JPEG or
     # interpolation has hidden some in all cells.
     change = np.exp(4.0 * cells.features[:, 11:POWERS]) @ _RING_SHARES
-    change = np.inf if coloured else change / max(1 - shares * outputs.shared, 0.01)
+    change /= max(1 - shares * outputs.shared, 0.01)
     most = np.log(np.minimum(cells.power, change) + 1e-30)
     # The reader shrinks each cell towards the others, which would flatten the slope. So the
     # measured power counts where the two agree, apart from their common offset.
@@ -46,7 +46,7 @@ def bounded(reading: NoiseReading) -> tuple[Doubles, Tabulated | None, bool, boo
         -((own / (2 * _FLAT)) ** 2) - (np.maximum(fine - finest, 0) / (2 * _FLAT)) ** 2
     ) * (1 - coloured)
     logs = outputs.variance + trust * (own - trust @ own / (trust.sum() + 1e-9))
-    beyond = logs - most - max(np.median(outputs.variance - most), 0)
+    beyond = (1 - coloured) * (logs - most - max(np.median(outputs.variance - most), 0))
     logs = logs - beyond * np.interp(beyond, (_FLAT / 2, _FLAT), (0, 1))  # a little may be chance
     has_one = cells.features[:, POWERS] > 0
     if (

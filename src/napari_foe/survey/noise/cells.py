@@ -51,6 +51,7 @@ class Cells(NamedTuple):
     specks: Doubles  #: what lone pixels add to that, which is limited
     power: Doubles  #: the variance of its pixels, which is the picture's and the noise's
     ends: Doubles  #: the shares of its pixels at the sample's lowest value, and at its highest
+    known: Doubles  #: the share of its pixels that are not missing
     plane: Indices
     place: Doubles  #: the row and the column, as shares of the plane's sides
     kept: Indices  #: each one's number among all the cells of the cutouts
@@ -127,7 +128,21 @@ def cells_of(cutouts: Sequence[Cutout], shape: tuple[int, int]) -> Cells | None:
     dark = (np.sort(some, None)[np.isfinite(some).sum() // 10] - zero / scale) / np.exp(log_unit)
     unit, plane = float(scale * np.exp(log_unit)), layout[:, 6].astype(np.intp)
     at_ends, place = np.array(shares[:2]), layout[:, :2]
-    return Cells(features, zero, unit, step, dark, light, lone, power, at_ends, plane, place, kept)
+    return Cells(
+        features,
+        zero,
+        unit,
+        step,
+        dark,
+        light,
+        lone,
+        power,
+        at_ends,
+        known[kept],
+        plane,
+        place,
+        kept,
+    )
 
 
 def _ratios(

@@ -125,18 +125,19 @@ def _response(light: Doubles, logs: Doubles, weights: Doubles, reading: NoiseRea
     shares = np.linspace(0, 1, _KNOTS)
     knots = (np.quantile(usable, shares) + np.interp(shares, (0, 1), usable[[0, -1]])) / 2
     tents = np.array([np.interp(light, knots, row) for row in np.eye(_KNOTS)])
-    weights = (
-        weights / (1 + reading.cells.power * (_KNOTS / np.ptp(knots)) ** 2) ** 2
-    )  # edges mix levels
+    # The curve departs from the line, of either slope, as far as cells without an edge show.
+    weights = weights / (1 + reading.cells.power * (_KNOTS / np.ptp(knots)) ** 2) ** 2
+    values = np.maximum(middle + slope * (knots - level), variance.min())
     bends = np.diff(np.eye(_KNOTS), 2, axis=0)
-    normal = tents * weights @ tents.T + 30 * bends.T @ bends + 1e-3 * np.eye(_KNOTS)
-    departures = np.linalg.solve(
-        normal, tents @ (weights * (logs - np.log(fitted.variance(light))))
+    normal = tents * weights @ tents.T + 30 * bends.T @ bends + 30 * np.eye(_KNOTS)
+    values *= np.exp(
+        bend * np.linalg.solve(normal, tents @ (weights * (logs - np.log(values @ tents))))
     )
-    values = fitted.variance(knots) * np.exp(bend * departures)
-    if values[0] > values[2]:  # pixels get darker than any cell does
-        first = values[0] + (values[0] - values[2]) * np.ptp(knots) / (knots[2] - knots[0])
-        knots, values = np.r_[knots[0] - np.ptp(knots), knots], np.r_[first, values]
+    if slope < 0:  # pixels get darker than any cell does
+        knots, values = (
+            np.r_[knots[0] - np.ptp(knots), knots],
+            np.r_[values[0] - slope * np.ptp(knots), values],
+        )
     sigma = math.sqrt(np.interp(level, knots, values))
     return Noise(
         sigma, fitted.gain, level, curve=tuple(zip(knots, np.sqrt(values) / sigma, strict=True))

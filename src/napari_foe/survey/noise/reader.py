@@ -131,6 +131,7 @@ class NoiseReading(NamedTuple):
         outputs = self.outputs
         saturated = (self.cells.ends[1] > 0.03) & (self.cells.power > 10 * np.exp(outputs.variance))
         usable = special.expit(3 * outputs.usable) * np.where(saturated, 1e-3, 1)
+        usable *= (self.cells.known / self.cells.known.max()) ** 8  # a hole is filled without noise
         return np.asarray(usable / (np.exp(2 * outputs.error) + 0.003))
 
     def share(self, trait: str) -> float:

@@ -80,6 +80,8 @@ class SettingsForm:
     def read(self) -> Settings:
         """Return the settings that the controls stand for."""
         tile, strength = self.tile.number(), self.strength.value
+        if tile is not None and not tile.is_integer():
+            raise ValueError(f"tile must be a whole number, not {tile}.")
         return replace(
             self._shown,
             strength=self._shown.strength if strength == self._rounded() else strength,
@@ -89,7 +91,7 @@ class SettingsForm:
             stripes=self.stripes.value,
             line_shift=self.line_shift.value,
             solver=self.solver.value,
-            tile=int(tile) if tile is not None and tile.is_integer() else tile,  # type: ignore[arg-type]
+            tile=None if tile is None else int(tile),
             dtype=self.dtype.value,
         )
 
