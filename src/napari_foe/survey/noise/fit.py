@@ -67,7 +67,8 @@ def estimate(cutouts: Sequence[Cutout], shape: tuple[int, int]) -> Estimate:
     if response.sigma < cells.step / 50 and not unsure:  # whole numbers cannot hold so little
         return Estimate(SurveyedNoise(0.0))
     # Coarse counts hardly vary where the light lies on a step, and yet tell it no better.
-    if max(response.gain, response.sigma) < (least := cells.step / 2) and not unsure:
+    least = cells.step / 2 * (cells.ends.sum(axis=0).mean() < 1)  # one-bit counts are no rounding
+    if max(response.gain, response.sigma) < least and not unsure:
         response = Noise(least, level=response.level)
     pixels = np.concatenate([each.pixels.ravel() for each in cutouts])
     at_ends = np.mean(cells.ends * (outputs.usable > -2), axis=1) * (
