@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_foe._utils.hints import Doubles, Singles
+from napari_foe.check.chance import chance_clusters
 from napari_foe.check.outcome import Finding
 from napari_foe.check.residual import Pair, Residual, finest_band, sample_of, standardised
 from napari_foe.check.significance import Thresholds
@@ -60,7 +61,8 @@ def compare(pair: Pair, thresholds: Thresholds, tolerated: float = 0.0) -> Compa
     sensitivity = (
         2 * residual.leeway * scan.least.get(2, math.inf) * (1 + 2.5 / thresholds.of(pair.raw.size))
     )
-    return Comparison(list(filter(None, named.values())), sensitivity, residual.level**0.5, defects)
+    findings = [*filter(None, named.values()), *(() if tolerated else chance_clusters(pair))]
+    return Comparison(findings, sensitivity, residual.level**0.5, defects)
 
 
 def removed_share(raw: Singles, result: Singles, variance: Singles) -> float:

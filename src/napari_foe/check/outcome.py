@@ -15,6 +15,8 @@ _KEPT, _SAID = 20, 3
 _SENTENCES = {
     "lost": "Lost: {feature}, {where}, is in the raw data but not whole in the result ({size:.0f} σ).",
     "invented": "Invented: {feature}, {where}, is in the result but not in the raw data ({size:.0f} σ).",
+    "chance": "Invented: {feature}, {where}, stands out of the result ({size:.0f} σ), but this noise "
+    "makes such clusters by chance.",
     "missing": "Lost: the result has no value where the raw data has one, as {where}.",
     "smoothed": "Lost: fine structure was removed along with the noise, most of all {where}.",
     "pattern": "The result and the raw data differ by a regular pattern, {where}.",
@@ -31,7 +33,7 @@ _SENTENCES = {
 class Finding(NamedTuple):
     """One fault of a result."""
 
-    #: "lost", "invented", "missing", "smoothed", "pattern", "oscillation" or "misfit".
+    #: "lost", "invented", "chance", "missing", "smoothed", "pattern", "oscillation" or "misfit".
     kind: str
     #: Its index along every axis of the raw image, and that in words.
     place: tuple[int, ...]

@@ -31,7 +31,7 @@ _LEAST_GAIN, _LEAST_SHARE = 0.012, (0.5, 2.0)
 #: A vibration must explain so many more degrees of freedom than twice those that it has.
 _SIGNIFICANT = 20
 #: The first step towards a real flow promises at least this share of the differences above the noise.
-_FIRST_STEP = 0.135
+_FIRST_STEP = 0.1
 #: So many planes on either side are near, and so many are still alike under a long drift.
 _NEAR, _FAR = 2, 8
 #: The width of the windows of each step on the flow, in cells of `PITCH` pixels.
