@@ -10,7 +10,7 @@ from scipy import ndimage, signal
 import napari_foe as foe
 from napari_foe.physics.psf.kernels import cropped, trimmed
 from napari_foe.survey.light import light_of
-from napari_foe.training.simulator.draws import Random, field, log_uniform, splatted
+from napari_foe.training.simulator.draws import Random, edge, field, log_uniform, splatted
 from napari_foe.training.simulator.pictures import Pictures
 from napari_foe.training.simulator.specimens import specimen
 
@@ -60,8 +60,23 @@ def microscope(random: Random, axes: int) -> np.ndarray:
     return cropped(kernel, (random.integers(8, 13), 18, 18)[-axes:])
 
 
+def lone_bodies(random: Random, shape: tuple[int, ...]) -> np.ndarray:
+    """Return a few filled or hollow ellipsoids of unlike size and brightness."""
+    scene, grid, size = np.zeros(shape), np.indices(shape).T, log_uniform(random, 1.5, 9)
+    depth, rim = log_uniform(random, 1, 2.5), log_uniform(random, 0.3, 1.5)
+    for _ in range(random.integers(2, 14)):
+        stretch = (random.lognormal(0, 0.2, 3) * (depth, 1, 1))[-len(shape) :]
+        away = np.linalg.norm((grid - random.uniform(0.15, 0.85, len(shape)) * shape) * stretch, axis=-1).T
+        away -= size * random.lognormal(0, 0.35)
+        hollow = edge(away + 2, rim) * (random.random() < 0.15)
+        scene += random.lognormal(0, 0.4) * (edge(away, rim) - hollow)
+    return scene
+
+
 def fluorescence(random: Random, shape: tuple[int, ...]) -> np.ndarray:
     """Return a simulated specimen on a dark background."""
+    if random.random() < 0.25:
+        return lone_bodies(random, shape)
     scene = specimen(random, (1, *shape)[-3:]).reshape(shape).astype(float)
     return scene - scene.min()
 
@@ -74,14 +89,15 @@ def photographed(
     blurred = signal.fftconvolve(scene, kernel[(None,) * (scene.ndim - kernel.ndim)], "same")[
         seen
     ].clip(0)
-    scale, level = (
-        log_uniform(random, 15, 1000) / (blurred.max() + 1e-9),
-        log_uniform(random, 0.5, 20),
-    )
+    peak, level = log_uniform(random, 15, 1000), log_uniform(random, 0.5, 20)
+    if is_bright := random.random() < 0.35:  # the specimen is faint, on a bright background
+        level = log_uniform(random, 10, 3000)
+        peak = level**0.5 * log_uniform(random, 1.5, 25)
+    scale = peak / (blurred.max() + 1e-9)
     fog = level * (1 + (random.random() < 0.2) * 0.1 * field(random, blurred.shape[-2:], (20, 20)))
     truth, blurred = (scale * each + fog for each in (scene[seen], blurred))
     read = random.choice([0, 0, log_uniform(random, 0.5, 4)])
-    if random.random() < 0.1:
+    if random.random() < (0.6 if is_bright else 0.1):
         noise = foe.SurveyedNoise(float(np.sqrt(blurred.mean()) + read), level=level)
         image = random.normal(blurred, noise.sigma)
     else:
@@ -112,7 +128,7 @@ class Cases:
     def volume(self, random: Random) -> Case:
         """Return a z-stack."""
         shape, seen = (22, 60, 60), np.s_[4:-4, 10:-10, 10:-10]
-        if random.random() < 0.16:
+        if random.random() < 0.3:
             scene = self._stacks.view(random, shape).astype(float)
             scene = (scene - np.percentile(scene, 2)).clip(0)
         else:
@@ -124,8 +140,9 @@ class Cases:
     def plane(self, random: Random) -> Case:
         """Return a fluorescence image, or a photograph that was shaken or out of focus."""
         seen = np.s_[12:-12, 12:-12]
-        if random.random() < 0.35:
-            return photographed(random, fluorescence(random, (96, 96)), microscope(random, 2), seen)
+        if random.random() < 0.55:
+            scene, kernel = fluorescence(random, (96, 96)), self._some(microscope, random, 2)
+            return photographed(random, scene, kernel, seen)
         scene = (110 + 55 * self._photos.view(random, (1, 96, 96))[0].astype(float)).clip(0)
         kernel = (
             shake(random, random.choice([11, 15, 19, 23]))
