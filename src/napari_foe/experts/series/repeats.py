@@ -25,6 +25,8 @@ SIDE = 32
 _FAINT = 3.0
 #: One chance course can show in so many patches, since they overlap.
 _BY_CHANCE = 4
+#: A course that lasts fewer frames than this, by its participation ratio, is a single event.
+_BRIEF = 3.0
 
 Patch = tuple[slice, slice]
 
@@ -144,5 +146,8 @@ class Repeats:
         """Return the steady course and the denoised others, for the clean `pictures` of each patch."""
         noisy, sigmas = zip(*map(self._fitted, self._patches, pictures), strict=True)
         courses = without_noise(np.hstack(noisy), np.concatenate(sigmas))
+        # What happens once is left whole to the residual. In two parts, each might be too faint to keep.
+        squares = np.square(courses - np.median(courses, axis=0))
+        courses *= squares.sum(axis=0) ** 2 > _BRIEF * np.square(squares).sum(axis=0)
         split = np.split(courses, np.cumsum([len(each) - 1 for each in pictures])[:-1], axis=1)
         return [np.c_[self._steady, each] for each in split]
