@@ -8,7 +8,7 @@ from skimage import data
 import napari_foe as foe
 from napari_foe.survey.noise.cells import cells_of
 from napari_foe.survey.sampling import Cutout
-from napari_foe.training.simulator.recordings import SCENES, recording, rough
+from napari_foe.training.simulator.recordings import SCENES, receding, recording, rough
 
 from common import noisy, photograph, rms
 
@@ -38,7 +38,7 @@ def test_the_units_make_no_difference(gain, offset):
 
 
 #: Texture that is as fine as noise and fills the field cannot be told from it, and is left out.
-SPECIMENS = {draw: odds for draw, odds in SCENES.items() if draw is not rough}
+SPECIMENS = {draw: odds for draw, odds in SCENES.items() if draw not in (rough, receding)}
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -18,12 +18,14 @@ _HOPS = 8, 16
 #: The factor on their threshold. It is lower, since one mean has fewer chance peaks than many planes.
 _STEADY = 0.88
 #: An event is a change in so many planes, against the mean of the planes within a reach of it.
-_DURATIONS, _REACH = (1, 3, 7), 10
+_DURATIONS, _REACH = (1, 3), 10
 #: An event becomes clear between these sizes, in its own σ. They fall by a factor at each coarser level,
 #: where the chance peaks of noise are fewer and fainter.
 _EVENT, _EASE = (5.0, 6.5), 0.87
 #: Its loss comes to count between these sizes in the same σ, and between these shares of its light.
 _LOSS, _SHARE = (0.7, 1.7), (0.08, 0.2)
+#: The guide keeps what changes gradually. An event makes these shares of its change in one step.
+_SUDDEN = 0.8, 1.1
 #: Up to these shares of the greatest change nearby, a change is only a side lobe of that one.
 _SIDE_LOBE = 0.25, 0.5
 #: The mean power of 3×3 frequencies, in units of the noise's, from which they begin to count and count
@@ -38,12 +40,7 @@ def lost_part(observation: Observation, minimum: Values) -> Singles:
     residual = np.subtract(values, minimum, dtype=np.float32)
     planes = (each.reshape(-1, *values.shape[-2:]) for each in (residual, trust))
     found = _gratings(*planes).reshape(values.shape)
-    # A local mean holds only two thirds of an event of its own width, so what is left is tried again.
-    weights = trust * trust
-    if (events := _events(values, residual - found, weights)).any():
-        found += events
-        found += _events(values, residual - found, weights)
-    return found
+    return found + _events(values, residual - found, trust * trust)
 
 
 def _events(values: Values, residual: Singles, weights: Singles) -> Singles:
@@ -75,6 +72,7 @@ def _events(values: Values, residual: Singles, weights: Singles) -> Singles:
         )
         support = np.zeros_like(data)
         peaks = ndimage.maximum_filter1d(np.abs(data - around @ data), 2 * _REACH + 1, axis=0)
+        steps = np.abs(np.diff(data, axis=0, prepend=data[:1]))
         for duration, window in zip(_DURATIONS, windows, strict=True):
             contrast = window - around
             sigma = np.sqrt(contrast**2 @ variance + 1e-12)
@@ -82,12 +80,15 @@ def _events(values: Values, residual: Singles, weights: Singles) -> Singles:
             loss = np.sign(change) * (contrast @ left) / sigma
             own = _ramp(size / _EASE ** (level - 2), *_EVENT)
             own *= _ramp(np.abs(change) / (peaks + 1e-6), *_SIDE_LOBE)
+            step = ndimage.maximum_filter1d(steps, duration + 2, axis=0)
+            own *= _ramp(step / (np.abs(change) + 1e-6), *_SUDDEN)
             own *= _ramp(loss, *_LOSS) * _ramp(loss / (size + 1e-6), *_SHARE)
             support = np.maximum(support, ndimage.maximum_filter1d(own, duration, axis=0))
         support = ndimage.maximum_filter(support.reshape(trusts[level].shape), 3, axes=(1, 2))
-        found = expanded(found, support)
-        found += support * (mean(1, level) - found)
-    return enlarged([*trusts[:2], found]).reshape(shape)
+        # An event's edge is finer than the width at which it is clearest.
+        found, support = (expanded(each, trusts[level - 1]) for each in (found, support))
+        found += support * (mean(1, level - 1) - found)
+    return enlarged([trusts[0], found]).reshape(shape)
 
 
 def _ramp(values: Singles, low: float, high: float) -> Singles:

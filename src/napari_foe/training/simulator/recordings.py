@@ -88,6 +88,26 @@ def rough(random: Random, shape: Sides) -> Singles:
     return single(values * np.exp(uneven * random.uniform(0, 0.5)))
 
 
+def receding(random: Random, shape: Sides) -> Singles:
+    """Rough ground in perspective or in uneven focus, behind a few smooth objects.
+
+    Its strength changes smoothly over the field, and its spectrum is a gentle power law.
+    """
+    slope, stretch = log_uniform(random, 0.12, 0.8), random.lognormal(0, 0.4)
+    across = np.array([stretch, 1 / stretch]) * log_uniform(random, 0.08, 0.4)
+    ramp = standardised(turned(random, shape)[0]) + field(random, shape[1:], (30, 30)) * 0.4
+    values = field(random, shape, (1e3, *across), slope)
+    values += field(random, shape, (1e3, *across * 2), slope + 0.5) * random.uniform(0, 0.7)
+    values += standardised(values**2) * random.normal(0, 0.06)
+    values = values * np.exp(ramp * log_uniform(random, 0.06, 0.5))
+    for _ in range(random.integers(4)):
+        along, beside = turned(random, shape)
+        away = np.hypot(along * random.random() ** 4, beside) - log_uniform(random, 2, 20)
+        shade = random.normal(0, 5) + random.normal(0, 3) * np.cos(away * random.uniform(0.1, 0.8))
+        values += edge(away) * (shade - values)
+    return single(values)
+
+
 def haze(random: Random, shape: Sides) -> Singles:
     """Nearly nothing."""
     return field(random, shape, (log_uniform(random, 1, 100), *[log_uniform(random, 5, 60)] * 2))
@@ -95,6 +115,7 @@ def haze(random: Random, shape: Sides) -> Singles:
 
 SCENES: dict[Draw | Pictures, float] = {
     specimens.specimen: 27, grain: 9, beads: 7, patterned: 3, drawing: 4, rough: 4, haze: 7,
+    receding: 3,
 }  # fmt: skip
 
 
@@ -126,7 +147,7 @@ def _scene(
     contrast = min(random.lognormal(1, 1.5), 200) * (
         log_uniform(random, 0.003, 0.3) if source is haze else 1
     )
-    if source is not haze and random.random() < 0.12:
+    if source is not haze and random.random() < (0.8 if source is receding else 0.12):
         contrast = log_uniform(random, 15, 200)
     if not isinstance(source, Pictures):
         draw, is_flat = partial(source, random), random.random() < 0.25
