@@ -127,16 +127,20 @@ def lattice(side: int = 320) -> np.ndarray:
 def adapting(bench: Bench) -> None:
     seconds = 10 if bench.quick else 120
     bench.text(
-        f"## Adapting\n\nGain in dB of `adapt` over `default`, after {seconds} s on one frame with "
+        f"## Adapting\n\nGain in dB of `adapt` over `default`, after {seconds} s with "
         f"{len(os.sched_getaffinity(0))} of the cores. A gain of 0.00 means that the held-out "
         "pixels kept the starting model."
     )
-    cases = {"simulated crystal lattice": (noisy(crystal := lattice(), 1.5), crystal)}
-    cases["first frame of W2S"] = next(pairs(bench, "W2S"))
+    cases = {"a simulated crystal lattice": [(noisy(crystal := lattice(), 1.5), crystal)]}
+    cases["the four frames of W2S's first channel"] = list(pairs(bench, "W2S", 512))[::3]
     rows = []
-    for name, (raw, truth) in cases.items():
-        before, after = (foe.denoise(raw, model=m) for m in ("default", foe.adapt(raw, seconds)))
-        rows.append((name, f"{misfit(before, truth) - misfit(after, truth):.2f}"))
+    for name, frames in cases.items():
+        model = foe.adapt([raw for raw, _ in frames], seconds)
+        gains = [
+            misfit(foe.denoise(raw), truth) - misfit(foe.denoise(raw, model=model), truth)
+            for raw, truth in frames
+        ]
+        rows.append((name, f"{np.mean(gains):.2f}"))
     bench.table(["", "gain"], rows)
 
 

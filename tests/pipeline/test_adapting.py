@@ -24,11 +24,13 @@ LATTICE = 20 * (np.cos(1.1 * ROWS + 0.4 * COLUMNS) + np.cos(0.3 * ROWS - 1.2 * C
 def _a_second_a_step(monkeypatch):
     """Make the clock count steps, so that no result depends on the computer's speed."""
     monkeypatch.setattr(adapting, "time", SimpleNamespace(perf_counter=itertools.count().__next__))
+    with foe.threads(1):  # PyTorch's threads spin while another test holds a core
+        yield
 
 
 def test_a_lattice_gains_and_the_model_says_where_it_came_from():
     image = noisy(LATTICE, 25)
-    model = foe.adapt(image, 80, "fast")
+    model = foe.adapt(image, 160, "fast")
     before, after = (rms(foe.denoise(image, 25, model=m), LATTICE) for m in ("fast", model))
     assert 20 * np.log10(before / after) > 1
     assert model.origin["start"]["name"] == "fast"

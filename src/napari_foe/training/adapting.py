@@ -21,7 +21,8 @@ from napari_foe.training.options import TrainingProgress
 from napari_foe.training.simulator.draws import Random, mirrored, white
 from napari_foe.training.simulator.examples import Example, Simulator, unplanted
 
-_RATE = 0.003
+#: The learning rates with a guide, and without one.
+_RATE, _UNGUIDED_RATE = 0.001, 0.02
 #: The a of the formula. A small one keeps the noise level near the image's own.
 _ADDED = 0.3
 _TILE, _MOST_HELD_OUT = 64, 150_000
@@ -33,6 +34,8 @@ _PAIRS, _SIMULATED = 3, 2
 _CHECKS = 0.1, 0.25, 0.5, 0.75, 1.0
 #: A new prior must be better by this many standard errors, and by this many dB.
 _STANDARD_ERRORS, _LEAST_GAIN = 3.0, 0.05
+#: At the frequencies of the picture, real noise can have this share more power than was read.
+_MISREAD = 1.0
 
 
 class _Recorrupted(Descent):
@@ -53,7 +56,7 @@ def adapted(
     held = min(-(-len(tiles) // 4), _MOST_HELD_OUT // tiles[0].size + 1)
     held_out, tiles = recorrupted(tiles[:held], random), tiles[held:]
     curvature = None if start.guide else min(start.curvature, ILL_CONDITIONED)
-    descent = _Recorrupted(TorchPrior(start, curvature), _RATE * (1 if start.guide else 7))
+    descent = _Recorrupted(TorchPrior(start, curvature), _RATE if start.guide else _UNGUIDED_RATE)
     before, simulator = descent.denoised(tensors(held_out)), Simulator({}, specimens=1, blanks=1)
     setup = time.perf_counter() - began
     began, allowed = time.perf_counter(), max(seconds - 2 * setup, seconds / 10)
@@ -107,7 +110,9 @@ def held_out_gain(batch: Example[Tensor], before: Tensor, after: Tensor) -> tupl
     """
     falls = (before - batch.clean).square() - (after - batch.clean).square()
     falls = (falls[::2] + falls[1::2]) / 2
-    added, passed = (each[::2] - each[1::2] for each in (batch.noisy, after))
-    error = max(float((added * passed).sum() / added.square().sum()), 0.01)
-    fall, doubt = float(falls.mean()), float(falls.std()) / math.sqrt(falls.numel())
+    added, *passed = (each[::2] - each[1::2] for each in (batch.noisy, before, after))
+    old, new = (float((added * each).sum() / added.square().sum()) for each in passed)
+    # If the noise is stronger than was read, to let more of it through would pass for a gain.
+    fall, error = float(falls.mean()) - 2 * _MISREAD * max(new - old, 0), max(new, 0.01)
+    doubt = float(falls.std()) / math.sqrt(falls.numel())
     return 10 * math.log10(1 + max(fall, 0) / error), 10 * math.log10(1 + doubt / error)
