@@ -66,7 +66,9 @@ def lone_bodies(random: Random, shape: tuple[int, ...]) -> np.ndarray:
     depth, rim = log_uniform(random, 1, 2.5), log_uniform(random, 0.3, 1.5)
     for _ in range(random.integers(2, 14)):
         stretch = (random.lognormal(0, 0.2, 3) * (depth, 1, 1))[-len(shape) :]
-        away = np.linalg.norm((grid - random.uniform(0.15, 0.85, len(shape)) * shape) * stretch, axis=-1).T
+        away = np.linalg.norm(
+            (grid - random.uniform(0.15, 0.85, len(shape)) * shape) * stretch, axis=-1
+        ).T
         away -= size * random.lognormal(0, 0.35)
         hollow = edge(away + 2, rim) * (random.random() < 0.15)
         scene += random.lognormal(0, 0.4) * (edge(away, rim) - hollow)

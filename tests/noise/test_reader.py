@@ -42,28 +42,25 @@ SPECIMENS = {draw: odds for draw, odds in SCENES.items() if draw not in (rough, 
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_a_result_is_closer_to_the_truth_than_its_raw_image_unless_it_is_called_a_guess(seed):
+def test_a_result_is_no_further_from_the_truth_than_its_raw_image(seed):
     random = np.random.default_rng(seed)
     for planes in (1, 1, 1, 1, 8):
         shape = planes, *random.integers(64, 160 if planes == 1 else 80, 2).tolist()
         image = recording(random, shape, SPECIMENS)
         raw, truth = image.pixels.squeeze(), image.clean.squeeze()
-        noise = foe.estimate_noise(raw)
-        result = foe.denoise(raw, noise=noise, model="fast")
-        assert noise.unsure or rms(result, truth) <= 1.01 * rms(raw, truth), image.traits
+        assert rms(foe.denoise(raw), truth) <= 1.01 * rms(raw, truth), image.traits
 
 
 def steps_of(images):
-    """Return by what factor the noise changes at coarse scales, between `images` that are no guess."""
+    """Return by what factor the noise changes at coarse scales, from each of the `images` to the next."""
     noises = [foe.estimate_noise(each) for each in images]
     low = np.full(1, 0.15)
     powers = [n.sigma**2 * (n.shape.power(low, low).item() if n.shape else 1) for n in noises]
-    sure = np.array([not each.unsure for each in noises])
-    return np.exp(np.abs(np.diff(np.log(powers))) / 2)[sure[1:] & sure[:-1]]
+    return np.exp(np.abs(np.diff(np.log(powers))) / 2)
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_sure_estimate_has_no_cliff_as_the_contrast_the_density_or_the_crop_changes(seed):
+def test_the_estimate_has_no_cliff_as_the_contrast_the_density_or_the_crop_changes(seed):
     random = np.random.default_rng(seed)
     width, chance, noise = (
         random.uniform(1.2, 3),
@@ -77,7 +74,14 @@ def test_a_sure_estimate_has_no_cliff_as_the_contrast_the_density_or_the_crop_ch
 
     assert steps_of(image(0.2, each) for each in np.geomspace(0.1, 50, 30)).max() < 1.3
     assert steps_of(image(each, 6) for each in np.geomspace(0.001, 0.5, 30)).max() < 1.3
-    assert steps_of(image(0.2, 6)[:side, :side] for side in range(48, 200, 5)).max() < 1.3
+    assert steps_of(image(0.2, 6)[:side, :side] for side in range(64, 200, 5)).max() < 1.3
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_grass_in_perspective_is_no_noise(seed):
+    top, left = np.random.default_rng(seed).integers((330, 0), (380, 380))
+    grass = data.camera()[top : top + 128, left : left + 128]
+    assert rms(foe.denoise(grass), grass) < 4
 
 
 def dense_specimens(random):

@@ -42,6 +42,16 @@ def test_a_wrong_sigma_does_not_vouch_for_itself(sigma):
     assert not (check := own(IMAGE, sigma=sigma)).passed and "let it be found" in str(check)
 
 
+@pytest.mark.parametrize(("photons", "verdict"), [(5, "failed"), (40, "passed")])
+def test_a_cluster_that_an_emccd_makes_by_chance_is_no_feature(photons, verdict):
+    random, light = np.random.default_rng(0), np.full((24, 96, 96), 0.15)
+    counts = random.gamma(random.poisson(light) + 1e-9) + random.normal(0, 0.2, light.shape)
+    rod = np.s_[9, np.arange(40, 44), np.arange(30, 34)]
+    counts[rod] = light[rod] = photons
+    check = foe.check(counts, light, noise=foe.Noise(0.6, 2.0, 0.15, floor=0.2))
+    assert check.verdict == verdict and all(each.kind == "chance" for each in check.findings)
+
+
 def test_a_dense_specimen_that_was_taken_for_correlated_noise_is_missed():
     random = np.random.default_rng(0)
     grain = ndimage.gaussian_filter(random.standard_normal((128, 128)), 2.5)

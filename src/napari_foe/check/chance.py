@@ -29,12 +29,15 @@ def chance_clusters(pair: Pair) -> Iterator[Finding]:
     The number that noise makes is that of all small shapes, times the Chernoff bound of the feature's sum
     in the raw data. The bound comes from the noise's empirical cumulant generating function.
     """
-    raw, explained, variance = (sample_of(np.broadcast_to(a, pair.raw.shape)) for a in pair[:2] + pair[3:4])
+    raw, explained, variance = (
+        sample_of(np.broadcast_to(a, pair.raw.shape)) for a in pair[:2] + pair[3:4]
+    )
     noise = (raw - explained) / np.sqrt(variance)
     if pair.spectrum is not None or np.mean(noise > _FAR * max(noise.std(), 1)) < _HEAVY:
         return
     ground, variance = (
-        enlarged(halved(np.broadcast_to(a, pair.raw.shape), 3)) for a in (pair.explained, pair.variance)
+        enlarged(halved(np.broadcast_to(a, pair.raw.shape), 3))
+        for a in (pair.explained, pair.variance)
     )
     seen, shown = ((each - ground) / np.sqrt(variance) for each in pair[:2])
     labels, count = ndimage.label(shown > _OUTLINE, np.ones((3, 3, 3)))
@@ -55,4 +58,6 @@ def chance_clusters(pair: Pair) -> Iterator[Finding]:
         places = np.argwhere(labels == number + 1)
         planes, *sides = np.ptp(places, axis=0) + 1
         place = tuple(places[shown[*places.T].argmax()].tolist())
-        yield Finding("chance", place, "", float(squares[number] ** 0.5), int(max(sides)), int(planes))
+        yield Finding(
+            "chance", place, "", float(squares[number] ** 0.5), int(max(sides)), int(planes)
+        )

@@ -75,7 +75,7 @@ class ErrorPlan(Plan):
                 )
                 variance = noise.variance(trial.seen(results[0])[..., colour]) / noise.sigma**2
                 squares = (
-                    _deconvolved(seen, solved, variance)
+                    _deconvolved(solved, variance)
                     if self.operator.axes
                     else _denoised(seen, solved, variance)
                 )
@@ -105,18 +105,18 @@ def _denoised(seen: Values, solved: Values, variance: Values) -> Values:
     return np.asarray(0.5 * _mean(squares, _NARROW) + variance * (spread + lost))
 
 
-def _deconvolved(seen: Values, solved: Values, variance: Values) -> Values:
+def _deconvolved(solved: Values, variance: Values) -> Values:
     """Return the expected square, as `_denoised` does."""
     sizes = np.sqrt(np.mean((solved[1:] - solved[0]) ** 2, axis=0))
     light = np.maximum(solved[0] - np.percentile(solved[0], 1), 0)
     smooth, change = (_mean(each, _NARROW) for each in (light, solved[1] - solved[0]))
     share = min(float(np.sum(change**2) / (np.sum(smooth**2) + 1e-30)), 1)
-    scatter = 0.01 * _mean(sizes, _MIDDLE) * _mean(sizes, _WIDE)
-    scatter = scatter + 0.0015 * variance.min()
-    # If the background was read wrongly, the real exposure differs there from simulated ones.
-    empty = np.nan_to_num(seen[0] - seen[1:].mean(axis=0))[variance <= np.percentile(variance, 40)]
-    scatter += max(abs(empty.mean()) - 0.03 * np.sqrt(variance.min()), 0) ** 2
-    return np.asarray(2.2 * share * light**2 + 0.043 * smooth**2 + scatter)
+    scatter = (
+        0.019 * _mean(sizes, _MIDDLE) * _mean(sizes, _WIDE) + 0.017 * _mean(sizes, _NARROW) ** 2
+    )
+    return np.asarray(
+        0.69 * share * light**2 + 0.072 * smooth**2 + scatter + 0.0012 * variance.min()
+    )
 
 
 def _picture(part: Image, block: Block, linked: tuple[int, ...], errors: Doubles) -> np.ndarray:

@@ -53,18 +53,9 @@ def bounded(reading: NoiseReading) -> tuple[Doubles, Tabulated | None, bool, boo
         still := not shares and outputs.shared > 0.1 and has_one.any()
     ):  # only changes show the noise
         logs = np.where(has_one, most, np.median(most[has_one]))
-    # The doubt grows if the noise is nowhere seen alone, or if a texture reaches the finest ring.
     table, seen = coloured * outputs.spectrum, math.exp(min(np.median(finest - logs), 0))
-    expected = table[4, 4] - table[5, 5]
-    doubt = 4.5 * coloured * max(np.percentile(above, 10) - 1, 0) ** 2
-    doubt += (
-        3 * max(fall - expected - _FLAT / 2, 0) * seen**4 * math.exp(-((expected / _FLAT) ** 2))
-    )
-    excess = (
-        0.0 if still else max(float(outputs.excess), 0) + doubt * np.clip(2 * outputs.excess, 0, 1)
-    )
+    kept = 1.0 if still else math.exp(-caution(float(np.clip(outputs.excess, 0, 12))))
     # A white floor is noise in any case.
-    kept = math.exp(-caution(min(excess, 12)))
     floor = (1 - kept) * seen * math.exp(-((fall / _FLAT) ** 2))
     spectrum = Tabulated(np.log(kept * np.exp(table) + floor).round(2)) if coloured else None
     return logs + math.log(kept + floor), spectrum, kept + floor < _UNSURE, shares
