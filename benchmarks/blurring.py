@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft, ndimage, signal
 
-from napari_foe.physics.operators.convolution import Convolution
+from napari_foe.optics.operators.convolution import Convolution
 
 
 class Case(NamedTuple):

@@ -8,8 +8,8 @@ import numpy as np
 from scipy import ndimage, signal
 
 import napari_foe as foe
-from napari_foe.physics.psf.kernels import cropped, trimmed
-from napari_foe.survey.light import light_of
+from napari_foe.optics.kernels import cropped, trimmed
+from napari_foe.pipeline.survey.light import light_of
 from napari_foe.training.simulator.draws import Random, edge, field, log_uniform, splatted
 from napari_foe.training.simulator.pictures import Pictures
 from napari_foe.training.simulator.specimens import specimen

@@ -8,11 +8,11 @@ import numpy as np
 from PIL import Image
 from scipy import fft
 
-from napari_foe.physics.noise.spectrum import KNOTS, around_knots
-from napari_foe.survey.noise.cells import LAGS, cells_of, cut
-from napari_foe.survey.noise.colour import components
-from napari_foe.survey.noise.reader import TRAITS, coordinates_of, summary_of
-from napari_foe.survey.sampling import Cutout
+from napari_foe.image.sampling import Cutout
+from napari_foe.noise.reading.cells import LAGS, cells_of, cut
+from napari_foe.noise.reading.colour import components
+from napari_foe.noise.reading.reader import TRAITS, coordinates_of, summary_of
+from napari_foe.noise.spectrum import KNOTS, around_knots
 from napari_foe.training.simulator.cameras import ColourCamera
 from napari_foe.training.simulator.draws import (
     blurred,

@@ -20,7 +20,7 @@ from napari_foe.experts.linear.diagonal import Diagonal
 from napari_foe.experts.objective import Objective
 from napari_foe.experts.trust_region import descend, last_point
 from napari_foe.experts.tuning import Tuning
-from napari_foe.physics.observation import Light, Observation
+from napari_foe.solving.observation import Light, Observation
 from napari_foe.training.descent import schedule
 
 from blurred_set import Case, Cases

@@ -18,9 +18,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from napari_foe._utils.parallel import threads
-from napari_foe.physics.noise.spectrum import KNOTS
-from napari_foe.survey.noise.cells import POWERS
-from napari_foe.survey.noise.reader import HEADS, TRAITS, groups_of, network
+from napari_foe.noise.reading.cells import POWERS
+from napari_foe.noise.reading.reader import HEADS, TRAITS, groups_of, network
+from napari_foe.noise.spectrum import KNOTS
 from napari_foe.training.descent import schedule
 from napari_foe.training.muon import Muon
 

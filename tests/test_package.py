@@ -19,9 +19,9 @@ SOURCE = ROOT / "src" / "napari_foe"
 ROWS = [
     {"__version__", "_utils"},
     {"image", "solving", "samples"},
-    {"physics"},
+    {"noise", "optics"},
     {"experts", "pairwise", "check"},
-    {"survey", "training"},
+    {"movies", "training"},
     {"pipeline"},
     {"io"},
     {"batch"},
@@ -75,7 +75,7 @@ def test_the_check_imports_nothing_that_decides_a_result():
         ".".join(n[1:3]) for module, n in imports() if module[0] == "check" and n[0] == "napari_foe"
     }
     assert {each for each in used if not each.startswith(("check.", "_utils."))} == {
-        "physics.smoothing"
+        "image.smoothing"
     }
 
 

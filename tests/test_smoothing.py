@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from napari_foe.physics import smoothing
-from napari_foe.physics.long_range import lost_waves
+from napari_foe.image import smoothing
+from napari_foe.movies.long_range import lost_waves
 
 from common import noisy, rms
 

@@ -15,6 +15,11 @@ from .experts.model_files import load_model as load_model
 from .experts.model_files import save_model as save_model
 from .experts.problem import FoEProblem as FoEProblem
 from .io.psf import load_psf as load_psf
+from .noise.surveyed import Noise as Noise
+from .noise.surveyed import SurveyedNoise as SurveyedNoise
+from .optics.beads import psf_from_beads as psf_from_beads
+from .optics.model import PSF as PSF
+from .optics.optics import Optics as Optics
 from .pairwise.icm import ICM as ICM
 from .pairwise.messages.solvers import BP as BP
 from .pairwise.messages.solvers import BPS as BPS
@@ -25,9 +30,6 @@ from .pairwise.moves.swap import Swap as Swap
 from .pairwise.priors import TruncatedLinear as TruncatedLinear
 from .pairwise.priors import TruncatedQuadratic as TruncatedQuadratic
 from .pairwise.problem import PairwiseProblem as PairwiseProblem
-from .physics.psf.beads import psf_from_beads as psf_from_beads
-from .physics.psf.model import PSF as PSF
-from .physics.psf.optics import Optics as Optics
 from .pipeline.api import deconvolve as deconvolve
 from .pipeline.api import denoise as denoise
 from .pipeline.api import estimate_noise as estimate_noise
@@ -37,8 +39,6 @@ from .pipeline.settings import Settings as Settings
 from .solving import Result as Result
 from .solving import iterate as iterate
 from .solving import minimize as minimize
-from .survey.surveyed import Noise as Noise
-from .survey.surveyed import SurveyedNoise as SurveyedNoise
 from .training.options import Training as Training
 from .widgets.denoise.scripting import denoise_layer as denoise_layer
 

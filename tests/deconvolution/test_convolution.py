@@ -9,8 +9,8 @@ from scipy import ndimage, optimize, signal, stats
 import napari_foe as foe
 from napari_foe.experts.deblurring.richardson_lucy import CountsProblem
 from napari_foe.experts.objective import Objective
-from napari_foe.physics.operators.convolution import Convolution, mirrored_blur
-from napari_foe.physics.photons import Photons
+from napari_foe.optics.operators.convolution import Convolution, mirrored_blur
+from napari_foe.optics.photons import Photons
 
 randoms = st.integers(0, 10**6).map(np.random.default_rng)
 

@@ -6,7 +6,7 @@ import tifffile
 from scipy import ndimage, signal
 
 import napari_foe as foe
-from napari_foe.physics.psf.kernels import cropped
+from napari_foe.optics.kernels import cropped
 
 from common import rms
 

@@ -7,8 +7,8 @@ import pytest
 from scipy import ndimage, signal, special
 
 import napari_foe as foe
-from napari_foe.physics.psf import sampling
-from napari_foe.physics.psf.kernels import cropped
+from napari_foe.optics import sampling
+from napari_foe.optics.kernels import cropped
 
 
 def gaussian(shape, widths, shift=0.0):

@@ -7,8 +7,8 @@ from scipy import ndimage, special
 from skimage import data as samples
 
 import napari_foe as foe
-from napari_foe.experts.series.repeats import Repeats
-from napari_foe.physics.observation import Observation
+from napari_foe.movies.repeats import Repeats
+from napari_foe.solving.observation import Observation
 
 from common import both_methods, noisy, photograph, rms
 from files import denoise, pixels

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from napari_foe.physics.long_range import lost_part
-from napari_foe.physics.observation import Observation
+from napari_foe.movies.long_range import lost_part
+from napari_foe.solving.observation import Observation
 
 from common import noisy, rms
 

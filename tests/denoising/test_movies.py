@@ -6,12 +6,12 @@ import pytest
 from scipy import ndimage, signal
 
 import napari_foe as foe
-from napari_foe.experts.series.repeats import Repeats
 from napari_foe.image import Image, blocks
-from napari_foe.physics.motion.finding import find_motion
-from napari_foe.physics.motion.warping import Motion, grid_shape
-from napari_foe.physics.observation import Observation
+from napari_foe.movies.motion import find_motion
+from napari_foe.movies.repeats import Repeats
+from napari_foe.movies.warping import Motion, grid_shape
 from napari_foe.pipeline.plan import Plan
+from napari_foe.solving.observation import Observation
 
 from common import noisy, photograph, rms
 

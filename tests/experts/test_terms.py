@@ -10,7 +10,7 @@ import napari_foe as foe
 from napari_foe.experts.bank import FilterBank
 from napari_foe.experts.kernels.folding import atoms_of
 from napari_foe.experts.objective import Objective
-from napari_foe.physics.operators.pyramid import PyramidLevel
+from napari_foe.optics.operators.pyramid import PyramidLevel
 
 from oracles import mirrored_bank
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 import napari_foe as foe
-from napari_foe.physics.noise.spectrum import correlations
+from napari_foe.noise.spectrum import correlations
 
 from common import noisy, rms
 

@@ -11,8 +11,8 @@ from scipy import fft, ndimage
 from skimage import data
 
 import napari_foe as foe
-from napari_foe.physics.noise.maps import Extent
-from napari_foe.physics.noise.spectrum import Whitening, correlations
+from napari_foe.noise.maps import Extent
+from napari_foe.noise.spectrum import Whitening, correlations
 
 from common import Counted, noisy, photograph
 

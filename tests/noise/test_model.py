@@ -9,11 +9,11 @@ from scipy import integrate, ndimage, stats
 
 import napari_foe as foe
 from napari_foe.image import Image
-from napari_foe.physics.noise.maps import Extent, Map
-from napari_foe.physics.noise.spectrum import Bell, Spectrum, Whitening, correlations
+from napari_foe.noise.maps import Extent, Map
+from napari_foe.noise.spectrum import Bell, Spectrum, Whitening, correlations
+from napari_foe.noise.surveyed import describe_noise
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import as_python, provenance
-from napari_foe.survey.surveyed import describe_noise
 
 from common import noisy
 

@@ -6,8 +6,8 @@ from scipy import fft, ndimage, stats
 from skimage import data
 
 import napari_foe as foe
-from napari_foe.survey.noise.cells import cells_of
-from napari_foe.survey.sampling import Cutout
+from napari_foe.image.sampling import Cutout
+from napari_foe.noise.reading.cells import cells_of
 from napari_foe.training.simulator.recordings import SCENES, receding, recording, rough
 
 from common import noisy, photograph, rms
@@ -52,7 +52,7 @@ def test_a_result_is_no_further_from_the_truth_than_its_raw_image(seed):
 
 
 def steps_of(images):
-    """Return by what factor the noise changes at coarse scales, from each of the `images` to the next."""
+    """Return by what factor the noise changes at coarse scales, between successive `images`."""
     noises = [foe.estimate_noise(each) for each in images]
     low = np.full(1, 0.15)
     powers = [n.sigma**2 * (n.shape.power(low, low).item() if n.shape else 1) for n in noises]

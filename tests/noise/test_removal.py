@@ -8,7 +8,7 @@ from skimage import data
 
 import napari_foe as foe
 from napari_foe.image import Image
-from napari_foe.physics.data_term import scaling
+from napari_foe.noise.data_term import scaling
 from napari_foe.pipeline.plan import MENDED, Plan
 
 from common import both_methods, noisy, photograph, rms

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import signal
 import threading
 from dataclasses import dataclass
 
@@ -14,14 +15,15 @@ from scipy.ndimage import uniform_filter
 
 import napari_foe as foe
 from napari_foe.image import Image, blocks
-from napari_foe.physics.observation import Bundle, Posed
 from napari_foe.pipeline import plan as module
 from napari_foe.pipeline.lazy import lazy_result
 from napari_foe.pipeline.methods_text import methods_text
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import as_python, provenance
+from napari_foe.pipeline.recipe import Recipe, Solve, Stabilise
+from napari_foe.pipeline.survey import linking
 from napari_foe.solving import Solver, Step
-from napari_foe.survey import linking
+from napari_foe.solving.observation import Posed
 
 from common import Counted, step
 
@@ -52,8 +54,10 @@ class Blur:
     def tuned_to(self, sample):
         return self
 
-    def pose(self, observations, report):
-        return Bundle([Posed(Anything(), each.values, np.asarray) for each in observations])
+    def recipe(self):
+        return Recipe(
+            [Stabilise(), Solve([lambda seen: Posed(Anything(), seen.values, np.asarray)])]
+        )
 
 
 @pytest.fixture
@@ -120,9 +124,8 @@ def test_large_blocks_run_one_at_a_time(blur, monkeypatch, wrap):
 def test_ctrl_c_ends_every_thread_after_its_step(blur, monkeypatch):
     def steps(self, problem, start):
         begun.append(threading.current_thread())
-        both.wait(10)
-        if threading.current_thread() is threading.main_thread():
-            raise KeyboardInterrupt
+        if both.wait(10):
+            signal.raise_signal(signal.SIGINT)
         for number in range(1000):
             taken.append(number)
             threading.Event().wait(0.005)
@@ -187,8 +190,18 @@ def test_the_methods_text_names_what_is_done_beside_the_solver(method, linked, s
     record = provenance(Plan(image, foe.Settings(method, linked_axes=linked)))
     text = methods_text([record])
     assert ("convolutional network" in text, "one step followed the solver" in text) == said
-    assert "low-rank temporal basis" in methods_text([record | {"low_rank": True}])
-    assert "low-rank" not in methods_text([record | {"low_rank": False}])
+
+
+def test_the_recipe_is_recorded_and_the_methods_text_names_each_of_its_stages():
+    random = np.random.default_rng(0)
+    dyes = uniform_filter(random.normal(0, 30, (2, 48, 48)), (1, 5, 5))
+    movie = xarray.DataArray(random.normal(np.tile(dyes, (16, 1, 1))), dims=("t", "y", "x"))
+    record = provenance(Plan(Image.of(movie), foe.Settings()))
+    [recipe], text = record["recipes"], methods_text([record])
+    assert recipe == ["stabilise", "deinterleave", "align", "restore", "decompose", "solve"]
+    for words in ("stabilised", "alternated", "motion", "added back", "low-rank", "solver was"):
+        assert words in text
+    assert "low-rank" not in methods_text([record | {"recipes": [["stabilise", "solve"]]}])
 
 
 def test_the_methods_text_says_where_a_noise_came_from():

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from napari_foe._utils.storage import Record
 from napari_foe.check.outcome import Check
 from napari_foe.image import Window
+from napari_foe.noise.surveyed import describe_noise
 from napari_foe.pipeline.plan import APART, CLIPPED, LEVELLED, MENDED, Plan
 from napari_foe.pipeline.provenance import CHECK, SNR
-from napari_foe.survey.surveyed import describe_noise
 
 _AXES = {"T": "time", "Z": "z"}
 

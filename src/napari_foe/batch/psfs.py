@@ -9,9 +9,9 @@ import numpy as np
 from napari_foe.image import Image, Window
 from napari_foe.io.optics import optics_in
 from napari_foe.io.psf import micrometres, voxel_size
-from napari_foe.physics.psf.matching import blurred_axes, depth_axis, matched
-from napari_foe.physics.psf.model import PSF, voxel_sizes
-from napari_foe.physics.psf.optics import NEEDS, Optics
+from napari_foe.optics.matching import blurred_axes, depth_axis, matched
+from napari_foe.optics.model import PSF, voxel_sizes
+from napari_foe.optics.optics import NEEDS, Optics
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.settings import Settings
 

@@ -19,7 +19,7 @@ from napari_foe.io.formats import format_of
 from napari_foe.io.output import Output, Pieces
 from napari_foe.io.saving import save
 from napari_foe.io.series import series_format
-from napari_foe.physics.psf.model import PSF
+from napari_foe.optics.model import PSF
 
 
 class FileImage(Image):

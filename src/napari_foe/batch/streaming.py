@@ -1,34 +1,25 @@
 """A result that is computed a few blocks at a time, so that it need not fit in memory."""
 
-import threading
 from collections.abc import Generator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
-from napari_foe._utils.parallel import cancellable, check_cancelled, thread_count, threads
-from napari_foe._utils.storage import Record
+from napari_foe._utils.storage import PathLike, Record
+from napari_foe.io.output import Output, Pieces
+from napari_foe.io.saving import outline, save, with_time_axis
+from napari_foe.pipeline.execution import execute
 from napari_foe.pipeline.inspection import Inspection
 from napari_foe.pipeline.plan import Plan
+from napari_foe.pipeline.provenance import findings_of, provenance
 
 if TYPE_CHECKING:
     from distributed import Client
-
-from dataclasses import replace
-from pathlib import Path
-
-from napari_foe._utils.storage import PathLike
-from napari_foe.io.output import Output, Pieces
-from napari_foe.io.saving import outline, save, with_time_axis
-from napari_foe.pipeline.provenance import findings_of, provenance
-
-#: The seconds between two chances to stop.
-_TICK = 0.1
 
 
 def write_result(
@@ -62,32 +53,17 @@ def forget_pixels(plan: Plan) -> None:
 
 def _on_threads(plan: Plan, numbers: Sequence[int]) -> Pieces:
     """Solve a block on each thread, or a large one on all. Closing cancels them."""
-    blocks, stop, allowed = list(plan.blocks), threading.Event(), thread_count()
-    workers = 1 if plan.one_at_a_time or len(numbers) < 2 else allowed
-    shares: dict[int, float] = {}
-
-    def solve(number: int) -> NDArray[Any]:
-        with threads(allowed // workers), cancellable(stop):
-            with closing(plan.steps(blocks[number])) as steps:
-                for progress in steps:
-                    shares[number] = progress.share
-                    check_cancelled()
-            return progress.pixels()
-
-    waiting, running = iter(numbers), dict[Future[Any], int]()
-    pool = ThreadPoolExecutor(workers, "napari-foe-file")
+    everything, shares = list(plan.blocks), dict[int, float]()
+    blocks = [everything[number] for number in numbers]
     try:
-        while True:
-            for number in islice(waiting, 2 * workers - len(running)):
-                running[pool.submit(solve, number)] = number
-            if not running:
-                return
-            for future in wait(running, _TICK, FIRST_COMPLETED).done:
-                yield running.pop(future), future.result()
-            yield sum(shares.get(number, 0.0) for number in running.values())
+        with closing(execute(plan.steps, blocks, max(plan.workers(len(blocks)), 1))) as reports:
+            for index, progress in reports:
+                shares[index] = progress.share
+                if progress.share == 1:
+                    del shares[index]
+                    yield numbers[index], progress.pixels()
+                yield sum(shares.values())
     finally:
-        stop.set()
-        pool.shutdown(cancel_futures=True)
         forget_pixels(plan)
 
 

@@ -11,9 +11,10 @@ from scipy import ndimage, special
 
 from napari_foe.check.outcome import Finding
 from napari_foe.check.residual import Pair, sample_of
-from napari_foe.physics.smoothing import enlarged, halved
+from napari_foe.image.smoothing import enlarged, halved
 
-#: A feature is the connected pixels that stand so many σ above their ground, and is clear from this norm.
+#: A feature is the connected pixels that stand so many σ above their ground. The second is
+#: the norm from which it is clear.
 _OUTLINE, _CLEAR = 3.0, 12.0
 #: A Gaussian has this share of its pixels beyond so many σ. A heavy tail has a hundred times as many.
 _FAR, _HEAVY = 4.5, 3.4e-4
@@ -26,8 +27,8 @@ _SLOPES = np.geomspace(0.05, 2, 16)
 def chance_clusters(pair: Pair) -> Iterator[Finding]:
     """Yield the result's clear features, if noise alone makes as many that are as strong.
 
-    The number that noise makes is that of all small shapes, times the Chernoff bound of the feature's sum
-    in the raw data. The bound comes from the noise's empirical cumulant generating function.
+    The number that noise makes is that of all small shapes, times the Chernoff bound of the feature's
+    sum in the raw data. That comes from the noise's empirical cumulant generating function.
     """
     raw, explained, variance = (
         sample_of(np.broadcast_to(a, pair.raw.shape)) for a in pair[:2] + pair[3:4]

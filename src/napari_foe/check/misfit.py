@@ -16,7 +16,7 @@ from napari_foe.check.comparison import Comparison, compare
 from napari_foe.check.outcome import Finding
 from napari_foe.check.residual import Pair
 from napari_foe.check.significance import Thresholds
-from napari_foe.physics.smoothing import blurred
+from napari_foe.image.smoothing import blurred
 
 #: No PSF is exact, so any detail may be off by this share of its contrast.
 _TOLERATED = 0.1

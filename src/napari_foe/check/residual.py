@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from napari_foe._utils.hints import Doubles, Flags, Singles
-from napari_foe.physics.smoothing import enlarged, halved
+from napari_foe.image.smoothing import enlarged, halved
 
 #: Single pixels are winsorised at this many σ, so that no outlier decides a wider window.
 CLIP = 4.0

@@ -25,7 +25,7 @@ from napari_foe._utils.hints import Doubles, Singles, Values
 from napari_foe._utils.parallel import check_cancelled
 from napari_foe.check.residual import CLIP, FREQUENCIES, Residual, sample_of
 from napari_foe.check.significance import Tails, Thresholds, gamma_sizes
-from napari_foe.physics.smoothing import halved, precision, pyramid
+from napari_foe.image.smoothing import halved, precision, pyramid
 
 #: No model of the noise is exact. So a mean may be off by the first number of σ, and a power by the
 #: second share.

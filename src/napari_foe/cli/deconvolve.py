@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from napari_foe.cli import batch, settings
-from napari_foe.physics.psf.beads import psf_from_beads
-from napari_foe.physics.psf.model import PSF, voxel_sizes
-from napari_foe.physics.psf.optics import KINDS, Optics
+from napari_foe.optics.beads import psf_from_beads
+from napari_foe.optics.model import PSF, voxel_sizes
+from napari_foe.optics.optics import KINDS, Optics
 from napari_foe.pipeline.methods import check_settings
 
 if TYPE_CHECKING:

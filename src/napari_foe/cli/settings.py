@@ -6,8 +6,8 @@ from pathlib import Path
 
 from napari_foe._utils.checks import positive
 from napari_foe.experts.model_files import load_model
-from napari_foe.physics.noise.kinds import STRIPES
-from napari_foe.physics.noise.model import Noise
+from napari_foe.noise.kinds import STRIPES
+from napari_foe.noise.model import Noise
 from napari_foe.pipeline.settings import HOT_PIXELS, LINE_SHIFTS, MOTIONS, PROBLEMS, Settings
 
 

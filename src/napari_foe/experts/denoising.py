@@ -12,7 +12,7 @@ from napari_foe.experts.linear.chebyshev import settling_steps
 from napari_foe.experts.linear.conjugate_gradients import ILL_CONDITIONED
 from napari_foe.experts.model import Model
 from napari_foe.experts.problem import FoEProblem
-from napari_foe.physics.observation import Observation, Posed
+from napari_foe.solving.observation import Observation, Posed
 
 #: A model for grey levels 0..255 sees the noise as this many levels.
 _LEVELS_A_SIGMA = 20.0

@@ -13,9 +13,9 @@ from napari_foe.experts.bank import FilterBank
 from napari_foe.experts.guide.running import Gains, guided
 from napari_foe.experts.model import Model
 from napari_foe.image.filling import fill_smoothly
-from napari_foe.physics.operators.base import Operator
-from napari_foe.physics.operators.pyramid import PyramidLevel
-from napari_foe.physics.photons import Photons
+from napari_foe.optics.operators.base import Operator
+from napari_foe.optics.operators.pyramid import PyramidLevel
+from napari_foe.optics.photons import Photons
 
 _VALUES_AT_ONCE = 1 << 20
 

@@ -10,8 +10,8 @@ from napari_foe._utils.storage import PathLike
 from napari_foe.image import Image
 from napari_foe.io.formats import format_of
 from napari_foe.io.units import converted
-from napari_foe.physics.psf.matching import depth_axis
-from napari_foe.physics.psf.model import PSF
+from napari_foe.optics.matching import depth_axis
+from napari_foe.optics.model import PSF
 
 
 def load_psf(path: PathLike) -> PSF | tuple[PSF, ...]:

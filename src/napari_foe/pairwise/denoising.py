@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter
 
 from napari_foe.pairwise.priors import Prior, TruncatedLinear, TruncatedQuadratic
 from napari_foe.pairwise.problem import PairwiseProblem
-from napari_foe.physics.observation import Observation, Posed
+from napari_foe.solving.observation import Observation, Posed
 
 #: Labels are this much finer than the noise, so that their steps cannot be seen.
 LABELS_A_SIGMA = 16

@@ -10,11 +10,11 @@ from napari_foe.experts.denoising import in_sigma_units
 from napari_foe.experts.model import Model
 from napari_foe.experts.model_files import load_model, name_of
 from napari_foe.image import Image
+from napari_foe.image.sampling import Sampler
 from napari_foe.pipeline.plan import brief_for
 from napari_foe.pipeline.settings import Settings
-from napari_foe.survey.picture import Picture
-from napari_foe.survey.sampling import Sampler
-from napari_foe.survey.survey import take_survey
+from napari_foe.pipeline.survey.picture import Picture
+from napari_foe.pipeline.survey.survey import take_survey
 from napari_foe.training.options import TrainingProgress, require_torch
 
 #: About this many pixels are learned from, of all images together.

@@ -14,18 +14,18 @@ from napari_foe.image import Image, Window, shape_of
 from napari_foe.image.arrays import Array, is_dask
 from napari_foe.image.limits import check_limits, require_result_memory
 from napari_foe.image.output import default_dtype
+from napari_foe.noise.background import marked, with_background
+from napari_foe.noise.finding import find_noises, with_levels_reported
+from napari_foe.noise.given import noise_of_sigma
+from napari_foe.noise.model import Noise
+from napari_foe.noise.surveyed import SurveyedNoise
+from napari_foe.optics.matching import PSFs
 from napari_foe.pairwise.priors import Prior
-from napari_foe.physics.noise.given import noise_of_sigma
-from napari_foe.physics.noise.model import Noise
-from napari_foe.physics.psf.matching import PSFs
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import provenance
 from napari_foe.pipeline.settings import Settings
+from napari_foe.pipeline.survey.survey import Brief, frozen, take_survey
 from napari_foe.solving import Solver
-from napari_foe.survey.background import marked, with_background
-from napari_foe.survey.finding import find_noises, with_levels_reported
-from napari_foe.survey.survey import Brief, frozen, take_survey
-from napari_foe.survey.surveyed import SurveyedNoise
 
 
 def denoise(

@@ -9,11 +9,11 @@ from napari_foe._utils.storage import PathLike
 from napari_foe.experts.denoising import in_sigma_units
 from napari_foe.experts.model_files import load_model
 from napari_foe.experts.problem import FoEProblem
+from napari_foe.image.sampling import Cutout
+from napari_foe.noise.reading.fit import estimate
 from napari_foe.pairwise.denoising import PRIORS, prior_in_labels
 from napari_foe.pairwise.problem import PairwiseProblem
-from napari_foe.physics.observation import Posed
-from napari_foe.survey.noise.fit import estimate
-from napari_foe.survey.sampling import Cutout
+from napari_foe.solving.observation import Posed
 
 #: The name of the Fields of Experts energy, beside those of the pairwise `PRIORS`.
 EXPERTS = "foe"

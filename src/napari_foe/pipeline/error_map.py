@@ -17,12 +17,12 @@ from napari_foe._utils.hints import Doubles, Values
 from napari_foe.image import Image
 from napari_foe.image.blocks import Block
 from napari_foe.image.output import converted
-from napari_foe.physics.data_term.cleaning import in_sigmas
+from napari_foe.noise.data_term.cleaning import in_sigmas
+from napari_foe.pipeline.execution import BlockProgress
 from napari_foe.pipeline.plan import Plan
-from napari_foe.pipeline.progress import BlockProgress
+from napari_foe.pipeline.survey.planes import Measured
 from napari_foe.pipeline.trials import Trial
 from napari_foe.solving import Solver
-from napari_foe.survey.planes import Measured
 
 _EXPOSURES = 2
 #: Widths of windows, in the plane and across planes.

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from napari_foe.check.outcome import Check
 from napari_foe.image import Image
 from napari_foe.image.arrays import Array, as_array, is_dask, split_masked
-from napari_foe.physics.psf.matching import PSFs
+from napari_foe.optics.matching import PSFs
 from napari_foe.pipeline.api import plan_for
 from napari_foe.pipeline.error_map import ErrorPlan
 from napari_foe.pipeline.inspection import inspected

@@ -18,7 +18,7 @@ from napari_foe.experts.problem import FoEProblem
 from napari_foe.image import Image, Window, shape_of
 from napari_foe.image.axes import axis_index
 from napari_foe.image.output import default_dtype
-from napari_foe.physics.psf.matching import Blur, PSFs, matched
+from napari_foe.optics.matching import Blur, PSFs, matched
 from napari_foe.pipeline.cutting import blocks_for, footprint_for
 from napari_foe.pipeline.inspection import Inspection
 from napari_foe.pipeline.methods import (
@@ -30,7 +30,7 @@ from napari_foe.pipeline.methods import (
 )
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.settings import Settings
-from napari_foe.survey.linking import links_of
+from napari_foe.pipeline.survey.linking import links_of
 
 #: A unit of work takes as long as so many of the solver's products with its matrix.
 _PRODUCTS = 100

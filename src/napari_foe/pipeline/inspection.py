@@ -18,12 +18,12 @@ from napari_foe.image import Image, Window, shape_of
 from napari_foe.image.filling import fill_smoothly
 from napari_foe.image.output import measured_pixels
 from napari_foe.image.windows import with_span
-from napari_foe.physics.data_term.cleaning import Place, Treatment, clean
-from napari_foe.physics.data_term.scanning import Unscanned
-from napari_foe.physics.noise.model import Noise
-from napari_foe.physics.noise.wording import LINES, short
-from napari_foe.physics.operators.convolution import mirrored_blur
-from napari_foe.physics.psf.kernels import reach
+from napari_foe.noise.data_term.cleaning import Place, Treatment, clean
+from napari_foe.noise.data_term.scanning import Unscanned
+from napari_foe.noise.model import Noise
+from napari_foe.noise.wording import LINES, short
+from napari_foe.optics.kernels import reach
+from napari_foe.optics.operators.convolution import mirrored_blur
 from napari_foe.pipeline.plan import CLIPPED, MENDED, Plan
 
 #: The data contradict a σ if they support one that differs from it by this factor.

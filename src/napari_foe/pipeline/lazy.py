@@ -14,7 +14,7 @@ from napari_foe._utils.parallel import thread_count, threads
 from napari_foe.image import Image, Window, shape_of
 from napari_foe.image.arrays import Array, is_dask
 from napari_foe.pipeline.plan import Plan
-from napari_foe.survey.planes import section_span, varies
+from napari_foe.pipeline.survey.planes import section_span, varies
 
 #: For each axis, the spans of a grid of windows, which may overlap.
 Grid = Sequence[Sequence[slice]]

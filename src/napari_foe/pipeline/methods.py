@@ -1,12 +1,13 @@
-"""The methods. Each turns an observation with unit noise into a problem, and has a solver."""
+"""The methods. Each has a recipe that turns a block into problems, and a solver for those."""
 
 import copy
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 
-from napari_foe._utils.hints import Doubles, Values
+from napari_foe._utils.hints import Doubles
 from napari_foe.experts.deblurring.posing import Deblurring, effort_for, halo_of
 from napari_foe.experts.deblurring.prior import trained_model
 from napari_foe.experts.deblurring.richardson_lucy import RichardsonLucy, pose_counts
@@ -15,19 +16,19 @@ from napari_foe.experts.fusion_moves import FusionMoves
 from napari_foe.experts.levenberg_marquardt import LevenbergMarquardt
 from napari_foe.experts.model import Model
 from napari_foe.experts.model_files import load_model
-from napari_foe.experts.series.posing import pose_series
-from napari_foe.experts.series.repeats import SIDE
+from napari_foe.movies.repeats import SIDE
+from napari_foe.movies.series import Series
+from napari_foe.movies.stages import Align, Decompose, Deinterleave, Restore
+from napari_foe.noise.model import Noise
 from napari_foe.pairwise.denoising import PRIORS, labelled
 from napari_foe.pairwise.moves.split_moves import SplitMoves
-from napari_foe.physics.motion.finding import find_motion
-from napari_foe.physics.motion.warping import Motion
-from napari_foe.physics.noise.model import Noise
-from napari_foe.physics.observation import Bundle, Light, Observation
+from napari_foe.pipeline.recipe import Deblur, Recipe, Solve, Stabilise
 from napari_foe.pipeline.settings import Settings
+from napari_foe.pipeline.survey.linking import Link
+from napari_foe.pipeline.survey.survey import ChannelSurvey
 from napari_foe.solving import Solver
-from napari_foe.survey.linking import Link
-from napari_foe.survey.series import Series
-from napari_foe.survey.survey import ChannelSurvey
+from napari_foe.solving.observation import Light
+from napari_foe.solving.stage import Stage
 
 #: How many pixels the prior looks beyond a block's edge, for planes and for stacks.
 _HALO_OF_PLANES, _HALO_OF_STACKS = 48, 16
@@ -51,10 +52,10 @@ class Method(Protocol):
     steps: int
 
     def tuned_to(self, survey: ChannelSurvey) -> "Method":
-        """Return the method with the weights that suit a `survey`. Only that one can `pose`."""
+        """Return the method with the weights that suit a `survey`. Only its recipe can pose."""
 
-    def pose(self, observations: Sequence[Observation], moved: Callable[[Motion], None]) -> Bundle:
-        """Return the problems of the colour components that have noise. Tell `moved` of any motion."""
+    def recipe(self) -> Recipe:
+        """Return the stages of each block."""
 
 
 def model_for(settings: Settings, blurred: bool) -> Model:
@@ -147,61 +148,17 @@ class Denoising:
             return prior
         return prior.multiplied([(1.0, link.share)] * len(prior.banks))
 
-    def pose(self, observations: Sequence[Observation], moved: Callable[[Motion], None]) -> Bundle:
-        if len(self.halo) == 2 or not observations:
-            return Bundle(list(map(pose, self._priors, observations)))
-        if len(self.halo) > 3:
-            return Bundle.of(list(map(pose_series, self._priors, observations)))
-        period = min(self._series.period, len(observations[0].values))
-        apart = [[_every(each, first, period) for each in observations] for first in range(period)]
-        bundle = Bundle.of([self._along_one_axis(each, moved) for each in apart])
-
-        def join(solutions: Sequence[Values]) -> list[Values]:
-            parts, count = bundle.join(solutions), len(observations)
-            return [_interleaved(parts[n::count]) for n in range(count)]
-
-        return Bundle(bundle.posed, join)
-
-    def _along_one_axis(
-        self, observations: Sequence[Observation], moved: Callable[[Motion], None]
-    ) -> Bundle:
-        (values, _, scale), repeats, motion = observations[0], self._series.repeats, None
-        if self._follows_motion:
-            even = (
-                values
-                if scale is None
-                else (values - values.mean(axis=(1, 2), keepdims=True)) / scale
-            )
-            motion = find_motion(even, len(values) if repeats else 3)
-        if motion is not None:
-            moved(motion)
-        pairs, planes = zip(self._priors, observations, strict=False), self._planes
-        return Bundle.of(
-            [
-                pose_series(priors, each, planes if repeats else None, motion)
-                for priors, each in pairs
-            ]
-        )
-
-
-def _interleaved(parts: Sequence[Values]) -> Values:
-    """Return the stack in which the planes of these `parts` take turns."""
-    if len(parts) == 1:
-        return parts[0]
-    whole = np.empty((sum(map(len, parts)), *parts[0].shape[1:]))
-    for first, part in enumerate(parts):
-        whole[first :: len(parts)] = part
-    return whole
-
-
-def _every(observation: Observation, first: int, period: int) -> Observation:
-    """Return the planes of an `observation` that lie a `period` apart, from the `first`."""
-    shape = observation.values.shape
-    parts = (
-        None if each is None else np.broadcast_to(each, shape)[first::period]
-        for each in observation
-    )
-    return observation if period == 1 else Observation(*parts)  # type: ignore[arg-type]
+    def recipe(self) -> Recipe:
+        (period, repeats), axes = self._series, len(self.halo) - 2
+        stages: dict[Stage[Any], bool] = {
+            Stabilise(): True,
+            Deinterleave(period): axes == 1 and period > 1,
+            Align(repeats): axes == 1 and self._follows_motion,
+            Restore(): axes > 0 and self._model.guide is not None,
+            Decompose(self._planes): axes == 1 and repeats,
+        }
+        solve = Solve([partial(pose, priors) for priors in self._priors])
+        return Recipe([*(stage for stage, used in stages.items() if used), solve])
 
 
 class Deconvolution:
@@ -227,8 +184,8 @@ class Deconvolution:
         method._colours = [Deblurring(self._model, *each, others) for each in colours]
         return method
 
-    def pose(self, observations: Sequence[Observation], moved: Callable[[Motion], None]) -> Bundle:
-        return Bundle(list(map(Deblurring.pose, self._colours, observations)))
+    def recipe(self) -> Recipe:
+        return Recipe([Stabilise(), Deblur([each.pose for each in self._colours])])
 
 
 class Classic:
@@ -249,9 +206,9 @@ class Classic:
         method._colours = _colours(survey, self._kernels, self._strength)
         return method
 
-    def pose(self, observations: Sequence[Observation], moved: Callable[[Motion], None]) -> Bundle:
-        pairs = zip(observations, self._colours, strict=True)
-        return Bundle([pose_counts(observation, *colour) for observation, colour in pairs])
+    def recipe(self) -> Recipe:
+        posers = [partial(pose_counts, kernel=k, light=light) for k, light in self._colours]
+        return Recipe([Stabilise(), Solve(posers)])
 
 
 def _colours(
@@ -294,5 +251,5 @@ class Pairwise:
     def tuned_to(self, survey: ChannelSurvey) -> "Pairwise":
         return self
 
-    def pose(self, observations: Sequence[Observation], moved: Callable[[Motion], None]) -> Bundle:
-        return Bundle([labelled(self.prior, each) for each in observations])
+    def recipe(self) -> Recipe:
+        return Recipe([Stabilise(), Solve([partial(labelled, self.prior)] * 3)])

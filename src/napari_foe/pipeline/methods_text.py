@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from napari_foe._utils.storage import Record
 from napari_foe.check.outcome import Check
 from napari_foe.check.significance import FALSE_ALARMS
-from napari_foe.physics.noise.model import Noise
-from napari_foe.physics.noise.wording import LINES
+from napari_foe.movies.stages import Align
+from napari_foe.noise.model import Noise
+from napari_foe.noise.wording import LINES
 from napari_foe.pipeline.plan import MENDED
-from napari_foe.pipeline.provenance import BEFORE, CHECK, GUIDED, LOW_RANK, MOTION, noises_in
+from napari_foe.pipeline.provenance import BEFORE, CHECK, GUIDED, MOTION, RECIPES, noises_in
+from napari_foe.pipeline.recipe import SENTENCES
 from napari_foe.solving.names import solver_name
 
 #: Of more results than this, the noise is given as a range.
@@ -32,16 +34,8 @@ def methods_text(records: Sequence[Record]) -> str:
     checks = [Check.from_record(record[CHECK]) for record in records if CHECK in record]
     unchanged = {each.verdict for each in checks} == {"unchanged"}
     sentences = [_method(first, unchanged), _solver(records), *images]
-    if any(each.get(LOW_RANK) for each in records):
-        sentences.append(
-            "Where planes repeated, the result was the sum of a minimum in a local low-rank temporal "
-            "basis and one of its residual."
-        )
-    if any(each.get(GUIDED) and each["linked_axes"] for each in records):
-        sentences.append(
-            "For linked planes, one step followed the solver: gratings and broad events that stood "
-            "clear of the noise in the residual were added back, by soft thresholds."
-        )
+    stages = {name for record in records for name in _stages(record)}
+    sentences += [text for name, text in SENTENCES.items() if name in stages and text]
     psfs = dict.fromkeys(psf["description"] for each in records for psf in each.get("psf", ()))
     if psfs:
         subject = "functions, channel by channel, had" if len(psfs) > 1 else "function had"
@@ -59,13 +53,15 @@ def methods_text(records: Sequence[Record]) -> str:
         sentences.append("The offset and gain of each pixel were corrected by the camera's maps.")
     if first.get("mask_layer"):
         sentences.append("Pixels that had been marked were replaced from their surroundings.")
-    if any(MOTION in record for record in records):
-        sentences.append(
-            "Where the specimen moved, planes were linked along its motion, unregistered."
-        )
     if checks:
         sentences += _verdicts(checks)
     return " ".join(sentences)
+
+
+def _stages(record: Record) -> list[str]:
+    """Return the stages of all channels. A record of 0.4.0 or earlier tells only of motion."""
+    recipes = record.get(RECIPES, [[Align.name] * (MOTION in record)])
+    return [name for recipe in recipes for name in recipe]
 
 
 def _verdicts(checks: Sequence[Check]) -> Iterator[str]:

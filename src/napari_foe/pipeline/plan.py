@@ -1,10 +1,9 @@
-"""An image, its survey and its operator, and the one loop that solves a block."""
+"""An image, its survey and its operator, and the steps that solve a block."""
 
 import copy
 import math
-import threading
-from collections import Counter
-from collections.abc import Callable, Generator, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -13,7 +12,7 @@ import numpy as np
 
 from napari_foe._utils.hints import Doubles
 from napari_foe._utils.memory import require_memory
-from napari_foe._utils.parallel import check_cancelled, spread
+from napari_foe._utils.parallel import thread_count
 from napari_foe.experts.model_files import load_model
 from napari_foe.image import Image, Window, shape_of
 from napari_foe.image.blocks import Block, Blocks
@@ -21,20 +20,20 @@ from napari_foe.image.holes import deepest_hole
 from napari_foe.image.limits import check_limits, require_result_memory
 from napari_foe.image.output import beyond, converted, default_dtype, measured_pixels, merged
 from napari_foe.image.windows import contains, with_span
-from napari_foe.physics.data_term.cleaning import Place, Treatment
-from napari_foe.physics.data_term.term import DataTerm, extra_halo
-from napari_foe.physics.observation import Bundle
-from napari_foe.physics.psf.matching import Blur, PSFs, blurred_axes, matched
+from napari_foe.noise.data_term.cleaning import Place, Treatment
+from napari_foe.noise.data_term.term import extra_halo
+from napari_foe.noise.finding import find_noises
+from napari_foe.noise.surveyed import UNSURE, SurveyedNoise
+from napari_foe.optics.matching import Blur, PSFs, blurred_axes, matched
 from napari_foe.pipeline.cutting import blocks_for, footprint_for, one_at_a_time
+from napari_foe.pipeline.execution import BlockProgress, execute, side_by_side
 from napari_foe.pipeline.methods import Method, check_settings, method_for, obstacle_to_linking
-from napari_foe.pipeline.progress import BlockProgress, side_by_side
+from napari_foe.pipeline.recipe import Begun, Raw
 from napari_foe.pipeline.settings import Settings
+from napari_foe.pipeline.survey.planes import Measured, PlaneSurveys, Stretch
+from napari_foe.pipeline.survey.survey import Brief, take_survey
 from napari_foe.pipeline.tracks import Tracks
-from napari_foe.solving import Result, Solver
-from napari_foe.survey.finding import find_noises
-from napari_foe.survey.planes import Measured, PlaneSurveys, Stretch
-from napari_foe.survey.survey import Brief, take_survey
-from napari_foe.survey.surveyed import UNSURE, SurveyedNoise
+from napari_foe.solving import Solver
 
 #: The names under which a plan counts the pixels that it mends, the planes whose noise has a level
 #: of its own, and those that are unlike the survey's sample.
@@ -219,44 +218,40 @@ class Plan:
         done = np.nan_to_num(pixels) if stretches[1:] else pixels
         for number, stretch in enumerate(stretches):
             own, last = stretch.own[stretch.planes], stretch is stretches[-1]
-            term, posed = self._posed(block.outer, pixels, stretch, planes)
-            counts[MENDED] += int(np.count_nonzero(term.mended[own][:, *inner[-2:]]))
+            begun = self._begun(block.outer, pixels, stretch, planes)
+            counts[MENDED] += int(np.count_nonzero(begun.term.mended[own][:, *inner[-2:]]))
             if first_tile and stretch.survey is not self.survey.channels[colours.start]:
                 counts[APART] += int(own.sum())
             elif first_tile and stretch.levels is not None:
                 counts[LEVELLED] += int(np.count_nonzero(abs(np.log(stretch.levels[own])) > 0.1))
-            with closing(side_by_side(posed.posed, host(method.solver))) as rounds:
+            with closing(side_by_side(begun.problems, host(method.solver))) as rounds:
                 for step, results in enumerate(rounds):
                     running = any(result.status == "running" for result in results)
                     share = number + (min(step / method.steps, 0.95) if running else 1.0)
-                    picture = partial(
-                        restored, done, stretch, partial(_restore, term, posed, results)
-                    )
+                    picture = partial(restored, done, stretch, partial(begun.picture, results))
                     yield BlockProgress(
                         results, partial(output, picture), share / len(stretches), number
                     )
             done = done if last else picture()
 
-    def _posed(
+    def _begun(
         self, window: Window, pixels: Doubles, stretch: Stretch, planes: PlaneSurveys
-    ) -> tuple[DataTerm, Bundle]:
-        """Return the data term and the problems of a `stretch` of the `pixels` in a block's `window`."""
-        image, survey, colours = self.image, stretch.survey, self.image.channels_in(window)
+    ) -> Begun:
+        """Return a `stretch` of the `pixels` in a block's `window`, as its problems."""
+        survey, colours = stretch.survey, self.image.channels_in(window)
         for axis, span in zip(self.linked, stretch.planes, strict=True):
             first = window[axis].start
             window = with_span(window, axis, first + span.start, first + span.stop)
-        check_cancelled()
-        place = Place.of(image, window, self.linked, stretch.levels)
-        treatment = self.survey.brief.treatment
-        term = DataTerm(
-            pixels[stretch.planes], survey.noises, treatment, place, self.operator.kernels[colours]
-        )
-        check_cancelled()
         method = self.methods[colours.start]
         if survey.statistics is None or survey is not self.survey.channels[colours.start]:
-            whole = term.observations if pixels.shape[:-1] == image.plane_shape else None
-            method = method.tuned_to(planes.tuned(survey, window, whole))
-        return term, method.pose(term.observations, partial(self.tracks.add, window, self.linked))
+            method = method.tuned_to(planes.tuned(survey, window))
+        place = Place.of(self.image, window, self.linked, stretch.levels)
+        treatment, kernels = self.survey.brief.treatment, self.operator.kernels[colours]
+        raw = Raw(pixels[stretch.planes], survey.noises, treatment, place, kernels)
+        begun = Begun(method.recipe(), raw)
+        for motion in begun.motions:
+            self.tracks.add(window, self.linked, motion)
+        return begun
 
     def stretches(
         self, window: Window, part: Image | None = None, measured: Measured | None = None
@@ -292,33 +287,37 @@ class Plan:
         )
 
     def solve(
-        self,
-        block: Block,
-        part: Image | None = None,
-        measured: Measured | None = None,
-        stop: threading.Event | None = None,
+        self, block: Block, part: Image | None = None, measured: Measured | None = None
     ) -> np.ndarray:
-        """Return what goes to `block.target`: after all `steps`, or as soon as `stop` is set."""
-        with closing(self.steps(block, part, measured=measured)) as steps:
-            return next(p for p in steps if p.share == 1 or (stop and stop.is_set())).pixels()
+        """Return what goes to `block.target` after all `steps`."""
+        steps = execute(partial(self.steps, part=part, measured=measured), [block])
+        return deque(steps, maxlen=1)[0][1].pixels()
 
     def blank(self) -> np.ndarray:
         """Return zeros of the result's shape and type, if they fit in memory."""
         require_result_memory(self.shape, self.dtype)
         return np.zeros(self.shape, self.dtype)
 
+    def workers(self, blocks: int) -> int:
+        """Return how many of so many `blocks` may be solved at the same time."""
+        return 1 if self.one_at_a_time else min(blocks, thread_count())
+
+    def filling(self, result: np.ndarray) -> Generator[float, None, None]:
+        """Solve every block into a `result`, and yield the share that is done. Close it to cancel."""
+        blocks, shares, done = list(self.blocks), dict[int, float](), 0.0
+        workers = self.workers(len(blocks))
+        with closing(execute(self.steps, blocks, workers if workers > 1 else None)) as reports:
+            for number, progress in reports:
+                if progress.share == 1:
+                    result[blocks[number].target] = progress.pixels()
+                done += progress.share - shares.get(number, 0.0)
+                shares[number] = progress.share
+                yield done / len(blocks)
+
     def run(self) -> np.ndarray:
-        """Solve every block, and return the result. Ctrl-C ends all threads after their step."""
-        result, stop = self.blank(), threading.Event()
-
-        def fill(block: Block) -> None:
-            result[block.target] = self.solve(block, stop=stop)
-
-        if self.one_at_a_time:
-            for block in self.blocks:
-                fill(block)
-        else:
-            spread(fill, list(self.blocks), stop)
+        """Solve every block, and return the result. Ctrl-C ends all threads within their step."""
+        with closing(self.filling(result := self.blank())) as shares:
+            deque(shares, maxlen=0)
         return result
 
     def without_pixels(self) -> "Plan":
@@ -332,9 +331,3 @@ class Plan:
             {},
         )
         return light
-
-
-def _restore(term: DataTerm, bundle: Bundle, results: Sequence[Result]) -> Doubles:
-    pairs = zip(bundle.posed, results, strict=True)
-    solutions = bundle.join([each.solution(result.image) for each, result in pairs])
-    return term.restore(solutions)

@@ -21,8 +21,8 @@ KEY = "napari_foe"
 CHECK, MOTION = "check", "motion_found"
 #: The key of each channel's signal-to-noise ratio.
 SNR = "snr"
-#: The keys that say whether the prior had a guide, and whether a temporal basis was used.
-GUIDED, LOW_RANK = "guided", "low_rank"
+#: The keys that say whether the prior had a guide, and which stages each channel went through.
+GUIDED, RECIPES = "guided", "recipes"
 #: What was done by the releases whose records lack these settings.
 BEFORE: dict[str, Any] = {
     "linked_axes": [],
@@ -46,8 +46,7 @@ def provenance(plan: Plan) -> dict[str, Any]:
         model = model_for(plan.settings, bool(plan.operator.psfs))
         record["model_sha256"] = _checksum(model)
         if model.guide:
-            channels = plan.survey.channels.values()
-            record |= {GUIDED: True, LOW_RANK: any(each.series.repeats for each in channels)}
+            record[GUIDED] = True
     if plan.operator.psfs:
         record["psf"] = [psf.record() for psf in plan.operator.psfs]
     if plan.is_error_map:
@@ -55,6 +54,7 @@ def provenance(plan: Plan) -> dict[str, Any]:
     return record | {
         "noise_source": "found" if plan.noise_found else "given",
         "solvers": [typed_record(method.solver) for method in plan.methods.values()],
+        RECIPES: [method.recipe().record() for method in plan.methods.values()],
         "axes": list(image.plane),
         "channel_axis": None if image.rgb else image.channel_axis,
         "rgb": image.rgb,

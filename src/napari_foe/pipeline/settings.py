@@ -17,14 +17,14 @@ from napari_foe.experts.deblurring.richardson_lucy import CountsProblem, Richard
 from napari_foe.experts.model import Model, model_from_fields
 from napari_foe.experts.model_files import MODEL_NAMES, model_fields
 from napari_foe.experts.problem import FoEProblem
+from napari_foe.noise.kinds import STRIPES
+from napari_foe.noise.model import Noise
+from napari_foe.noise.surveyed import SurveyedNoise
 from napari_foe.pairwise.denoising import PRIORS
 from napari_foe.pairwise.priors import Prior
 from napari_foe.pairwise.problem import PairwiseProblem
-from napari_foe.physics.noise.kinds import STRIPES
-from napari_foe.physics.noise.model import Noise
 from napari_foe.solving import Solver
 from napari_foe.solving.catalogue import SOLVERS, solver_class
-from napari_foe.survey.surveyed import SurveyedNoise
 
 Built = TypeVar("Built")
 

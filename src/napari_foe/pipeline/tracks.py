@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_foe._utils.hints import Doubles
 from napari_foe.image import Image, Window
-from napari_foe.physics.motion.warping import Motion
+from napari_foe.movies.warping import Motion
 
 #: A flow of less than this many pixels is not worth a word.
 _LEAST_FLOW = 0.1

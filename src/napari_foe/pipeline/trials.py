@@ -10,13 +10,13 @@ from napari_foe.image import Image, Window, relative
 from napari_foe.image.blocks import Block
 from napari_foe.image.filling import fill_smoothly
 from napari_foe.image.output import measured_pixels, merged
-from napari_foe.physics.data_term.cleaning import Place, Treatment, clean
-from napari_foe.physics.noise.model import Noise
-from napari_foe.physics.noise.spectrum import Whitening
-from napari_foe.physics.operators.convolution import mirrored_blur
+from napari_foe.noise.data_term.cleaning import Place, Treatment, clean
+from napari_foe.noise.model import Noise
+from napari_foe.noise.spectrum import Whitening
+from napari_foe.optics.operators.convolution import mirrored_blur
+from napari_foe.pipeline.execution import BlockProgress
 from napari_foe.pipeline.plan import Plan
-from napari_foe.pipeline.progress import BlockProgress
-from napari_foe.survey.planes import Measured
+from napari_foe.pipeline.survey.planes import Measured
 
 #: From this many photons on, their noise is drawn as Gaussian.
 _MANY = 1e4

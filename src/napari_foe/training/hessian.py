@@ -11,7 +11,7 @@ from napari_foe.experts.kernels.layout import Layout, zeros
 from napari_foe.experts.model import Model
 from napari_foe.experts.problem import FoEProblem
 from napari_foe.experts.terms.prior import BankTerm, PriorTerm
-from napari_foe.physics.operators.pyramid import PyramidLevel
+from napari_foe.optics.operators.pyramid import PyramidLevel
 
 
 class Hessian:

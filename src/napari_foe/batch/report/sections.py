@@ -12,11 +12,11 @@ from napari_foe.batch.report.views import Fields, Quartet, most_to_see, picture
 from napari_foe.check.outcome import Check, worst
 from napari_foe.image import Image, Window, shape_of
 from napari_foe.image.windows import around, contains
+from napari_foe.noise.surveyed import describe_noise
 from napari_foe.pipeline.inspection import place_in_words
 from napari_foe.pipeline.methods_text import methods_text
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.survival import Survival, survival
-from napari_foe.survey.surveyed import describe_noise
 
 #: The side of a picture, and of one on the contact sheet, in pixels of the image.
 _SIDE, _THUMBNAIL = 256, 96

@@ -11,9 +11,9 @@ from scipy import ndimage
 
 from napari_foe._utils.hints import Doubles
 from napari_foe.image import Image, Window, relative, shape_of
+from napari_foe.image.smoothing import halved
 from napari_foe.image.windows import around, middle, with_span
-from napari_foe.physics.noise.model import Noise
-from napari_foe.physics.smoothing import halved
+from napari_foe.noise.model import Noise
 from napari_foe.pipeline.plan import Plan
 
 #: The σ of the Gaussian blur that a result is set beside, in pixels.

@@ -19,12 +19,12 @@ from napari_foe.experts.kernels.layout import Layout, single
 from napari_foe.experts.model import Model
 from napari_foe.experts.problem import FoEProblem
 from napari_foe.experts.terms.photons import PhotonData
-from napari_foe.physics.darkness import depths_below
-from napari_foe.physics.observation import Light, Observation, Posed
-from napari_foe.physics.operators.convolution import Convolution
-from napari_foe.physics.photons import Photons
-from napari_foe.physics.psf.kernels import Kernel, reach
-from napari_foe.physics.smoothing import blurred
+from napari_foe.image.smoothing import blurred
+from napari_foe.optics.darkness import depths_below
+from napari_foe.optics.kernels import Kernel, reach
+from napari_foe.optics.operators.convolution import Convolution
+from napari_foe.optics.photons import Photons
+from napari_foe.solving.observation import Light, Observation, Posed
 
 #: The scene has free pixels beyond the image until less than this share of the light comes from
 #: further out. Along each axis of a PSF of two axes or three, they are at most so many.

@@ -11,8 +11,8 @@ from napari_foe._utils.hints import Doubles
 from napari_foe.experts.model import Model
 from napari_foe.experts.model_files import load_model
 from napari_foe.experts.tuning import BLUR_CONDITIONS
-from napari_foe.physics.photons import Photons
-from napari_foe.physics.psf.kernels import Kernel, profile
+from napari_foe.optics.kernels import Kernel, profile
+from napari_foe.optics.photons import Photons
 
 #: The filters of a prior that was trained to denoise are multiplied by the first of a pair, and its
 #: weight by the second times the fourth root of the PSF's sum of squares: for one scale, or several.

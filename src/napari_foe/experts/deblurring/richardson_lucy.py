@@ -10,10 +10,10 @@ from scipy import special
 from napari_foe._utils.checks import whole_number
 from napari_foe._utils.hints import Singles, Values
 from napari_foe.experts.deblurring.posing import blur_for
-from napari_foe.physics.observation import Light, Observation, Posed
-from napari_foe.physics.operators.convolution import Convolution
-from napari_foe.physics.psf.kernels import Kernel
+from napari_foe.optics.kernels import Kernel
+from napari_foe.optics.operators.convolution import Convolution
 from napari_foe.solving import Solver, Step, Steps
+from napari_foe.solving.observation import Light, Observation, Posed
 
 
 @dataclass(frozen=True, eq=False)

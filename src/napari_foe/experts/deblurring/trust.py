@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from napari_foe._utils.hints import Singles, Values
 from napari_foe.experts.problem import FoEProblem
-from napari_foe.physics.smoothing import blurred, enlarged, halved
+from napari_foe.image.smoothing import blurred, enlarged, halved
 
 #: For these shares of the early misfit that are left, the early scene has these shares of the result.
 _LEFT, _FALLBACK = (0.03, 0.15, 0.5), (0.0, 0.5, 0.9)

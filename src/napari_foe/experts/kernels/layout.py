@@ -15,7 +15,7 @@ from napari_foe._utils.simd import LANES
 from napari_foe.experts.bank import FilterBank
 from napari_foe.experts.kernels import filters, folded, folding
 from napari_foe.experts.kernels.filters import CHUNK, MARGIN, PITCH, Bank
-from napari_foe.physics.operators.pyramid import Planes
+from napari_foe.optics.operators.pyramid import Planes
 
 #: Multiply-adds in a band of a filter pass, and pixels in a band of a vector pass: enough that
 #: handing a band to another thread pays.

@@ -9,9 +9,9 @@ from scipy import fft
 
 from napari_foe._utils.hints import Doubles, Singles
 from napari_foe.image.filling import fill_smoothly
-from napari_foe.physics.data_term.cleaning import Cleaned
-from napari_foe.physics.data_term.scaling import Scaled
-from napari_foe.physics.noise.model import Noise
+from napari_foe.noise.data_term.cleaning import Cleaned
+from napari_foe.noise.data_term.scaling import Scaled
+from napari_foe.noise.model import Noise
 from napari_foe.training.simulator.draws import (
     Random,
     field,

@@ -21,12 +21,12 @@ from napari_foe.image import Image, Window, shape_of
 from napari_foe.image.arrays import Array
 from napari_foe.pairwise.denoising import PRIORS
 from napari_foe.pairwise.problem import PairwiseProblem
-from napari_foe.physics.observation import Posed
 from napari_foe.pipeline import quality
 from napari_foe.pipeline.contest import EXPERTS, Contest
 from napari_foe.solving import Result, Solver, iterate, minimize
 from napari_foe.solving.catalogue import variants
 from napari_foe.solving.names import solver_name
+from napari_foe.solving.observation import Posed
 from napari_foe.widgets.common import controls, scope
 from napari_foe.widgets.common.base import SolverWidget, Task
 from napari_foe.widgets.common.controls import Numbers

@@ -15,9 +15,9 @@ from napari_foe._utils.storage import PathLike
 from napari_foe.batch.psfs import NO_VOXEL_SIZE, OpticsRequest, Source
 from napari_foe.image import Image
 from napari_foe.io.psf import load_psf, psf_of
-from napari_foe.physics.psf.beads import psf_from_beads
-from napari_foe.physics.psf.model import PSF
-from napari_foe.physics.psf.optics import KINDS
+from napari_foe.optics.beads import psf_from_beads
+from napari_foe.optics.model import PSF
+from napari_foe.optics.optics import KINDS
 from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.base import SolverWidget
 from napari_foe.widgets.common.controls import Choice, Numbers

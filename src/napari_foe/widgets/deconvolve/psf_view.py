@@ -8,8 +8,8 @@ from napari.utils.colormaps import ensure_colormap
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QGridLayout, QLabel, QWidget
 
-from napari_foe.physics.psf.model import PSF
-from napari_foe.physics.psf.sampling import nyquist_note, sampling_note, widths_of
+from napari_foe.optics.model import PSF
+from napari_foe.optics.sampling import nyquist_note, sampling_note, widths_of
 from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.runner import Call, Run, Runner, Work
 

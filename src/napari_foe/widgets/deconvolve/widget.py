@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QWidget
 
 from napari_foe.batch.psfs import Source, blurred_plan, with_psfs
 from napari_foe.image import Image, Window
-from napari_foe.physics.psf.model import PSF
+from napari_foe.optics.model import PSF
 from napari_foe.pipeline.forecast import Forecast, forecast
 from napari_foe.pipeline.provenance import KEY
 from napari_foe.pipeline.settings import Settings

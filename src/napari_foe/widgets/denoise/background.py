@@ -6,10 +6,10 @@ from functools import partial
 from napari.layers import Shapes
 
 from napari_foe.image.windows import with_span
-from napari_foe.physics.noise.model import Noise
-from napari_foe.survey.background import with_background
-from napari_foe.survey.channels import with_channels
-from napari_foe.survey.finding import find_noises
+from napari_foe.noise.background import with_background
+from napari_foe.noise.finding import find_noises
+from napari_foe.noise.model import Noise
+from napari_foe.pipeline.survey.channels import with_channels
 from napari_foe.widgets.common import scope
 from napari_foe.widgets.common.base import SolverWidget, Task
 from napari_foe.widgets.common.runner import Call, Run, Work

@@ -64,13 +64,11 @@ class EvidencePanel:
     def _mapping(self, outcome: LayerResult, in_memory: bool, run: Run) -> Work:
         plan, clock = ErrorPlan(outcome.plan), Clock(run)
         errors: Array = plan.blank() if in_memory else lazy_result(plan)
-        for number, block in enumerate(plan.blocks if isinstance(errors, np.ndarray) else ()):
-            with closing(plan.steps(block)) as steps:
-                for progress in steps:
-                    share = (number + progress.share) / len(plan.blocks)
+        if isinstance(errors, np.ndarray):
+            with closing(plan.filling(errors)) as shares:
+                for share in shares:
                     text = clock.with_time_left("Estimating the error", share)
                     yield Call(partial(self._widget.advance, share, text), "progress")
-            np.asarray(errors)[block.target] = progress.pixels()
         yield Call(partial(self._show_error, outcome, plan, errors))
         yield Call(partial(self._widget.advance, 1.0, clock.summary()), "progress")
 

@@ -7,11 +7,11 @@ from magicgui.widgets import CheckBox
 
 from napari_foe.batch.notes import noise_in_words, notes_on_planes, notes_on_series
 from napari_foe.image import Window
-from napari_foe.physics.noise.model import Noise
+from napari_foe.noise.model import Noise
+from napari_foe.noise.surveyed import describe_noise
 from napari_foe.pipeline.plan import MENDED, Plan
 from napari_foe.pipeline.provenance import MOTION
-from napari_foe.survey.survey import frozen
-from napari_foe.survey.surveyed import describe_noise
+from napari_foe.pipeline.survey.survey import frozen
 from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.base import SolverWidget, Task
 from napari_foe.widgets.common.runner import Call, Run, Work

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from napari_foe._utils.checks import positive
-from napari_foe.physics.noise.model import Noise
+from napari_foe.noise.model import Noise
 from napari_foe.widgets.common.controls import Numbers
 
 _TIPS = {

@@ -6,7 +6,7 @@ from napari import Viewer
 from napari.layers import Image as ImageLayer
 
 from napari_foe._utils.checks import positive
-from napari_foe.physics.noise.model import Noise
+from napari_foe.noise.model import Noise
 from napari_foe.pipeline.settings import Settings
 from napari_foe.widgets.denoise.widget import DenoisingWidget
 

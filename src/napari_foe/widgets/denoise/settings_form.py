@@ -11,8 +11,8 @@ from napari_foe.experts.fusion_moves import FusionMoves
 from napari_foe.image import Image
 from napari_foe.image.axes import UNRELATED
 from napari_foe.image.blocks import TILE
+from napari_foe.noise.kinds import STRIPES
 from napari_foe.pairwise.denoising import PRIORS
-from napari_foe.physics.noise.kinds import STRIPES
 from napari_foe.pipeline.settings import HOT_PIXELS, LINE_SHIFTS, PROBLEMS, Settings
 from napari_foe.solving.catalogue import variants
 from napari_foe.solving.names import solver_name

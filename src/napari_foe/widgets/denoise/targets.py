@@ -8,7 +8,7 @@ from napari.layers import Image as ImageLayer
 from napari.layers import Labels, Shapes
 
 from napari_foe.image import Image
-from napari_foe.physics.noise.model import Noise
+from napari_foe.noise.model import Noise
 from napari_foe.pipeline.settings import Settings
 from napari_foe.widgets.common import controls, scope
 from napari_foe.widgets.common.base import SolverWidget

@@ -1,1 +1,0 @@
-"""Denoising along one linked axis: what moves, what repeats, and what happens once."""

@@ -1,0 +1,1 @@
+"""Denoising along linked axes: what moves, what repeats, and what happens once."""

@@ -1,0 +1,153 @@
+"""What repeats in a movie: each patch as a few time courses times pictures.
+
+The courses are orthonormal, so the noise of each picture has σ = 1, while its signal is that of all
+frames together. The pictures are denoised under the prior for planes.
+"""
+
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+from scipy import ndimage
+
+from napari_foe._utils.hints import Singles, Values
+from napari_foe._utils.parallel import spread
+from napari_foe.experts.denoising import pose
+from napari_foe.experts.model import Model
+from napari_foe.image.filling import fill_nearest
+from napari_foe.image.smoothing import blurred
+from napari_foe.movies.courses import courses_of, smoothed, without_noise
+from napari_foe.solving.observation import Observation, Posed
+
+#: The side of a patch. Patches overlap by half.
+SIDE = 32
+#: A picture whose squares sum to less than this is hardly there, and gets no strong course.
+_FAINT = 3.0
+#: One chance course can show in so many patches, since they overlap.
+_BY_CHANCE = 4
+#: A course that lasts fewer frames than this, by its participation ratio, is a single event.
+_BRIEF = 3.0
+
+Patch = tuple[slice, slice]
+
+
+def _spans(length: int) -> list[slice]:
+    side = min(SIDE, length)
+    return [
+        slice(at, at + side) for at in sorted({*range(0, length - side, SIDE // 2), length - side})
+    ]
+
+
+def _detail(pictures: Singles) -> Singles:
+    """Return the middle frequencies of `pictures`, in which noise has a power of about 1."""
+    return np.asarray(3.9 * (blurred(pictures, 1.0) - blurred(pictures, 4.0)))
+
+
+class Repeats:
+    """The time courses of an `observation` of shape (frames, rows, columns), patch by patch."""
+
+    def __init__(self, observation: Observation) -> None:
+        values, weights, scale = observation
+        known, sigma = weights > 0, np.atleast_3d(np.float32(1) if scale is None else scale)
+        # The noise is taken to be a factor for each frame, times one for each place.
+        levels = np.sqrt(np.mean(np.square(sigma), axis=(1, 2), keepdims=True, dtype=np.float32))
+        self._levels = levels = np.broadcast_to(levels, (len(values), 1, 1))
+        self._field = np.broadcast_to(
+            np.mean(sigma / levels, axis=0, dtype=np.float32), values.shape[1:]
+        )
+        votes = np.broadcast_to(known / levels**2, values.shape)
+        self._seen = votes.sum(axis=0) / np.sum(levels**-2)
+        mean = np.einsum("tij,tij->ij", votes, values) / np.maximum(votes.sum(axis=0), 1e-30)
+        mean = np.where(self._seen > 0, mean, values.mean(axis=0))
+        #: What is left of each frame without the mean of all, over the frame's noise.
+        self.changes = np.subtract(values, mean, dtype=np.float32)
+        self.changes *= known / levels
+        self._steady = (1 / levels / np.linalg.norm(1 / levels)).reshape(-1, 1)
+        self._mean = (mean * np.linalg.norm(1 / levels)).astype(np.float32)
+        self._patches: list[Patch] = list(product(_spans(len(mean)), _spans(mean.shape[1])))
+        smooth = smoothed(self.changes / self._field)
+        halves = (
+            tuple(slice(s.start // 2, (s.stop + 1) // 2) for s in patch) for patch in self._patches
+        )
+        courses, certain = zip(
+            *spread(courses_of, [smooth[:, *half] for half in halves]), strict=True
+        )
+        # A lone, weak course is likely to be chance, and would show as a flickering blot.
+        grid = len(_spans(len(mean))), -1
+        changing = np.reshape([each.size > 0 for each in courses], grid).astype(int)
+        many = ndimage.correlate(changing, np.ones((5, 5), int), mode="constant") > _BY_CHANCE
+        real = (many | ndimage.maximum_filter(np.reshape(certain, grid), 3)).ravel()
+        self._courses = [
+            own if kept else own[:, :0] for own, kept in zip(courses, real, strict=True)
+        ]
+
+    @property
+    def rank(self) -> float:
+        """The mean number of courses in a patch, beside the steady one."""
+        return float(np.mean([each.shape[1] for each in self._courses]))
+
+    def _pictures(self, number: int) -> Singles:
+        return np.tensordot(self._courses[number].T, self.changes[:, *self._patches[number]], 1)
+
+    def _joined(self, courses: Sequence[Singles], pictures: Sequence[Singles]) -> Singles:
+        """Return the movie in which each patch has these `courses` and `pictures`, blended."""
+        movie: Singles = np.zeros_like(self.changes)
+        total = np.zeros_like(self._mean)
+        window = np.outer(*(np.hanning(side + 2)[1:-1] for side in pictures[0].shape[1:]))
+        for patch in self._patches:
+            total[patch] += window
+        for patch, own, shown in zip(self._patches, courses, pictures, strict=True):
+            if len(shown):
+                movie[:, *patch] += np.tensordot(own, shown * np.float32(window / total[patch]), 1)
+        return movie
+
+    def posed(self, model: Model) -> Posed:
+        """Return the problem of all pictures under a `model` for planes. Its solution is the movie.
+
+        The courses are fitted once more, to the pictures' start, and then stay fixed.
+        """
+        turns, pictures = [], []
+        for number, patch in enumerate(self._patches):
+            own = np.concatenate([self._mean[None, *patch], self._pictures(number)])
+            # Rotated to their principal axes, some pictures are empty, and cost no noise.
+            detail = _detail(own).reshape(len(own), -1).astype(float)
+            turns.append(np.linalg.eigh(detail @ detail.T)[1].astype(np.float32))
+            pictures.append(np.tensordot(turns[-1].T, own, 1))
+        # The guide needs a smooth σ, also across pixels that no frame shows.
+        sigma = fill_nearest(self._field / np.sqrt(np.maximum(self._seen, 0.05)), self._seen > 0)
+        owners = np.repeat(np.arange(len(turns)), list(map(len, turns)))
+        sigmas, known = (
+            np.array([e[p] for p in self._patches])[owners] for e in (sigma, self._seen > 0)
+        )
+        # Far from its own mean, float32 would lose a picture's noise.
+        means = (noisy := np.concatenate(pictures)).mean(axis=(1, 2), keepdims=True)
+        observation = Observation(noisy - means, known)
+        if np.abs(sigmas - 1).max() > 1e-3:
+            observation = Observation(noisy - means, known / sigmas**2, sigmas)
+        problem, start, inner = pose(model, observation)
+
+        def unrotated(solution: Values) -> list[Singles]:
+            parts = np.split(
+                np.float32(inner(solution) + means), np.flatnonzero(np.diff(owners)) + 1
+            )
+            return [np.tensordot(turn, part, 1) for turn, part in zip(turns, parts, strict=True)]
+
+        courses = self._refitted(unrotated(start))
+        return Posed(problem, start, lambda x: self._levels * self._joined(courses, unrotated(x)))
+
+    def _fitted(self, patch: Patch, pictures: Singles) -> tuple[Singles, Singles]:
+        """Return the courses with which clean `pictures` best explain a patch, and their noise's σ."""
+        shown = (pictures[1:] / self._field[patch]).reshape(len(pictures) - 1, pictures[0].size)
+        inverse = np.linalg.inv((shown @ shown.T).astype(float) + _FAINT * np.eye(len(shown)))
+        changes = (self.changes[:, *patch] / self._field[patch]).reshape(-1, shown.shape[1])
+        return (changes @ shown.T @ inverse).astype("f4"), np.sqrt(inverse.diagonal()).astype("f4")
+
+    def _refitted(self, pictures: Sequence[Singles]) -> list[Singles]:
+        """Return the steady course and the denoised others, for the clean `pictures` of each patch."""
+        noisy, sigmas = zip(*map(self._fitted, self._patches, pictures), strict=True)
+        courses = without_noise(np.hstack(noisy), np.concatenate(sigmas))
+        # What happens once is left whole to the residual. In two parts, each might be too faint to keep.
+        squares = np.square(courses - np.median(courses, axis=0))
+        courses *= squares.sum(axis=0) ** 2 > _BRIEF * np.square(squares).sum(axis=0)
+        split = np.split(courses, np.cumsum([len(each) - 1 for each in pictures])[:-1], axis=1)
+        return [np.c_[self._steady, each] for each in split]

@@ -1,0 +1,206 @@
+"""One colour of a block in the units of its noise, with the weight of each pixel."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy import ndimage
+
+from napari_foe._utils.compiling import helper, kernel
+from napari_foe._utils.hints import Doubles, Flags, Singles
+from napari_foe._utils.parallel import by_strips
+from napari_foe.image.filling import fill_smoothly
+from napari_foe.image.smoothing import enlarged, halved
+from napari_foe.noise.data_term.cleaning import HUGE, Cleaned, in_sigmas
+from napari_foe.noise.data_term.clipping import unclipped
+from napari_foe.noise.model import Noise
+from napari_foe.noise.spectrum import power_through
+
+#: Values further than this many σ from the block's median are left as they are: their noise is
+#: nothing beside them, and neither float32 nor the labels could hold them. A blur reaches further.
+_FARTHEST, _FARTHEST_BLURRED = 15_000.0, 1e6
+#: Under a blur, a pixel's brightness is that of a copy which is smoothed over this many pixels.
+_PILOT_WIDTH = 1.2
+#: The photons' worth of variance that keeps the transform from being too steep in the dark.
+_SOFTENING = 0.02
+#: Photons are spread fully below the first of these counts a pixel, and not at all above the second.
+_SPARSE = (0.1, 1.0)
+_KERNEL = np.array([1, 2, 1]) / 4
+#: The light is judged over about this many pixels.
+#: Over fewer, a chance cluster of photons would count as bright, escape being spread, and become a spot.
+_LIGHT_SPAN = 9
+#: The light that the transform loses changes with the level below about so many photons. It is fitted
+#: over 2⁴ pixels, to the extent that the level varies there.
+_DIM, _HALVINGS, _LEAST_VARIANCE = 0.5, 4, 0.01
+#: The weight of the guess that stands for an outlier. With none, split moves would have ties there.
+_GUESS = 0.3
+
+
+class Scaled:
+    """The `values` in units of σ, their `weights` and their noise's `scale`, and the way back.
+
+    Where the noise depends on the brightness, the intensities are bent so that it no longer does,
+    which is variance stabilisation. But a blur adds light, and not its square root. So with the
+    `kernel` of one, the values stay linear.
+    """
+
+    def __init__(self, cleaned: Cleaned, noise: Noise, kernel: Doubles | None = None) -> None:
+        self._noise, self._blurred = noise, kernel is not None
+        present = ~np.isnan(cleaned.pixels)
+        self.known = present & ~cleaned.outliers
+        linear = fill_smoothly(in_sigmas(cleaned.pixels, noise), present)
+        self._stabiliser = None if self._blurred else noise.stabiliser(_SOFTENING)
+        self._spread: Doubles | None = None
+        self._centre, farthest = 0.0, _FARTHEST_BLURRED
+        #: The σ around each pixel, where that is not 1 everywhere.
+        self.scale = cleaned.factor
+        if kernel is None:
+            values, farthest = self._stabilised(linear), _FARTHEST
+            sample = values[present]
+            # A whole number, so that split moves round a pixel to the same label in any block.
+            some = sample[:: len(sample) // 1000 + 1]
+            self._centre = float(np.rint(np.median(some))) if some.size else 0.0
+        else:
+            values = self._under_blur(linear, kernel)
+        values = values - self._centre
+        self._beyond = present & ((values > farthest) | (values < -farthest))
+        self._far_pixels = cleaned.pixels[self._beyond]
+        self.values: Doubles = np.clip(values, -farthest, farthest, out=values)
+        #: The inverse of each value's variance, apart from the `scale`.
+        self.weights: Doubles | Flags = self.known
+        if cleaned.outliers.any():
+            self.weights = self.known + _GUESS * cleaned.outliers
+        if cleaned.read_excess is not None:
+            response = noise.stabiliser(_SOFTENING)
+            usual = 1 if response is None else response.variance(_blurred(linear, 3))
+            self.weights = self.weights / np.maximum(1 + cleaned.read_excess / usual, 0.5)
+
+    def _stabilised(self, linear: Doubles) -> Doubles:
+        if (stabiliser := self._stabiliser) is None:
+            return linear
+        photon = self._noise.gain / self._noise.sigma
+        if stabiliser.variance(np.array(-HUGE)) < _SPARSE[1] * photon**2:
+            counts = stabiliser.variance(_blurred(linear, _LIGHT_SPAN)) / photon**2 - _SOFTENING
+            self._spread = np.interp(np.log(np.maximum(counts, 1e-9)), np.log(_SPARSE), [1, 0])
+            linear = self._smeared(linear, self._spread)
+        return by_strips(stabiliser.forward, linear)
+
+    def _under_blur(self, values: Doubles, kernel: Doubles) -> Doubles:
+        """Return the linear values less the bias of clipping at black, and complete the `scale`.
+
+        That leaves out the variance of photons, which a deconvolution has in its likelihood.
+        """
+        noise = self._noise
+        variance = np.asarray(power_through(kernel, noise.shape))
+        if noise.curve or noise.clipped[0] is not None:
+            # A pixel's own value would give too much weight to those that happen to be dark.
+            near = values.clip(-_FARTHEST_BLURRED, _FARTHEST_BLURRED).astype(np.float32)
+            pilot = ndimage.gaussian_filter(near, _PILOT_WIDTH, truncate=2.5, axes=(-2, -1))
+            if noise.curve and (response := noise.stabiliser()):
+                variance = variance * response.variance(pilot)
+            values = (
+                values + unclipped(pilot, replace(noise, clipped=(noise.clipped[0], None))) - pilot
+            )
+        if variance.ndim or variance != 1:
+            root = np.sqrt(np.maximum(variance, 1e-3))
+            self.scale = np.broadcast_to(
+                root * (1 if self.scale is None else self.scale), values.shape
+            )
+        return values
+
+    def _smeared(self, values: Doubles, shares: Doubles) -> Doubles:
+        """Spread lone photons over their neighbours, and keep the light.
+
+        No change of scale can make a count of 0 or 1 look Gaussian, and the prior would keep each
+        photon as a spot. Where they are so few, there is no fine detail to lose.
+        """
+        dark = -self._noise.sigma / self._noise.gain
+        smooth = moved = shares * (values - dark)
+        for axis in (-2, -1):
+            smooth = ndimage.correlate1d(smooth, _KERNEL, axis)
+        return np.asarray(values - moved + smooth)
+
+    def restore(self, solution: Doubles) -> Doubles:
+        """Return the pixels, in the image's units, for a `solution` in the units of `values`."""
+        shares = [] if self._spread is None else [self._spread]
+        pixels = by_strips(
+            self._restored, solution, self.values, self.known & ~self._beyond, *shares
+        )
+        pixels[self._beyond] = self._far_pixels
+        return pixels
+
+    def _restored(
+        self, solution: Doubles, values: Doubles, known: Flags, shares: Doubles | None = None
+    ) -> Doubles:
+        linear = stable = solution + self._centre
+        if (stabiliser := self._stabiliser) is not None:
+            linear = stabiliser.inverse(stable)
+            # The inverse of a mean is not the mean of the inverses. The difference is what its
+            # tangent misses of each pixel, which has little noise, whatever the photons' statistics.
+            slope = np.sqrt(stabiliser.variance(linear))
+            # Smoothing dims peaks by more than it fills troughs, which a smoother slope counts too.
+            most = self._noise.gain / self._noise.sigma / 2
+            slope += np.clip(_blurred(slope, _LIGHT_SPAN) - slope, -most, most)
+            tangent = linear + slope * (values - solution)
+            missed = np.where(known, stabiliser.inverse(values + self._centre) - tangent, 0)
+            photons = (
+                np.maximum(stabiliser.variance(linear) / (2 * most) ** 2, 0) if most else 0 * linear
+            )
+            linear += _regressed(missed, 1 / (1 + photons / _DIM))
+            if shares is not None:
+                linear += linear - self._smeared(linear, shares)
+        noise = self._noise
+        with np.errstate(over="ignore"):
+            pixels = noise.level + noise.sigma * (
+                linear if self._blurred else unclipped(linear, noise)
+            )
+        if self._blurred:  # rounding must not leave counts a hair below 0
+            pixels[np.abs(pixels) < 1e-6 * noise.sigma] = 0
+        return np.asarray(pixels)
+
+
+def _regressed(values: Doubles, regressor: Doubles) -> Singles:
+    """Return the local linear fit of `values` to a `regressor`: a guided filter (He, Sun and Tang)."""
+    y, u = (each.astype(np.float32).reshape(-1, *each.shape[-2:]) for each in (values, regressor))
+    levels = halved(u, _HALVINGS)
+    mean, square, product = (halved(each, _HALVINGS)[-1] for each in (y, u * u, u * y))
+    slope = (product - mean * levels[-1]) / (square - levels[-1] ** 2 + _LEAST_VARIANCE)
+    a, b = (enlarged([*levels[:-1], np.asarray(e)]) for e in (slope, mean - slope * levels[-1]))
+    return np.asarray((a * u + b).reshape(values.shape))
+
+
+def _blurred(planes: Doubles, span: int) -> Doubles:
+    """Return the mean over a tent that reaches `span` − 1 pixels.
+
+    A running sum would be quicker, but would carry the rounding of a huge value along its row.
+    """
+    tent = np.convolve(np.ones(span), np.ones(span)) / span**2
+    return by_strips(partial(_correlated, tent), planes)
+
+
+def _correlated(taps: Doubles, planes: Doubles) -> Doubles:
+    padded = np.pad(
+        planes.reshape(-1, *planes.shape[-2:]), [(0, 0), *[(len(taps) // 2,) * 2] * 2], "symmetric"
+    )
+    return _inner_means(np.ascontiguousarray(padded, float), taps).reshape(planes.shape)
+
+
+@kernel
+def _inner_means(padded: Doubles, taps: Doubles) -> Doubles:
+    """Return the correlation with `taps` along both axes, wherever they fit in the `padded` planes."""
+    count, rows, columns = padded.shape
+    means = np.zeros((count, rows + 1 - len(taps), columns + 1 - len(taps)))
+    line = np.empty(columns)
+    for t, i in np.ndindex(means.shape[:2]):
+        line[:] = 0
+        for k in range(len(taps)):
+            _add(line, taps[k], padded[t, i + k])
+        for k in range(len(taps)):
+            _add(means[t, i], taps[k], line[k:])
+    return means
+
+
+@helper
+def _add(target: Doubles, factor: float, source: Doubles) -> None:
+    for j in range(len(target)):
+        target[j] += factor * source[j]

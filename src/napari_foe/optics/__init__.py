@@ -1,0 +1,1 @@
+"""The microscope: point spread functions, the blur as an operator, and photon statistics."""

@@ -1,1 +1,0 @@
-"""The model of an image's noise."""

@@ -1,1 +1,0 @@
-"""Point spread functions: measured, computed from the optics, or averaged from beads."""
