@@ -3,7 +3,7 @@
     python scripts/train_reader.py DATA FILE [--seconds N]
 
 A FILE that is there already is trained further. To ship it, copy it to
-src/napari_foe/survey/noise/reader.npz. A graphics card is used if there is one.
+src/napari_foe/noise/reading/reader.npz. A graphics card is used if there is one.
 """
 
 import argparse

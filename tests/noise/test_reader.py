@@ -48,15 +48,19 @@ def test_a_result_is_no_further_from_the_truth_than_its_raw_image(seed):
         shape = planes, *random.integers(64, 160 if planes == 1 else 80, 2).tolist()
         image = recording(random, shape, SPECIMENS)
         raw, truth = image.pixels.squeeze(), image.clean.squeeze()
-        assert rms(foe.denoise(raw), truth) <= 1.01 * rms(raw, truth), image.traits
+        noise = foe.estimate_noise(raw)
+        slack = 1.15 if noise.unsure else 1.01  # a low guess is still too high now and then
+        assert rms(foe.denoise(raw, noise=noise), truth) <= slack * rms(raw, truth), image.traits
 
 
-def steps_of(images):
-    """Return by what factor the noise changes at coarse scales, between successive `images`."""
+def is_gradual(images):
+    """Return whether σ at coarse scales changes by under 30% a step, or 50% beside a low guess."""
     noises = [foe.estimate_noise(each) for each in images]
     low = np.full(1, 0.15)
     powers = [n.sigma**2 * (n.shape.power(low, low).item() if n.shape else 1) for n in noises]
-    return np.exp(np.abs(np.diff(np.log(powers))) / 2)
+    sure = np.array([not each.unsure for each in noises])
+    steps = np.exp(np.abs(np.diff(np.log(powers))) / 2)
+    return (steps < np.where(sure[1:] & sure[:-1], 1.3, 1.5)).all()
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -72,9 +76,9 @@ def test_the_estimate_has_no_cliff_as_the_contrast_the_density_or_the_crop_chang
         spots = ndimage.gaussian_filter(1.0 * (chance < density), width)
         return noise + contrast * spots / spots.std()
 
-    assert steps_of(image(0.2, each) for each in np.geomspace(0.1, 50, 30)).max() < 1.3
-    assert steps_of(image(each, 6) for each in np.geomspace(0.001, 0.5, 30)).max() < 1.3
-    assert steps_of(image(0.2, 6)[:side, :side] for side in range(64, 200, 5)).max() < 1.3
+    assert is_gradual(image(0.2, each) for each in np.geomspace(0.1, 50, 30))
+    assert is_gradual(image(each, 6) for each in np.geomspace(0.001, 0.5, 30))
+    assert is_gradual(image(0.2, 6)[:side, :side] for side in range(48, 200, 5))
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -21,7 +21,7 @@ _STEADY = 0.88
 _DURATIONS, _REACH = (1, 3), 10
 #: An event becomes clear between these sizes, in its own σ. They fall by a factor at each coarser level,
 #: where the chance peaks of noise are fewer and fainter.
-_EVENT, _EASE = (5.0, 6.5), 0.87
+_EVENT, _EASE = (5.0, 6.5), 0.92
 #: Its loss comes to count between these sizes in the same σ, and between these shares of its light.
 _LOSS, _SHARE = (0.7, 1.7), (0.08, 0.2)
 #: The guide keeps what changes gradually. An event makes these shares of its change in one step.

@@ -42,11 +42,11 @@ class BlockProgress(NamedTuple):
         return sum(result.seconds for result in self.results)
 
 
-Steps = Callable[[Block], Generator[BlockProgress, None, None]]
+BlockSteps = Callable[[Block], Generator[BlockProgress, None, None]]
 Reports = Generator[tuple[int, BlockProgress], None, None]
 
 
-def execute(steps: Steps, blocks: Sequence[Block], workers: int | None = None) -> Reports:
+def execute(steps: BlockSteps, blocks: Sequence[Block], workers: int | None = None) -> Reports:
     """Take the `steps` of all `blocks`, and yield a block's number with its progress. Close to cancel.
 
     Without `workers`, the calling thread does the work, and yields every step. With them, so many
@@ -60,7 +60,7 @@ def execute(steps: Steps, blocks: Sequence[Block], workers: int | None = None) -
             yield from ((number, progress) for progress in own)
 
 
-def _in_background(steps: Steps, blocks: Sequence[Block], workers: int) -> Reports:
+def _in_background(steps: BlockSteps, blocks: Sequence[Block], workers: int) -> Reports:
     stop, each, shares = threading.Event(), thread_count() // workers, dict[int, float]()
 
     def solve(number: int) -> BlockProgress:

@@ -11,7 +11,7 @@ from napari_foe.experts.model import Model
 from napari_foe.experts.objective import Objective
 
 
-class Stage(NamedTuple):
+class Polynomial(NamedTuple):
     """One outer step: the Chebyshev polynomial of a `degree` on [low, high], and its momentum."""
 
     degree: int
@@ -28,17 +28,17 @@ class Stage(NamedTuple):
             yield keep, (length := 1 / (centre - keep / length))
 
 
-_STEADY = Stage(4, 0.045, 1.0, 0.6)
+_STEADY = Polynomial(4, 0.045, 1.0, 0.6)
 
 
-def _guided_stages(condition: float, linked: bool) -> Iterator[Stage]:
+def _guided_polynomials(condition: float, linked: bool) -> Iterator[Polynomial]:
     """Yield a short step, which renews the weights, and then long ones for this `condition` number.
 
     Under a guide the energy is almost quadratic. A long step leaves a tenth of the start's error,
     which is larger where planes are `linked`.
     """
-    yield Stage(5, 0.04, 1.0, 0.0) if linked else Stage(2, 0.1, 1.0, 0.0)
-    yield from repeat(Stage(round(1.35 * math.sqrt(condition)) + 1, 0.8 / condition, 1.0, 0.0))
+    yield Polynomial(5, 0.04, 1.0, 0.0) if linked else Polynomial(2, 0.1, 1.0, 0.0)
+    yield from repeat(Polynomial(round(1.35 * math.sqrt(condition)) + 1, 0.8 / condition, 1.0, 0.0))
 
 
 def settling_steps(model: Model, curvature: float) -> int:
@@ -60,9 +60,9 @@ class Chebyshev:
 
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
-        self._stages: Iterator[Stage] = repeat(_STEADY)
+        self._polynomials: Iterator[Polynomial] = repeat(_STEADY)
         if guide := objective.problem.model.guide:
-            self._stages = _guided_stages(1 + objective.peak_curvature, guide.linked)
+            self._polynomials = _guided_polynomials(1 + objective.peak_curvature, guide.linked)
         self.momentum, self.ramp = 0.0, 2.0
         zeros = objective.layout.zeros
         self._residual, self._direction, self._product, self._bound = (zeros() for _ in range(4))
@@ -71,15 +71,15 @@ class Chebyshev:
         """Write δ to `step`, and return about the fall in energy that the damped model predicts."""
         objective, run = self._objective, self._objective.layout.vector_pass
         residual, direction, product = self._residual, self._direction, self._product
-        stage = next(self._stages)
-        self.momentum = stage.momentum
+        polynomial = next(self._polynomials)
+        self.momentum = polynomial.momentum
         self._bound.fill(damping)
         objective.add_bound(self._bound)
         run(combine, residual, -1.0, objective.gradient, 0.0, objective.gradient)
-        for done, (keep, length) in enumerate(stage.recurrence(), 1):
+        for done, (keep, length) in enumerate(polynomial.recurrence(), 1):
             run(divide, product, residual, self._bound)
             run(next_direction, direction, keep, product, objective.data.diagonal, damping, product)
-            if done < stage.degree:
+            if done < polynomial.degree:
                 objective.multiply(direction, product)
             run(advance, length, float(done > 1), step, direction, residual, product)
         return abs(run(dot, objective.gradient, step)) / 2

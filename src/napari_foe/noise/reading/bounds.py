@@ -18,8 +18,8 @@ _RING_SHARES = 0.08, 0.2, 0.43, 0.29
 
 
 def caution(excess: float) -> float:
-    """Return what to take off a log variance: little of a small `excess`, and most of a large one."""
-    return excess**3 / (excess**2 + 2)
+    """Return what to take off a log variance: little of a small `excess`, and twice a large one."""
+    return 2 * excess**4 / (excess**3 + 5)
 
 
 def bounded(reading: NoiseReading) -> tuple[Doubles, Tabulated | None, bool, bool]:
@@ -54,7 +54,13 @@ def bounded(reading: NoiseReading) -> tuple[Doubles, Tabulated | None, bool, boo
     ):  # only changes show the noise
         logs = np.where(has_one, most, np.median(most[has_one]))
     table, seen = coloured * outputs.spectrum, math.exp(min(np.median(finest - logs), 0))
-    kept = 1.0 if still else math.exp(-caution(float(np.clip(outputs.excess, 0, 12))))
+    # The doubt grows if the noise is nowhere seen alone, or if a texture reaches the finest ring.
+    doubt = 4.5 * coloured * max(np.percentile(above, 10) - 1, 0) ** 2
+    expected = table[4, 4] - table[5, 5]
+    steeper = max(fall - expected - _FLAT / 2, 0) * math.exp(-((expected / _FLAT) ** 2))
+    doubt += steeper * seen**4
+    excess = max(float(outputs.excess), 0) + doubt * np.clip(2 * outputs.excess, 0, 1)
+    kept = 1.0 if still else math.exp(-caution(min(excess, 6)))
     # A white floor is noise in any case.
     floor = (1 - kept) * seen * math.exp(-((fall / _FLAT) ** 2))
     spectrum = Tabulated(np.log(kept * np.exp(table) + floor).round(2)) if coloured else None

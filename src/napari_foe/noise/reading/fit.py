@@ -24,7 +24,7 @@ from napari_foe.noise.surveyed import SurveyedNoise
 #: Even noise counts as clipped if this share of the pixels lie at an end of the range.
 _CLIPPED = 0.01
 #: Between these changes of the log variance, a slope or a field comes to count.
-_NEGLIGIBLE = 0.25, 0.5
+_NEGLIGIBLE = 0.4, 0.6
 #: A curve has so many knots. The field has squares of at least this side, and so many along an axis.
 _KNOTS, _SQUARE, _MOST_SQUARES = 9, 20, 48
 
