@@ -25,7 +25,7 @@ from napari_foe.pipeline.survey import linking
 from napari_foe.solving import Solver, Step
 from napari_foe.solving.observation import Posed
 
-from common import Counted, step
+from common import Counted, photograph, step
 
 STACK = np.random.default_rng(0).normal(100, 10, (14, 2, 30, 34))
 PLAIN = {"hot_pixels": "keep", "noise": foe.Noise(10)}
@@ -194,7 +194,7 @@ def test_the_methods_text_names_what_is_done_beside_the_solver(method, linked, s
 
 def test_the_recipe_is_recorded_and_the_methods_text_names_each_of_its_stages():
     random = np.random.default_rng(0)
-    dyes = uniform_filter(random.normal(0, 30, (2, 48, 48)), (1, 5, 5))
+    dyes = np.stack([photograph(64), photograph(64).T]) / 8
     movie = xarray.DataArray(random.normal(np.tile(dyes, (16, 1, 1))), dims=("t", "y", "x"))
     record = provenance(Plan(Image.of(movie), foe.Settings()))
     [recipe], text = record["recipes"], methods_text([record])

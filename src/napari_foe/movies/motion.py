@@ -13,14 +13,14 @@ from scipy import fft, ndimage
 
 from napari_foe._utils.hints import Singles, Values
 from napari_foe._utils.parallel import by_strips, check_cancelled
-from napari_foe.image.smoothing import blurred, detail_of, halved
+from napari_foe.image.smoothing import blurred, detail_of, halved, peaks_of
 from napari_foe.movies.warping import LINEAR, SINC, Motion, grid_shape
 
 #: Planes are compared after a blur of this width, at every second pixel.
 _WIDTH = 1.1
 #: The power that the noise has then.
 _NOISE = 1 / (4 * math.pi * _WIDTH**2)
-_SMALLEST = 32
+_SMALLEST, _SAMPLE = 32, 24
 #: Planes whose contrasts differ by this factor are not compared.
 _UNLIKE = 3.0
 #: The canvas has up to so many pixels for the path, and then room on all sides for a shift or a flow.
@@ -40,6 +40,23 @@ _WINDOWS = 3.0, 2.0, 1.5, 1.3, 1.3
 _STEP = 0.7
 #: A shift has settled when it changes by less than this many pixels.
 _SETTLED = 0.02
+#: The width of a typical spot, in pixels. It is clear from so many σ, and a movie of spots has so many
+#: in each plane.
+SPOT_WIDTH, _CLEAR_SPOT, _SPOTS = 1.3, 3.8, 1.1
+#: A flow would shift particles that move by themselves. Their `coarseness` is below this.
+_PARTICLES = 1.2
+
+
+def coarseness(changes: Singles) -> float:
+    """Return the power of unit-noise `changes` at a coarse scale, over that at the scale of spots.
+
+    Without clear spots it is infinite.
+    """
+    sizes = [blurred(changes, w) * w * (4 * np.pi) ** 0.5 for w in (SPOT_WIDTH, 4 * SPOT_WIDTH)]
+    if len(peaks_of(sizes[0], _CLEAR_SPOT, 2)[0]) <= _SPOTS * len(changes):
+        return math.inf
+    fine, coarse = (np.mean(each[:, 3:-3, 3:-3] ** 2) - changes.var() for each in sizes)
+    return float(coarse / fine) if fine > 0 else math.inf
 
 
 def find_motion(values: Values, span: int) -> Motion | None:
@@ -59,17 +76,20 @@ def find_motion(values: Values, span: int) -> Motion | None:
     # A plane in which the light is off says nothing, and stays where the nearest lit one is.
     ratios = contrasts / np.sort(contrasts)[-min(count // 2, 6)]
     lit = np.flatnonzero((ratios > 1 / _UNLIKE) & (ratios < _UNLIKE))
-    if (
-        len(lit) < 2
-        or (motion := _motion(detail[lit] if len(lit) < count else detail, span)) is None
-    ):
+    if len(lit) < 2:
+        return None
+    motion = _motion(detail[lit] if len(lit) < count else detail, span, values[lit[:_SAMPLE]])
+    if motion is None:
         return None
     nearest = np.rint(np.interp(np.arange(count), lit, np.arange(len(lit)))).astype(int)
     return motion._replace(shifts=motion.shifts[nearest])
 
 
-def _motion(detail: Singles, span: int) -> Motion | None:
-    """Return the motion of planes that have lost their finest and their coarsest frequencies."""
+def _motion(detail: Singles, span: int, some: Values) -> Motion | None:
+    """Return the motion of planes that have lost their finest and their coarsest frequencies.
+
+    `some` of them are given whole.
+    """
     planes, frame = np.ascontiguousarray(detail[:, ::2, ::2]), list(detail.shape[1:])
     jumps, at_rest = _jumps(planes), _Comparison(planes, None, span)
     shaken = at_rest.promise() > _LEAST_GAIN
@@ -108,7 +128,10 @@ def _motion(detail: Singles, span: int) -> Motion | None:
             motion, freedom = refined(motion, [None] * 6, each)
         if _is_better(new := judged(motion), views, freedom, 0):
             best, views = motion, new
-    if views[1].may_flow():
+    if (
+        views[1].may_flow()
+        and coarseness((some - some.mean(axis=0)).astype(np.float32)) > _PARTICLES
+    ):
         shifts = 0 * jumps if best is None else best.path
         motion, freedom = refined(_on_canvas(shifts, frame, _ROOM[1]), _WINDOWS, span)
         best = motion if _is_better(judged(motion), views, freedom, 1) else best

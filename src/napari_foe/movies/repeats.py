@@ -25,8 +25,8 @@ SIDE = 32
 _FAINT = 3.0
 #: One chance course can show in so many patches, since they overlap.
 _BY_CHANCE = 4
-#: A course that lasts fewer frames than this, by its participation ratio, is a single event.
-_BRIEF = 3.0
+#: A spot that flashes has fewer frames and fewer pixels than these.
+_FLASH = 3.0, 20.0
 
 Patch = tuple[slice, slice]
 
@@ -41,6 +41,12 @@ def _spans(length: int) -> list[slice]:
 def _detail(pictures: Singles) -> Singles:
     """Return the middle frequencies of `pictures`, in which noise has a power of about 1."""
     return np.asarray(3.9 * (blurred(pictures, 1.0) - blurred(pictures, 4.0)))
+
+
+def _participation(arrays: Values) -> Values:
+    """Return (Σ x²)² / Σ x⁴ of each of the `arrays`: over about how many values it is spread."""
+    squares, axes = np.square(arrays, dtype=float), tuple(range(1, arrays.ndim))
+    return np.asarray(squares.sum(axes) ** 2 / (np.square(squares).sum(axes) + 1e-30))
 
 
 class Repeats:
@@ -146,8 +152,9 @@ class Repeats:
         """Return the steady course and the denoised others, for the clean `pictures` of each patch."""
         noisy, sigmas = zip(*map(self._fitted, self._patches, pictures), strict=True)
         courses = without_noise(np.hstack(noisy), np.concatenate(sigmas))
-        # What happens once is left whole to the residual. In two parts, each might be too faint to keep.
-        squares = np.square(courses - np.median(courses, axis=0))
-        courses *= squares.sum(axis=0) ** 2 > _BRIEF * np.square(squares).sum(axis=0)
+        # A spot that flashes once is left whole to the residual. In two parts, each might be too faint.
+        frames = _participation((courses - np.median(courses, axis=0)).T)
+        pixels = _participation(np.concatenate([each[1:] for each in pictures]))
+        courses *= (frames > _FLASH[0]) | (pixels > _FLASH[1])
         split = np.split(courses, np.cumsum([len(each) - 1 for each in pictures])[:-1], axis=1)
         return [np.c_[self._steady, each] for each in split]

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_foe._utils.hints import Singles, Values
-from napari_foe.image.smoothing import blurred, peaks_of
-from napari_foe.movies.motion import find_motion
+from napari_foe._utils.hints import Values
+from napari_foe.image.smoothing import blurred
+from napari_foe.movies.motion import coarseness, find_motion
 from napari_foe.movies.repeats import Repeats
 from napari_foe.solving.observation import Observation
 
@@ -16,11 +16,8 @@ from napari_foe.solving.observation import Observation
 _MOST_COURSES, _STILL = 0.14, 0.3
 #: Unless it stands still, an axis needs so many planes for that. It then gives as much as two axes do.
 LONG = 16
-#: A basis would shift particles that move. They are spots of the first size in σ, and more than one in
-#: a plane. At coarse scales they have less than the third times their power, unlike cells.
-_PARTICLES = 3.8, 1.1, 2.0
-#: The width of a typical spot, in pixels.
-SPOT_WIDTH = 1.3
+#: A basis would shift particles that move. Their `coarseness` is below this, unlike that of cells.
+_PARTICLES = 2.0
 #: A run is judged on a square of this side.
 _SIDE = 64
 
@@ -58,13 +55,4 @@ def is_low_rank(run: Values, is_depth: bool) -> bool:
     known = np.isfinite(run)
     repeats = Repeats(Observation(np.where(known, run, np.nanmean(run)), known))
     most = max(_MOST_COURSES * len(run) * (len(run) >= LONG and not is_depth), _STILL)
-    return repeats.rank <= most and not _has_particles(repeats.changes)
-
-
-def _has_particles(changes: Singles) -> bool:
-    """Return whether the `changes` of a run are mostly those of small spots."""
-    sizes = [blurred(changes, w) * w * (4 * np.pi) ** 0.5 for w in (SPOT_WIDTH, 4 * SPOT_WIDTH)]
-    if len(peaks_of(sizes[0], _PARTICLES[0], 2)[0]) <= _PARTICLES[1] * len(changes):
-        return False
-    fine, coarse = (np.mean(each[:, 3:-3, 3:-3] ** 2) - changes.var() for each in sizes)
-    return bool(coarse < _PARTICLES[2] * fine)
+    return repeats.rank <= most and coarseness(repeats.changes) >= _PARTICLES

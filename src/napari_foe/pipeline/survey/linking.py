@@ -11,7 +11,7 @@ from napari_foe._utils.hints import Values
 from napari_foe.experts.tuning import band_powers, change_powers
 from napari_foe.image import Image
 from napari_foe.image.blocks import TILE, Blocks
-from napari_foe.movies.series import SPOT_WIDTH
+from napari_foe.movies.motion import SPOT_WIDTH
 from napari_foe.noise.model import Noise
 from napari_foe.pipeline.survey.channels import may_be_channels
 from napari_foe.pipeline.survey.picture import Picture
