@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -139,6 +140,9 @@ class Inspection:
         if not (noisy := bool(noise.sigma)):  # then any change beyond a grey level in 500 is a loss
             low, high = float(np.nanmin(raw)), float(np.nanmax(raw))
             noise = Noise(max(high / 500 - low / 500, 1e-6 * abs(high), 1e-300), level=low)
+        elif plan.image.data.dtype.kind in "iu" and plan.noises[channel].unsure:
+            # A low guess may lie below the rounding to whole numbers, within which nothing is lost.
+            noise = replace(noise, sigma=max(noise.sigma, 12**-0.5))
         seen = _in_sigmas(_as_calibrated(raw, noise, plan, place), noise)
         explained = sharp = _in_sigmas(result, noise)
         np.copyto(seen, sharp, where=~(known := known & ~np.isnan(seen)))
