@@ -54,7 +54,7 @@ def test_a_cluster_that_an_emccd_makes_by_chance_is_no_feature(photons, verdict)
 
 def test_a_change_within_the_rounding_is_no_change_under_a_low_guess():
     raw, guess = CLEAN.astype("u1"), foe.SurveyedNoise(0.02, unsure=True)
-    assert foe.check(raw, raw + 0.1 * (CLEAN > 150), noise=guess).verdict == "unchanged"
+    assert foe.check(raw, noisy(CLEAN, 0.1), noise=guess).verdict == "unchanged"
 
 
 def test_a_dense_specimen_that_was_taken_for_correlated_noise_is_missed():
