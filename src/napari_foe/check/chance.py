@@ -30,11 +30,10 @@ def chance_clusters(pair: Pair) -> Iterator[Finding]:
     The number that noise makes is that of all small shapes, times the Chernoff bound of the feature's
     sum in the raw data. That comes from the noise's empirical cumulant generating function.
     """
-    raw, explained, variance = (
-        sample_of(np.broadcast_to(a, pair.raw.shape)) for a in pair[:2] + pair[3:4]
-    )
-    noise = (raw - explained) / np.sqrt(variance)
-    if pair.spectrum is not None or np.mean(noise > _FAR * max(noise.std(), 1)) < _HEAVY:
+    if pair.spectrum is not None:
+        return
+    noise = (sample_of(pair.raw) - sample_of(pair.explained)) / np.sqrt(sample_of(pair.variance))
+    if np.mean(noise > _FAR * max(noise.std(), 1)) < _HEAVY:
         return
     ground, variance = (
         enlarged(halved(np.broadcast_to(a, pair.raw.shape), 3))

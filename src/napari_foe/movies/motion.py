@@ -6,12 +6,13 @@ only if it explains more than fitting noise would.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from scipy import fft, ndimage
 
-from napari_foe._utils.hints import Singles, Values
+from napari_foe._utils.hints import Indices, Singles, Values
 from napari_foe._utils.parallel import by_strips, check_cancelled
 from napari_foe.image.smoothing import blurred, detail_of, halved, peaks_of
 from napari_foe.movies.warping import LINEAR, SINC, Motion, grid_shape
@@ -20,7 +21,7 @@ from napari_foe.movies.warping import LINEAR, SINC, Motion, grid_shape
 _WIDTH = 1.1
 #: The power that the noise has then.
 _NOISE = 1 / (4 * math.pi * _WIDTH**2)
-_SMALLEST, _SAMPLE = 32, 24
+_SMALLEST = 32
 #: Planes whose contrasts differ by this factor are not compared.
 _UNLIKE = 3.0
 #: The canvas has up to so many pixels for the path, and then room on all sides for a shift or a flow.
@@ -43,8 +44,9 @@ _SETTLED = 0.02
 #: The width of a typical spot, in pixels. It is clear from so many σ, and a movie of spots has so many
 #: in each plane.
 SPOT_WIDTH, _CLEAR_SPOT, _SPOTS = 1.3, 3.8, 1.1
-#: A flow would shift particles that move by themselves. Their `coarseness` is below this.
-_PARTICLES = 1.2
+#: A flow would shift particles that move by themselves. Their `coarseness` over so many planes is
+#: below this.
+_SAMPLE, _PARTICLES = 24, 1.2
 
 
 def coarseness(changes: Singles) -> float:
@@ -78,17 +80,24 @@ def find_motion(values: Values, span: int) -> Motion | None:
     lit = np.flatnonzero((ratios > 1 / _UNLIKE) & (ratios < _UNLIKE))
     if len(lit) < 2:
         return None
-    motion = _motion(detail[lit] if len(lit) < count else detail, span, values[lit[:_SAMPLE]])
+    is_continuum = partial(_is_continuum, values, lit[:_SAMPLE])
+    motion = _motion(detail[lit] if len(lit) < count else detail, span, is_continuum)
     if motion is None:
         return None
     nearest = np.rint(np.interp(np.arange(count), lit, np.arange(len(lit)))).astype(int)
     return motion._replace(shifts=motion.shifts[nearest])
 
 
-def _motion(detail: Singles, span: int, some: Values) -> Motion | None:
+def _is_continuum(values: Values, planes: Indices) -> bool:
+    """Return whether what changes in these `planes` of the `values` is more than single particles."""
+    some = values[planes]
+    return coarseness((some - some.mean(axis=0)).astype(np.float32)) > _PARTICLES
+
+
+def _motion(detail: Singles, span: int, is_continuum: Callable[[], bool]) -> Motion | None:
     """Return the motion of planes that have lost their finest and their coarsest frequencies.
 
-    `some` of them are given whole.
+    A flow is sought only if the specimen `is_continuum`, which is asked last.
     """
     planes, frame = np.ascontiguousarray(detail[:, ::2, ::2]), list(detail.shape[1:])
     jumps, at_rest = _jumps(planes), _Comparison(planes, None, span)
@@ -128,10 +137,7 @@ def _motion(detail: Singles, span: int, some: Values) -> Motion | None:
             motion, freedom = refined(motion, [None] * 6, each)
         if _is_better(new := judged(motion), views, freedom, 0):
             best, views = motion, new
-    if (
-        views[1].may_flow()
-        and coarseness((some - some.mean(axis=0)).astype(np.float32)) > _PARTICLES
-    ):
+    if views[1].may_flow() and is_continuum():
         shifts = 0 * jumps if best is None else best.path
         motion, freedom = refined(_on_canvas(shifts, frame, _ROOM[1]), _WINDOWS, span)
         best = motion if _is_better(judged(motion), views, freedom, 1) else best

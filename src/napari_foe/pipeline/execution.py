@@ -1,4 +1,4 @@
-"""The executor: the one loop over blocks, and the steps of the problems of one block."""
+"""The executor: the loop over blocks, and the steps of the problems of one block."""
 
 import threading
 from collections.abc import Callable, Generator, Sequence
@@ -68,7 +68,7 @@ def _in_background(steps: BlockSteps, blocks: Sequence[Block], workers: int) -> 
             for progress in own:
                 shares[number] = min(progress.share, 0.99)
                 check_cancelled()
-            return finished(progress.pixels())
+            return BlockProgress([], partial(np.asarray, progress.pixels()), 1.0)
 
     waiting, running = iter(range(len(blocks))), dict[Future[BlockProgress], int]()
     pool = ThreadPoolExecutor(workers, "napari-foe-block")
@@ -86,11 +86,6 @@ def _in_background(steps: BlockSteps, blocks: Sequence[Block], workers: int) -> 
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)
-
-
-def finished(pixels: np.ndarray) -> BlockProgress:
-    """Return the end of a block whose result is these `pixels`."""
-    return BlockProgress([], partial(np.asarray, pixels), 1.0)
 
 
 def side_by_side(posed: Sequence[Posed], solver: Solver) -> Generator[list[Result], None, None]:

@@ -290,8 +290,7 @@ class Plan:
         self, block: Block, part: Image | None = None, measured: Measured | None = None
     ) -> np.ndarray:
         """Return what goes to `block.target` after all `steps`."""
-        steps = execute(partial(self.steps, part=part, measured=measured), [block])
-        return deque(steps, maxlen=1)[0][1].pixels()
+        return deque(self.steps(block, part, measured=measured), maxlen=1)[0].pixels()
 
     def blank(self) -> np.ndarray:
         """Return zeros of the result's shape and type, if they fit in memory."""

@@ -74,7 +74,7 @@ class Deblur(Solve):
     )
 
 
-#: The sentence of every stage, by its name, in the order of a recipe.
+#: The sentence of every stage, by its name, in the order of a methods text.
 SENTENCES = {
     stage.name: stage.sentence
     for stage in (Stabilise, Deinterleave, Align, Decompose, Solve, Deblur, Restore)
