@@ -19,7 +19,7 @@ from napari_foe.pairwise.terms import (
 )
 from napari_foe.solving import Solver, Step, Steps
 
-Around = tuple[int, int, int, int]
+Neighbours = tuple[int, int, int, int]
 
 _PIXELS_A_STEP = 1 << 18
 
@@ -49,7 +49,7 @@ class ICM(Solver):
 
 
 @helper
-def _cost(terms: Terms, label: int, noisy: int, around: Around) -> float:
+def _cost(terms: Terms, label: int, noisy: int, around: Neighbours) -> float:
     cost = data_cost(terms, label, noisy)
     for other in around:
         cost += pair_cost(terms, label - other) if other != ABSENT else 0.0
@@ -57,8 +57,8 @@ def _cost(terms: Terms, label: int, noisy: int, around: Around) -> float:
 
 
 @helper
-def _best_label(terms: Terms, label: int, noisy: int, around: Around) -> int:
-    """Bisect each stretch of labels between two truncation points: the cost is convex there."""
+def _best_label(terms: Terms, label: int, noisy: int, around: Neighbours) -> int:
+    """Minimise by bisection on each interval between truncation points, where it is convex."""
     low = high = label if noisy == ABSENT else noisy
     for other in around:
         if other != ABSENT:
@@ -85,7 +85,7 @@ def _best_label(terms: Terms, label: int, noisy: int, around: Around) -> int:
 
 @kernel
 def _sweep(terms: Terms, x: Labels, noisy: Labels) -> float:
-    """Update the inside of the framed `x` in reading order, and return the fall in energy."""
+    """Update the interior of the framed `x` in raster order, and return the fall in energy."""
     gain = 0.0
     for row in range(1, x.shape[0] - 1):
         for column in range(1, x.shape[1] - 1):

@@ -12,7 +12,7 @@ ABSENT = -1
 
 
 class Terms(NamedTuple):
-    """The numbers in an energy's formula."""
+    """The parameters of a pairwise energy."""
 
     weight: float
     threshold: float  #: finite: no larger than a difference can be, plus one
@@ -30,7 +30,7 @@ def terms_of(problem: PairwiseProblem) -> Terms:
 
 
 def framed(labels: Labels) -> Labels:
-    """Return `labels` inside a ring of ABSENT, so that every pixel has four places around it."""
+    """Return `labels` padded with a frame of ABSENT, so that every pixel has four neighbours."""
     return np.pad(labels, 1, constant_values=ABSENT)
 
 

@@ -1,4 +1,4 @@
-"""Cuts by PyMaxflow, which takes any graph. It holds the GIL while it works."""
+"""Minimum cuts by PyMaxflow, which takes any graph. It holds the GIL while it works."""
 
 from typing import Any
 

@@ -1,8 +1,9 @@
 """An exact minimum cut for 4-neighbour pixel grids.
 
-Neighbours are implicit, the arrays are reused from cut to cut, and a cut only touches the nodes that
-it lists. The algorithm is Boykov and Kolmogorov's with one search tree instead of two: most pixels of
-a move want to stay, so only the few that drain to the sink search, and the rest cost nothing more.
+Neighbours are implicit, the arrays are reused, and a cut touches only the nodes that it lists. The
+algorithm is that of Boykov and Kolmogorov ("An experimental comparison of min-cut/max-flow
+algorithms for energy minimization in vision", IEEE PAMI 2004), with the sink's search tree alone:
+most pixels of a move keep their label, so only the few that drain to the sink search.
 """
 
 from typing import NamedTuple
@@ -16,7 +17,7 @@ Nodes = NDArray[np.int32]
 
 #: Values of `Graph.parent` beside the directions 0 to 3 (right, left, down, up; d ^ 1 is back).
 ROOT, ORPHAN, FREE = 4, 5, 6
-_FAR = 1 << 30
+_UNROOTED = 1 << 30
 
 
 class Graph(NamedTuple):
@@ -65,8 +66,8 @@ def _activate(graph: Graph, node: int, tail: int) -> int:
 
 
 @helper
-def _plant(graph: Graph, nodes: Nodes) -> int:
-    """Let each node with a deficit draw on its neighbours, and root a tree if that is too little."""
+def _init_trees(graph: Graph, nodes: Nodes) -> int:
+    """Push flow to each deficit from its neighbours, and root a tree at each that remains."""
     inflow, excess = graph.inflow, graph.excess
     tail = as_int(0)
     for node in nodes:
@@ -87,7 +88,7 @@ def _plant(graph: Graph, nodes: Nodes) -> int:
 
 @helper
 def _augment(graph: Graph, node: int, way: int) -> int:
-    """Send flow from the neighbour at `way` through `node` to its root; return the orphan count."""
+    """Augment from the neighbour in `way` through `node` to its root; count the orphans."""
     inflow, excess, parent = graph.inflow, graph.excess, graph.parent
     source = node + graph.steps[way]
     amount, at = lesser(excess[source], inflow[node, way]), node
@@ -118,14 +119,14 @@ def _augment(graph: Graph, node: int, way: int) -> int:
 
 @helper
 def _root_distance(graph: Graph, node: int, now: int) -> int:
-    """Return the depth of a tree `node`, or `_FAR` if it hangs from an orphan; stamp its path."""
+    """Return the depth of `node`, or `_UNROOTED` if it hangs from an orphan; stamp its path."""
     distance, at = 0, node
     while graph.stamp[at] != now:
         up = graph.parent[at]
         if up == ROOT:
             graph.stamp[at], graph.depth[at] = now, 1
         elif up > ROOT:
-            return _FAR
+            return _UNROOTED
         else:
             distance += 1
             at += graph.steps[up]
@@ -140,12 +141,12 @@ def _root_distance(graph: Graph, node: int, now: int) -> int:
 
 @helper
 def _adopt(graph: Graph, count: int, now: int, tail: int) -> int:
-    """Give each orphan its nearest rooted neighbour as parent, or free it and orphan its children."""
+    """Give each orphan the rooted neighbour of least depth, or free it and orphan its children."""
     parent = graph.parent
     while count:
         count -= 1
         node = graph.orphans[count]
-        nearest = _FAR
+        nearest = _UNROOTED
         chosen = FREE
         for way in range(4):
             other = node + graph.steps[way]
@@ -171,7 +172,7 @@ def _adopt(graph: Graph, count: int, now: int, tail: int) -> int:
 def cut_grid(graph: Graph, nodes: Nodes) -> None:
     """Find the minimum cut among `nodes` that has the fewest nodes on the sink's side."""
     parent, depth, stamp = graph.parent, graph.depth, graph.stamp
-    head, tail, now = 0, _plant(graph, nodes), as_int(0)
+    head, tail, now = 0, _init_trees(graph, nodes), as_int(0)
     while head != tail:
         node = as_int(graph.active[head])
         head = head + 1 if head + 1 < len(graph.active) else 0

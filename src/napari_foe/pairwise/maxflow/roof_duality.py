@@ -50,15 +50,16 @@ def _merge(ends: np.ndarray, coefficients: np.ndarray, count: int) -> Monomials:
 
 
 def roof_dual(linear: np.ndarray, quadratic: Monomials) -> np.ndarray:
-    """Return 0, 1 or UNLABELLED for each variable. Taking the labels never raises the polynomial.
+    """Return 0, 1 or UNLABELLED for each variable, by QPBO. The labels never raise the polynomial.
 
     The graph has a node for each variable and one for its complement, so that every term is
-    submodular: a·x·y with a > 0 is a·x·(1 − ȳ). A variable is labelled where its two nodes differ.
+    submodular: a·x·y with a > 0 is a·x·(1 − ȳ). A variable is labelled where its two nodes differ
+    (Kolmogorov and Rother, "Minimizing nonsubmodular functions with graph cuts", IEEE PAMI 2007).
     """
     (first, second), a = quadratic
-    count, attracts = len(linear), a < 0
+    count, submodular = len(linear), a < 0
     half = linear + (np.bincount(first, a, count) + np.bincount(second, a, count)) / 2
-    partner = np.where(attracts, second, second + count)
+    partner = np.where(submodular, second, second + count)
     tails = np.concatenate([first, first + count])
     heads = np.concatenate([partner, (partner + count) % (2 * count)])
     capacity = np.tile(np.abs(a) / 2, 2)

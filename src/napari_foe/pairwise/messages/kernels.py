@@ -11,10 +11,10 @@ from napari_foe.pairwise.terms import ABSENT, Terms, convex_cost, data_cost, pai
 
 Costs = NDArray[np.float64]
 
-#: Directions as bits; bit 2·axis looks forward in reading order, and the next one looks back.
+#: Directions as bits; bit 2·axis looks forward in raster order, and the next one looks back.
 RIGHT, LEFT, DOWN, UP = 1, 2, 4, 8
-#: Up to this threshold, trying each near label in vector code beats the lower envelope.
-_WINDOW = 24
+#: Up to this threshold, a vectorised search of the nearby labels beats the lower envelope.
+_MAX_DIRECT_THRESHOLD = 24
 
 
 class Messages(NamedTuple):
@@ -25,14 +25,14 @@ class Messages(NamedTuple):
     present: NDArray[np.bool_]
     steps: NDArray[np.intp]
     low: int
-    #: (nodes, 4, labels): what a node last heard from each side. Or (nodes, 2, labels): one message
-    #: an edge, which is enough where the two directions take turns.
+    #: (nodes, 4, labels): the incoming message from each side. Or (nodes, 2, labels): one message
+    #: per edge, which is enough where the two directions alternate.
     values: Costs
 
 
 @helper
 def _slot(messages: Messages, node: int, way: int) -> tuple[int, int]:
-    """Return where the message lies that `node` last heard from `way`."""
+    """Return the index of the message into `node` from the direction `way`."""
     if messages.values.shape[1] == 4:
         return node, way
     return node + (way & 1) * messages.steps[way], way >> 1
@@ -40,7 +40,7 @@ def _slot(messages: Messages, node: int, way: int) -> tuple[int, int]:
 
 @helper
 def _minimum(costs: Costs) -> float:
-    """Return the least of `costs`, in four chains that do not wait for one another."""
+    """Return the minimum of `costs`, with four independent accumulators."""
     a = b = c = d = costs[0]
     for i in range(len(costs) // 4):
         a, b = lesser(a, costs[4 * i]), lesser(b, costs[4 * i + 1])
@@ -51,13 +51,14 @@ def _minimum(costs: Costs) -> float:
 
 
 @helper
-def _envelope(weight: float, costs: Costs, out: Costs, room: Costs) -> None:
+def _envelope(weight: float, costs: Costs, out: Costs, scratch: Costs) -> None:
     """Lower `out` to min_j costs[j] + weight·(i − j)², by the lower envelope of the parabolas.
 
-    A parabola is a line in i once weight·i² is set aside. Crossings are compared cross-multiplied,
-    since a division would cost more than all the rest.
+    This is the distance transform of Felzenszwalb and Huttenlocher ("Efficient belief propagation
+    for early vision", IJCV 2006). A parabola is a line in i once weight·i² is set aside.
+    Intersections are compared cross-multiplied, since a division would cost more than the rest.
     """
-    places, heights, count = room[0], room[1], 0
+    places, heights, count = scratch[0], scratch[1], 0
     for j in range(len(costs)):
         height = costs[j] + weight * j * j
         while count > 1 and (height - heights[count - 1]) * (
@@ -77,7 +78,7 @@ def _envelope(weight: float, costs: Costs, out: Costs, room: Costs) -> None:
 
 
 @helper
-def _transform(terms: Terms, costs: Costs, out: Costs, room: Costs) -> None:
+def _distance_transform(terms: Terms, costs: Costs, out: Costs, scratch: Costs) -> None:
     """Set out[i] = min_j costs[j] + pair_cost(i − j), for `costs` whose minimum is 0."""
     count = len(costs)
     for i in range(count):
@@ -87,7 +88,7 @@ def _transform(terms: Terms, costs: Costs, out: Costs, room: Costs) -> None:
             out[i] = lesser(out[i], out[i - 1] + terms.weight)
         for i in range(count - 2, -1, -1):
             out[i] = lesser(out[i], out[i + 1] + terms.weight)
-    elif terms.threshold <= _WINDOW:
+    elif terms.threshold <= _MAX_DIRECT_THRESHOLD:
         for distance in range(1, min(int(terms.threshold) + 1, count)):
             step, above, shifted = convex_cost(terms, distance), out[distance:], costs[distance:]
             for i in range(count - distance):
@@ -95,49 +96,49 @@ def _transform(terms: Terms, costs: Costs, out: Costs, room: Costs) -> None:
             for i in range(count - distance):
                 out[i] = lesser(out[i], shifted[i] + step)
     else:
-        _envelope(terms.weight, costs, out, room)
+        _envelope(terms.weight, costs, out, scratch)
 
 
 @helper
-def _believe(messages: Messages, node: int, ways: int, belief: Costs) -> None:
-    """Set `belief` to the node's data costs plus what it has heard from `ways`."""
+def _gather_belief(messages: Messages, node: int, ways: int, belief: Costs) -> None:
+    """Set `belief` to the node's data costs plus its incoming messages from `ways`."""
     data = as_int(messages.noisy[node])
     for i in range(len(belief)):
         belief[i] = data_cost(messages.terms, messages.low + i, data)
     for way in range(4):
         if ways >> way & 1 and messages.present[node + messages.steps[way]]:
-            heard = messages.values[_slot(messages, node, way)]
+            incoming = messages.values[_slot(messages, node, way)]
             for i in range(len(belief)):
-                belief[i] += heard[i]
+                belief[i] += incoming[i]
 
 
 @kernel
 def send(messages: Messages, nodes: NDArray[np.intp], ways: int, reweighted: bool) -> float:
-    """Let each of `nodes` in turn send its messages along `ways`; return the constants taken out.
+    """Send the messages of each of `nodes` along `ways`; return the sum of normalising constants.
 
     If `reweighted`, a node shares its belief among the chains through it, and the constants of a
     whole sweep add up to a lower bound.
     """
-    room, bound = np.empty((4, messages.values.shape[2])), 0.0
-    belief, costs, present, steps = room[2], room[3], messages.present, messages.steps
+    scratch, bound = np.empty((4, messages.values.shape[2])), 0.0
+    belief, costs, present, steps = scratch[2], scratch[3], messages.present, messages.steps
     for node in nodes:
-        _believe(messages, node, as_int(RIGHT | LEFT | DOWN | UP), belief)
+        _gather_belief(messages, node, as_int(RIGHT | LEFT | DOWN | UP), belief)
         later = int(present[node + steps[0]]) + int(present[node + steps[2]])
         earlier = int(present[node + steps[1]]) + int(present[node + steps[3]])
         share = 1 / max(later, earlier, 1) if reweighted else 1.0
-        least = _minimum(belief)
-        bound += least
+        minimum = _minimum(belief)
+        bound += minimum
         for way in range(4):
             if ways >> way & 1 and present[node + steps[way]]:
-                heard = messages.values[_slot(messages, node, way)]
+                incoming = messages.values[_slot(messages, node, way)]
                 for i in range(len(costs)):
-                    costs[i] = share * (belief[i] - least) - heard[i]
+                    costs[i] = share * (belief[i] - minimum) - incoming[i]
                 constant = _minimum(costs)
                 for i in range(len(costs)):
                     costs[i] -= constant
                 bound += constant
                 sent = messages.values[_slot(messages, node + steps[way], way ^ 1)]
-                _transform(messages.terms, costs, sent, room)
+                _distance_transform(messages.terms, costs, sent, scratch)
     return bound
 
 
@@ -146,13 +147,13 @@ def decode(messages: Messages, nodes: NDArray[np.intp], x: Labels) -> None:
     """Give each of `nodes` its best label, given the labels before it and the messages after it."""
     belief = np.empty(messages.values.shape[2])
     for node in nodes:
-        _believe(messages, node, as_int(RIGHT | DOWN), belief)
+        _gather_belief(messages, node, as_int(RIGHT | DOWN), belief)
         for way in (1, 3):
             other = x[node + messages.steps[way]]
             if other != ABSENT:
                 for i in range(len(belief)):
                     belief[i] += pair_cost(messages.terms, messages.low + i - other)
-        least, best = _minimum(belief), 0
-        while belief[best] > least:
+        minimum, best = _minimum(belief), 0
+        while belief[best] > minimum:
             best += 1
         x[node] = messages.low + best

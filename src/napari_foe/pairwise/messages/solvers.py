@@ -22,7 +22,7 @@ from napari_foe.pairwise.terms import (
 from napari_foe.solving import Solver, Step, Steps
 
 _VALUES_A_STEP = 1 << 22
-#: Stop when this many sweeps move neither the energy nor the bound by this share of the energy.
+#: Stop when this many sweeps close the gap to the bound (or to 0) by this fraction of the energy.
 _PATIENCE, _TOLERANCE = 8, 5e-5
 
 
@@ -57,9 +57,9 @@ class _MessagePassing(Solver):
                 yield step
             energy = framed_energy(messages.terms, x, noisy)
             lowest = min(lowest, energy)
-            proven = min(bound, lowest) if self._reweighted else None
-            yield (step := Step(x[1:-1, 1:-1].copy(), energy, proven))
-            gaps.append(lowest - (proven or 0.0))
+            lower_bound = min(bound, lowest) if self._reweighted else None
+            yield (step := Step(x[1:-1, 1:-1].copy(), energy, lower_bound))
+            gaps.append(lowest - (lower_bound or 0.0))
             if gaps[-1] <= 1e-9 * lowest or gaps[0] - gaps[-1] <= _TOLERANCE * lowest:
                 return None
         return "step limit"
@@ -105,7 +105,7 @@ class TRWS(_MessagePassing):
 
     References
     ----------
-    Kolmogorov, "Convergent tree-reweighted message passing for energy minimization", IEEE PAMI 2006.
+    Kolmogorov, "Convergent tree-reweighted message passing for energy minimization", PAMI 2006.
     """
 
     _reweighted: ClassVar[bool] = True

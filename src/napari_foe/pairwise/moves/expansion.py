@@ -17,11 +17,12 @@ from napari_foe.solving import Solver, Steps
 class Expansion(Solver):
     """For each label α in turn, a cut lets every pixel keep its label or take α.
 
-    Where the prior is no metric, the cut minimises an upper bound, so the energy still never rises.
+    Where the prior is not a metric, the cut minimises a submodular upper bound, so the energy
+    still never rises.
 
     References
     ----------
-    Boykov, Veksler and Zabih, "Fast approximate energy minimization via graph cuts", IEEE PAMI 2001.
+    Boykov, Veksler and Zabih, "Fast approximate energy minimization via graph cuts", PAMI 2001.
     """
 
     solves: ClassVar[type] = PairwiseProblem

@@ -14,12 +14,12 @@ from napari_foe.pairwise.terms import ABSENT, Terms, convex_cost, data_cost, pai
 
 Duals = NDArray[np.float64]
 
-#: The prior that a cut sees: the true one, or one of the poster's two halves of it.
+#: The prior of a move: the true one, or a half of its quantized-convex split (see `SplitMoves`).
 TRUE, QUANTIZED, CONVEX = 0, 1, 2
 
 
 @helper
-def _seen_cost(terms: Terms, prior: int, current: int, difference: int) -> float:
+def _move_cost(terms: Terms, prior: int, current: int, difference: int) -> float:
     """Return the cut's cost of an edge whose `current` difference becomes `difference`."""
     if prior == TRUE:
         return pair_cost(terms, difference)
@@ -47,9 +47,9 @@ def build(
 ) -> None:
     """Fill in the graph of a move.
 
-    An edge with costs e00 (both keep), e01, e10 and e11 has the capacity (e01 + e10 − e00 − e11) / 2
-    both ways. Where that is negative, e01 and e10 are raised alike to make it 0: the cut then
-    minimises an upper bound that is exact if all keep, and so cannot raise the cost.
+    An edge with costs e00 (both keep), e01, e10 and e11 has the capacity
+    (e01 + e10 − e00 − e11) / 2 both ways. If it is not submodular, e01 and e10 are raised alike to
+    make that 0. The cut then minimises an upper bound that is tight at x, so the cost cannot rise.
     """
     for node in nodes:
         keep, take, data = as_int(x[node]), as_int(y[node]), as_int(noisy[node])
@@ -59,10 +59,10 @@ def build(
             capacity = 0.0
             if x[other] != ABSENT:
                 current = keep - x[other]
-                e00 = _seen_cost(terms, prior, current, current)
-                e01 = _seen_cost(terms, prior, current, keep - y[other])
-                e10 = _seen_cost(terms, prior, current, take - x[other])
-                e11 = _seen_cost(terms, prior, current, take - y[other])
+                e00 = _move_cost(terms, prior, current, current)
+                e01 = _move_cost(terms, prior, current, keep - y[other])
+                e10 = _move_cost(terms, prior, current, take - x[other])
+                e11 = _move_cost(terms, prior, current, take - y[other])
                 excess += ((e10 - e00) + (e11 - e01)) / 2
                 capacity = greater(((e01 + e10) - (e00 + e11)) / 2, 0.0)
             graph.inflow[node, way] = capacity
@@ -73,7 +73,7 @@ def build(
 def reuse_flow(
     graph: Graph, nodes: Nodes, terms: Terms, prior: int, x: Labels, jump: int, duals: Duals
 ) -> None:
-    """Start the cut of a `jump` from the flow that `keep_flow` kept of an earlier one.
+    """Warm-start the cut of a `jump` from the flow that `keep_flow` kept of an earlier one.
 
     Any flow within the capacities leaves the minimum cut as it is, and this one is nearly maximal.
     """
@@ -82,7 +82,7 @@ def reuse_flow(
             way = 2 * axis
             other, capacity = node + graph.steps[way], graph.inflow[node, way]
             if capacity > 0:
-                rise = _rise(terms, prior, x[node] - x[other], jump)
+                rise = _jump_cost(terms, prior, x[node] - x[other], jump)
                 wanted = duals[node, axis] * jump - rise + capacity
                 flow = lesser(greater(wanted, -capacity), capacity)
                 graph.inflow[node, way] -= flow
@@ -95,17 +95,17 @@ def reuse_flow(
 def keep_flow(
     graph: Graph, nodes: Nodes, terms: Terms, prior: int, x: Labels, jump: int, duals: Duals
 ) -> None:
-    """Store the force of each edge after the cut of a `jump`: the dual variable, per label."""
+    """Store each edge's dual variable, per label of the `jump`, after its cut."""
     for node in nodes:
         for axis in range(2):
-            rise = _rise(terms, prior, x[node] - x[node + graph.steps[2 * axis]], jump)
+            rise = _jump_cost(terms, prior, x[node] - x[node + graph.steps[2 * axis]], jump)
             duals[node, axis] = (rise - graph.inflow[node, 2 * axis]) / jump
 
 
 @helper
-def _rise(terms: Terms, prior: int, current: int, jump: int) -> float:
-    before = _seen_cost(terms, prior, current, current)
-    return _seen_cost(terms, prior, current, current + jump) - before
+def _jump_cost(terms: Terms, prior: int, current: int, jump: int) -> float:
+    before = _move_cost(terms, prior, current, current)
+    return _move_cost(terms, prior, current, current + jump) - before
 
 
 @kernel
@@ -123,9 +123,9 @@ def read_cut(graph: Graph, nodes: Nodes, x: Labels, y: Labels) -> int:
 
 @kernel
 def settle(
-    steps: Nodes, nodes: Nodes, terms: Terms, x: Labels, y: Labels, noisy: Labels, least: float
+    steps: Nodes, nodes: Nodes, terms: Terms, x: Labels, y: Labels, noisy: Labels, min_gain: float
 ) -> float:
-    """Let `nodes` take their proposals if the true energy falls by over `least`; return its fall."""
+    """Accept the proposals if the true energy falls by over `min_gain`, and return its fall."""
     gain = 0.0
     for node in nodes:
         keep, take, data = as_int(x[node]), as_int(y[node]), as_int(noisy[node])
@@ -137,7 +137,7 @@ def settle(
             if x[other] != ABSENT:
                 fall = pair_cost(terms, keep - x[other]) - pair_cost(terms, take - y[other])
                 gain += fall if x[other] == y[other] else fall / 2
-    source, target = (y, x) if gain > least else (x, y)
+    source, target = (y, x) if gain > min_gain else (x, y)
     for node in nodes:
         target[node] = source[node]
-    return gain if gain > least else 0.0
+    return gain if gain > min_gain else 0.0

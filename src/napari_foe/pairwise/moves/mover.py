@@ -15,7 +15,7 @@ from napari_foe.solving import Step, Steps
 Engine = Callable[[Graph, Nodes], None]
 ENGINES: dict[str, Engine] = {"grid": cut_grid, "pymaxflow": cut_grid_by_pymaxflow}
 
-#: A smaller gain than this may be rounding, and taking it could go round in circles.
+#: A smaller fall in energy may be rounding error, and accepting it could cycle for ever.
 LEAST_GAIN = 1e-7
 
 
@@ -57,13 +57,13 @@ class Mover:
         return None
 
     def fuse(self, proposal: Labels, prior: int = kernels.TRUE) -> float:
-        """Let each pixel keep its label or take that of the framed `proposal`."""
+        """Make a fusion move: each pixel keeps its label or takes the framed `proposal`'s."""
         nodes = self._build(proposal, prior)
         self._engine(self.graph, nodes)
         return self._settle(nodes)
 
     def jump(self, jump: int, prior: int = kernels.TRUE) -> float:
-        """Let each pixel keep its label or add `jump`, starting from the last jump's flow."""
+        """Make a jump move, warm-started: each pixel keeps its label or adds `jump`."""
         if self._engine is not cut_grid:  # no other engine gives its flow back
             return self.fuse(self.labels + jump, prior)
         nodes = self._build(self.labels + jump, prior)

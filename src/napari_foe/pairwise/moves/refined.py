@@ -1,9 +1,9 @@
 """The refined schedule of split moves.
 
-It keeps the poster's split into quantized moves, which shift edges, and convex moves, which smooth
-between them. It adds a relaxed start, the true prior in every cut, large jumps, windows that shift
-from round to round, and moves to a neighbour's label. A large image is worked in blocks that stay in
-cache and share out among threads, and then along the seams between the blocks.
+It keeps the published split into quantized moves, which shift edges, and convex moves, which smooth
+between them. It adds a start from a continuous relaxation, the true prior in every cut, large
+jumps, label windows that shift from round to round, and moves to a neighbour's label. A large image
+is solved in cache-sized blocks, in parallel, and then along the seams between the blocks.
 """
 
 import math
@@ -24,9 +24,9 @@ from napari_foe.solving import Step, Steps
 Rectangle = tuple[slice, slice]
 
 _BLOCK_SIDE = 300
-_SEAM_REACH = 16
-_MOST_WINDOWS = 12
-#: A round of moves that gains less than this share of the energy is the last.
+_SEAM_HALF_WIDTH = 16
+_MAX_WINDOWS = 12
+#: A round of moves that gains less than this fraction of the energy is the last.
 _TOLERANCE = 5e-4
 
 
@@ -48,7 +48,7 @@ def refined_steps(problem: PairwiseProblem, start: Labels, engine: Engine) -> St
             batch = blocks[first : first + thread_count()]
             movers = [Mover(x[block], noisy[block], terms, limits, engine) for block in batch]
             # A step copies the whole image, so it takes more moves the smaller the blocks are.
-            for gain in _in_step(list(map(schedule, movers)), x.size // movers[0].x.size):
+            for gain in _in_parallel(list(map(schedule, movers)), x.size // movers[0].x.size):
                 for block, mover in zip(batch, movers, strict=True):
                     x[block] = mover.labels
                 energy -= gain
@@ -66,13 +66,16 @@ def _passes(height: int, width: int) -> list[list[Rectangle]]:
     down, across = ([slice(a, b + 1) for a, b in pairwise(cuts)] for cuts in (rows, columns))
     passes = [
         [(vertical, horizontal) for vertical in down for horizontal in across],
-        [np.s_[row - _SEAM_REACH : row + _SEAM_REACH, :] for row in rows[1:-1]],
-        [np.s_[:, column - _SEAM_REACH : column + _SEAM_REACH] for column in columns[1:-1]],
+        [np.s_[row - _SEAM_HALF_WIDTH : row + _SEAM_HALF_WIDTH, :] for row in rows[1:-1]],
+        [
+            np.s_[:, column - _SEAM_HALF_WIDTH : column + _SEAM_HALF_WIDTH]
+            for column in columns[1:-1]
+        ],
     ]
     return [blocks for blocks in passes if blocks]
 
 
-def _in_step(moves: list[Iterator[float]], stride: int) -> Iterator[float]:
+def _in_parallel(moves: list[Iterator[float]], stride: int) -> Iterator[float]:
     """Run the blocks' `moves` side by side, and yield their gain after every `stride` of them."""
 
     def advance(sequence: Iterator[float]) -> list[float]:
@@ -89,36 +92,36 @@ def _improve(mover: Mover) -> Iterator[float]:
     span = mover.limits[1] - mover.limits[0]
     largest = 4 ** int(math.log(max(span / 4, 1), 4))
     if mover.terms.threshold >= span:
-        yield from _smooth(mover, largest, 0.0)
+        yield from _jump_moves(mover, largest, 0.0)
         return
-    least = _TOLERANCE * framed_energy(mover.terms, mover.labels, mover.noisy)
-    yield from _smooth(mover, largest, least / 10)
+    min_gain = _TOLERANCE * framed_energy(mover.terms, mover.labels, mover.noisy)
+    yield from _jump_moves(mover, largest, min_gain / 10)
     for round_number in count():
         gained = 0.0
-        for gain in _quantized(mover, round_number):
+        for gain in _quantized_moves(mover, round_number):
             gained += gain
             yield gain
-        if gained <= least:
+        if gained <= min_gain:
             break
-        yield from _smooth(mover, 1, least / 10)
+        yield from _jump_moves(mover, 1, min_gain / 10)
     yield from _finish(mover)
 
 
 def _finish(mover: Mover) -> Iterator[float]:
-    """Move by single labels until that gains nothing."""
-    return _smooth(mover, 1, 0.0)
+    """Make jump moves of ±1 until they gain nothing."""
+    return _jump_moves(mover, 1, 0.0)
 
 
-def _smooth(mover: Mover, jump: int, least: float) -> Iterator[float]:
-    """Jump up and down until that gains no more than `least`, in ever smaller jumps down to 1."""
+def _jump_moves(mover: Mover, jump: int, min_gain: float) -> Iterator[float]:
+    """Jump up and down, and quarter the jump when that gains at most `min_gain`, down to 1."""
     while jump:
         yield (up := mover.jump(jump))
         yield (down := mover.jump(-jump))
-        if up + down <= least:
+        if up + down <= min_gain:
             jump //= 4
 
 
-def _quantized(mover: Mover, round_number: int) -> Iterator[float]:
+def _quantized_moves(mover: Mover, round_number: int) -> Iterator[float]:
     """Offer each pixel its neighbours' labels, and then the nearest label of each window."""
     for distance in (2, 1):
         for axis, sign in np.ndindex(2, 2):
@@ -127,7 +130,7 @@ def _quantized(mover: Mover, round_number: int) -> Iterator[float]:
     if round_number == 0 and high - low < mover.terms.threshold:
         low, high = mover.limits
     width = math.ceil(mover.terms.threshold)
-    spacing = max(width, math.ceil((high - low + 1) / _MOST_WINDOWS))
+    spacing = max(width, math.ceil((high - low + 1) / _MAX_WINDOWS))
     shift = int(round_number * 0.618 % 1 * spacing)
     for bottom in range(low - shift, high + 1, spacing):
         yield mover.fuse(np.clip(mover.labels, bottom, bottom + width - 1))

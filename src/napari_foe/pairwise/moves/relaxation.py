@@ -1,8 +1,8 @@
-"""A good first guess for the moves, from the same energy over real numbers.
+"""A start for the moves, from a continuous relaxation of the energy.
 
 This is graduated non-convexity (Blake and Zisserman, "Visual Reconstruction", 1987): the prior's
-corner at the threshold is first spread so wide that the energy is nearly convex, and then sharpened
-while gradient descent follows the minimum.
+truncation is first smoothed so widely that the energy is nearly convex, and then sharpened while
+gradient descent follows the minimum.
 """
 
 import math
@@ -14,7 +14,7 @@ from napari_foe._utils.hints import Singles
 from napari_foe.pairwise.problem import Labels
 from napari_foe.pairwise.terms import ABSENT, Terms
 
-#: A term pulls at distance d with max(0, min(slope · d, top, fade · (reach − d))).
+#: A term's influence function at distance d: max(0, min(slope · d, top, fade · (reach − d))).
 Force = tuple[np.float32, np.float32, np.float32, np.float32]
 
 _UNTRUNCATED = 1e9
@@ -45,7 +45,7 @@ def _force(weight: float, quadratic: bool, threshold: float, softness: float) ->
 
 
 @helper
-def _pull(force: Force, difference: np.float32) -> np.float32:
+def _influence(force: Force, difference: np.float32) -> np.float32:
     slope, top, fade, reach = force
     most = greater(lesser(top, fade * (reach - abs(difference))), np.float32(0))
     return lesser(greater(slope * difference, -most), most)
@@ -63,11 +63,11 @@ def _descend(
             row = up + 1
             for left in range(x.shape[1] - 2):
                 here = x[row, left + 1]
-                force = known[row, left + 1] * _pull(data, here - target[row, left + 1])
-                force += present[row, left] * _pull(prior, here - x[row, left])
-                force += present[row, left + 2] * _pull(prior, here - x[row, left + 2])
-                force += present[up, left + 1] * _pull(prior, here - x[up, left + 1])
-                force += present[up + 2, left + 1] * _pull(prior, here - x[up + 2, left + 1])
+                force = known[row, left + 1] * _influence(data, here - target[row, left + 1])
+                force += present[row, left] * _influence(prior, here - x[row, left])
+                force += present[row, left + 2] * _influence(prior, here - x[row, left + 2])
+                force += present[up, left + 1] * _influence(prior, here - x[up, left + 1])
+                force += present[up + 2, left + 1] * _influence(prior, here - x[up + 2, left + 1])
                 velocity[row, left + 1] = momentum * velocity[row, left + 1] - rate * force
         for row in range(x.shape[0]):
             for column in range(x.shape[1]):

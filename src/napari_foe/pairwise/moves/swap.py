@@ -20,11 +20,11 @@ _PARTNERS_A_STEP = 256
 
 @dataclass(frozen=True)
 class Swap(Solver):
-    """For each pair of labels α and β, a cut shares out the pixels that hold either.
+    """For each pair of labels α and β, a cut reassigns the pixels that hold either.
 
     References
     ----------
-    Boykov, Veksler and Zabih, "Fast approximate energy minimization via graph cuts", IEEE PAMI 2001.
+    Boykov, Veksler and Zabih, "Fast approximate energy minimization via graph cuts", PAMI 2001.
     """
 
     solves: ClassVar[type] = PairwiseProblem
@@ -39,7 +39,7 @@ class Swap(Solver):
 def _cycles(mover: Mover, low: int, high: int) -> Iterator[float]:
     """Swap every pair of labels, in a fixed shuffled order, until a whole cycle gains nothing."""
     first, following = np.full(high + 1, ABSENT, np.int32), np.empty_like(mover.x)
-    _file(np.flatnonzero(mover.x != ABSENT).astype(np.int32), mover.x, first, following)
+    _link_by_label(np.flatnonzero(mover.x != ABSENT).astype(np.int32), mover.x, first, following)
     state = mover.graph, mover.terms, mover.x, mover.y, mover.noisy.ravel(), first, following
     labels = np.random.default_rng(0).permutation(np.arange(low, high + 1, dtype=np.int32))
     taken, gained = np.empty_like(mover.nodes), math.inf
@@ -53,7 +53,7 @@ def _cycles(mover: Mover, low: int, high: int) -> Iterator[float]:
 
 
 @kernel
-def _file(nodes: Nodes, x: Labels, first: Nodes, following: Nodes) -> None:
+def _link_by_label(nodes: Nodes, x: Labels, first: Nodes, following: Nodes) -> None:
     """Put each of `nodes` at the head of its label's linked list."""
     for node in nodes:
         following[node], first[x[node]] = first[x[node]], node
@@ -62,7 +62,7 @@ def _file(nodes: Nodes, x: Labels, first: Nodes, following: Nodes) -> None:
 @kernel
 def _swap(
     graph: Graph, terms: Terms, x: Labels, y: Labels, noisy: Labels,
-    first: Nodes, following: Nodes, room: Nodes, taken: Nodes, alpha: int, partners: Labels,
+    first: Nodes, following: Nodes, scratch: Nodes, taken: Nodes, alpha: int, partners: Labels,
 ) -> float:  # fmt: skip
     """Swap `alpha` with each of `partners`: all their pixels go to α, and a cut offers them β."""
     gain = 0.0
@@ -71,9 +71,9 @@ def _swap(
         for label in (alpha, beta):
             node, first[label] = first[label], ABSENT
             while node != ABSENT:
-                room[count], y[node] = node, alpha
+                scratch[count], y[node] = node, alpha
                 count, node = count + 1, following[node]
-        nodes = room[:count]
+        nodes = scratch[:count]
         gain += settle(graph.steps, nodes, terms, x, y, noisy, -np.inf)
         for index in range(count):
             taken[index], y[nodes[index]] = nodes[index], beta
@@ -81,5 +81,5 @@ def _swap(
         cut_grid(graph, nodes)
         moved = taken[: read_cut(graph, taken[:count], x, y)]
         gain += settle(graph.steps, moved, terms, x, y, noisy, -np.inf)
-        _file(nodes, x, first, following)
+        _link_by_label(nodes, x, first, following)
     return gain
