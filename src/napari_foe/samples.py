@@ -6,21 +6,21 @@ import numpy as np
 
 SampleLayers = list[tuple[np.ndarray, dict[str, Any]]]
 
-#: The camera of the simulated specimens: counts a photon, counts in the dark, and their spread.
+#: The simulated camera: gain in counts per photon, and offset and read noise in counts.
 _GAIN, _OFFSET, _READ_NOISE = 10, 100, 5
 #: The z-stack's channels with their colours, its shape, and its voxel in µm.
 _CHANNELS = {"nuclei": "cyan", "filaments": "magenta", "spots": "yellow"}
 _STACK, _VOXEL = (24, 160, 160), (0.3, 0.1, 0.1)
 #: The counts that are shown as black and as full brightness.
 STACK_CONTRAST = (_OFFSET, 190)
-#: The movie's shape, and its seconds a frame and µm a pixel.
+#: The movie's shape, and its spacing in seconds and µm.
 _MOVIE, _MOVIE_STEP = (80, 128, 128), (0.1, 1.0, 1.0)
 
 
 class Stack(NamedTuple):
-    """A simulated z-stack. Its images have the axes channel, z, y and x, and are in camera counts."""
+    """A simulated z-stack. Its images have the axes channel, z, y and x, in camera counts."""
 
-    #: The specimen itself; as the microscope blurs it; and as the camera records that.
+    #: The ground truth; that convolved with the PSF; and that with shot and read noise.
     sharp: np.ndarray
     blurred: np.ndarray
     noisy: np.ndarray
@@ -51,7 +51,7 @@ def micrograph() -> tuple[np.ndarray, np.ndarray]:
 
 
 def camera_frame() -> tuple[np.ndarray, np.ndarray]:
-    """Return the `micrograph` with simulated faults of a camera: 60 hot pixels, and striped rows."""
+    """Return the `micrograph` with simulated camera faults: 60 hot pixels, and row noise."""
     density, frame = micrograph()
     random = np.random.default_rng(1)
     faulty = frame + random.normal(0, 60, (len(frame), 1))
@@ -86,13 +86,13 @@ def dim_stack() -> Stack:
     widths, point = (1.3, 1.5, 1.5), np.pad([[[1.0]]], ((5, 5), (6, 6), (6, 6)))
     blurred = gaussian_filter(photons, (0, *widths))
     psf = gaussian_filter(point, widths).astype(np.float32)
-    return Stack(_counts(photons), _counts(blurred), _recorded(blurred, random), psf)
+    return Stack(_to_counts(photons), _to_counts(blurred), _recorded(blurred, random), psf)
 
 
 def dim_movie() -> tuple[np.ndarray, np.ndarray]:
     """Return a simulated calcium movie of sixteen cells, and a 16-bit recording of it in dim light.
 
-    A resting cell gives about three photons a pixel. Each flashes now and then, and fades in a second.
+    A resting cell gives about three photons a pixel. Its transients decay in about a second.
     """
     from scipy.signal import lfilter
 
@@ -104,11 +104,11 @@ def dim_movie() -> tuple[np.ndarray, np.ndarray]:
         cell = 1 / (1 + np.exp(8 * np.minimum(distance - 1, 5))) - 0.4 * np.exp(-6 * distance**2)
         spikes = (random.random(len(photons)) < 0.03) * random.uniform(3, 7, len(photons))
         photons += (2 + lfilter([1], [1, -0.85], spikes))[:, None, None] * cell
-    return _counts(photons), _recorded(photons, random)
+    return _to_counts(photons), _recorded(photons, random)
 
 
 def spot_frame() -> tuple[np.ndarray, np.ndarray]:
-    """Return a simulated field of a hundred faint spots on an uneven glow, and a 16-bit frame of it."""
+    """Return a hundred simulated faint spots on an uneven background, and a 16-bit frame."""
     from scipy.ndimage import gaussian_filter
 
     random, points = np.random.default_rng(2), np.zeros((256, 256))
@@ -116,21 +116,21 @@ def spot_frame() -> tuple[np.ndarray, np.ndarray]:
     points[*places] = random.uniform(80, 200, 100)
     glow = gaussian_filter(random.normal(size=points.shape), 30)
     photons = gaussian_filter(points, 1.3) + 4 * np.exp(0.25 * glow / glow.std())
-    return _counts(photons), _recorded(photons, random)
+    return _to_counts(photons), _recorded(photons, random)
 
 
 def moving_movie() -> tuple[np.ndarray, np.ndarray]:
-    """Return a part of the `micrograph` that drifts and shakes, and a simulated dim recording of it."""
+    """Return a part of the `micrograph` with drift and jitter, and a simulated dim recording."""
     from scipy.ndimage import shift
 
     random, photons = np.random.default_rng(3), (micrograph()[0][170:330, 150:310] - 500) / 120
     path = np.arange(32)[:, None] * [0.15, 0.35] + random.normal(0, 1, (32, 2))
     frames = np.array([shift(photons, step, mode="reflect")[24:152, 24:152] for step in path])
-    return _counts(frames), _recorded(np.maximum(frames, 0), random)
+    return _to_counts(frames), _recorded(np.maximum(frames, 0), random)
 
 
 def stained_section() -> tuple[np.ndarray, np.ndarray]:
-    """Return the section of the `micrograph` in colour, and a copy with Gaussian noise of σ = 20."""
+    """Return the `micrograph`'s section in colour, and a copy with Gaussian noise of σ = 20."""
     from skimage import data
 
     clean = data.immunohistochemistry()[:384, :384]
@@ -138,7 +138,7 @@ def stained_section() -> tuple[np.ndarray, np.ndarray]:
 
 
 def electron_micrograph() -> tuple[np.ndarray, np.ndarray]:
-    """Return simulated membranes and granules, and their picture in about twenty electrons a pixel."""
+    """Return simulated membranes and granules, and an image at about twenty electrons a pixel."""
     from scipy.ndimage import gaussian_filter
 
     random, seeds = np.random.default_rng(5), np.zeros((320, 320))
@@ -151,12 +151,12 @@ def electron_micrograph() -> tuple[np.ndarray, np.ndarray]:
     return electrons.astype(np.float32), random.poisson(electrons).astype(np.uint8)
 
 
-def _counts(photons: np.ndarray) -> np.ndarray:
+def _to_counts(photons: np.ndarray) -> np.ndarray:
     return np.asarray(_OFFSET + _GAIN * photons, np.float32)
 
 
 def _recorded(photons: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    counts = _counts(random.poisson(photons)) + random.normal(0, _READ_NOISE, photons.shape)
+    counts = _to_counts(random.poisson(photons)) + random.normal(0, _READ_NOISE, photons.shape)
     return np.asarray(np.rint(counts), np.uint16)
 
 

@@ -1,4 +1,4 @@
-"""The names of the kinds of array, for type hints."""
+"""Array aliases for type hints."""
 
 import numpy as np
 from numpy.typing import NDArray

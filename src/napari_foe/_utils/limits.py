@@ -1,6 +1,6 @@
 """The cores and the memory that this process may use, in a container or a cluster's job too.
 
-Both set their limits on a Linux control group, which may be any that the process lies within.
+Both set their limits on a Linux control group (cgroup): the process's own, or any ancestor.
 """
 
 import math
@@ -13,8 +13,8 @@ from pathlib import Path
 import psutil
 
 MEMBERSHIP, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-#: The files of the limit and of the use, and the line of memory.stat that counts what is only a
-#: cache of files: in version 2 of control groups, and in version 1.
+#: The files of the limit and the usage, and the key in memory.stat of the reclaimable page cache:
+#: for cgroup v2, and for v1.
 _MEMORY_FILES = (
     ("memory.max", "memory.current", "inactive_file"),
     ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
@@ -36,7 +36,7 @@ def free_memory() -> float:
                 words = (group / "memory.stat").read_text().split()
                 held = int((group / used).read_text()) - int(words[words.index(cached) + 1])
                 free = min(free, int((group / limit).read_text()) - held)
-    # Some clusters use no control groups, and end a job that is seen to take more than it asked for.
+    # Some clusters use no cgroups, and kill a job that is seen to exceed its request.
     megabytes = min(_slurm("MEM_PER_NODE"), _slurm("MEM_PER_CPU") * _slurm("CPUS_ON_NODE"))
     return max(min(free, megabytes * 2**20 - int(psutil.Process().memory_info().rss)), 0)
 

@@ -134,16 +134,16 @@ def strips(length: int, values: int) -> list[slice]:
 
 
 def by_strips(work: Callable[..., np.ndarray], *stacks: np.ndarray) -> np.ndarray:
-    """Return ``work(*stacks)``, for work that treats each plane by itself, from a few at a time.
+    """Return ``work(*stacks)``, computed a few planes at a time. It must treat each plane alone.
 
     Its temporary arrays then stay in the processor's cache, and need no fresh memory.
     """
     first, *others = strips(len(stacks[0]), stacks[0].size * (stacks[0].ndim > 2))
-    begun = work(*(each[first] for each in stacks))
+    first_result = work(*(each[first] for each in stacks))
     if not others:
-        return begun
-    out = np.empty((len(stacks[0]), *begun.shape[1:]), begun.dtype)
-    out[first] = begun
+        return first_result
+    out = np.empty((len(stacks[0]), *first_result.shape[1:]), first_result.dtype)
+    out[first] = first_result
     spread(lambda part: np.copyto(out[part], work(*(each[part] for each in stacks))), others)
     return out
 

@@ -11,7 +11,7 @@ Value = TypeVar("Value")
 def relayed(
     work: Generator[float, None, Value], convert: Callable[[float], Yielded]
 ) -> Generator[Yielded, None, Value]:
-    """Do `work`, `convert` each share of it that is done, and return what it returns."""
+    """Run `work`, yield each fraction done through `convert`, and return what it returns."""
     with closing(work):
         while True:
             try:
@@ -24,5 +24,5 @@ def relayed(
 def scaled(
     work: Generator[float, None, Value], first: float, last: float
 ) -> Generator[float, None, Value]:
-    """Do `work` as the part of a larger one whose shares run from `first` to `last`."""
+    """Run `work`, with its progress mapped from [0, 1] to [`first`, `last`]."""
     return relayed(work, lambda share: first + share * (last - first))

@@ -1,7 +1,7 @@
 """Explicit float32 vectors for numba kernels.
 
-Numba leaves vectorising to LLVM, which does not keep a block of sums in registers across a loop, and
-that is what a filter bank needs. `Vector` is an LLVM vector as wide as two AVX2 or AVX-512
+Numba leaves vectorising to LLVM, which does not keep a block of accumulators in registers across a
+loop, as a filter bank needs. `Vector` is an LLVM vector as wide as two AVX2 or AVX-512
 registers, or four NEON ones. Arrays are flat and C-contiguous, and indices count elements.
 Under ``NUMBA_BOUNDSCHECK=1`` every access is checked.
 """
@@ -16,7 +16,7 @@ from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
-# Numba keeps compiled code apart by these same features, so a shared cache is safe.
+# Numba keys its cache by these same features, so a shared cache is safe.
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 32 if "+avx512f" in _FEATURES else 16
 
@@ -125,7 +125,7 @@ def _masked(
 
 @intrinsic(prefer_literal=True)
 def load_some(_typing: Any, array: Any, index: Any, count: Any, step: Any) -> Any:
-    """Return ``array[index::step][:count]`` and then zeros, for a constant `step` and count ≤ LANES."""
+    """Return ``array[index::step][:count]``, zero-padded, for constant `step` and count ≤ LANES."""
 
     def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         values = _masked(context, builder, array, arguments, step.literal_value)
@@ -174,8 +174,8 @@ def total(_typing: Any, value: Any) -> Any:
     def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         sums, half = arguments[0], LANES // 2
         while half:
-            turned = ir.Constant(_INTEGERS, [(lane + half) % LANES for lane in range(LANES)])
-            sums, half = builder.fadd(sums, builder.shuffle_vector(sums, sums, turned)), half // 2
+            rotated = ir.Constant(_INTEGERS, [(lane + half) % LANES for lane in range(LANES)])
+            sums, half = builder.fadd(sums, builder.shuffle_vector(sums, sums, rotated)), half // 2
         return builder.fpext(builder.extract_element(sums, ir.IntType(32)(0)), ir.DoubleType())
 
     return types.float64(vector), emit

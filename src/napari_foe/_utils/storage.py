@@ -1,4 +1,4 @@
-"""Writing files whole or not at all, and the versioned JSON in which we keep models and settings."""
+"""Atomic writing of files, and the versioned JSON that holds models and settings."""
 
 import json
 import os
@@ -55,7 +55,7 @@ def read_record(path: PathLike, kind: str, version: int) -> dict[str, Any]:
 
 
 def is_litter(path: Path) -> bool:
-    """Return whether the system has made this file, as it does when a folder is shown or copied."""
+    """Return whether this is a metadata file of macOS's or Windows's file browser."""
     return path.name in (".DS_Store", "Thumbs.db") or path.name.startswith("._")
 
 

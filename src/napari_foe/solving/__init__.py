@@ -53,7 +53,7 @@ class Solver(ABC):
 
     @property
     def holds_gil(self) -> bool:
-        """Whether its steps stop all other threads, so that a window must run it in a child."""
+        """Whether its steps hold the GIL, so that a GUI must run it in a child process."""
         return False
 
     @abstractmethod

@@ -30,11 +30,11 @@ def choices(kind: type) -> dict[str, tuple[str, ...]]:
 
 
 def variants() -> Iterator[tuple[str, Any]]:
-    """Yield a label and a solver for each solver as it comes, and for each other choice in it."""
+    """Yield a label and a solver for each solver's defaults, and for each other choice in it."""
     for name in SOLVERS:
         kind = solver_class(name)
-        yield name, (usual := kind())
+        yield name, (default := kind())
         for setting, values in choices(kind).items():
             for value in values:
-                if value != getattr(usual, setting):
+                if value != getattr(default, setting):
                     yield f"{name} ({value})", kind(**{setting: value})

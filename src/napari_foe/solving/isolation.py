@@ -1,4 +1,4 @@
-"""Running a solver in a child process, for those that hold the GIL and would freeze a window.
+"""Running a solver in a child process, for those that hold the GIL and would freeze the GUI.
 
 The child is this module run as a script, so a user's own script is never imported again. The two
 talk in pickles, over pipes that only they hold.
@@ -31,7 +31,7 @@ class Child:
         self.tickets = count()
 
     def ask(self, ticket: int, request: Any = None) -> Any:
-        """Return a run's next step, or at its end its status. Its first call has an `request`."""
+        """Return a run's next step, or at its end its status. Its first call has a `request`."""
         assert self._process.stdin and self._process.stdout
         try:
             pickle.dump((ticket, request), self._process.stdin)

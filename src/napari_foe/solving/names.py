@@ -1,4 +1,4 @@
-"""The solvers' names in words."""
+"""The solvers' display names."""
 
 _NAMES = {
     "LevenbergMarquardt": "Levenberg–Marquardt",
@@ -22,7 +22,7 @@ _VARIANTS = {
 
 
 def solver_name(label: str) -> str:
-    """Return the words for a solver's class, or for a label of `catalogue.variants`."""
+    """Return the display name of a solver's class, or of a label of `catalogue.variants`."""
     kind, _, variant = label.removesuffix(")").partition(" (")
     name = _NAMES.get(kind, kind)
     return f"{name} ({_VARIANTS.get(variant, variant)})" if variant else name

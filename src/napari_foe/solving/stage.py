@@ -1,4 +1,4 @@
-"""A stage of the way from a block's pixels to its problems, and from their solutions back."""
+"""An invertible transform between a block's pixels and its problems."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -10,14 +10,14 @@ Memo = TypeVar("Memo")
 
 
 class Part(NamedTuple):
-    """An observation, and which of the colour components that have noise it belongs to."""
+    """An observation, and the index of its colour component among those that have noise."""
 
     observation: Observation
     component: int
 
 
 class Stage(ABC, Generic[Memo]):
-    """An invertible step. It holds only settings, so that one instance serves every block."""
+    """An invertible transform. It holds only settings, so that one instance serves every block."""
 
     #: Its name in a provenance, and its sentence in a methods text.
     name: ClassVar[str]
