@@ -57,7 +57,7 @@ def split_masked(value: Array | ArrayLike) -> tuple[Array | ArrayLike, Array | N
 
 @dataclass(frozen=True, eq=False)
 class Placed:
-    """The `values` of a `window` of a larger array, which are indexed as they are in that."""
+    """The `values` of a `window` of a larger array, indexed in the coordinates of that array."""
 
     values: np.ndarray
     window: Window

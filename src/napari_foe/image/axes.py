@@ -1,7 +1,7 @@
 """The role of each axis. Arrays, xarray, layers and files all get theirs here.
 
-A role is a letter, as in tifffile: T time, Z depth, Y and X the plane, C channels, S the samples of a
-colour, P positions, E a spectrum, H lifetimes, A angles or detectors, and Q an axis that nothing names.
+A role is a letter, as in tifffile: T time, Z depth, Y and X the plane, C channels, S the samples of
+a colour, P positions, E a spectrum, H lifetimes, A angles or detectors, and Q an unnamed axis.
 """
 
 from collections.abc import Iterable, Sequence
@@ -51,8 +51,8 @@ def infer_axes(
 ) -> str:
     """Return the role of every axis, with one Y and one X among them.
 
-    What the user says, in `channel_axis`, `rgb` and `plane`, always counts. Next come the roles that
-    the data has `named`, which may leave out axes at the end. Last, the plane is the last two axes.
+    The user's `channel_axis`, `rgb` and `plane` take precedence. Next come the roles that the data
+    has `named`, which may leave out trailing axes. Failing those, the plane is the last two axes.
 
     Examples
     --------
@@ -115,6 +115,6 @@ def _colour_axis(shape: tuple[int, ...], named: str, channel_axis: int | None) -
 
 def _assign(roles: list[str], axis: int, role: str) -> None:
     """Give `role` to one `axis` alone. If that was in the plane, the plane is no longer known."""
-    void = role + ("YX" if roles[axis] in "YX" else "")
-    roles[:] = ["Q" if each in void else each for each in roles]
+    cleared = role + ("YX" if roles[axis] in "YX" else "")
+    roles[:] = ["Q" if each in cleared else each for each in roles]
     roles[axis] = role

@@ -32,9 +32,9 @@ class Cut(NamedTuple):
 class Blocks:
     """A grid of blocks that covers a `region` of an image.
 
-    `halos` has an entry for each axis that is solved at once. Along the others a block is one plane
-    thick. In the plane, each block begins, with its halo, at a multiple of `alignment`. For a method
-    that needs less memory, it may hold `lightness` times `BLOCK_VALUES`.
+    `halos` has an entry for each axis that is solved jointly. Along the others a block is one plane
+    thick. In the plane, each block begins, with its halo, at a multiple of `alignment`. For a
+    method that needs less memory, a block may hold `lightness` times `BLOCK_VALUES`.
     """
 
     def __init__(
@@ -53,15 +53,15 @@ class Blocks:
         ]
         solved = [self._axes[axis] for axis in halos]
         colours = 3 if image.rgb else 1
-        most = BLOCK_VALUES * lightness // colours if len(halos) > 2 else math.inf
+        limit = BLOCK_VALUES * lightness // colours if len(halos) > 2 else math.inf
         if len(halos) > 3:  # each linked axis has a prior, with weights of its own
-            most = most * 3 // (2 * len(halos) - 3)
-        sides = dict(zip(halos, _cheapest_sides(solved, max(tile, TILE), most), strict=True))
-        # Events are judged over all the planes of a block, so `tile` may not change those.
+            limit = limit * 3 // (2 * len(halos) - 3)
+        sides = dict(zip(halos, _cheapest_sides(solved, max(tile, TILE), limit), strict=True))
+        # Events are detected over all the planes of a block, so `tile` may not change those.
         sides |= {a: next(self._axes[a].sides(min(sides[a], tile))) for a in image.plane}
-        thin = image.stack_axes
+        stack_axes = image.stack_axes
         self._sides = [
-            sides.get(index, 1 if index in thin else axis.length)
+            sides.get(index, 1 if index in stack_axes else axis.length)
             for index, axis in enumerate(self._axes)
         ]
         #: The number of blocks along each axis.
@@ -122,13 +122,13 @@ class _Axis(NamedTuple):
         return Cut(slice(first, min(stop + self.halo, self.image_length)), slice(start, stop))
 
     def widest(self, side: int) -> int:
-        """Return a bound of a piece's length with its halo."""
+        """Return an upper bound on a piece's length with its halo."""
         ends = (self.cut(side, 0).outer, self.cut(side, (self.length - 1) // side).outer)
         middle = side + 2 * self.halo + self.alignment - 1 if self.length > 2 * side else 0
         return int(min(max(middle, *(end.stop - end.start for end in ends)), self.image_length))
 
     def total(self, side: int) -> int:
-        """Return about how long all pieces are together, with their halos."""
+        """Return the approximate total length of the pieces, with their halos."""
         whole = self.cut(self.length, 0).outer
         return int(whole.stop - whole.start + 2 * self.halo * ((self.length - 1) // side))
 
@@ -137,19 +137,19 @@ class _Axis(NamedTuple):
         if self.halo >= max(self.image_length, TILE):  # every piece would hold the whole axis
             yield self.length
             return
-        most = tile
-        while most:
-            count = -(-self.length // most)
+        limit = tile
+        while limit:
+            count = -(-self.length // limit)
             yield (side := -(-self.length // count))
-            most = side - 1
+            limit = side - 1
 
 
-def _cheapest_sides(axes: Sequence[_Axis], tile: int, most: float) -> tuple[int, ...]:
-    """Return the sides for which the least is solved twice, with at most `most` values a block."""
+def _cheapest_sides(axes: Sequence[_Axis], tile: int, limit: float) -> tuple[int, ...]:
+    """Return the sides that minimise the overlap, with at most `limit` values per block."""
     longest = tuple(next(axis.sides(tile)) for axis in axes)
-    if math.prod(map(_Axis.widest, axes, longest)) <= most:
+    if math.prod(map(_Axis.widest, axes, longest)) <= limit:
         return longest
-    # Each entry is the size of a block, the size of all blocks together, and the sides so far.
+    # The Pareto front of (size of a block, total size of all blocks, sides so far).
     front: list[tuple[int, int, tuple[int, ...]]] = [(1, 1, ())]
     for axis in axes:
         options = [(axis.widest(side), axis.total(side), side) for side in axis.sides(tile)]
@@ -160,9 +160,9 @@ def _cheapest_sides(axes: Sequence[_Axis], tile: int, most: float) -> tuple[int,
         )
         front = grown[:1]
         for entry in grown:
-            if entry[0] <= most and entry[1] < front[-1][1]:
+            if entry[0] <= limit and entry[1] < front[-1][1]:
                 front.append(entry)
-    if front[-1][0] > most:
+    if front[-1][0] > limit:
         raise ValueError(
             f"A block along {len(axes) - 2} linked axes would not fit in memory. Give fewer "
             "linked_axes."

@@ -1,4 +1,4 @@
-"""First guesses for missing pixels."""
+"""Simple inpainting, for the initial values of missing pixels."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +14,10 @@ def fill_nearest(image: np.ndarray, known: NDArray[np.bool_]) -> np.ndarray:
 
 
 def fill_smoothly(image: np.ndarray, known: NDArray[np.bool_]) -> np.ndarray:
-    """Return `image` with each pixel that is not `known` set to a mean of the nearest that are.
+    """Return `image` with the pixels that are not `known` inpainted by normalised convolution.
 
-    In a stack, each plane is filled from itself. One with nothing known copies the nearest other.
+    Each plane is inpainted alone. One with no known pixel copies the nearest other plane. See
+    Knutsson and Westin, "Normalized and differential convolution", CVPR 1993.
     """
     if known.all():
         return image

@@ -1,4 +1,4 @@
-"""How far the pixels that a mask leaves out lie from any that it keeps."""
+"""The depth of a mask's holes: the distance from masked pixels to the nearest known one."""
 
 import math
 
@@ -8,16 +8,16 @@ from scipy.ndimage import distance_transform_edt
 from napari_foe.image.image import Image
 from napari_foe.image.windows import Window, relative, shape_of, with_span
 
-#: The mask is judged in cells of this side.
+#: The mask is downsampled to cells of this side.
 _CELL = 8
-#: Of a lazy mask, at most so many planes are read, and none that has more pixels than this.
-_LAZY_PLANES, _LAZY_PIXELS = 8, 1 << 24
+#: The most planes that are read of a lazy mask, and the most pixels in each.
+_MAX_LAZY_PLANES, _MAX_LAZY_PIXELS = 8, 1 << 24
 
 
 def deepest_hole(image: Image, region: Window, reach: int) -> int:
-    """Return about the greatest distance from a masked pixel of `region` to a known one in its plane.
+    """Estimate the greatest in-plane distance from a masked pixel of `region` to a known one.
 
-    The answer is `reach` if the distance is at least that, or a lazy mask is too large to look at.
+    The answer is capped at `reach`, and is `reach` if a lazy mask is too large to read.
     Holes too small to hold a cell count as 0, and so do planes in which nothing is known.
     """
     if (mask := image.mask) is None:
@@ -32,11 +32,11 @@ def deepest_hole(image: Image, region: Window, reach: int) -> int:
             if not mask.strides[axis]:  # these planes share one mask
                 around = with_span(around, axis, 0, 1)
         planes = list(image.planes(around))
-    elif math.prod(sides) > _LAZY_PIXELS:
+    elif math.prod(sides) > _MAX_LAZY_PIXELS:
         return reach
     else:
         planes = list(image.planes(around))
-        planes = planes[:: math.ceil(len(planes) / _LAZY_PLANES)]
+        planes = planes[:: math.ceil(len(planes) / _MAX_LAZY_PLANES)]
     inside = [relative(region, around)[axis] for axis in image.plane]
     cells = tuple(slice(span.start // _CELL, -(-span.stop // _CELL)) for span in inside)
     deepest = 0.0

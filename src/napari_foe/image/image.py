@@ -1,4 +1,4 @@
-"""The one description of an image, whether it comes from an array, xarray, a layer or a file."""
+"""The description of an image, whether it comes from an array, xarray, a layer or a file."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -37,9 +37,9 @@ class Image:
     channel_names: tuple[str, ...] = ()
     #: Whether the axis S is red, green, blue and perhaps alpha.
     rgb: bool = False
-    #: A file's own metadata, by format, which a file of the same format takes over.
+    #: A file's own metadata, by format, which an output of the same format inherits.
     native: dict[str, Any] = field(default_factory=dict)
-    #: Whether a user has given the spacing, which then goes before that in `native`.
+    #: Whether a user has given the spacing, which then overrides that in `native`.
     recalibrated: bool = False
 
     def __post_init__(self) -> None:
@@ -61,7 +61,7 @@ class Image:
     ) -> "Image":
         """Return the image in any `array`, with the arguments of `denoise`.
 
-        `names` are a layer's axis labels. An xarray's own dimensions go before them.
+        `names` are a layer's axis labels. An xarray's own dimensions override them.
         """
         if isinstance(array, Image):
             return array.with_axes(channel_axis, plane).with_mask(mask)
@@ -113,7 +113,8 @@ class Image:
                 both = flags if self.mask is None else self.mask[...] & (flags != 0)
                 return replace(self, mask=np.broadcast_to(both, self.shape))
         raise ValueError(
-            f"{name} must have the image's shape {self.shape} or that of a plane, not {flags.shape}."
+            f"{name} must have the image's shape {self.shape} or that of a plane, "
+            f"not {flags.shape}."
         )
 
     @property
@@ -156,7 +157,7 @@ class Image:
 
     @property
     def linkable_axes(self) -> list[int]:
-        """The axes along which there are several planes, which may show the same thing."""
+        """The axes of several planes that may be correlated, and so can be denoised jointly."""
         return [a for a in self.stack_axes if self.axes[a] not in UNRELATED and self.shape[a] > 1]
 
     @cached_property
@@ -202,7 +203,7 @@ class Image:
         return Image(self.reader.read(window), self.axes, mask, rgb=self.rgb)
 
     def with_data(self, data: Array, region: Window) -> "Image":
-        """Return the image of other `data` in a `region` of this one, with what is known of that."""
+        """Return an image of other `data`, with the metadata of a `region` of this one."""
         if tuple(data.shape) == self.shape:
             return replace(self, data=data, mask=None)
         starts = [span.start for span in region]
@@ -217,7 +218,7 @@ class Image:
         )
 
     def placed(self, window: Window, shape: tuple[int, ...]) -> "Image":
-        """Return the image of this `shape` from which this one was `cut`. Only `window` can be read."""
+        """Undo `cut`: return an image of the full `shape`, of which only `window` can be read."""
         mask = None if self.mask is None else Placed(np.asarray(self.mask), window, shape)
         return Image(Placed(np.asarray(self.data), window, shape), self.axes, mask, rgb=self.rgb)
 

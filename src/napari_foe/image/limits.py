@@ -1,4 +1,4 @@
-"""Input on which no work can succeed, refused before any begins."""
+"""Checks that refuse impossible input before any work begins."""
 
 import math
 from typing import Any, cast

@@ -1,4 +1,4 @@
-"""Which pixels of a block are denoised, and how they go into a result of the right type."""
+"""Which pixels of a block are denoised, and their conversion to the result's dtype."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from napari_foe.image.image import Image
 from napari_foe.image.padding import with_rim, zero_padding
 
-_LARGEST = float(np.finfo(np.float64).max)
+_FLOAT64_MAX = float(np.finfo(np.float64).max)
 
 
 def default_dtype(dtype: np.dtype) -> np.dtype:
@@ -22,14 +22,14 @@ def converted(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     with np.errstate(over="ignore", invalid="ignore"):
         values = values.astype(np.float64, copy=False)
     if dtype.kind == "f":
-        most = min(float(np.finfo(dtype).max), _LARGEST)
-        clipped = np.clip(values, -most, most)
+        largest = min(float(np.finfo(dtype).max), _FLOAT64_MAX)
+        clipped = np.clip(values, -largest, largest)
         np.copyto(clipped, values, where=np.isinf(values))
         return np.asarray(clipped.astype(dtype, order="C"))
     limits = np.iinfo(dtype)
     # As a float, the largest 64-bit integer rounds up to one that does not fit.
-    most = limits.max if limits.bits < 64 else np.nextafter(float(limits.max), 0)
-    whole = np.nan_to_num(np.clip(np.rint(values), limits.min, most), copy=False)
+    largest = limits.max if limits.bits < 64 else np.nextafter(float(limits.max), 0)
+    whole = np.nan_to_num(np.clip(np.rint(values), limits.min, largest), copy=False)
     return np.asarray(whole.astype(dtype, order="C"))
 
 
@@ -45,8 +45,8 @@ def measured_pixels(
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     """Return the pixels of `part`, NaN where nothing was measured, and which to leave untouched.
 
-    NaN, infinity and zero padding say nothing of their neighbours, and stay as they are. Only what
-    the mask leaves out is filled in and, in a `blurred` image, what was blended with the padding.
+    NaN, infinity and zero padding say nothing of their neighbours, and stay as they are. Only
+    masked pixels are inpainted and, in a `blurred` image, those that were blended with the padding.
     """
     pixels = part.read(part.region(), linked)
     pixels[padding := zero_padding(pixels)] = np.nan
@@ -65,12 +65,12 @@ def merged(
     untouched: NDArray[np.bool_],
     dtype: np.dtype,
 ) -> np.ndarray:
-    """Return `part` as `dtype`, with the `denoised` values in all but alpha and what is `untouched`.
+    """Return `part` as `dtype`, with `denoised` values except in alpha and where `untouched`.
 
-    Both of those are arranged as `part.read` gives them.
+    Both arrays are arranged as `part.read` gives them.
     """
     with np.errstate(over="ignore", invalid="ignore"):
         values = np.array(part.data, np.float64)
-    finite = np.clip(denoised, -_LARGEST, _LARGEST)
+    finite = np.clip(denoised, -_FLOAT64_MAX, _FLOAT64_MAX)
     np.copyto(part.arranged(values, linked), finite, where=~untouched)
     return converted(values, dtype)

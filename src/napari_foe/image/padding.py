@@ -1,38 +1,38 @@
-"""Telling the zeros that pad a field, after stitching or registration, from zeros that were measured."""
+"""Telling zero padding, from stitching or registration, from zeros that were measured."""
 
 import numpy as np
 from scipy import ndimage
 
 from napari_foe._utils.hints import Doubles, Flags
 
-#: Padding holds a square of zeros of this side, or else whole rows or columns at an image's edge,
-#: which are at least so long.
-_SQUARE, _LINE = 7, 32
+#: Padding contains a square of zeros of the first side, or whole rows or columns of the second
+#: length at an image's edge.
+_MIN_SQUARE, _MIN_LINE = 7, 32
 #: Just inside a straight edge of a field, 0.6 of the 5×5 pixels around one are not zero. Around a
 #: stray photon, or the ragged edge of a spot, far fewer are. A tenth of the edge may fall short.
-_FIELD_SHARE = 0.25
+_MIN_NONZERO_FRACTION = 0.25
 _PLANE = (-2, -1)
 
 
 def zero_padding(pixels: Doubles) -> Flags:
-    """Return where `pixels`, of shape (..., rows, columns, colours), are padding, less the last axis.
+    """Return the mask (..., rows, columns) of padding in `pixels` (..., rows, columns, colours).
 
     Padding is a solid area of exact zeros that ends abruptly at a field of other values.
     """
     zero = np.asarray((pixels == 0).all(axis=-1))
-    if np.count_nonzero(zero) < _LINE:
+    if np.count_nonzero(zero) < _MIN_LINE:
         return np.zeros_like(zero)
-    area = _grown(ndimage.minimum_filter(zero, _SQUARE, axes=_PLANE), _SQUARE)
+    area = _dilated(ndimage.minimum_filter(zero, _MIN_SQUARE, axes=_PLANE), _MIN_SQUARE)
     for along, across in (_PLANE, _PLANE[::-1]):
-        if zero.shape[along] >= _LINE:
+        if zero.shape[along] >= _MIN_LINE:
             area |= _from_either_end(np.asarray(zero.all(axis=along, keepdims=True)), across)
-    rim = _grown(area, 3) & ~area
+    rim = _dilated(area, 3) & ~area
     if not rim.any():
         return area
-    lit = ndimage.uniform_filter((~zero).astype(np.float32), 5, axes=_PLANE)
-    if np.percentile(lit[rim], 10) < _FIELD_SHARE:
+    nonzero_fraction = ndimage.uniform_filter((~zero).astype(np.float32), 5, axes=_PLANE)
+    if np.percentile(nonzero_fraction[rim], 10) < _MIN_NONZERO_FRACTION:
         return np.zeros_like(zero)
-    # Follow the zeros into corners that are too sharp for a square, within each plane.
+    # Reconstruction by dilation, within each plane, recovers corners too sharp for the opening.
     cross = ndimage.generate_binary_structure(2, 1).reshape((1,) * (zero.ndim - 2) + (3, 3))
     return np.asarray(ndimage.binary_propagation(area, cross, zero))
 
@@ -40,16 +40,16 @@ def zero_padding(pixels: Doubles) -> Flags:
 def with_rim(padding: Flags) -> Flags:
     """Return `padding` and the pixels beside it, which a rotation or a shear has blended with it.
 
-    Where the padding at a sheared stack's edge is thinner than a pixel, the next plane gives it away.
+    Where the padding at a sheared stack's edge is thinner than a pixel, the next plane shows it.
     """
     if not padding.any():
         return padding
     across = ndimage.maximum_filter(padding, 3, axes=range(padding.ndim - 2))
     across[..., 1:-1, 1:-1] = False
-    return np.asarray(_grown(padding, 3) | across)
+    return np.asarray(_dilated(padding, 3) | across)
 
 
-def _grown(flags: Flags, side: int) -> Flags:
+def _dilated(flags: Flags, side: int) -> Flags:
     return np.asarray(ndimage.maximum_filter(flags, side, axes=_PLANE))
 
 

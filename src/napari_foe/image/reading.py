@@ -19,7 +19,7 @@ _LARGE_WINDOW = 1 << 22
 
 
 class Reader:
-    """Reads a window together with the rest of the chunks that it touches, and keeps that slab.
+    """Reads a window together with the rest of the chunks that it touches, and caches that slab.
 
     A store that is chunked across planes would otherwise decode each chunk once for every plane.
     """
@@ -40,18 +40,18 @@ class Reader:
             for slab, values in self._slabs:
                 if contains(slab, window):
                     return values[relative(window, slab)]
-            slab, room = self._slab_around(window)
+            slab, cache_bytes = self._slab_around(window)
             if math.prod(shape_of(window)) > _LARGE_WINDOW:
-                self._slabs, room = [], 0
-            if room:
+                self._slabs, cache_bytes = [], 0
+            if cache_bytes:
                 self._slabs.insert(0, (slab, values := np.asarray(self.array[slab])))
-                while self._slabs[1:] and sum(kept.nbytes for _, kept in self._slabs) > room:
+                while self._slabs[1:] and sum(kept.nbytes for _, kept in self._slabs) > cache_bytes:
                     self._slabs.pop()
                 return values[relative(window, slab)]
         return np.asarray(self.array[window])
 
     def _slab_around(self, window: Window) -> tuple[Window, int]:
-        """Return what to read for `window`, and how many bytes of slabs are worth keeping."""
+        """Return the slab to read for `window`, and the size of the cache in bytes (0 for none)."""
         shape, size = self.array.shape, self.array.dtype.itemsize
         plane_bytes = size * math.prod(shape[axis] for axis in self.plane)
         planes_left = max(SLAB_BYTES // plane_bytes, 1)

@@ -1,4 +1,4 @@
-"""The one sampler: a few planes spread through a stack, and windows of each that are not blank.
+"""Sampling a few planes spread through a stack, and windows of each that are not blank.
 
 What it reads depends on the image alone, and never on how the work is cut into blocks.
 """
@@ -15,11 +15,11 @@ from napari_foe._utils.hints import Doubles
 from napari_foe._utils.parallel import check_cancelled
 from napari_foe.image import Image, Window, shape_of
 
-#: Blank planes are passed over, up to this many.
+#: The most planes that are tried, in search of ones that are not blank.
 MOST_PLANES = 64
-#: A large plane is read in pieces of this side. Blank ones are passed over, up to the second number.
-_PIECE, _MOST_PIECES = 1024, 1024
-#: A piece is searched for each so many pixels that are wanted, in windows of this side.
+#: The side of the pieces in which a large plane is read, and the most that are tried.
+_PIECE, _MAX_PIECES = 1024, 1024
+#: One piece is read per this many pixels wanted, and cut into windows of this side.
 _PIXELS_A_PIECE, _WINDOW = 25_000, 112
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
@@ -68,10 +68,10 @@ class Sampler(NamedTuple):
         return math.prod(shape_of(self.bounds)[axis] for axis in self.image.plane)
 
     def sample(self, planes: int, pixels: int) -> Iterator[tuple[Window, list[Cutout]]]:
-        """Yield so many `planes` that are not blank, each with its share of about so many `pixels`."""
+        """Yield up to `planes` planes that are not blank, with about `pixels` pixels in all."""
         image, found = self.image, 0
         sides = [shape_of(self.region)[axis] for axis in image.stack_axes]
-        for number in _scattered(self.plane_count, MOST_PLANES):
+        for number in _low_discrepancy(self.plane_count, MOST_PLANES):
             if self.chosen:
                 plane = self.chosen[number]
             else:
@@ -84,15 +84,17 @@ class Sampler(NamedTuple):
                     return
 
     def cutouts(self, plane: Window, pixels: int) -> list[Cutout]:
-        """Return all of a `plane` if it has few `pixels`, or else windows of high to low contrast."""
+        """Return all of a small `plane`, or about `pixels` in windows of high to low contrast."""
         rows, columns = (self.bounds[axis] for axis in self.image.plane)
         pieces = list(product(_pieces(rows), _pieces(columns)))
-        read = (self._read(plane, *pieces[n]) for n in _scattered(len(pieces), _MOST_PIECES))
-        lit = islice(filter(_varies, read), max(pixels // _PIXELS_A_PIECE, 2))
+        read = (self._read(plane, *pieces[n]) for n in _low_discrepancy(len(pieces), _MAX_PIECES))
+        varying = islice(filter(_varies, read), max(pixels // _PIXELS_A_PIECE, 2))
         if self.area <= pixels:
-            return list(lit)
-        windows = [window for piece in lit for window in _windows(piece) if _varies(window)]
-        ranks = np.argsort([_mean_deviation(each.pixels[::3, ::3]) for each in windows])[::-1]
+            return list(varying)
+        windows = [window for piece in varying for window in _windows(piece) if _varies(window)]
+        ranks = np.argsort([_mean_absolute_deviation(each.pixels[::3, ::3]) for each in windows])[
+            ::-1
+        ]
         size = windows[0].pixels[..., 0].size if windows else 1
         count = min(max(pixels // size, 1), len(windows))
         return [windows[ranks[int(len(windows) * n / (count + 0.5))]] for n in range(count)]
@@ -108,10 +110,12 @@ class Sampler(NamedTuple):
         return Cutout(pixels, 0, rows.start, columns.start)
 
 
-def _scattered(count: int, most: int) -> list[int]:
-    """Return up to `most` numbers below `count`, of which any first few are spread evenly."""
-    order = dict.fromkeys(int((0.5 + n * _GOLDEN) % 1 * count) for n in range(3 * min(most, count)))
-    return list(islice(order, most))
+def _low_discrepancy(count: int, limit: int) -> list[int]:
+    """Return up to `limit` indices below `count`, from the golden-ratio sequence."""
+    order = dict.fromkeys(
+        int((0.5 + n * _GOLDEN) % 1 * count) for n in range(3 * min(limit, count))
+    )
+    return list(islice(order, limit))
 
 
 def _pieces(span: slice) -> list[slice]:
@@ -136,6 +140,6 @@ def _varies(cutout: Cutout) -> bool:
     return any(np.fmin.reduce(each, None) < np.fmax.reduce(each, None) for each in colours)
 
 
-def _mean_deviation(pixels: Doubles) -> float:
+def _mean_absolute_deviation(pixels: Doubles) -> float:
     known = pixels[np.isfinite(pixels)] / pixels.size
     return float(np.abs(known - known.mean()).sum()) if known.size else 0.0

@@ -1,7 +1,7 @@
-"""Local means of planes over Gaussian windows whose width doubles from level to level.
+"""Gaussian pyramids of planes (Burt and Adelson, IEEE Transactions on Communications, 1983).
 
-Level 0 is the pixels themselves. Level 1 has a width of one pixel, and each further level has half
-as many samples along each axis, which are one width apart. At a border, a window keeps what is inside.
+Level 0 is the pixels themselves. Level 1 is blurred by σ = 1 pixel. Each further level doubles σ
+and is decimated by 2, so that its samples are σ apart. At a border, the kernel is renormalised.
 """
 
 import functools
@@ -16,7 +16,7 @@ from napari_foe._utils.hints import Singles
 from napari_foe._utils.parallel import by_strips, spread, strips
 from napari_foe._utils.simd import LANES, load, splat, store
 
-#: The filters to level 1, and from there to each next one.
+#: The separable kernels to level 1, and from each later level to the next.
 _TAPS: list[Singles] = [
     np.array([1, 4, 6, 4, 1], np.float32),
     np.exp(-(np.arange(-4, 5) ** 2) / 6.4).astype(np.float32),
@@ -24,8 +24,8 @@ _TAPS: list[Singles] = [
 
 
 @helper
-def _down(flat: Singles, at: int, columns: int, taps: Singles, line: Singles) -> None:
-    """Set `line` to the mean of the rows from `at` on, under the `taps`, and the rest of it to 0."""
+def _filter_vertically(flat: Singles, at: int, columns: int, taps: Singles, line: Singles) -> None:
+    """Set `line` to the mean of the rows from `at` on, weighted by `taps`, and then zeros."""
     total = np.float32(0)
     for tap in taps:
         total += tap
@@ -46,14 +46,20 @@ def _down(flat: Singles, at: int, columns: int, taps: Singles, line: Singles) ->
 
 @helper
 def _filter_rows(
-    flat: Singles, rows: int, columns: int, taps: Singles, stride: int, room: Singles, out: Singles
+    flat: Singles,
+    rows: int,
+    columns: int,
+    taps: Singles,
+    stride: int,
+    scratch: Singles,
+    out: Singles,
 ) -> None:
-    reach, line, sums, inside = len(taps) // 2, room[0], room[1], room[2]
+    reach, line, sums, inside = len(taps) // 2, scratch[0], scratch[1], scratch[2]
     for plane in range(len(out)):
         for i in range(out.shape[1]):
             top = i * stride - reach
             at = (plane * rows + max(top, 0)) * columns
-            _down(flat, at, columns, taps[max(-top, 0) : rows - top], line[reach:])
+            _filter_vertically(flat, at, columns, taps[max(-top, 0) : rows - top], line[reach:])
             for j in range(0, columns, LANES):
                 across = splat(0.0)
                 for k in range(len(taps)):
@@ -70,17 +76,17 @@ def _filter_rows(
 
 @kernel
 def _filter(planes: Singles, taps: Singles, stride: int, out: Singles) -> None:
-    """Set `out` to the means of `planes` under the `taps`, at a `stride` of 1 or 2."""
+    """Set `out` to `planes` filtered by the separable `taps`, at a `stride` of 1 or 2."""
     rows, columns = planes.shape[1:]
     reach = len(taps) // 2
-    room = np.zeros((3, columns + 2 * (reach + LANES)), np.float32)
+    scratch = np.zeros((3, columns + 2 * (reach + LANES)), np.float32)
     for j in range(columns):
-        room[2, j] = 1 / taps[max(reach - j, 0) : columns + reach - j].sum()
-    _filter_rows(np.asarray(planes, np.float32).ravel(), rows, columns, taps, stride, room, out)
+        scratch[2, j] = 1 / taps[max(reach - j, 0) : columns + reach - j].sum()
+    _filter_rows(np.asarray(planes, np.float32).ravel(), rows, columns, taps, stride, scratch, out)
 
 
 @kernel
-def _double(coarse: Singles, out: Singles) -> None:
+def _upsample(coarse: Singles, out: Singles) -> None:
     rows, columns = coarse.shape[1:]
     line, half = np.zeros(columns + 1, np.float32), np.float32(0.5)
     for plane in range(len(coarse)):
@@ -101,7 +107,7 @@ def _by_planes(work: Callable[[slice], None], like: Singles) -> None:
 
 
 def blurred(planes: Singles, width: float) -> Singles:
-    """Return the means over Gaussian windows of this `width`, at every sample."""
+    """Return `planes` under a Gaussian blur of σ = `width`, without decimation."""
     offsets = np.arange(-math.ceil(3 * width), math.ceil(3 * width) + 1) / width
     taps: Singles = np.exp(-(offsets**2) / 2).astype(np.float32)
     _by_planes(lambda part: _filter(planes[part], taps, 1, out[part]), out := np.empty_like(planes))
@@ -125,7 +131,7 @@ def pyramid(planes: Singles) -> list[Singles]:
 
 
 def halved(planes: Singles, times: int) -> list[Singles]:
-    """Return `planes`, and their means at half as many samples, so many `times` over."""
+    """Return `planes`, and `times` further levels, each blurred and decimated by 2."""
     levels = [planes]
     for _ in range(times):
         levels.append(next_level(levels[-1], 2))
@@ -133,25 +139,25 @@ def halved(planes: Singles, times: int) -> list[Singles]:
 
 
 def expanded(coarse: Singles, like: Singles) -> Singles:
-    """Return a level's values at the samples of the next finer one, which is `like`."""
+    """Return a level upsampled bilinearly to the next finer one, which is `like`."""
     if coarse.shape == like.shape:
         return coarse
-    _by_planes(lambda part: _double(coarse[part], out[part]), out := np.empty_like(like))
+    _by_planes(lambda part: _upsample(coarse[part], out[part]), out := np.empty_like(like))
     return out
 
 
 def enlarged(levels: Sequence[Singles]) -> Singles:
-    """Return the last of successive `levels` at the samples of the first."""
+    """Return the last of successive `levels`, upsampled to the first."""
     return functools.reduce(expanded, reversed(levels))
 
 
 def detail_of(planes: Singles, times: int) -> Singles:
-    """Return `planes` less their means at half as many samples, so many `times` over."""
+    """Return the high-pass residual: `planes` less their level after `times` halvings."""
     return by_strips(lambda part: part - enlarged(halved(part, times)), planes)
 
 
 def peaks_of(planes: Singles, least: float, margin: int) -> tuple[np.ndarray, ...]:
-    """Return where `planes` pass `least` and are highest within 5×5, a `margin` from any border."""
+    """Return the indices of the 5×5 local maxima above `least`, a `margin` from any border."""
     inner = np.s_[:, margin:-margin, margin:-margin]
     peaks = planes[inner] > least
     for axis, step in np.ndindex(2, 2):
@@ -167,7 +173,7 @@ def peaks_of(planes: Singles, least: float, margin: int) -> tuple[np.ndarray, ..
 
 @functools.lru_cache(256)
 def precision(level: int, length: int) -> Singles:
-    """Return the root of how many pixels each sample averages, along an axis of this `length`."""
+    """Return √(effective number of pixels that each sample averages) along an axis of `length`."""
     if not level:
         return np.ones(length, np.float32)
     width = 2.0 ** (level - 1)

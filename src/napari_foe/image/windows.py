@@ -36,6 +36,6 @@ def middle(window: Window, axes: Sequence[int], side: int) -> Window:
 
 
 def around(window: Window, axis: int, centre: int, side: int, limits: Window) -> Window:
-    """Return `window` with up to this `side` about a `centre` of one `axis`, moved into the `limits`."""
+    """Return `window` with up to this `side` about `centre` on `axis`, shifted into `limits`."""
     start = max(min(centre - side // 2, limits[axis].stop - side), limits[axis].start)
     return with_span(window, axis, start, min(start + side, limits[axis].stop))
