@@ -13,13 +13,16 @@ from napari_foe._utils.hints import Doubles, Values
 
 MAX_SIZE = 31
 MAX_FILTERS = 1024
-#: A filter that spans planes sees its own and one on either side.
+#: The planes that a 3-D filter spans: its own, and one on either side.
 DEPTH = 3
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FilterBank:
-    """The penalty Σ_j α_j log(1 + ½ Σ_k pooling_jk (b_k · x_P)²) of a patch P. See `Model`."""
+    """The penalty Σ_j α_j log(1 + ½ Σ_k pooling_jk (b_k · x_P)²) of a patch P. See `Model`.
+
+    Without pooling, these are the Student-t experts of Roth and Black, "Fields of Experts", 2009.
+    """
 
     filters: Doubles
     alpha: Doubles
@@ -90,7 +93,7 @@ class FilterBank:
 
     @cached_property
     def autocorrelations(self) -> Doubles:
-        """Each filter's autocorrelation, of shape (K, 2·depth − 1, 2m − 1, 2m − 1), lag 0 central."""
+        """Each filter's centred autocorrelation, of shape (K, 2·depth − 1, 2m − 1, 2m − 1)."""
         shape = [2 * side - 1 for side in self.kernels.shape[1:]]
         lags = fft.irfftn(np.abs(fft.rfftn(self.kernels, shape)) ** 2, shape)
         return frozen(fft.fftshift(lags, axes=(1, 2, 3)))
@@ -98,7 +101,7 @@ class FilterBank:
     def patches(self, planes: Values) -> Values:
         """Return a view (planes, rows, columns, depth, m, m) of the patches of a 3-D array.
 
-        The first and the last plane stand in for the neighbours that they lack.
+        The first and the last plane are replicated as padding.
         """
         extended = np.pad(planes, [(self.depth // 2,) * 2, (0, 0), (0, 0)], "edge")
         return sliding_window_view(extended, self.kernels.shape[1:])
@@ -118,13 +121,13 @@ class FilterBank:
 
 @cache
 def waves_at(level: int, depth: int, size: int) -> NDArray[np.complex128]:
-    """Return each tap's response, at a `level` of the pyramid, to the image's waves on a coarse grid."""
+    """Return each tap's frequency response at a pyramid `level`, on a coarse frequency grid."""
     down, across = np.linspace(0, 1, 13) ** 1.5 * np.pi, np.linspace(-1, 1, 21) * np.pi
     across *= np.sqrt(np.abs(across) / np.pi)
 
     def along(frequencies: Doubles, taps: int, halvings: int) -> NDArray[np.complex128]:
-        passed = np.prod([np.cos(2.0**n * frequencies / 2) ** 3 for n in range(halvings)], axis=0)
-        return np.asarray(passed * np.exp(1j * 2**halvings * np.outer(range(taps), frequencies)))
+        response = np.prod([np.cos(2.0**n * frequencies / 2) ** 3 for n in range(halvings)], axis=0)
+        return np.asarray(response * np.exp(1j * 2**halvings * np.outer(range(taps), frequencies)))
 
     planes = along(np.linspace(-np.pi, np.pi, 2 * depth - 1), depth, 0)
     return np.asarray(
@@ -134,16 +137,16 @@ def waves_at(level: int, depth: int, size: int) -> NDArray[np.complex128]:
 
 @cache
 def bounding_waves(level: int, depth: int, size: int) -> NDArray[np.complex128]:
-    """Return `waves_at` on a finer grid, and raised to allow for aliasing, by Gershgorin's theorem."""
+    """Return `waves_at` on a finer grid, scaled up to bound aliasing by Gershgorin's theorem."""
     across = np.linspace(-1, 1, 57) * np.abs(np.linspace(-1, 1, 57)) * np.pi
 
     def along(frequencies: Doubles) -> NDArray[np.complex128]:
         aliases = frequencies + 2 * np.pi * np.arange(2**level)[:, None] / 2**level
-        passed = (
+        response = (
             np.prod(np.abs(np.cos(np.multiply.outer(2 ** np.arange(level) / 2, aliases))), 0) ** 3
         )
         phases = np.exp(1j * 2**level * np.outer(range(size), frequencies))
-        return np.asarray(np.sqrt(passed[0] * passed.sum(axis=0)) * phases)
+        return np.asarray(np.sqrt(response[0] * response.sum(axis=0)) * phases)
 
     planes = np.exp(1j * np.outer(range(depth), np.arange(4 * depth - 3) * np.pi / 4 - np.pi))
     return np.asarray(np.kron(planes, np.kron(along(across[28:]), along(across))))

@@ -17,8 +17,8 @@ from napari_foe.experts.problem import FoEProblem
 from napari_foe.pairwise.maxflow.roof_duality import Monomials, reduce_to_quadratic, roof_dual
 from napari_foe.solving import Solver, Step, Steps
 
-#: The least and the greatest width of a blur, in pixels.
-_BLURS = 0.3, 0.8
+#: The range of σ of the Gaussian blur in a proposal, in pixels.
+_BLUR_RANGE = 0.3, 0.8
 #: Stop when this many moves together gain less than `_TOLERANCE` of the energy. A random image
 #: helps only a few pixels, so it takes more patience.
 _PATIENCE = {"blur-random": 30, "gradient": 6}
@@ -27,7 +27,7 @@ _TOLERANCE = 1e-3
 
 @dataclass(frozen=True)
 class FusionMoves(Solver):
-    """Each pixel keeps its value or takes a proposal's, as roof duality decides. For 2×2 filters.
+    """Each pixel keeps its value or takes a proposal's, as QPBO decides. For 2×2 filters.
 
     Images are whole numbers from 0 to 255, or in the noisy image's range if that is wider.
 
@@ -65,7 +65,8 @@ class FusionMoves(Solver):
             )
         if not problem.is_single_bank or problem.noise_scale is not None:
             raise ValueError(
-                "FusionMoves solves one plane at one scale, with even noise. Use LevenbergMarquardt."
+                "FusionMoves solves one plane at one scale, with even noise. "
+                "Use LevenbergMarquardt."
             )
         require_memory(
             7000 * start.size, f"Fusing {start.size:,} pixels", "Use LevenbergMarquardt."
@@ -88,7 +89,7 @@ class FusionMoves(Solver):
 def _blur_random(
     problem: FoEProblem, x: Doubles, limits: Doubles, random: np.random.Generator
 ) -> Iterator[Doubles]:
-    yield gaussian_filter(x, random.uniform(*_BLURS))
+    yield gaussian_filter(x, random.uniform(*_BLUR_RANGE))
     yield random.uniform(limits[0], limits[1], x.shape)
 
 
@@ -109,7 +110,7 @@ def fuse(problem: FoEProblem, x: Doubles, proposal: Doubles) -> Doubles:
 
 
 def _polynomial(problem: FoEProblem, x: Doubles, proposal: Doubles) -> Iterator[Monomials]:
-    """Yield the change in energy as a polynomial in which pixels take the proposal."""
+    """Yield the energy's change as a pseudo-Boolean polynomial, where 1 takes the proposal."""
     pixels = np.arange(x.size).reshape(x.shape)
     squares = (proposal - problem.noisy) ** 2 - (x - problem.noisy) ** 2
     yield pixels.reshape(1, -1), (problem.data_weights * squares).ravel() / (2 * problem.sigma**2)

@@ -28,10 +28,10 @@ _LINEAR_SOLVERS: dict[str, Callable[[Objective], LinearSolver]] = {
 
 
 class Continuation(NamedTuple):
-    """The way to the minimum of an ill-conditioned energy.
+    """The schedule of continuation (graduated non-convexity) for an ill-conditioned energy.
 
-    It begins with the start under a Gaussian `blur`, if that has less energy. Stages of so many
-    `steps` follow, whose curvature rises from the `first` by up to `growth` each.
+    It begins with the start under a Gaussian `blur`, if that has less energy. Stages of `steps`
+    steps follow, whose curvature rises from `first` by a factor of up to `growth` each.
     """
 
     blur: float
@@ -40,7 +40,7 @@ class Continuation(NamedTuple):
     steps: int
 
 
-#: Fitted by `benchmarks/fit_continuation.py`.
+#: Fitted to Roth's filters on open photographs, by `benchmarks/fit_continuation.py`.
 CONTINUATION = Continuation(1.0, 3000.0, 20.0, 3)
 
 
@@ -60,7 +60,7 @@ class LevenbergMarquardt(Solver):
         factorises the matrix; it is far slower, and needs scikit-sparse. "diagonal" takes many
         cheap steps with strong momentum, and little memory; `deconvolve` uses it.
     tolerance
-        Stop when a step lowers the energy by less than this a pixel. The default is 1e-5 for "cg",
+        Stop when a step lowers the energy per pixel by less. The default is 1e-5 for "cg",
         3e-5 for "chebyshev", 1e-6 for "diagonal", and 5e-4 for the costly steps of "cholmod".
     max_steps
         Stop after this many steps on the true energy, with the status "step limit".
@@ -90,12 +90,12 @@ class LevenbergMarquardt(Solver):
         linear = _LINEAR_SOLVERS[self.linear_solver](objective)
         y = objective.flat(start)
         yield Step(start, energy := objective.evaluate(y))
-        hard = (
+        ill_conditioned = (
             problem.operator is None
             and not problem.model.guide
             and objective.curvature > ILL_CONDITIONED
         )
-        if hard:
+        if ill_conditioned:
             smooth = objective.flat(
                 blurred := gaussian_filter(start, CONTINUATION.blur, axes=(-2, -1))
             )
@@ -104,7 +104,7 @@ class LevenbergMarquardt(Solver):
                 yield Step(blurred, energy)
             else:
                 objective.evaluate(y)
-        for factor in _softenings(objective.curvature) if hard else ():
+        for factor in _softenings(objective.curvature) if ill_conditioned else ():
             objective.soften(factor)
             points = descend(objective, linear, y, objective.evaluate(y), 0.0)
             y = last_point(points, CONTINUATION.steps, y)

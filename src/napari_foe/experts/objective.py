@@ -15,15 +15,15 @@ from napari_foe.experts.terms.photons import PhotonData
 from napari_foe.experts.terms.prior import BankTerm, PriorTerm
 
 #: Mirrored borders raise the largest eigenvalue of a guided prior by less than this factor.
-_MIRRORED = 1.25
+_MIRROR_MARGIN = 1.25
 
 
 class Objective:
     """The energy as a function of the flat float32 image y = (x − level) / σ.
 
     In these units the data term's curvature is about 1, and float32 is precise enough whatever the
-    image's offset. `evaluate` leaves the `gradient` and, with `matrix`, the Gauss–Newton matrix of its
-    point. The root of a scene is in such units already.
+    image's offset. `evaluate` leaves the `gradient` and, with `matrix`, the Gauss–Newton matrix of
+    its point. With photon noise, the unknown is a square root that is in such units already.
     """
 
     def __init__(self, problem: FoEProblem, matrix: bool = True) -> None:
@@ -80,7 +80,7 @@ class Objective:
     @property
     def peak_curvature(self) -> float:
         """A bound of the prior's curvature at any point, where the noise is typical."""
-        peaks = (m.peak_curvature * (_MIRRORED if m.guide else 1) for m in self.problem.models)
+        peaks = (m.peak_curvature * (_MIRROR_MARGIN if m.guide else 1) for m in self.problem.models)
         return self.problem.weight * sum(peaks) * self._scale**2
 
     def flat(self, image: Values) -> Singles:
@@ -104,14 +104,14 @@ class Objective:
         return sum(term.linearise(y, self.gradient) for term in self._terms)
 
     def energy(self, y: Singles) -> float:
-        """Return the energy at `y` sooner, and leave no valid gradient or matrix."""
+        """Return the energy at `y` alone, faster. Invalidates the gradient and the matrix."""
         return sum(
             (term.energy if isinstance(term, PriorTerm) else term.linearise)(y, self.gradient)
             for term in self._terms
         )
 
     def multiply(self, v: Singles, out: Singles) -> float:
-        """Add H v to `out` and return vᵀ H v, for the Gauss–Newton matrix H less `data.diagonal`."""
+        """Add H v to `out` and return vᵀ H v; H is the Gauss–Newton matrix less `data.diagonal`."""
         return sum(term.multiply(v, out) for term in self._terms)
 
     def add_bound(self, out: Singles) -> None:

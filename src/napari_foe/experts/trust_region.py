@@ -12,20 +12,20 @@ from napari_foe.experts.kernels.vectors import extrapolate
 from napari_foe.experts.objective import Objective
 
 #: The energy is summed in float32, and cannot show a smaller relative change than this.
-_RESOLUTION = 2e-7
+_ENERGY_RESOLUTION = 2e-7
 #: A step that fails with this much damping is lost in rounding, and so would any shorter one be.
-_MOST_DAMPING = 1e12
+_MAX_DAMPING = 1e12
 
 
 class LinearSolver(Protocol):
     """Solves the damped normal equations at the point that the objective last evaluated."""
 
-    #: The most momentum that suits its steps, and the steps that it takes to reach ½.
+    #: The momentum after n accepted steps is min(n / (n + ramp), momentum).
     momentum: float
     ramp: float
-    #: The fall in energy, a pixel, below which one of its steps is not worth its time.
+    #: The fall in energy per pixel below which one of its steps is not worth its time.
     tolerance: float
-    #: The share by which a step may raise the energy.
+    #: The fraction by which a step with momentum may raise the energy.
     slack: float
 
     def solve(self, damping: float, step: Singles) -> float:
@@ -34,7 +34,10 @@ class LinearSolver(Protocol):
 
 @dataclass
 class Damping:
-    """The λ that is added to the diagonal of the normal equations, under Nielsen's rule."""
+    """The λ that is added to the diagonal of the normal equations.
+
+    The rule is that of Nielsen, "Damping parameter in Marquardt's method", 1999.
+    """
 
     value: float = 1e-3
     _growth: float = 2.0
@@ -61,24 +64,24 @@ def descend(
     """Yield the point and its energy after each step from `y`, which was evaluated last.
 
     The Gauss–Newton matrix of a concave loss overstates the curvature, so its steps all fall short
-    in the same direction. Each is therefore tried with Nesterov's momentum first, and bare if that
-    raises the energy. The descent ends when a step gains less than `least_gain`, or after the
-    `most` steps, the last of which leaves no linearisation. A point is valid until the next one is
-    asked for, and `y` is overwritten.
+    in the same direction. Each is therefore tried with Nesterov's momentum, which restarts if it
+    raises the energy. The descent ends when a step gains less than `least_gain`, or after `most`
+    steps, the last of which leaves no linearisation. A point is valid until the next one is
+    asked for. Overwrites `y`.
     """
     layout, damping = objective.layout, Damping()
-    step, trial, aim = layout.zeros(), layout.zeros(), layout.zeros()
-    np.copyto(aim, y)
+    step, trial, plain = layout.zeros(), layout.zeros(), layout.zeros()
+    np.copyto(plain, y)
     streak = taken = 0
-    while (predicted := linear.solve(damping.value, step)) > _RESOLUTION * abs(energy):
+    while (predicted := linear.solve(damping.value, step)) > _ENERGY_RESOLUTION * abs(energy):
         evaluate = objective.energy if taken + 1 == most else objective.evaluate
         streak += 1
         momentum = min(streak / (streak + linear.ramp), linear.momentum)
-        layout.vector_pass(extrapolate, momentum, y, step, aim, trial)
+        layout.vector_pass(extrapolate, momentum, y, step, plain, trial)
         gain = energy - evaluate(trial)
         if not gain > -linear.slack * abs(energy):
             streak = 0
-            np.copyto(trial, aim)
+            np.copyto(trial, plain)
             gain = energy - evaluate(trial)
         if gain > -linear.slack * abs(energy) * bool(streak):
             damping.accept(gain / predicted)
@@ -86,11 +89,11 @@ def descend(
             yield y, energy
             if (taken := taken + 1) == most or (0 < gain < least_gain and streak):
                 return
-        elif damping.value > _MOST_DAMPING:
+        elif damping.value > _MAX_DAMPING:
             return
         else:
             damping.reject()
-            np.copyto(aim, y)
+            np.copyto(plain, y)
             objective.evaluate(y)
 
 

@@ -2,9 +2,9 @@
 
 The image is one flat float32 array, so a filter tap is a fixed offset and a patch is a position.
 `gain` multiplies the responses at each position; it is 0 where a patch would wrap round a row's
-end. A band is the same range of positions in every plane. It
-is walked in chunks of `CHUNK` positions: all filter responses of a chunk are made, weighted and
-scattered back while they are still in cache, whatever the image's width. Weights are stored in the
+end. A band is the same range of positions in every plane. It is walked in chunks of `CHUNK`
+positions: a chunk's responses are computed, weighted and scattered back (the transposed filtering)
+while they are still in cache, whatever the image's width. Weights are stored in the
 same order (plane, chunk, filter, position), so a pass reads them as one stream.
 """
 
@@ -58,7 +58,7 @@ def mix(
     out: Singles, to: int, pitch: int, add: bool,
     matrix: Singles, source: Singles, at: int, offsets: Offsets, width: int,
 ) -> None:  # fmt: skip
-    """Set or raise out[to + i·pitch + p] by Σ_t matrix[t, i] source[at + offsets[t] + p]."""
+    """Set out[to + i·pitch + p] to Σ_t matrix[t, i] source[at + offsets[t] + p], or `add` that."""
     count = matrix.shape[1]
     blocks = (count + BLOCK_ROWS - 1) // BLOCK_ROWS
     height = (count + blocks - 1) // blocks
@@ -73,10 +73,10 @@ def mix(
 
 
 @helper
-def _rows(
+def _mix_chunk(
     matrix: Singles, source: Singles, at: int, offsets: Offsets, out: Singles, to: int
 ) -> None:
-    """Fill one chunk's rows of `out`, `PITCH` apart, with mixes of `source`."""
+    """Fill one chunk's rows of `out`, `PITCH` apart, with linear combinations of `source`."""
     mix(out, to, as_int(PITCH), as_bool(False), matrix, source, at, offsets, as_int(CHUNK))
 
 
@@ -114,7 +114,7 @@ def _square(bank: Bank, scratch: Singles, gain: Singles, plane: int, at: int, to
 
 
 @helper
-def _experts(alpha: Singles, scratch: Singles, at: int, products: Singles) -> None:
+def _expert_weights(alpha: Singles, scratch: Singles, at: int, products: Singles) -> None:
     """Turn each row s_j at `at` into α_j / (1 + s_j), and multiply `products` by 1 + s_j.
 
     A product is kept as mantissas and exponents, so that one logarithm serves a whole band.
@@ -152,9 +152,9 @@ def reweight(
     """Return the prior's energy over a band, store its weights and add its gradient.
 
     With r_k = gain · B_k x and s_j = Σ_k pool_kj r_k²/2, the energy is Σ_j α_j log(1 + s_j), the
-    weights are w_k = gain² Σ_j pool_kj α_j / (1 + s_j), and the gradient is Σ_k B_kᵀ w_k B_k x. Negative
-    weights are stored as 0, which keeps the normal equations positive definite. If `weights` has
-    room for one chunk only, each overwrites the last.
+    IRLS weights are w_k = gain² Σ_j pool_kj α_j / (1 + s_j), and the gradient Σ_k B_kᵀ w_k B_k x.
+    Negative weights are stored as 0, which keeps the normal equations positive definite. If
+    `weights` has room for one chunk only, each overwrites the last.
     """
     count, block = len(bank.bias), len(bank.rows) * PITCH
     first = as_int(MARGIN)
@@ -164,20 +164,20 @@ def reweight(
         store(products, (2 * j + 1) * LANES, splat(0.0))
     for plane in range(len(bank.taps)):
         for at in range(start, stop, CHUNK):
-            kept = (plane * bank.positions + at) * count % len(weights)
-            _rows(bank.filters, x, at, bank.taps[plane], scratch, first)
+            stored = (plane * bank.positions + at) * count % len(weights)
+            _mix_chunk(bank.filters, x, at, bank.taps[plane], scratch, first)
             _square(bank, scratch, gain, plane, at, squares)
             if bank.pool.size:
-                _rows(bank.pool, scratch, squares, bank.rows, scratch, pooled)
-                _experts(bank.alpha, scratch, pooled, products)
-                _rows(bank.unpool, scratch, pooled, bank.rows, scratch, squares)
+                _mix_chunk(bank.pool, scratch, squares, bank.rows, scratch, pooled)
+                _expert_weights(bank.alpha, scratch, pooled, products)
+                _mix_chunk(bank.unpool, scratch, pooled, bank.rows, scratch, squares)
             else:
-                _experts(bank.alpha, scratch, squares, products)
+                _expert_weights(bank.alpha, scratch, squares, products)
             for k in range(count):
                 for p in range(0, CHUNK, LANES):
                     cell, factor = k * PITCH + p, _gain(bank, gain, plane, k, at + p)
                     weight = load(scratch, squares + cell) * factor
-                    store(weights, kept + k * CHUNK + p, positive_part(weight * factor))
+                    store(weights, stored + k * CHUNK + p, positive_part(weight * factor))
                     store(scratch, first + cell, weight * load(scratch, first + cell))
             _scatter(bank, bank.columns, scratch, gradient, plane, at)
     return log_sum(bank.alpha, products)
@@ -192,7 +192,7 @@ def multiply(
     curvature = 0.0
     for plane in range(len(bank.taps)):
         for at in range(start, stop, CHUNK):
-            _rows(bank.filters, v, at, bank.taps[plane], scratch, first)
+            _mix_chunk(bank.filters, v, at, bank.taps[plane], scratch, first)
             sums, stored = splat(0.0), (plane * bank.positions + at) * count
             for k in range(count):
                 for p in range(0, CHUNK, LANES):
@@ -210,7 +210,7 @@ def scatter_weights(
     start: int, stop: int, scratch: Singles, bank: Bank,
     weights: Singles, norms: Singles, profile: Singles, out: Singles,
 ) -> float:  # fmt: skip
-    """Share each patch's Σ_k norms_k w_k among its pixels in `out`, by the transposed `profile`.
+    """Scatter each patch's Σ_k norms_k w_k to its pixels in `out`, by the transposed `profile`.
 
     With the filters' squared norms and their mean square, this is close to the diagonal of H.
     """

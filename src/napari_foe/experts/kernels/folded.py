@@ -22,12 +22,12 @@ from napari_foe._utils.simd import (
 from napari_foe.experts.kernels.filters import CHUNK, PITCH, Bank, Offsets, log_sum
 from napari_foe.experts.kernels.products import fold_block
 
-#: The positions whose sparse sums are made at once. Their rows stay in the first cache.
+#: The positions whose sparse sums are made at once. Their rows stay in the L1 cache.
 STRIP = 4 * LANES
 
 
 class Products(NamedTuple):
-    """Rows that are mixes of sums and differences of other rows. See `fold_block`."""
+    """Linear combinations of sums and differences of rows. See `fold_block`."""
 
     blocks: Offsets  #: (blocks, 6): to, rows, factor, offset, evens and terms
     factors: Singles
@@ -35,7 +35,7 @@ class Products(NamedTuple):
 
 
 class Sparse(NamedTuple):
-    """Row i is the sum of factors[n] times the row at sources[n], for starts[i] ≤ n < starts[i + 1]."""
+    """A matrix in CSR form, whose column indices (`sources`) are offsets in the scratch array."""
 
     starts: Offsets
     sources: Offsets
@@ -43,7 +43,7 @@ class Sparse(NamedTuple):
 
 
 class Folded(NamedTuple):
-    """A bank as atoms. All places are in the scratch array, in which a chunk's rows lie."""
+    """A bank as atoms. A place is an offset in the scratch array, which holds a chunk's rows."""
 
     #: (n, 5): the places of a sum and a difference, the plane of the patch, and two rows' offsets
     row_folds: Offsets
@@ -75,23 +75,23 @@ def _butterfly(
 
 @helper
 def _multiply_out(
-    products: Products, scratch: Singles, width: int, wanted: Singles, ahead: int
+    products: Products, scratch: Singles, width: int, prefetched: Singles, prefetch_at: int
 ) -> None:
     blocks = products.blocks
     for n in range(len(blocks)):
         fold_block(
             scratch, blocks[n, 0], PITCH, width, blocks[n, 1], products.factors, blocks[n, 2],
-            products.offsets, blocks[n, 3], blocks[n, 4], blocks[n, 5], wanted, ahead,
+            products.offsets, blocks[n, 3], blocks[n, 4], blocks[n, 5], prefetched, prefetch_at,
         )  # fmt: skip
-        ahead += blocks[n, 1] * width
+        prefetch_at += blocks[n, 1] * width
 
 
 @helper
 def _respond(
     bank: Bank, folded: Folded, scratch: Singles, x: Singles, plane: int, at: int,
-    weights: Singles, kept: int,
+    weights: Singles, weights_at: int,
 ) -> None:  # fmt: skip
-    """Put the atoms' responses to one chunk of `x` in their rows, and prefetch the `kept` weights."""
+    """Put the atoms' responses to one chunk of `x` in their rows, and prefetch its weights."""
     folds = folded.row_folds
     for n in range(len(folds)):
         first = bank.neighbours[plane, folds[n, 2]] + at
@@ -100,7 +100,7 @@ def _respond(
     for n in range(len(folded.plane_folds)):
         a, b = folded.plane_folds[n, 0], folded.plane_folds[n, 1]
         _butterfly(scratch, a, b, scratch, a, b, folded.width)
-    _multiply_out(folded.forward, scratch, as_int(CHUNK), weights, kept)
+    _multiply_out(folded.forward, scratch, as_int(CHUNK), weights, weights_at)
 
 
 @helper
@@ -124,7 +124,7 @@ def _scatter(
 
 
 @helper
-def _swap_pairs(folded: Folded, scratch: Singles, p: int) -> None:
+def _butterfly_pairs(folded: Folded, scratch: Singles, p: int) -> None:
     """Turn a strip of the atoms' responses into the filters', or apply the transpose."""
     for k in folded.pairs:
         a, b = folded.places[k] + p, folded.places[k + 1] + p
@@ -145,8 +145,8 @@ def _sparse_row(matrix: Sparse, row: int, first: float, scratch: Singles) -> tup
 
 
 @helper
-def _experts(alpha: Singles, folded: Folded, scratch: Singles) -> None:
-    """Make a strip of each α_j / (1 + s_j), and multiply the products by 1 + s_j."""
+def _expert_weights(alpha: Singles, folded: Folded, scratch: Singles) -> None:
+    """Compute a strip of each α_j / (1 + s_j), and multiply the products by 1 + s_j."""
     for j in range(len(alpha)):
         values, weight = _sparse_row(folded.pool, j, 1.0, scratch), splat(alpha[j])
         product = folded.products + 2 * j * LANES
@@ -173,28 +173,28 @@ def reweight(
     for plane in range(len(bank.taps)):
         for at in range(start, stop, CHUNK):
             place = plane * bank.positions + at
-            kept = place * count % max(len(weights), 1)
-            _respond(bank, folded, scratch, x, plane, at, weights, kept)
+            weights_at = place * count % max(len(weights), 1)
+            _respond(bank, folded, scratch, x, plane, at, weights, weights_at)
             for p in range(0, CHUNK, STRIP):
-                _swap_pairs(folded, scratch, p)
+                _butterfly_pairs(folded, scratch, p)
                 for k in range(count):
                     row, bias = folded.places[k] + p, splat(bank.bias[k])
                     for q in range(0, STRIP, LANES):
                         response = (load(scratch, row + q) + bias) * load(gain, place + p + q)
                         store(scratch, row + q, response)
                         store(scratch, folded.squares + k * STRIP + q, 0.5 * response * response)
-                _experts(bank.alpha, folded, scratch)
+                _expert_weights(bank.alpha, folded, scratch)
                 if not len(weights):
                     continue
                 for k in range(count):
                     sums = _sparse_row(folded.unpool, k, 0.0, scratch)
-                    row, stored = folded.places[k] + p, kept + k * CHUNK + p
+                    row, stored = folded.places[k] + p, weights_at + k * CHUNK + p
                     for n in range(4):
                         factor = load(gain, place + p + n * LANES)
                         weight = sums[n] * factor
                         store(weights, stored + n * LANES, positive_part(weight * factor))
                         store(scratch, row + n * LANES, weight * load(scratch, row + n * LANES))
-                _swap_pairs(folded, scratch, p)
+                _butterfly_pairs(folded, scratch, p)
             if len(weights):
                 _scatter(bank, folded, scratch, gradient, plane, at)
     return log_sum(bank.alpha, scratch[folded.products :])

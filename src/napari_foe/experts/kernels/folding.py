@@ -14,12 +14,12 @@ from napari_foe.experts.kernels.filters import CHUNK, MARGIN, PITCH, Offsets
 from napari_foe.experts.kernels.folded import STRIP, Folded, Products, Sparse
 from napari_foe.experts.kernels.products import BLOCK_ROWS
 
-#: An atom may differ from its mirror image by this share of its largest tap: float32's rounding.
+#: An atom may differ from its mirror image by this fraction of its largest tap: float32 rounding.
 _TOLERANCE = 1e-7
 
 #: Whether an atom is odd along the planes, the rows and the columns.
 Parity = tuple[bool, bool, bool]
-#: A folded row of a patch: odd across planes, odd across rows, the plane, and the row from the middle.
+#: A folded row of a patch: odd across planes, odd across rows, plane, and row from the middle.
 Line = tuple[bool, bool, int, int]
 #: Two places in the scratch array, whether to subtract, and each output row's tap of an atom.
 FoldedTerm = tuple[int, int, bool, list[tuple[int, int, int, int]]]
@@ -36,9 +36,10 @@ class Atoms(NamedTuple):
 def _parities(kernels: Doubles) -> tuple[Flags, Flags]:
     """Return along which axes each kernel is odd, and whether it is even or odd along all three."""
     flipped = np.stack([np.flip(kernels, axis) for axis in (1, 2, 3)], axis=1)
-    least = _TOLERANCE * np.abs(kernels).max(axis=(1, 2, 3))[:, None]
+    tolerance = _TOLERANCE * np.abs(kernels).max(axis=(1, 2, 3))[:, None]
     even, odd = (
-        np.abs(flipped - sign * kernels[:, None]).max(axis=(2, 3, 4)) <= least for sign in (1, -1)
+        np.abs(flipped - sign * kernels[:, None]).max(axis=(2, 3, 4)) <= tolerance
+        for sign in (1, -1)
     )
     return np.logical_not(even), (even | odd).all(axis=1)
 
@@ -93,7 +94,7 @@ def _offsets(values: object, *shape: int) -> Offsets:
 def _plan(
     parities: tuple[Parity, ...], pairs: tuple[int, ...], depth: int, size: int, experts: int
 ) -> Folded:
-    """Return what `fold` does, but with the numbers of the taps for factors, and a stride of 1."""
+    """Return what `fold` does, but with tap indices in place of factors, and a stride of 1."""
     count, half = len(parities), size // 2
     order = sorted(range(count), key=parities.__getitem__)
     places = MARGIN + PITCH * np.argsort(order)

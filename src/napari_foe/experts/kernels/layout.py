@@ -21,7 +21,7 @@ from napari_foe.optics.operators.pyramid import Planes
 #: handing a band to another thread pays.
 _FILTER_WORK = 4_000_000
 _VECTOR_WORK = 512 * CHUNK
-_MOST_BANDS = 128
+_MAX_BANDS = 128
 
 #: A job for each band of an image, in order.
 Pass = list[Callable[[], float]]
@@ -43,10 +43,10 @@ def _round_up(number: int, multiple: int) -> int:
     return -(-number // multiple) * multiple
 
 
-def _bands(length: int, least: int, multiple: int) -> list[tuple[int, int]]:
-    """Cut `length` positions into equal bands of at least `least`, a `multiple` of them if many."""
+def _bands(length: int, min_length: int, multiple: int) -> list[tuple[int, int]]:
+    """Cut `length` into equal bands of at least `min_length`, a `multiple` of them if many."""
     chunks = length // CHUNK
-    count = chunks // -(-least // CHUNK)
+    count = chunks // -(-min_length // CHUNK)
     count = count // multiple * multiple or 1
     edges = [chunks * index // count * CHUNK for index in range(count + 1)]
     return list(pairwise(edges))
@@ -114,8 +114,8 @@ def run_passes(passes: Sequence[Pass]) -> float:
     if len(passes) == len(passes[0]) == 1:
         check_cancelled()
         return passes[0][0]()
-    turns = ([job for each in passes for job in each[first::2]] for first in (0, 1))
-    return sum(sum(run_all(jobs)) for jobs in turns)
+    phases = ([job for each in passes for job in each[first::2]] for first in (0, 1))
+    return sum(sum(run_all(jobs)) for jobs in phases)
 
 
 class FilterPasses:
@@ -128,9 +128,9 @@ class FilterPasses:
         self._layout, self._source, self._gains = layout, bank, gains
         self._atoms = None if len(gains) else folding.atoms_of(bank)
         work = 2 * bank.filters.size if self._atoms is None else 16 * len(bank.filters)
-        least = _FILTER_WORK // (work * layout.plane_count)
-        least = max(layout.reach, least, layout.positions // _MOST_BANDS)
-        self._bands = _bands(layout.positions, least, 4)
+        min_length = _FILTER_WORK // (work * layout.plane_count)
+        min_length = max(layout.reach, min_length, layout.positions // _MAX_BANDS)
+        self._bands = _bands(layout.positions, min_length, 4)
         self._rows = np.arange(max(len(bank.filters), len(bank.alpha))) * PITCH
         self._local = threading.local()
         starts = layout.pitch * np.arange(layout.plane_count).reshape(layout.shape[:-2] or 1)
@@ -144,7 +144,7 @@ class FilterPasses:
     def lay_out(self, scale: float, weight: float, level: float) -> None:
         """From now on, use the filters times `scale`, and α times `weight`.
 
-        The images that they will see have had the constant `level` taken off.
+        The constant `level` has been subtracted from the images that they will filter.
         """
         source = self._source
         kernels = source.kernels * scale
@@ -168,7 +168,7 @@ class FilterPasses:
         self._folded = self._atoms and folding.fold(source, self._atoms, scale, self._layout.stride)
 
     def reweighting(self, gain: Singles, x: Singles, weights: Singles, gradient: Singles) -> Pass:
-        """Return the pass `filters.reweight`, or its quicker twin. Empty `weights` are not kept."""
+        """Return the pass `filters.reweight`, or its folded form. Empty `weights` are not kept."""
         return self._reweighting(gain, x, weights if len(weights) else None, gradient)
 
     def _reweighting(
@@ -179,11 +179,11 @@ class FilterPasses:
         return self.pass_of(filters.reweight, gain, x, weights, gradient)
 
     def measuring(self, gain: Singles, x: Singles, weights: Singles, gradient: Singles) -> Pass:
-        """Return a pass for the energy alone, which may spoil `gradient`."""
+        """Return a pass for the energy alone, which may overwrite `gradient`."""
         return self._reweighting(gain, x, weights[:0] if self._folded else None, gradient)
 
     def multiplying(self, weights: Singles, v: Singles, out: Singles) -> Pass:
-        """Return the pass `filters.multiply`, or its quicker twin if the bank has mirror symmetry."""
+        """Return the pass `filters.multiply`, or its folded form if the bank is symmetric."""
         if self._folded:
             return self.pass_of(folded.multiply, self._folded, weights, v, out)
         return self.pass_of(filters.multiply, weights, v, out)
@@ -201,7 +201,7 @@ class FilterPasses:
         return [partial(run_band, *band) for band in self._bands]
 
     def _scratch(self) -> Singles:
-        """Return this thread's room for a chunk: responses, squares, pooled squares, products."""
+        """Return this thread's scratch array: responses, squares, pooled squares and products."""
         if not hasattr(self._local, "scratch"):
             plain = MARGIN + len(self._rows) * (3 * PITCH + 2 * LANES)
             self._local.weights = zeros(len(self._source.filters) * CHUNK)

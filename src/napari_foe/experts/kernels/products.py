@@ -1,4 +1,4 @@
-"""Blocks of a matrix product with every sum in a register, which is where the solver's time goes."""
+"""Register-blocked micro-kernels of a matrix product, which is where the solver's time goes."""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 
 from napari_foe._utils.simd import FLOATS, FUSE, LANES, address_of, broadcast
 
-#: Rows of sums that a block holds: 6 × 2 of AVX2's 16 registers, with 3 more for operands.
+#: Rows of accumulators in a block: 6 × 2 of AVX2's 16 registers, with 3 more for operands.
 BLOCK_ROWS = 6
 
 _FLOAT_POINTER = ir.FloatType().as_pointer()
@@ -57,10 +57,10 @@ def _vector_at(builder: Any, pointer: Any, index: Any) -> Any:
 def _accumulate(builder: Any, sums: list[Any], cursor: Any, columns: Any, pixels: Any) -> None:
     """Add `pixels` times each factor at the `cursor` to the `sums`, and move on by `columns`."""
     factors = builder.load(cursor)
-    for i, running in enumerate(sums):
+    for i, accumulator in enumerate(sums):
         factor = broadcast(builder, builder.load(builder.gep(factors, [columns.type(i)])))
         product = builder.fmul(factor, pixels, flags=FUSE)
-        builder.store(builder.fadd(builder.load(running), product, flags=FUSE), running)
+        builder.store(builder.fadd(builder.load(accumulator), product, flags=FUSE), accumulator)
     builder.store(builder.gep(factors, [columns]), cursor)
 
 
@@ -71,7 +71,7 @@ def mix_block(
 ) -> Any:  # fmt: skip
     """Compute `rows` ≤ `BLOCK_ROWS` vectors of a matrix product.
 
-    For i < rows, the vector at ``out[to + i * pitch]`` is set to (or, if `add`, raised by)
+    For i < rows, the vector at ``out[to + i * pitch]`` is set to (or, if `add`, increased by)
     ``sum(matrix[t, row + i] * load(source, at + offsets[t]) for t in range(len(offsets)))``.
     """
 
@@ -104,18 +104,18 @@ def _mix(builder: Any, rows: int, *values: Any) -> None:
         _accumulate(builder, sums, cursor, columns, pixels)
     targets = [_vector_at(builder, out, builder.mul(pitch, pitch.type(i))) for i in range(rows)]
     with builder.if_then(add):
-        for target, running in zip(targets, sums, strict=True):
-            raised = builder.fadd(builder.load(running), builder.load(target, align=4))
-            builder.store(raised, running)
-    for target, running in zip(targets, sums, strict=True):
-        builder.store(builder.load(running), target, align=4)
+        for target, accumulator in zip(targets, sums, strict=True):
+            added = builder.fadd(builder.load(accumulator), builder.load(target, align=4))
+            builder.store(added, accumulator)
+    for target, accumulator in zip(targets, sums, strict=True):
+        builder.store(builder.load(accumulator), target, align=4)
 
 
 @intrinsic
 def fold_block(
     _typing: Any, scratch: Any, to: Any, pitch: Any, width: Any, rows: Any,
     factors: Any, factor: Any, offsets: Any, offset: Any, evens: Any, terms: Any,
-    wanted: Any, ahead: Any,
+    prefetched: Any, prefetch_at: Any,
 ) -> Any:  # fmt: skip
     """Compute `rows` ≤ `BLOCK_ROWS` rows of a product whose terms are sums or differences.
 
@@ -123,11 +123,13 @@ def fold_block(
     + p]`` is set to the sum over t < terms of ``factors[factor + t * rows + i] * (scratch[a + p] ±
     scratch[b + p])``. The sign is + for the first `evens` terms.
 
-    Meanwhile it asks the cache for as many values of `wanted` as it makes, from `ahead` on.
+    Meanwhile it prefetches as many values of `prefetched` as it computes, from `prefetch_at` on.
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        _, to, pitch, width, rows, _, factor, _, offset, evens, terms, wanted, ahead = arguments
+        _, to, pitch, width, rows, _, factor, _, offset, evens, terms, prefetched, prefetch_at = (
+            arguments
+        )
         address, one = _addresses(context, builder, signature, arguments), rows.type(1)
         if context.enable_boundscheck:
             end = builder.and_(builder.sub(width, one), width.type(-LANES))
@@ -139,13 +141,13 @@ def fold_block(
                 address(0, at)
                 address(0, builder.add(at, end), LANES)
         pointers = address(0, to), address(5, factor), address(0, to.type(0)), address(7, offset)
-        # A request for memory past the array's end does no harm, so this address is not checked.
-        first = context.make_array(signature.args[11])(context, builder, wanted).data
-        soon = builder.gep(first, [ahead])
-        _call_for_rows(builder, rows, _fold, *pointers, soon, pitch, width, evens, terms)
+        # A prefetch past the array's end does no harm, so this address is not checked.
+        first = context.make_array(signature.args[11])(context, builder, prefetched).data
+        upcoming = builder.gep(first, [prefetch_at])
+        _call_for_rows(builder, rows, _fold, *pointers, upcoming, pitch, width, evens, terms)
 
     index = types.intp
-    kinds = (scratch, *[index] * 4, factors, index, offsets, *[index] * 3, wanted, index)
+    kinds = (scratch, *[index] * 4, factors, index, offsets, *[index] * 3, prefetched, index)
     return types.void(*kinds), emit
 
 
@@ -157,7 +159,7 @@ def _prefetch(builder: Any, pointer: Any) -> None:
 
 
 def _fold(builder: Any, rows: int, *values: Any) -> None:
-    out, factors, source, offsets, soon, pitch, width, evens, terms = values
+    out, factors, source, offsets, upcoming, pitch, width, evens, terms = values
     index = width.type
     sums = [cgutils.alloca_once(builder, FLOATS) for _ in range(rows)]
     cursor = cgutils.alloca_once(builder, factors.type)
@@ -166,16 +168,17 @@ def _fold(builder: Any, rows: int, *values: Any) -> None:
         builder.store(factors, cursor)
         for line in range(0, rows * LANES, 16):
             _prefetch(
-                builder, builder.gep(soon, [builder.add(builder.mul(p, index(rows)), index(line))])
+                builder,
+                builder.gep(upcoming, [builder.add(builder.mul(p, index(rows)), index(line))]),
             )
-        for running in sums:
-            builder.store(ir.Constant(FLOATS, None), running)
+        for accumulator in sums:
+            builder.store(ir.Constant(FLOATS, None), accumulator)
         for combine, start, stop in (builder.fadd, index(0), evens), (builder.fsub, evens, terms):
             with cgutils.for_range(builder, stop, start) as term:
                 pair = builder.gep(offsets, [builder.add(term.index, term.index)])
                 places = (builder.load(builder.gep(pair, [index(n)])) for n in (0, 1))
                 a, b = (builder.load(_vector_at(builder, shifted, at), align=4) for at in places)
                 _accumulate(builder, sums, cursor, index(rows), combine(a, b))
-        for i, running in enumerate(sums):
+        for i, accumulator in enumerate(sums):
             target = _vector_at(builder, out, builder.add(p, builder.mul(pitch, index(i))))
-            builder.store(builder.load(running), target, align=4)
+            builder.store(builder.load(accumulator), target, align=4)

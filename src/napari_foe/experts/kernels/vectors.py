@@ -1,6 +1,6 @@
-"""Compiled pixel-by-pixel passes of the solver, over a band of flat float32 arrays.
+"""Compiled element-wise passes of the solver, over a band of flat float32 arrays.
 
-Each does all that can be done in one read of its arrays. Sums are float32 within a chunk and
+Each fuses all that can be done in one read of its arrays. Sums are float32 within a chunk and
 float64 across chunks.
 """
 
@@ -45,15 +45,15 @@ def combine(
 
 @kernel
 def next_direction(
-    start: int, stop: int, direction: Singles, keep: float, residual: Singles,
+    start: int, stop: int, direction: Singles, beta: float, residual: Singles,
     diagonal: Singles, damping: float, product: Singles,
 ) -> float:  # fmt: skip
-    """Set p = keep·p + residual and product = (diagonal + damping)·p; return pᵀ product."""
+    """Set p = beta·p + residual and product = (diagonal + damping)·p; return pᵀ product."""
     curvature = 0.0
     for at in range(start, stop, CHUNK):
         sums = splat(0.0)
         for i in range(at, at + CHUNK, LANES):
-            value = keep * load(direction, i) + load(residual, i)
+            value = beta * load(direction, i) + load(residual, i)
             scaled = (load(diagonal, i) + damping) * value
             store(direction, i, value)
             store(product, i, scaled)
@@ -64,15 +64,15 @@ def next_direction(
 
 @kernel
 def advance(
-    start: int, stop: int, length: float, keep: float,
+    start: int, stop: int, length: float, beta: float,
     step: Singles, direction: Singles, residual: Singles, product: Singles,
 ) -> float:  # fmt: skip
-    """Set step = keep·step + length·direction and residual −= length·product; return |residual|²."""
+    """Set step = beta·step + length·direction, residual −= length·product; return |residual|²."""
     norm = 0.0
     for at in range(start, stop, CHUNK):
         sums = splat(0.0)
         for i in range(at, at + CHUNK, LANES):
-            store(step, i, keep * load(step, i) + length * load(direction, i))
+            store(step, i, beta * load(step, i) + length * load(direction, i))
             value = load(residual, i) - length * load(product, i)
             store(residual, i, value)
             sums += value * value
@@ -90,11 +90,11 @@ def extrapolate(
     previous: Singles,
     out: Singles,
 ) -> float:
-    """With aim = y + step, set out = aim + momentum·(aim − previous), and previous = aim."""
+    """With plain = y + step, set out = plain + momentum·(plain − previous), previous = plain."""
     for i in range(start, stop, LANES):
-        aim = load(y, i) + load(step, i)
-        store(out, i, aim + momentum * (aim - load(previous, i)))
-        store(previous, i, aim)
+        plain = load(y, i) + load(step, i)
+        store(out, i, plain + momentum * (plain - load(previous, i)))
+        store(previous, i, plain)
     return 0.0
 
 

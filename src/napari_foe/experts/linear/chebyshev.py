@@ -1,4 +1,4 @@
-"""A linear solver whose step at a pixel depends on that pixel's surroundings alone."""
+"""Chebyshev iteration: a linear solver whose step at a pixel depends on a neighbourhood alone."""
 
 import math
 from collections.abc import Iterator
@@ -20,21 +20,24 @@ class Polynomial(NamedTuple):
     momentum: float
 
     def recurrence(self) -> Iterator[tuple[float, float]]:
-        """Yield what each direction keeps of the last, and its length (Saad, 2003, section 12.3)."""
+        """Yield β of p ← D⁻¹r + β·p, and the step length, for each iteration.
+
+        See Saad, "Iterative Methods for Sparse Linear Systems", 2003, section 12.3.
+        """
         centre, radius = (self.high + self.low) / 2, (self.high - self.low) / 2
         yield 0.0, (length := 1 / centre)
         for done in range(1, self.degree):
-            keep = (radius * length) ** 2 / (4 if done > 1 else 2)
-            yield keep, (length := 1 / (centre - keep / length))
+            beta = (radius * length) ** 2 / (4 if done > 1 else 2)
+            yield beta, (length := 1 / (centre - beta / length))
 
 
-_STEADY = Polynomial(4, 0.045, 1.0, 0.6)
+_UNGUIDED = Polynomial(4, 0.045, 1.0, 0.6)
 
 
 def _guided_polynomials(condition: float, linked: bool) -> Iterator[Polynomial]:
-    """Yield a short step, which renews the weights, and then long ones for this `condition` number.
+    """Yield a low degree, to update the weights, and then high ones for this `condition` number.
 
-    Under a guide the energy is almost quadratic. A long step leaves a tenth of the start's error,
+    Under a guide the energy is almost quadratic. A high degree leaves a tenth of the start's error,
     which is larger where planes are `linked`.
     """
     yield Polynomial(5, 0.04, 1.0, 0.0) if linked else Polynomial(2, 0.1, 1.0, 0.0)
@@ -51,16 +54,16 @@ def settling_steps(model: Model, curvature: float) -> int:
 class Chebyshev:
     """Approximate solutions of (H + damping) δ = −g, by a fixed polynomial in D⁻¹H.
 
-    Conjugate gradients choose their step lengths from sums over the whole image. Here the lengths
-    are fixed, and the diagonal D bounds H pixel by pixel, so a tile takes the same path as the
-    whole image would, long before either has converged.
+    Conjugate gradients take their step lengths from inner products over the whole image. Here the
+    lengths are fixed, and the diagonal preconditioner D bounds H pixel by pixel, so a tile has the
+    same iterates as the whole image would, long before either has converged.
     """
 
     tolerance, slack = 3e-5, 0.0
 
     def __init__(self, objective: Objective) -> None:
         self._objective = objective
-        self._polynomials: Iterator[Polynomial] = repeat(_STEADY)
+        self._polynomials: Iterator[Polynomial] = repeat(_UNGUIDED)
         if guide := objective.problem.model.guide:
             self._polynomials = _guided_polynomials(1 + objective.peak_curvature, guide.linked)
         self.momentum, self.ramp = 0.0, 2.0
@@ -76,9 +79,9 @@ class Chebyshev:
         self._bound.fill(damping)
         objective.add_bound(self._bound)
         run(combine, residual, -1.0, objective.gradient, 0.0, objective.gradient)
-        for done, (keep, length) in enumerate(polynomial.recurrence(), 1):
+        for done, (beta, length) in enumerate(polynomial.recurrence(), 1):
             run(divide, product, residual, self._bound)
-            run(next_direction, direction, keep, product, objective.data.diagonal, damping, product)
+            run(next_direction, direction, beta, product, objective.data.diagonal, damping, product)
             if done < polynomial.degree:
                 objective.multiply(direction, product)
             run(advance, length, float(done > 1), step, direction, residual, product)

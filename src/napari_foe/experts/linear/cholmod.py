@@ -1,4 +1,4 @@
-"""The paper's linear solver: the normal equations as a sparse matrix, factorised by CHOLMOD."""
+"""Strandmark and Agarwal's linear solver: sparse Cholesky of the normal equations, by CHOLMOD."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The default linear solver of Levenberg–Marquardt: a few conjugate-gradient steps, with no matrix."""
+"""The default linear solver of Levenberg–Marquardt: truncated, matrix-free conjugate gradients."""
 
 from typing import NamedTuple
 
@@ -12,10 +12,10 @@ ILL_CONDITIONED = 300.0
 
 
 class Effort(NamedTuple):
-    """The iterations of one solve, the factor on its step, and the momentum that suits such steps."""
+    """The iterations of one solve, its over-relaxation, and the momentum that suits such steps."""
 
     iterations: int
-    #: The matrix overstates the curvature, so any factor below 2 still lowers the energy.
+    #: The quadratic model majorises the energy, so any factor below 2 still lowers it.
     relaxation: float
     momentum: float
     ramp: float
@@ -66,9 +66,9 @@ class ConjugateGradients:
                 search = product  # free until `next_direction` has read it
                 self._preconditioner.apply(residual, search)
                 norm = run(dot, residual, search)
-            keep = norm / previous if done else 0.0
+            beta = norm / previous if done else 0.0
             curvature = run(
-                next_direction, direction, keep, search, objective.data.diagonal, damping, product
+                next_direction, direction, beta, search, objective.data.diagonal, damping, product
             )
             curvature += objective.multiply(direction, product)
             if not (curvature > 0 and norm > 0):

@@ -10,18 +10,18 @@ from napari_foe.experts.objective import Objective
 class Diagonal:
     """Steps δ = −g / (D + damping), which rely on momentum for their speed.
 
-    Under a blur, a product with the matrix costs as much as a new linearisation, so it is better to
-    take many such steps than a few exact ones. Each depends on a pixel's surroundings alone, and the
-    matrix is never stored.
+    Under a blur, a product with the matrix costs as much as a new linearisation, so many such steps
+    beat a few exact ones. Each depends on a pixel's neighbourhood alone, and the matrix is never
+    stored.
     """
 
     ramp, tolerance = 1.0, 1e-6
-    #: Momentum may raise the energy by this share. To start it again would hold up the whole image.
+    #: Momentum may raise the energy by this fraction, since a restart would slow the whole image.
     slack = 3e-3
 
     def __init__(self, objective: Objective) -> None:
         self._objective, self._bound, self._count = objective, objective.layout.zeros(), 0
-        # The wider a blur, the slower its slowest waves, and the more momentum they take.
+        # The wider a blur, the slower its slowest modes converge, and the more momentum they take.
         kernel = getattr(objective.problem.operator, "kernel", 1.0)
         self.momentum = 1 - float(np.clip(1.3 * np.linalg.norm(np.ravel(kernel)), 0.04, 0.11))
 

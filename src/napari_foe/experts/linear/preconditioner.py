@@ -1,6 +1,6 @@
-"""The inverse of the normal equations with every weight replaced by its mean over the image.
+"""A circulant preconditioner: the normal equations with each weight replaced by its mean.
 
-That matrix is a convolution, so two Fourier transforms invert it. It takes out the ill-conditioning
+That matrix is a convolution, so two FFTs invert it. It takes out the ill-conditioning
 that comes from filters of very different strength, which is most of it.
 """
 

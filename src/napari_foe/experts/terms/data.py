@@ -9,7 +9,7 @@ from napari_foe.optics.operators.base import Operator
 
 
 class DirectData:
-    """Each pixel is observed itself. `typical` is about the weight that a missing one would have."""
+    """The case A = I. `typical` is about the weight that a missing pixel would have."""
 
     def __init__(self, layout: Layout, noisy: Singles, weights: Values, typical: Singles | float):
         self._layout, self._noisy = layout, noisy
@@ -42,7 +42,7 @@ class OperatorData:
         return self._add(self._operator.apply(self._layout.image(v)), out)
 
     def add_bound(self, out: Singles) -> None:
-        """Add the sums of the matrix's rows, which bound it since no entry is negative."""
+        """Add the matrix's row sums, which majorise it since no entry is negative."""
         self.multiply(self._layout.flat(1.0), out)
 
     def _add(self, residual: Values, out: Singles) -> float:

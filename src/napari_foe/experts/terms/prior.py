@@ -12,12 +12,12 @@ from napari_foe.experts.kernels.filters import CHUNK
 from napari_foe.experts.kernels.layout import FilterPasses, Layout, Pass, run_passes, single, zeros
 from napari_foe.experts.problem import FoEProblem, PlacedBank
 
-#: Along an edge, where few filters hold all the weight, the curvature is a greater multiple of the
-#: diagonal than on a flat image: this many times greater, and in any case up to this multiple.
-_HEADROOM, _LEAST_MULTIPLE = 2.9, 5.0
-#: The banks of a pyramid share each edge among them, and need only this part of that margin. With
+#: The bound is a multiple of the diagonal. Along an edge, where few filters hold all the weight, it
+#: must be this factor greater than on a flat image, and in any case at least this multiple.
+_EDGE_FACTOR, _MIN_MULTIPLE = 2.9, 5.0
+#: The banks of a pyramid share each edge, and need only this fraction of that multiple. With
 #: it, the largest eigenvalue of the matrix over its bound is measured to stay below 1.
-_PYRAMID_SHARE = 0.55
+_PYRAMID_FACTOR = 0.55
 _SAMPLED_CHUNKS = 64
 
 
@@ -41,19 +41,19 @@ class BankTerm:
             self.input, self.output = layout.zeros(), layout.zeros()
         squares = bank.kernels**2
         profile = np.einsum("k,k...->...", bank.flat_weights, squares) + 1e-30
-        multiple = max(_HEADROOM * bank.curvatures.max() / profile.sum(), _LEAST_MULTIPLE)
-        multiple *= 1 if level is None else _PYRAMID_SHARE
+        multiple = max(_EDGE_FACTOR * bank.curvatures.max() / profile.sum(), _MIN_MULTIPLE)
+        multiple *= 1 if level is None else _PYRAMID_FACTOR
         self._norms = squares.sum(axis=(1, 2, 3)) * min(multiple, profile.size)
         self._lone_norms = squares.sum(axis=(1, 2, 3)) if level is None else self._norms
         self._profile = single(profile.transpose(0, 2, 1) / profile.sum())
 
     def lay_out(self, scale: float, level: float) -> None:
-        """Use the filters times `scale`, on images that have had the constant `level` taken off."""
+        """Use the filters times `scale`, on images from which `level` has been subtracted."""
         self.scale, self._step = scale, 1 if self.level is None else self.level.step
         self.passes.lay_out(scale, self._weight, level * self._step)
 
     def reweighting(self, seen: Singles, gradient: Singles) -> Pass:
-        """Return the pass that adds the `gradient` at the image that the bank has `seen`."""
+        """Return the pass that adds the `gradient` at `seen`, which is at the bank's level."""
         return self.passes.reweighting(self._gains, seen, self.weights, gradient)
 
     def measuring(self, seen: Singles, spare: Singles) -> Pass:
@@ -61,7 +61,7 @@ class BankTerm:
         return self.passes.measuring(self._gains, seen, self.weights, spare)
 
     def multiplying(self, seen: Singles, out: Singles) -> Pass:
-        """Return the pass that adds the product of the bank's matrix and what it has `seen`."""
+        """Return the pass that adds the product of the bank's matrix and `seen`."""
         return self.passes.multiplying(self.weights, seen, out)
 
     def bounding(self, _: Singles, out: Singles) -> Pass:
@@ -70,7 +70,7 @@ class BankTerm:
         return self.passes.pass_of(filters.scatter_weights, self.weights, norms, self._profile, out)
 
     def lone_curvature(self) -> float:
-        """Return about one filter's own curvature.
+        """Estimate the curvature due to a single filter.
 
         In strong texture a lone response near zero holds its full weight among weights near zero,
         and no multiple of the diagonal covers that. The long warm-up steps of a pyramid need a
@@ -87,13 +87,13 @@ class BankTerm:
         return single(np.einsum("k,k...->...", means, self.bank.autocorrelations))
 
 
-def _through(
+def _run_banks(
     banks: Sequence[BankTerm],
     pass_of: Callable[[BankTerm, Singles, Singles], Pass],
     image: Singles | None,
     out: Singles,
 ) -> float:
-    """Take any `image` to the level of each bank, run its pass, and add the outcomes to `out`.
+    """Downsample any `image` to each bank's level, run its pass, and upsample into `out`.
 
     All banks do each stage together: the coarse ones alone are too small to share among threads.
     """
@@ -119,21 +119,21 @@ class PriorTerm:
         self._banks, self._typical = banks, typical
 
     def linearise(self, y: Singles, gradient: Singles) -> float:
-        return _through(self._banks, BankTerm.reweighting, y, gradient)
+        return _run_banks(self._banks, BankTerm.reweighting, y, gradient)
 
     def energy(self, y: Singles, spare: Singles) -> float:
-        """Return what `linearise` would, sooner. It may spoil the matrix, and write to `spare`."""
-        return _through(self._banks, BankTerm.measuring, y, spare)
+        """Return the energy alone, faster. May overwrite the matrix and `spare`."""
+        return _run_banks(self._banks, BankTerm.measuring, y, spare)
 
     def multiply(self, v: Singles, out: Singles) -> float:
-        return _through(self._banks, BankTerm.multiplying, v, out)
+        return _run_banks(self._banks, BankTerm.multiplying, v, out)
 
     def add_bound(self, out: Singles) -> None:
-        """Add the largest of the banks' bounds: each bank acts on a band of frequencies of its own."""
+        """Add the largest of the banks' bounds: each bank acts on its own frequency band."""
         out += max(bank.lone_curvature() for bank in self._banks) * self._typical
         first, *others = self._banks
         bases = [out.copy() for _ in others]
-        _through([first], BankTerm.bounding, None, out)
+        _run_banks([first], BankTerm.bounding, None, out)
         for bank, bound in zip(others, bases, strict=True):
-            _through([bank], BankTerm.bounding, None, bound)
+            _run_banks([bank], BankTerm.bounding, None, bound)
             np.maximum(out, bound, out=out)
