@@ -18,7 +18,7 @@ _VERSION = 3
 
 
 def save(path: PathLike, run: Mapping[str, object], descent: Descent, best: Model) -> None:
-    """Write where the `descent` of a training `run` stands, and the `best` model so far."""
+    """Write the state of the `descent` of a training `run`, and the `best` model so far."""
     moments = [each.state_dict()["state"] for each in descent.optimisers]
     fields = {
         "run": run,

@@ -20,18 +20,18 @@ from napari_foe.training.simulator.examples import Simulator, unplanted
 from napari_foe.training.simulator.pictures import Pictures
 
 _STEPS_A_CHECKPOINT = 50
-_VALIDATIONS, _HELD_OUT = 10, 20
-#: An earlier model that validates better than the last one by less than this many dB was lucky.
-_CHANCE = 0.15
+_VALIDATIONS, _HOLD_OUT_EVERY = 10, 20
+#: The last model is kept unless an earlier one validates better by more than this.
+_VALIDATION_NOISE_DB = 0.15
 
 
 def crop_shapes(planes: int, step: int) -> list[Sides]:
-    """Return the shapes of a `step`'s examples, from images of so many `planes`."""
+    """Return the shapes of a `step`'s examples, for images with this number of `planes`."""
     sides = (69, 76) if planes == 1 else (44, 53)
     return [(min(planes, 12), *sides[:: 1 if step % 2 else -1])] * (6 if planes == 1 else 2)
 
 
-def _first(training: Training, linked: bool) -> Model:
+def _initial_model(training: Training, linked: bool) -> Model:
     size, count = training.size, training.filters
     shape: tuple[int, ...] = (size, size)
     if linked:
@@ -51,14 +51,14 @@ def trained(
 
     The checkpoint at `path` must be of the same `run`.
     """
-    first = best = start or _first(training, images[0].ndim == 3)
+    first = best = start or _initial_model(training, images[0].ndim == 3)
     whole_number("the filter size of start", first.size, least=1, most=LARGEST_SIZE)
     curvature = None if start and start.guide else training.curvature
     descent = Descent(TorchPrior(first, curvature), training.rate / (4 if start else 1))
     if path is not None and path.exists():
         descent, best = checkpoint.resumed(checkpoint.read(path, run), descent)
     planes = min(len(image) if image.ndim == 3 else 1 for image in images)
-    random, held = np.random.default_rng(0), Pictures(images[::_HELD_OUT])
+    random, held = np.random.default_rng(0), Pictures(images[::_HOLD_OUT_EVERY])
     views = [2 * held.view(random, s) for s in crop_shapes(planes, 0) * 4]
     held_out = tensors([unplanted(each + white(random, each.shape), each) for each in views])
 
@@ -67,8 +67,9 @@ def trained(
         return float(-10 * error.square().mean((1, 2, 3)).log10().mean())
 
     # The simulated scenes keep a guide from forgetting what the images do not show.
-    own = Pictures([each for n, each in enumerate(images) if n % _HELD_OUT] or images)
-    simulator, most, message = Simulator({own: 8}, specimens=1, blanks=1), gain_of(best), "starting"
+    own = Pictures([each for n, each in enumerate(images) if n % _HOLD_OUT_EVERY] or images)
+    simulator = Simulator({own: 8}, specimens=1, blanks=1)
+    best_gain, message = gain_of(best), "starting"
     while descent.steps < training.steps:
         random = np.random.default_rng([training.seed, descent.steps])
         examples = [simulator.example(random, each) for each in crop_shapes(planes, descent.steps)]
@@ -76,9 +77,9 @@ def trained(
         last = descent.steps == training.steps
         if last or descent.steps % math.ceil(training.steps / _VALIDATIONS) == 0:
             gain = gain_of(model := descent.prior.model())
-            if gain > most - last * _CHANCE:
-                best, most = model, gain
-            message = f"validation PSNR {gain:+.2f} dB over the input, best {most:+.2f}"
+            if gain > best_gain - last * _VALIDATION_NOISE_DB:
+                best, best_gain = model, gain
+            message = f"validation PSNR {gain:+.2f} dB over the input, best {best_gain:+.2f}"
         if path is not None and descent.steps % _STEPS_A_CHECKPOINT == 0:
             checkpoint.save(path, run, descent, best)
         yield TrainingProgress(descent.steps / training.steps, message)

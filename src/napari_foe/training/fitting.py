@@ -16,8 +16,8 @@ from napari_foe.experts.model import Model
 from napari_foe.experts.model_files import load_model, name_of
 from napari_foe.training.options import Training, TrainingProgress, require_torch
 
-#: The least side of a plane, and of the planes of a stack, by the number of axes.
-_LEAST_SIDES = {2: 56, 3: 40}
+#: The minimum side of a plane, and of the planes of a stack, by the number of axes.
+_MIN_SIDES = {2: 56, 3: 40}
 
 
 def checkpoints(path: PathLike) -> dict[str, Path]:
@@ -86,12 +86,12 @@ def checked(name: str, image: ArrayLike) -> Values:
     array = real_array(name, image)
     if (
         array.ndim not in (2, 3)
-        or min(array.shape[-2:]) < _LEAST_SIDES[array.ndim]
+        or min(array.shape[-2:]) < _MIN_SIDES[array.ndim]
         or not np.isfinite(array).all()
     ):
         raise ValueError(
-            f"{name}, of shape {array.shape}, must be a plane of at least {_LEAST_SIDES[2]}² pixels "
-            f"or a stack of at least {_LEAST_SIDES[3]}², with no NaN or infinity."
+            f"{name}, of shape {array.shape}, must be a plane of at least {_MIN_SIDES[2]}² pixels "
+            f"or a stack of at least {_MIN_SIDES[3]}², with no NaN or infinity."
         )
     return array
 

@@ -1,4 +1,4 @@
-"""Products with the prior's Hessian in our own kernels, which a processor runs ten times as fast."""
+"""Hessian-vector products of the prior in the compiled kernels: ten times as fast on a CPU."""
 
 from collections.abc import Callable, Sequence
 
@@ -15,7 +15,7 @@ from napari_foe.optics.operators.pyramid import PyramidLevel
 
 
 class Hessian:
-    """Σ Bᵀ w B for the filters of a `model`, on images of `shape` (batch, planes, rows, columns)."""
+    """Σ Bᵀ diag(w) B for a `model`'s filters, on a `shape` of (batch, planes, rows, columns)."""
 
     def __init__(self, model: Model, shape: Sequence[int]) -> None:
         problem = FoEProblem(np.zeros(shape), model, 1.0)

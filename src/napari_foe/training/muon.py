@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 _MOMENTUM, _DECAY = 0.93, 0.03
-#: The Newton–Schulz iteration takes each singular value s to a·s + b·s³ + c·s⁵, so many times.
+#: Each Newton–Schulz iteration takes a singular value s to a·s + b·s³ + c·s⁵.
 _QUINTIC, _ITERATIONS = (3.4445, -4.7750, 2.0315), 5
 
 

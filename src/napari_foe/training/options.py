@@ -36,8 +36,8 @@ class Training:
     steps
         The number of steps for each prior. A step sees six crops of planes, or two of stacks.
     size, filters
-        The side and the number of the filters at each scale. The prior for stacks gets a quarter more,
-        which span three planes and are two pixels narrower. A model to fine-tune keeps its own.
+        The side and the number of the filters at each scale. The prior for stacks gets a quarter
+        more, which span three planes and are two pixels narrower. Fine-tuning keeps a model's own.
     pooled
         Whether the model has four scales, and a guide that pools the evidence around each pixel to
         set their gains. Without, the model is Roth and Black's formula.
@@ -45,7 +45,7 @@ class Training:
         The cap on the prior's curvature. A higher cap denoises a little better, and more slowly.
         A guided model to fine-tune keeps its own.
     rate
-        The largest learning rate. Fine-tuning takes a quarter of it, and a guide about a fourteenth.
+        The peak learning rate. Fine-tuning takes a quarter of it, and a guide about a fourteenth.
     seed
         Seeds the first filters, the crops and their noise.
     priors

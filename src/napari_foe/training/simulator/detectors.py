@@ -1,4 +1,4 @@
-"""Detectors, and the noise that is left of theirs once the data term has evened it out."""
+"""Detectors, and their noise after the data term's variance-stabilising transform."""
 
 import math
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ from napari_foe.training.simulator.draws import (
     white,
 )
 
-_CAMERAS = 300
+CAMERA_COUNT = 300
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,9 @@ class Detector:
     #: The σ of the read noise, and the spread of its logarithm from pixel to pixel, as on sCMOS.
     read: float
     unevenness: float
-    #: The variance of one photon's pulse: 1 for an EMCCD, less for a PMT, and 0 for a CCD.
+    #: The excess noise, F² − 1: 1 for an EMCCD, less for a PMT, and 0 for a CCD.
     excess: float
-    #: The noise that the data term takes it to have, with the errors of an estimate.
+    #: The noise model that the data term assumes, with the errors of an estimate.
     estimate: Noise
 
     def exposed(self, random: Random, light: Doubles) -> Doubles:
@@ -46,7 +46,7 @@ class Detector:
         return np.asarray(counts + read * white(random, light.shape))
 
     def stabilised(self, random: Random, light: Doubles) -> Doubles:
-        """Return an exposure as the data term hands it to the prior."""
+        """Return an exposure after variance stabilisation."""
         none = np.zeros(light.shape, bool)
         cleaned = Cleaned(self.exposed(random, light), none, none, None, None)
         return Scaled(cleaned, self.estimate).values
@@ -77,14 +77,16 @@ def camera(seed: int) -> Detector:
 def photon_noise(random: Random, scene: Singles, dark: float) -> Singles:
     """Return the noise of a random camera whose `stabilised` exposure has the `scene` as its mean.
 
-    The darkest pixel gets so many photons. In very dim light, most cameras multiply their electrons.
+    The darkest pixel gets `dark` photons. In very dim light, EM gain is more likely.
     """
-    cameras = [camera(int(seed)) for seed in random.integers(_CAMERAS, size=1 + 2 * (dark < 0.2))]
-    own = max(cameras, key=lambda each: each.excess)
-    roots, means = own.response
+    cameras = [
+        camera(int(seed)) for seed in random.integers(CAMERA_COUNT, size=1 + 2 * (dark < 0.2))
+    ]
+    detector = max(cameras, key=lambda each: each.excess)
+    roots, means = detector.response
     offset = np.interp(math.sqrt(dark), roots, means) - scene.min()
     light = np.interp(scene + offset, means, roots) ** 2
-    noise = own.stabilised(random, light) - scene
+    noise = detector.stabilised(random, light) - scene
     return np.asarray(noise - noise.mean(), np.float32)
 
 
@@ -95,11 +97,11 @@ def misjudged(random: Random, noise: Singles) -> Singles:
         radius = np.hypot(down[:, None] * (random.random() < 0.8), across)
         tilts = random.normal(0, log_uniform(random, 0.03, 0.2), 5)
         amplitude = np.exp(np.interp(radius, (0, 0.15, 0.35, 0.7, 1.4), tilts))
-        if random.random() < 0.3:  # whitening does not raise what resampling has wiped out
+        if random.random() < 0.3:  # whitening cannot restore what resampling has removed
             amplitude /= np.hypot(1, (radius / random.uniform(0.6, 1.2)) ** 3)
         spectrum = fft.dctn(noise, axes=(1, 2)) * single(amplitude)
         noise = fft.idctn(spectrum, axes=(1, 2))
-    if random.random() < 0.15 and len(noise) > 1:  # neighbouring planes share some of it
+    if random.random() < 0.15 and len(noise) > 1:  # correlation between adjacent planes
         noise = single(noise + random.uniform(-0.15, 0.2) * np.roll(noise, 1, 0))
     if random.random() < 0.15:  # faint offsets of the rows and the columns
         for lines in (len(noise), noise.shape[1], 1), (1, 1, noise.shape[2]):
@@ -133,6 +135,6 @@ def uneven_trust(random: Random, shape: tuple[int, ...]) -> Singles:
 
 
 def with_trust(scene: Singles, noise: Singles, trust: Singles) -> Singles:
-    """Return the noisy scene, with a first guess where a value is missing."""
+    """Return the noisy scene, inpainted where a value is missing."""
     noisy = scene + noise / np.where(trust > 0, trust, 1)
     return np.asarray(fill_smoothly(noisy, trust > 0), np.float32)

@@ -56,7 +56,7 @@ def single(values: ArrayLike) -> Singles:
 
 
 def mirrored(random: Random, image: Values) -> Values:
-    """Return `image` reversed along some of its axes."""
+    """Return `image` flipped along a random set of axes."""
     return np.flip(image, tuple(np.flatnonzero(random.random(image.ndim) < 0.5).tolist()))
 
 
@@ -69,7 +69,7 @@ def blurred(values: Singles, widths: Sequence[float]) -> Singles:
 def turned(
     random: Random, shape: Sides, centre: Sequence[float] | None = None
 ) -> tuple[Singles, Singles]:
-    """Return the coordinates in a plane of this `shape`, along two axes at a random angle."""
+    """Return the coordinates of a plane, rotated at random about `centre` or a random point."""
     angle = (
         random.uniform(0, 2 * np.pi) if random.random() < 0.85 else random.integers(4) * np.pi / 2
     )
@@ -81,7 +81,7 @@ def turned(
 
 
 def splatted(shape: Sides, places: np.ndarray, weights: np.ndarray | float) -> Singles:
-    """Return points of these `weights`, each shared among the voxels around its place."""
+    """Return points of these `weights` at `places`, splatted with multilinear interpolation."""
     padded, corners = np.add(shape, 2), np.floor(places).astype(int)
     inside = ((corners >= -1) & (corners < shape)).all(axis=1)
     fractions, weights = (places - corners)[inside], np.broadcast_to(weights, len(places))[inside]

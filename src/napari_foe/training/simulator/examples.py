@@ -18,8 +18,8 @@ from napari_foe.training.simulator.specimens import specimen, tracks
 
 Array = TypeVar("Array")
 MOST_FEATURES = 80
-#: The share of its light that a feature is owed, by how many σ it passes the peaks of the noise.
-_OWED = (-2.6, -0.3, 2.0), (0.0, 0.3, 1.0)
+#: The fraction of a feature's signal that must be kept, against its SNR less `Feature.chance`.
+_KEPT_FRACTION = (-2.6, -0.3, 2.0), (0.0, 0.3, 1.0)
 
 
 class Example(NamedTuple, Generic[Array]):
@@ -32,12 +32,12 @@ class Example(NamedTuple, Generic[Array]):
     #: The matched filters of the planted features, and the number of the one at each place, from 1.
     patterns: Array
     labels: Array
-    #: For each label, how much its feature may lose under its filter: all, unless it is clear.
+    #: For each label, the loss of matched-filter response that is free: infinite if undetectable.
     allowances: Array
 
 
 def unplanted(noisy: Values, clean: Values) -> Example[np.ndarray]:
-    """Return the example with even noise and no planted feature."""
+    """Return the example with uniform noise and no planted feature."""
     nothing, allowances = np.zeros_like(noisy), np.zeros(MOST_FEATURES + 1, np.float32)
     return Example(noisy, clean, nothing + 1, nothing, nothing.astype(np.uint8), allowances)
 
@@ -67,9 +67,9 @@ class Simulator:
         if not plain and random.random() < (0.75 if source == "blank" else 0.35):
             most = 2 + room * (2.5 if source == "blank" else 1)
             planted += features(random, shape, int(random.uniform(1, most)))
-        clean = _with(background, planted)
+        clean = _with_features(background, planted)
         peaks = chance_peaks(random, shape, int(random.uniform(0, 2 * room)) * (source == "blank"))
-        exposed = _with(clean, list(peaks))
+        exposed = _with_features(clean, list(peaks))
         noise = white(random, shape)
         if is_dim or (not plain and random.random() < 0.55):
             dark = log_uniform(random, 0.01, 0.2) if is_dim else log_uniform(random, 0.03, 30)
@@ -91,7 +91,7 @@ class Simulator:
 
 
 def _blank(random: Random, shape: Sides) -> Singles:
-    """Return an empty field, which may be unevenly lit."""
+    """Return an empty field, which may have an uneven background."""
     widths = pick(random, {1e3: 2, log_uniform(random, 1, 8): 1}), *[log_uniform(random, 5, 40)] * 2
     haze = field(random, shape, widths) * log_uniform(random, 0.05, 3)
     return np.asarray(haze * (random.random() < 0.4), np.float32)
@@ -131,7 +131,7 @@ def _scene(random: Random, shape: Sides, source: Pictures | str) -> Singles:
     return np.asarray((values - values.mean()) * contrast, np.float32)
 
 
-def _with(scene: Singles, planted: Sequence[Feature]) -> Singles:
+def _with_features(scene: Singles, planted: Sequence[Feature]) -> Singles:
     scene = scene.copy()
     for box, pattern, size, *_ in planted:
         scene[box] += size * pattern
@@ -151,24 +151,26 @@ def _mark(
     The `moments` are the noise's true σ and its skewness.
     """
     box, pattern = feature.box, feature.pattern
-    own = (example.labels[box] == 0) & (np.abs(pattern) > 0.03 * np.abs(pattern).max())
-    probe = pattern * own * (example.trust[box] > 0)
+    support = (example.labels[box] == 0) & (np.abs(pattern) > 0.03 * np.abs(pattern).max())
+    probe = pattern * support * (example.trust[box] > 0)
     if (norm := np.linalg.norm(probe / np.maximum(example.trust[box], 1e-3))) < 0.5:
         return
     probe /= norm
-    asked = feature.probe * own * (example.trust[box] > 0)
-    example.patterns[box] += asked * (np.linalg.norm(probe) / np.linalg.norm(asked))
-    example.labels[box][own] = label
-    seen = float(np.sum(probe * (example.noisy[box] - background[box])))
-    size = seen / math.hypot(moments[0], _clutter(probe, background, random))
-    # Skewed noise has higher peaks, by the first term of Cornish and Fisher's expansion.
+    matched = feature.probe * support * (example.trust[box] > 0)
+    example.patterns[box] += matched * (np.linalg.norm(probe) / np.linalg.norm(matched))
+    example.labels[box][support] = label
+    response = float(np.sum(probe * (example.noisy[box] - background[box])))
+    size = response / math.hypot(moments[0], _clutter(probe, background, random))
+    # Skewed noise has higher peaks, by the first term of the Cornish–Fisher expansion.
     skewness = max(moments[1] * float(np.sum(probe * probe * probe)), 0)
-    owed = np.interp(size - feature.chance - skewness * (feature.chance**2 - 1) / 6, *_OWED)
-    example.allowances[label] = (1 - owed) * abs(seen) if owed else np.inf
+    kept = np.interp(
+        size - feature.chance - skewness * (feature.chance**2 - 1) / 6, *_KEPT_FRACTION
+    )
+    example.allowances[label] = (1 - kept) * abs(response) if kept else np.inf
 
 
 def _clutter(probe: Singles, background: Singles, random: Random) -> float:
-    """Return how strongly the `background` mimics a feature, in space or else along the stack."""
+    """Return the RMS matched-filter response to `background`: the lesser of space and stack."""
     contrasts = [probe - probe.mean(axis=axes, keepdims=True) for axes in ((1, 2), (0,))]
     corners = random.integers(np.subtract(background.shape, probe.shape) + 1, size=(5, 3))
     parts = np.array([background[*map(slice, at, at + probe.shape)].ravel() for at in corners])

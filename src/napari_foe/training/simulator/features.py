@@ -1,6 +1,6 @@
-"""Features that are planted in a scene, so that training can ask for their light to be kept.
+"""Features that are planted in a scene, so that training can penalise the loss of their signal.
 
-A feature's size is its norm in units of σ, which is its signal-to-noise ratio under a matched filter.
+A feature's size is its norm in units of σ, which is its SNR under a matched filter.
 """
 
 import math
@@ -31,9 +31,9 @@ class Feature(NamedTuple):
     box: Box
     pattern: Singles
     size: float
-    #: The size that noise gives a feature of this kind somewhere in a large image.
+    #: The multiple-testing threshold: the size that noise alone reaches somewhere in a large image.
     chance: float
-    #: The filter under which its light is to be kept, at any scale.
+    #: The filter whose response is to be preserved, up to a factor.
     probe: Singles
 
 
@@ -44,7 +44,7 @@ def features(random: Random, shape: Sides, count: int) -> Iterator[Feature]:
         size = log_uniform(random, *pick(random, {(4, 6): 1, (6, 20): 8, (20, 400): 1}))
         yield from _placed(random, shape, *outline(random, shape), size)
     if random.random() < (0.1 if shape[0] > 1 else 0.5):
-        yield from _crowd(random, shape)
+        yield from _single_molecules(random, shape)
     if shape[0] > 1 and random.random() < 0.45:
         for _ in range(random.integers(1, 5)):
             yield from _particle(random, shape)
@@ -55,7 +55,7 @@ def features(random: Random, shape: Sides, count: int) -> Iterator[Feature]:
 
 
 def chance_peaks(random: Random, shape: Sides, count: int) -> Iterator[Feature]:
-    """Yield the peaks that noise has in a large image, which a small one would seldom show."""
+    """Yield the extreme noise peaks of a large image, which a small one would seldom show."""
     for _ in range(count):
         outline = pick(random, {_spot: 8, _line: 1, _patch: 1})
         yield from _placed(random, shape, *outline(random, shape), random.uniform(2, 4))
@@ -70,10 +70,10 @@ def _placed(
     size: float,
     sign: int = 0,
 ) -> Iterator[Feature]:
-    """Yield the feature with this `outline` in the plane, and a random course along the stack."""
+    """Yield the feature with this `outline` in the plane, and a random time course."""
     if outline.ndim == 2:
         course = _course(random, shape[0])
-        if shape[0] > 3 and random.random() < 0.25:  # a low-rank basis has taken its mean
+        if shape[0] > 3 and random.random() < 0.25:  # a low-rank basis has removed its mean
             course = course - random.uniform(0.5, 1) * course.mean()
         outline = course[:, None, None] * outline
     if (norm := float(np.linalg.norm(outline))) > 0.05:
@@ -84,13 +84,13 @@ def _placed(
 
 
 def _course(random: Random, count: int) -> Singles:
-    away, chance = np.arange(count, dtype=np.float32) - random.integers(count), random.random()
-    if count == 1 or chance < 0.12:
+    lag, draw = np.arange(count, dtype=np.float32) - random.integers(count), random.random()
+    if count == 1 or draw < 0.12:
         return np.ones(count, np.float32)
-    if chance < 0.68:
-        return single((away >= 0) & (away < pick(random, {1: 4, 2: 2, 3: 2, 4: 1.5, 5: 1.5, 8: 1})))
-    if chance < 0.8:
-        return single(np.exp(-np.minimum((away / log_uniform(random, 1, 4)) ** 2, 30)))
+    if draw < 0.68:
+        return single((lag >= 0) & (lag < pick(random, {1: 4, 2: 2, 3: 2, 4: 1.5, 5: 1.5, 8: 1})))
+    if draw < 0.8:
+        return single(np.exp(-np.minimum((lag / log_uniform(random, 1, 4)) ** 2, 30)))
     return time_course(random, count)
 
 
@@ -102,17 +102,17 @@ def _window(random: Random, shape: Sides, reach: float) -> tuple[Box, Sides, np.
     return tuple(map(slice, first, last)), tuple(last - first), centre - first
 
 
-def _crowd(random: Random, shape: Sides) -> Iterator[Feature]:
+def _single_molecules(random: Random, shape: Sides) -> Iterator[Feature]:
     """Yield faint spots of about one width and size, as of single molecules."""
     width, size = log_uniform(random, 0.7, 2.2), log_uniform(random, 4, 8)
     for _ in range(min(int(math.prod(shape[1:]) * log_uniform(random, 0.0007, 0.005)), 60)):
         box, outline, _ = _spot(random, shape, width * random.lognormal(0, 0.08))
-        # Among its like, a peak is more probably real than a lone one is.
+        # Among many similar spots a peak is more probably real, so the threshold is lower.
         yield from _placed(random, shape, box, outline, 3.4, size * random.lognormal(0, 0.3), 1)
 
 
 def _spot(random: Random, shape: Sides, width: float | None = None) -> tuple[Box, Singles, float]:
-    """A Gaussian, summed over each pixel."""
+    """A Gaussian, integrated over each pixel."""
     width = width or log_uniform(random, *pick(random, {(0.3, 1): 2, (0.8, 3): 3}))
     box, sides, centre = _window(random, shape, 4 * width + 2)
     rows, columns = (
@@ -142,7 +142,7 @@ def _line(random: Random, shape: Sides) -> tuple[Box, Singles, float]:
 
 
 def _particle(random: Random, shape: Sides) -> Iterator[Feature]:
-    """A spot on a random walk, in pieces. The probe is lopsided, so that its place counts too."""
+    """A spot on a random walk, in pieces. The probe is asymmetric, to penalise shifts too."""
     width, steps = (
         log_uniform(random, 0.8, 2),
         random.normal(0, log_uniform(random, 0.3, 2), (shape[0], 2)),
@@ -171,7 +171,7 @@ def _grating(random: Random, shape: Sides) -> Feature:
     shifts = random.uniform(0, 7, (1 if kind == "steady" else shape[0], 1, 1))
     waves = np.cos(frequency * phase + shifts) * edge(distance - log_uniform(random, 20, 200), 2)
     waves = np.broadcast_to(waves, shape).astype(np.float32)
-    # It is clear within a few periods: in each plane, or if it is steady in their mean.
+    # It is detectable within a few periods: in each plane, or if it is steady in their mean.
     amplitude = (
         log_uniform(random, 0.65, 1.9) / (min(shape[0], 20) if kind == "steady" else 1) ** 0.5
     )

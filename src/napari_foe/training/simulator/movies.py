@@ -43,7 +43,7 @@ def _drift(random: Random, shape: Sides) -> np.ndarray:
     return np.asarray(time * random.normal(0, log_uniform(random, 0.03, 1.2), (2, 1, 1, 1)))
 
 
-def _shaking(random: Random, shape: Sides) -> np.ndarray:
+def _jitter(random: Random, shape: Sides) -> np.ndarray:
     return random.normal(0, log_uniform(random, 0.04, 1.5), (2, shape[0], 1, 1))
 
 
@@ -98,14 +98,14 @@ def _illumination(random: Random, frames: Singles) -> Singles:
 
 
 def speckle(random: Random, shape: Sides) -> Singles:
-    """Return fine grain, in σ, that is new in every plane. Only its strength tells it from noise."""
+    """Return fine speckle, in σ, new in every plane. Only its amplitude tells it from noise."""
     grain = blurred(white(random, shape), (0, *[random.uniform(0.1, 0.7)] * 2))
     patchy = np.exp(random.uniform(0, 0.7) * field(random, shape[1:], (10, 10)))
     return single(grain / grain.std() * patchy * log_uniform(random, 1, 5))
 
 
 def _cuts(random: Random, frames: Singles) -> Singles:
-    """Jumps to unrelated pictures: one, or so many that no two neighbours are alike."""
+    """Scene cuts: about one, or one at every frame."""
     cuts = random.random(len(frames)) < pick(random, {1.5 / len(frames): 2, 1.0: 1})
     frames = frames.copy()
     for first in np.flatnonzero(cuts):
@@ -114,5 +114,5 @@ def _cuts(random: Random, frames: Singles) -> Singles:
     return frames
 
 
-_MOTIONS = {_drift: 1, _shaking: 1, _flow: 2}
+_MOTIONS = {_drift: 1, _jitter: 1, _flow: 2}
 _CHANGES = {_active_cells: 0.25, _particles: 0.25, _illumination: 0.2, _cuts: 0.12}

@@ -47,6 +47,6 @@ class Pictures:
 
 
 def own_noise(view: Singles) -> float:
-    """Return about the σ of the noise that a `view` has already, from its finest diagonal detail."""
+    """Estimate the σ of a `view`'s own noise, from the median magnitude of its bi-Laplacian."""
     detail = ndimage.laplace(ndimage.laplace(view[len(view) // 2]))
     return float(np.median(np.abs(detail))) / 17

@@ -23,9 +23,9 @@ class Recording:
     noise: Values
     #: The variance of the noise at each pixel's own value, up to a factor.
     variance: Singles
-    #: How much of each of the reader's traits it has, and its `shared` and `span`.
+    #: The noise reader's targets: the degree of each trait, and `shared` and `span`.
     traits: dict[str, float] = field(default_factory=dict)
-    #: The noise that a denoiser is best told of, if later stages have added to it or hidden it.
+    #: The target noise, if later stages have added artefacts to it or hidden it.
     hidden: Values | None = None
     #: Where padding or saturation has replaced the measurement.
     lost: Flags | bool = False
@@ -37,7 +37,7 @@ class Recording:
 
     @property
     def told(self) -> Values:
-        """The noise that the reader is to find."""
+        """The noise that the reader is to estimate."""
         return self.noise if self.hidden is None else self.hidden
 
     @property
@@ -46,17 +46,17 @@ class Recording:
         return float(self.told[:, ::2, ::2].std()) + 1e-12
 
     def hide(self) -> None:
-        """Keep the noise as it is now for `told`."""
+        """Freeze the present noise as `told`."""
         self.hidden = self.told
 
     def record(self, pixels: Singles) -> None:
-        """Replace the pixels, and keep the truth."""
+        """Replace the pixels, and keep `clean` and `told`."""
         self.hide()
         self.noise = pixels.astype(float) - self.clean
 
 
 def uneven_field(random: Random, image: Recording) -> None:
-    """Flat-field correction, or a mosaic of unlike exposures."""
+    """Flat-field correction, or a mosaic of different exposures."""
     shape, kind = image.noise.shape, random.integers(3)
     logs: Values
     if kind == 0:
@@ -97,19 +97,19 @@ def tone_curve(random: Random, image: Recording) -> None:
 
 
 def inverted(random: Random, image: Recording) -> None:
-    """Black and white exchanged."""
+    """Inverted contrast."""
     image.clean, image.noise = -image.clean, -image.noise
     image.traits["inverted"] = 1
 
 
 def _frequencies(random: Random, shape: tuple[int, ...]) -> tuple[Singles, Singles]:
-    """Return those of a real FFT of planes, along two axes. 1 is the highest that an axis holds."""
+    """Return the frequencies of a real FFT of planes, along two axes, with Nyquist at 1."""
     down, across = single(2 * fft.fftfreq(shape[1]))[:, None], single(2 * fft.rfftfreq(shape[2]))
     return (down, across) if random.random() < 0.3 else (across, down)
 
 
 def _filter(image: Recording, gain: Singles) -> None:
-    """Filter the noise. A scene is as sharp as it is drawn, whatever was done to it."""
+    """Filter the noise alone, by the transfer function `gain`. The scene keeps its sharpness."""
     image.noise = single(fft.irfft2(fft.rfft2(image.noise) * single(gain), image.noise.shape[1:]))
     image.traits["coloured"] = 1
 
@@ -133,7 +133,7 @@ def smoothed(random: Random, image: Recording) -> None:
 
 
 def interpolated(random: Random, image: Recording) -> None:
-    """One colour of a Bayer sensor, or their grey: each is measured at some pixels only."""
+    """Demosaicing: one colour of a Bayer sensor, or a grey mix of the three."""
     down, across = np.indices(image.noise.shape[1:]) % 2
     lattices = [(down + across) % 2 * 2, 4 * (down & across), 4 * (down + across == 0)]
     shares = random.dirichlet(np.multiply((3, 1, 1), log_uniform(random, 0.1, 3)))
@@ -142,7 +142,7 @@ def interpolated(random: Random, image: Recording) -> None:
         tents[0] = np.array([[0, 1, 0], [1, 4, 1], [0, 1, 0]]) / 8
     parts = zip(shares, lattices, tents, strict=True)
     noise = sum(
-        share * ndimage.convolve(image.noise * seen, tent[None]) for share, seen, tent in parts
+        share * ndimage.convolve(image.noise * mask, tent[None]) for share, mask, tent in parts
     )
     width = random.uniform(0.1, 0.8)
     noise = draws.blurred(single(noise), (0, width, width))
@@ -165,7 +165,7 @@ def slow_amplifier(random: Random, image: Recording) -> None:
 
 
 def band_limited(random: Random, image: Recording) -> None:
-    """Noise that ends at a cutoff, as after a good interpolation, over that of later stages."""
+    """Low-pass noise, as after a good interpolation, over a white floor from later stages."""
     along, across = _frequencies(random, image.noise.shape)
     cutoff, steepness = log_uniform(random, 0.33, 0.8), random.uniform(3, 9)
     parts = [np.hypot(along, across)] if random.random() < 0.3 else [np.abs(along), np.abs(across)]
@@ -212,7 +212,7 @@ def back_projected(random: Random, image: Recording) -> None:
 
 
 def resampled(random: Random, image: Recording) -> None:
-    """Enlarged or turned, with any of the usual interpolations."""
+    """Upsampling or rotation, with nearest-neighbour, linear or cubic interpolation."""
     order = pick(random, {0: 0.7, 1: 3, 3: 3})
     zoom = pick(random, {1.0: 2 * bool(order), 2.0: 2, log_uniform(random, 1.15, 4): 3})
     angle = random.normal(0, 0.3) * (zoom == 1 or random.random() < 0.15)
@@ -220,9 +220,9 @@ def resampled(random: Random, image: Recording) -> None:
     matrix[0] *= zoom if random.random() < 0.15 else 1
     middle = np.divide(image.noise.shape[1:], 2)
     offset = middle - matrix @ middle + random.random(2)
-    for name, own in (("clean", order), ("noise", order), ("variance", 0)):
+    for name, spline_order in (("clean", order), ("noise", order), ("variance", 0)):
         planes = [
-            ndimage.affine_transform(plane, matrix, offset, order=own, mode="mirror")
+            ndimage.affine_transform(plane, matrix, offset, order=spline_order, mode="mirror")
             for plane in getattr(image, name)
         ]
         setattr(image, name, np.array(planes))
@@ -278,7 +278,7 @@ def resliced(random: Random, image: Recording) -> None:
 def registered(random: Random, image: Recording) -> None:
     """Each plane moved by its own fraction of a pixel, as registration and deskewing do.
 
-    No one spectrum fits such planes. They have the noise of before in common, at low frequencies.
+    No single power spectrum fits such planes. At low frequencies all keep the original noise.
     """
     if len(image.noise) > 1:
         image.hide()
@@ -329,7 +329,7 @@ def salt_and_pepper(random: Random, image: Recording) -> None:
 
 
 def clipped(random: Random, image: Recording) -> None:
-    """The noise of the darkest or the brightest parts cut off, or highlights saturated."""
+    """Clipping of the noise in the darkest or the brightest parts, or saturated highlights."""
     pixels, sigma, is_even = image.pixels, image.sigma, np.ptp(image.variance) == 0
     low, high = np.percentile(
         image.clean[:, ::2, ::2], (random.uniform(1, 25), random.uniform(70, 99.9))
@@ -349,7 +349,7 @@ def clipped(random: Random, image: Recording) -> None:
 
 
 def rounded(random: Random, image: Recording) -> None:
-    """Whole counts, from very fine to coarser than the noise."""
+    """Quantisation, with a step from very fine to coarser than the noise."""
     step, pixels = image.sigma * log_uniform(random, 0.03, 2.5), image.pixels
     error = np.rint(pixels / step).astype(float) * step - image.clean - image.noise
     image.variance = image.variance / image.variance.mean() * image.sigma**2 + step**2 / 12
@@ -366,7 +366,7 @@ def jpeg(pixels: np.ndarray, quality: int, subsampling: int = 0) -> Singles:
 
 
 def compressed(random: Random, image: Recording) -> None:
-    """JPEG, on a grid at any place. It wipes out fine noise, and turns the rest into blotches."""
+    """JPEG, with its block grid at any offset. It removes fine noise, and leaves blotches."""
     low, high = np.percentile(image.pixels[:, ::2, ::2], (0.1, 99.9))
     step = max(float(high - low) / 240, image.sigma / log_uniform(random, 3, 25))
     lead, quality = random.integers(8, size=2) * random.integers(2), int(random.integers(45, 98))

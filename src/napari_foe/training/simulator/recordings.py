@@ -1,4 +1,4 @@
-"""Images as users bring them, with the noise that they truly have, for the noise reader."""
+"""Realistic images with their ground-truth noise, to train the noise reader."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from napari_foe._utils.hints import Singles
 from napari_foe.training.simulator import specimens
-from napari_foe.training.simulator.detectors import Detector, camera
+from napari_foe.training.simulator.detectors import CAMERA_COUNT, Detector, camera
 from napari_foe.training.simulator.draws import (
     Random,
     Sides,
@@ -31,7 +31,7 @@ Draw = Callable[[Random, Sides], Singles]
 
 
 def grain(random: Random, shape: Sides) -> Singles:
-    """A specimen that fills the field evenly, and differs from correlated noise in little."""
+    """A stationary texture that is hard to tell from correlated noise."""
     width = log_uniform(random, 1, 6)
     widths = width * log_uniform(random, 0.3, 3), width, width * random.lognormal(0, 0.15)
     values = field(random, shape, widths, random.uniform(0, 1.5) * (random.random() < 0.5))
@@ -63,7 +63,7 @@ def patterned(random: Random, shape: Sides) -> Singles:
 
 
 def drawing(random: Random, shape: Sides) -> Singles:
-    """Areas of one value, as in labels, masks, charts and phantoms."""
+    """Piecewise-constant images, such as labels, masks, charts and phantoms."""
     values = field(random, shape, [log_uniform(random, 1, 15)] * 3, random.uniform(0, 2))
     if random.random() < 0.5:
         values = specimens.specimen(random, shape)
@@ -109,7 +109,7 @@ def receding(random: Random, shape: Sides) -> Singles:
 
 
 def haze(random: Random, shape: Sides) -> Singles:
-    """Nearly nothing."""
+    """A smooth, almost empty background."""
     return field(random, shape, (log_uniform(random, 1, 100), *[log_uniform(random, 5, 60)] * 2))
 
 
@@ -135,7 +135,7 @@ def recording(random: Random, shape: Sides, scenes: Mapping[Draw | Pictures, flo
         if stage := pick(random, dict([*table.items(), (None, 1 - sum(table.values()))])):
             before, was_white = image.sigma, "coloured" not in image.traits
             stage(random, image)
-            if was_white and "coloured" in image.traits:  # it is to be as strong as any other
+            if was_white and "coloured" in image.traits:  # restore the noise's σ
                 image.noise *= before / image.sigma
     return image
 
@@ -161,8 +161,8 @@ def _scene(
         if random.random() < 0.2:  # more finely sampled
             scene = blurred(scene, (0, *[log_uniform(random, 0.5, 4)] * 2))
         # Its own noise must not pass for detail.
-        own = own_noise(scene) * (0.15 if source.photographs else 2.5)
-        contrast = min(contrast, scene.std() / (own + 1e-9))
+        own_sigma = own_noise(scene) * (0.15 if source.photographs else 2.5)
+        contrast = min(contrast, scene.std() / (own_sigma + 1e-9))
     if random.random() < 0.16 * roughened and source is not drawing:  # a part of the field is rough
         outline = field(random, shape[1:], [log_uniform(random, 8, 60)] * 2) + random.normal(0, 0.7)
         texture = rough(random, shape) * edge(outline, log_uniform(random, 0.05, 0.7))
@@ -180,15 +180,20 @@ def exposed(random: Random, scene: Singles, contrast: float) -> Recording:
     """Return a `scene` of unit variance as any detector records it, at about this `contrast`."""
     if random.random() < 0.4:
         return Recording(single(scene * contrast), white(random, scene.shape), 0 * scene + 1)
-    own, scene = camera(int(random.integers(300))), np.maximum(scene - np.percentile(scene, 0.2), 0)
+    detector = camera(int(random.integers(CAMERA_COUNT)))
+    scene = np.maximum(scene - np.percentile(scene, 0.2), 0)
     dark = log_uniform(random, *pick(random, {(0.003, 0.3): 3, (0.1, 30): 5, (30, 2e4): 2}))
     if dark < 0.3 and random.random() < 0.6:
-        own = Detector(own.read / 5, 0, pick(random, {own.excess: 1, 1.0: 1}), own.estimate)
+        detector = Detector(
+            detector.read / 5, 0, pick(random, {detector.excess: 1, 1.0: 1}), detector.estimate
+        )
         contrast = min(contrast, log_uniform(random, 0.1, 3))
-    gain = 1 + own.excess
+    gain = 1 + detector.excess
     half = contrast**2 * gain * float(scene.mean()) / 2
-    light = dark + scene * (half + (half**2 + contrast**2 * (gain * dark + own.read**2)) ** 0.5)
-    counts, traits = single(own.exposed(random, light.astype(float))), {"gain": gain}
+    light = dark + scene * (
+        half + (half**2 + contrast**2 * (gain * dark + detector.read**2)) ** 0.5
+    )
+    counts, traits = single(detector.exposed(random, light.astype(float))), {"gain": gain}
     if light.mean() < 1 and random.random() < 0.15:  # a single-photon avalanche diode
         counts, light = single(random.poisson(light) > 0), -np.expm1(-light)
         return Recording(
@@ -199,10 +204,10 @@ def exposed(random: Random, scene: Singles, contrast: float) -> Recording:
         )
     traits["heavy_tails"] = float(
         np.interp(
-            own.unevenness / (1 + gain * np.median(light) / (own.read**2 + 1e-9)),
+            detector.unevenness / (1 + gain * np.median(light) / (detector.read**2 + 1e-9)),
             (0.06, 0.14),
             (0, 1),
         )
     )
-    variance = own.read**2 + gain * (0.98 * counts + 0.02 * light)
+    variance = detector.read**2 + gain * (0.98 * counts + 0.02 * light)
     return Recording(single(light), counts.astype(float) - single(light), single(variance), traits)

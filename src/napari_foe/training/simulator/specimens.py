@@ -32,7 +32,7 @@ def specimen(random: Random, shape: Sides) -> Singles:
     width = log_uniform(random, 0.35, 2.4 if len(total) == 1 else 1.4)
     depth = width * log_uniform(random, 1, 3) / step
     total = blurred(total, (depth, width, width))
-    if random.random() < 0.3:  # light from out of focus
+    if random.random() < 0.3:  # out-of-focus light
         haze = ndimage.uniform_filter(blurred(total, (2 * depth, 2, 2)), (1, 9, 9))
         total += haze * log_uniform(random, 0.3, 4)
     if random.random() < 0.06:  # differential interference or phase contrast
@@ -80,26 +80,26 @@ def tissue(random: Random, shape: Sides, step: float) -> Singles:
 
 
 def bodies(random: Random, shape: Sides, step: float) -> Singles:
-    """Ellipsoids that are filled or hollow, and that add up or hide one another."""
+    """Ellipsoids that are filled or hollow, and that add up or occlude one another."""
     radius, total = log_uniform(random, 2, 30), np.zeros(shape, np.float32)
-    room = math.prod(shape[1:]) * (1 + shape[0] * step / radius / 2) / radius**2 / 3
-    count = int(np.clip(room * log_uniform(random, 0.05, 1.5), 1, 60))
+    capacity = math.prod(shape[1:]) * (1 + shape[0] * step / radius / 2) / radius**2 / 3
+    count = int(np.clip(capacity * log_uniform(random, 0.05, 1.5), 1, 60))
     rim, fill = pick(random, {(0.0, 1.0): 3, (1.0, 0.0): 1, (1.0, random.random()): 1})
-    hides, thickness = random.random() < 0.6, log_uniform(random, 0.6, 2.5)
+    occludes, thickness = random.random() < 0.6, log_uniform(random, 0.6, 2.5)
     warp = _field(random, shape, step, radius / 3, 0.7) * radius * random.uniform(0, 0.15)
     for centre in _points(random, shape, count):
-        own = radius * math.exp(random.normal(0, 0.25))
-        reach = np.divide(1.8 * own + 3, (step, 1, 1))
+        own_radius = radius * math.exp(random.normal(0, 0.25))
+        reach = np.divide(1.8 * own_radius + 3, (step, 1, 1))
         first = np.maximum(centre - reach, 0).astype(int)
         box = tuple(map(slice, first, (centre + reach + 1).astype(int)))
         along, across = turned(random, total[box].shape, (centre - first)[1:])
         depth = single((np.arange(len(total[box])) + first[0] - centre[0]) * step)[:, None, None]
         stretch = math.exp(random.normal(0, 0.2))
         distance = np.sqrt((along * stretch) ** 2 + (across / stretch) ** 2 + depth**2)
-        distance += warp[box] - own
+        distance += warp[box] - own_radius
         inside = edge(distance, 0.6)
         light = fill * inside + rim * np.exp(-np.minimum((distance / thickness) ** 2, 30))
-        total[box] += light * math.exp(random.normal(0, 0.4)) - hides * inside * total[box]
+        total[box] += light * math.exp(random.normal(0, 0.4)) - occludes * inside * total[box]
     return _grainy(random, total, step)
 
 
