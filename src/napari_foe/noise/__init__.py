@@ -1,1 +1,1 @@
-"""The noise: its model, how it is read from an image, and the data term that undoes it."""
+"""The noise: its model, its estimation from an image, and the data term built from it."""

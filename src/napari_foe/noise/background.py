@@ -1,4 +1,4 @@
-"""The noise where the user says that there is no specimen. All that varies there is noise."""
+"""The noise of a region that the user marks as background, where all variation is noise."""
 
 import math
 from collections.abc import Sequence
@@ -16,30 +16,30 @@ from napari_foe.noise.reading.colour import components, of_colours
 from napari_foe.noise.spectrum import Tabulated, around_knots, mean_correlation
 from napari_foe.noise.surveyed import SurveyedNoise
 
-_PLANES, _PIXELS = 8, 8_000_000
+_MAX_PLANES, _MAX_PIXELS = 8, 8_000_000
 
 
 def marked(image: Image, background: Array | ArrayLike) -> tuple[Image, Window]:
-    """Return the `image` with only its `background` known, and the bounding box of that."""
+    """Return the `image` masked to its `background`, and the bounding box of that."""
     flags = np.asarray(replace(image, mask=None).with_mask(background, "background").mask, bool)
     if not flags.any():
         raise ValueError("background is nowhere True. It must be True where there is no specimen.")
     axes = range(flags.ndim)
-    lit = [np.flatnonzero(flags.any(tuple({*axes} - {axis}))).tolist() for axis in axes]
-    return image.with_mask(background), tuple(slice(each[0], each[-1] + 1) for each in lit)
+    occupied = [np.flatnonzero(flags.any(tuple({*axes} - {axis}))).tolist() for axis in axes]
+    return image.with_mask(background), tuple(slice(each[0], each[-1] + 1) for each in occupied)
 
 
 def with_background(
     image: Image, box: Window, noises: Sequence[SurveyedNoise]
 ) -> tuple[SurveyedNoise, ...]:
-    """Return the `noises` of an `image` with the level and the spectrum that they have in a `box`.
+    """Return the `noises` of an `image` with the σ and the spectrum measured in a `box`.
 
-    How the noise changes with the brightness stays as it was found.
+    The dependence of the variance on the intensity keeps its estimated shape.
     """
     measured = list(noises)
     for own in image.by_channel(box).values():
         sampler, colours = Sampler(image, own, own), image.channels_in(own)
-        cutouts = [each for _, some in sampler.sample(_PLANES, _PIXELS) for each in some]
+        cutouts = [each for _, some in sampler.sample(_MAX_PLANES, _MAX_PIXELS) for each in some]
         if image.rgb and (noises[0].colour_correlation or noises[0].hue_spectrum):
             measured[colours] = [of_colours(*map(_measured, components(cutouts)))] * 3
         else:
@@ -51,7 +51,7 @@ def with_background(
 
 
 def _measured(cutouts: Sequence[Cutout]) -> SurveyedNoise:
-    """Return the even noise of the cells that lie wholly in the background, by their periodogram."""
+    """Return stationary Gaussian noise, from the DCT periodogram of complete background cells."""
     planes = [each.pixels for each in cutouts if min(each.pixels.shape) >= SIDE]
     cells = cut(planes) if planes else np.full((SIDE, SIDE, 1), np.nan)
     if not (cells := cells[..., ~np.isnan(cells).any((0, 1))]).size:
@@ -64,9 +64,9 @@ def _measured(cutouts: Sequence[Cutout]) -> SurveyedNoise:
     power[:2, :2] = power[1, 1]  # the others hold the offset, and any slope of the illumination
     means, counts = around_knots(power / power.mean())
     logs = np.log(means + 0.005 * means.max())
-    # Shrink towards white noise, which leaves this χ² near 1 by chance.
-    misfit = np.mean(counts * cells.shape[-1] / 2 * logs**2)
-    spectrum = Tabulated((logs * (1 - 3 / misfit)).round(2)) if misfit > 3 else None
+    # James–Stein shrinkage towards white noise, for which this reduced χ² is near 1.
+    chi_square = np.mean(counts * cells.shape[-1] / 2 * logs**2)
+    spectrum = Tabulated((logs * (1 - 3 / chi_square)).round(2)) if chi_square > 3 else None
     sigma, level = unit * math.sqrt(power.mean()), unit * float(np.mean(cells / unit))
     return SurveyedNoise(sigma, 0, level, mean_correlation(spectrum), spectrum=spectrum)
 

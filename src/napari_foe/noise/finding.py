@@ -1,4 +1,4 @@
-"""Finding the noise of one channel, from a sample of it."""
+"""Estimating the noise of one channel from a sample of it."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -24,32 +24,34 @@ from napari_foe.noise.surveyed import SurveyedNoise
 
 Sample = list[tuple[Window, list[Cutout]]]
 
-#: The sample takes at least so many planes, and from so few to so many pixels.
-_PLANES, _FEWEST_PIXELS, _PIXELS = 4, 16_000, 270_000
+#: The size of the sample.
+_MIN_PLANES, _MIN_PIXELS, _MAX_PIXELS = 4, 16_000, 270_000
 #: If the noise changes over the field, this many pixels are read to map it.
 _PIXELS_FOR_A_MAP = 4_200_000
-#: With so many clear defects in the sample, doubtful ones are mended too.
-_DEFECTS = 4
-#: The most planes whose level is reported: of a lazy image, and of one in memory.
-_REPORTED = 64, 4096
+#: From this many certain outliers in the sample, `Noise.defects` is set.
+_MIN_DEFECTS = 4
+#: For a lazy image, and for one in memory.
+_MAX_REPORTED_PLANES = 64, 4096
 
 
 def find_noise(sampler: Sampler) -> list[SurveyedNoise]:
     """Return the noise of one channel, or of the three colours."""
     image = sampler.image
-    count = min(sampler.plane_count, max(_PLANES, min(_FEWEST_PIXELS // sampler.area, MOST_PLANES)))
+    count = min(
+        sampler.plane_count, max(_MIN_PLANES, min(_MIN_PIXELS // sampler.area, MOST_PLANES))
+    )
     stacked = any(image.shape[axis] > 1 for axis in image.series_axes)
     sample, probes = [], []
-    for plane, cutouts in sampler.sample(count, _PIXELS):
+    for plane, cutouts in sampler.sample(count, _MAX_PIXELS):
         sample.append((plane, cutouts))
         probes.append(probe(sampler, plane) if stacked else [])
-    faults = _faults(sampler, sample) if sample and not image.rgb else Noise(0.0)
-    found = _estimate(sampler, sample, faults)
-    if any(each.noise.field for each in found) and sampler.area * len(sample) > _PIXELS:
-        found = _estimate(sampler, list(sampler.sample(count, _PIXELS_FOR_A_MAP)), faults)
+    artefacts = _scan_artefacts(sampler, sample) if sample and not image.rgb else Noise(0.0)
+    found = _estimate(sampler, sample, artefacts)
+    if any(each.noise.field for each in found) and sampler.area * len(sample) > _MAX_PIXELS:
+        found = _estimate(sampler, list(sampler.sample(count, _PIXELS_FOR_A_MAP)), artefacts)
     noises = [each.noise for each in found]
     if noises[0].sigma and not image.rgb:
-        noises = [replace(noises[0], comb=faults.comb, ripple=faults.ripple)]
+        noises = [replace(noises[0], comb=artefacts.comb, ripple=artefacts.ripple)]
     uneven = any(each.uneven_planes for each in found)
     return with_typical_plane(sampler, probes or [[]], noises, uneven) if stacked else noises
 
@@ -65,9 +67,9 @@ def find_noises(image: Image, region: Window) -> tuple[SurveyedNoise, ...]:
 def with_levels_reported(
     image: Image, noises: Sequence[SurveyedNoise]
 ) -> tuple[SurveyedNoise, ...]:
-    """Return the `noises` of a whole image with the levels of its planes, or of some, if they differ."""
+    """Return the `noises` with the factors on σ of all or some `planes`, if those differ."""
     counts, reported = [image.shape[axis] for axis in image.series_axes], list(noises)
-    while math.prod(counts) > _REPORTED[isinstance(image.data, np.ndarray)]:
+    while math.prod(counts) > _MAX_REPORTED_PLANES[isinstance(image.data, np.ndarray)]:
         counts[int(np.argmax(counts))] = max(counts) * 3 // 4
     for plane in image.by_channel(image.region()).values():
         sampler, colours = Sampler.of(image, plane), image.channels_in(plane)
@@ -83,51 +85,53 @@ def with_levels_reported(
     return tuple(reported)
 
 
-def _estimate(sampler: Sampler, sample: Sample, faults: Noise) -> list[Estimate]:
-    """Return what the reader finds in a `sample` without the scanner's `faults`."""
+def _estimate(sampler: Sampler, sample: Sample, artefacts: Noise) -> list[Estimate]:
+    """Return the estimate from a `sample`, once the scanner's `artefacts` are corrected."""
     cutouts, shape = [cutout for _, some in sample for cutout in some], sampler.image.plane_shape
     if sampler.image.rgb:
         return estimate_colours(cutouts, shape)
-    cutouts = [each._replace(pixels=_unscanned(each, faults)) for each in in_colour(cutouts, 0)]
-    if sample and _axes(sampler):
-        firsts = sample[: max(len(sample) - _PLANES + 1, 1)]
+    cutouts = [each._replace(pixels=_unscanned(each, artefacts)) for each in in_colour(cutouts, 0)]
+    if sample and _stack_axes(sampler):
+        firsts = sample[: max(len(sample) - _MIN_PLANES + 1, 1)]
         own = [
             (plane, each)
             for n, (plane, _) in enumerate(firsts)
             for each in cutouts
             if each.plane == n
         ]
-        cutouts[: len(own)] = _with_changes(sampler, own, faults)
+        cutouts[: len(own)] = _with_differences(sampler, own, artefacts)
     found = estimate(cutouts, shape)
     if (noise := found.noise).sigma and not (noise.defects or noise.heavy_tails):
-        # A few hot pixels are too rare for the reader, but can be clear by themselves.
+        # A few hot pixels are too rare for the reader, but the outlier test detects them.
         planes = (each.pixels[:256, :256] for each in cutouts[:4])
         count = sum(len(mend(each.copy(), each[None], noise, 1.0).rows) for each in planes)
-        found = found._replace(noise=replace(noise, defects=count >= _DEFECTS))
+        found = found._replace(noise=replace(noise, defects=count >= _MIN_DEFECTS))
     return [found]
 
 
-def _with_changes(
-    sampler: Sampler, cutouts: Sequence[tuple[Window, Cutout]], faults: Noise
+def _with_differences(
+    sampler: Sampler, cutouts: Sequence[tuple[Window, Cutout]], artefacts: Noise
 ) -> Iterator[Cutout]:
     """Yield the `cutouts`, each from a plane, with their differences to other planes."""
 
-    def change(plane: Window, cutout: Cutout, axis: int, lag: int) -> Doubles:
-        other = _unscanned(_neighbour(sampler, plane, cutout, axis, lag), faults)
+    def difference(plane: Window, cutout: Cutout, axis: int, lag: int) -> Doubles:
+        other = _unscanned(_neighbour(sampler, plane, cutout, axis, lag), artefacts)
         return np.asarray(cutout.pixels / math.sqrt(2) - other / math.sqrt(2))
 
-    def size(axis: int) -> float:
-        return float(np.median(np.nan_to_num(np.abs(change(*cutouts[0], axis, 1)), nan=np.inf)))
+    def median_difference(axis: int) -> float:
+        return float(np.median(np.nan_to_num(np.abs(difference(*cutouts[0], axis, 1)), nan=np.inf)))
 
-    # The axis along which the least changes shows the most of the noise, and what planes share.
-    axis = min(axes, key=size) if (axes := _axes(sampler))[1:] else axes[0]
+    # Differences along the steadiest axis best isolate the noise and its temporal correlation.
+    axis = min(axes, key=median_difference) if (axes := _stack_axes(sampler))[1:] else axes[0]
     for plane, each in cutouts:
         span, index = sampler.region[axis], plane[axis].start
         lags = [n for n in LAGS if index + n < span.stop or index - n >= span.start]
-        yield each._replace(companions={str(lag): change(plane, each, axis, lag) for lag in lags})
+        yield each._replace(
+            companions={str(lag): difference(plane, each, axis, lag) for lag in lags}
+        )
 
 
-def _axes(sampler: Sampler) -> list[int]:
+def _stack_axes(sampler: Sampler) -> list[int]:
     return [axis for axis in sampler.image.stack_axes if shape_of(sampler.region)[axis] > 1]
 
 
@@ -139,8 +143,8 @@ def _neighbour(sampler: Sampler, plane: Window, cutout: Cutout, axis: int, lag: 
     return cutout._replace(pixels=sampler.image.read(window)[..., 0])
 
 
-def _faults(sampler: Sampler, sample: Sample) -> Noise:
-    """Return a noise that has only the comb and the ripple of a scanner, if the `sample` shows any."""
+def _scan_artefacts(sampler: Sampler, sample: Sample) -> Noise:
+    """Return a `Noise` with only the scanner's comb and ripple, if the `sample` shows any."""
 
     def ripple(count: int) -> tuple[float, ...]:
         firsts = [(plane, in_colour(some, 0)[0]) for plane, some in sample[:count]]
@@ -151,13 +155,13 @@ def _faults(sampler: Sampler, sample: Sample) -> Noise:
             ]
         )
 
-    faults = Noise(0.0, ripple=ripple(3) if (axes := _axes(sampler)) and ripple(1) else ())
+    artefacts = Noise(0.0, ripple=ripple(3) if (axes := _stack_axes(sampler)) and ripple(1) else ())
     cutouts = in_colour((each for _, some in sample for each in some[:2]), 0)[:4]
-    even = [each._replace(pixels=_unscanned(each, faults)) for each in cutouts]
-    return replace(faults, comb=comb_in(even))
+    corrected = [each._replace(pixels=_unscanned(each, artefacts)) for each in cutouts]
+    return replace(artefacts, comb=comb_in(corrected))
 
 
-def _unscanned(cutout: Cutout, faults: Noise) -> Doubles:
-    """Return the pixels without the scanner's `faults`. Padding and its blended rim are missing."""
+def _unscanned(cutout: Cutout, artefacts: Noise) -> Doubles:
+    """Return the pixels without the scanner's `artefacts`. Padding and its blended rim are NaN."""
     padding = with_rim(zero_padding(cutout.pixels[..., None]))
-    return Unscanned(np.where(padding, np.nan, cutout.pixels), faults, cutout.top).pixels
+    return Unscanned(np.where(padding, np.nan, cutout.pixels), artefacts, cutout.top).pixels

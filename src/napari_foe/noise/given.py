@@ -1,4 +1,4 @@
-"""The noise that a user gives, fitted to an image."""
+"""Noise models from a σ that the user gives, matched to an image's axes."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""The kinds of noise beyond an even, white one. A `Noise` is all of them at once."""
+"""The departures from stationary, white noise. `Noise` inherits them all."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -54,8 +54,8 @@ class Grain:
     shared
         The correlation between the noise of neighbouring planes.
     span
-        Over how many planes the noise was averaged, as by a sliding mean. Linked planes are denoised
-        for the noise that they had before, whose variance was so many times larger.
+        Over how many planes the noise was averaged, as by a sliding mean. Linked planes are
+        denoised for the noise that they had before, whose variance was `span` times larger.
     apart
         With ``rgb=True``, whether the colours are separate dyes, which are then never mixed.
     """
@@ -80,7 +80,7 @@ class Grain:
                 raise TypeError(f"{name} must be a dictionary or None, not {given!r}.")
 
     def remarks(self) -> Iterator[str]:
-        """Yield sentences on it."""
+        """Yield sentences that describe it to the user."""
         if self.span > 1:
             yield f"It has been averaged over about {self.span:.1f} planes."
         elif self.shared:
@@ -142,7 +142,7 @@ class Defects:
         )
 
     def remarks(self) -> Iterator[str]:
-        """Yield sentences on it."""
+        """Yield sentences that describe it to the user."""
         if self.heavy_tails:
             yield "Single pixels often stray far from their neighbours."
 
@@ -176,7 +176,7 @@ class Readout:
             raise ValueError(f"ripple must be two frequencies, or none, not {self.ripple}.")
 
     def remarks(self) -> Iterator[str]:
-        """Yield sentences on it."""
+        """Yield sentences that describe it to the user."""
         if self.stripes:
             yield f"The {LINES[self.stripes]} seem to have offsets of their own (stripes)."
         if self.comb:

@@ -11,7 +11,7 @@ from napari_foe._utils.checks import frozen, real_array
 from napari_foe._utils.hints import Doubles
 
 #: A brief record holds maps up to this size, which includes any that `estimate_noise` makes.
-_MOST_RECORDED = 4096
+_MAX_BRIEF_SIZE = 4096
 
 
 class Extent(NamedTuple):
@@ -27,7 +27,7 @@ class Extent(NamedTuple):
 
 
 class Map:
-    """A read-only array that compares by value, and is stretched over the image that it describes.
+    """A read-only array that compares by value, and is interpolated linearly over an image.
 
     Its last axes belong to the image's last axes. Each entry stands for an equal share of its axis,
     so a map of the image's own shape has an entry for each pixel.
@@ -59,8 +59,8 @@ class Map:
         return f"<map of shape {self.values.shape}, {self.values.min():.3g} to {self.values.max():.3g}>"
 
     def record(self, brief: bool) -> object:
-        """Return the values as lists or, if `brief` and they are many, what identifies them."""
-        if brief and self.values.size > _MOST_RECORDED:
+        """Return the values as lists or, if `brief` and they are many, their shape and hash."""
+        if brief and self.values.size > _MAX_BRIEF_SIZE:
             return {"shape": list(self.values.shape), "sha256": self.digest}
         return self.values.tolist()
 
@@ -107,7 +107,7 @@ class Camera:
                 )
 
     def correct(self, pixels: Doubles, extent: Extent) -> Doubles:
-        """Return what a sensor with the mean offset and gain in every pixel would have read."""
+        """Return flat-fielded `pixels`: as a sensor of uniform offset and gain would read them."""
         signal = (pixels - self.offset.at(extent)) / self._relative_gain(extent)
         return np.asarray(signal + self.offset.values.mean())
 

@@ -1,4 +1,4 @@
-"""What is known about an image's noise."""
+"""The noise model: Poisson–Gaussian noise, and the departures from it."""
 
 import math
 from dataclasses import asdict, dataclass, fields
@@ -15,10 +15,10 @@ from napari_foe.noise.spectrum import Bell, Spectrum, SpectrumShape, Tabulated
 from napari_foe.noise.stabilising import Stabiliser
 from napari_foe.noise.wording import grain_in_words, short
 
-#: The value of the Anscombe transform at no photons.
-_DARK = 2 * math.sqrt(3 / 8)
-#: Past this many photons at the typical level, the noise is as good as even.
-_MOST_PHOTONS = 1e8
+#: The Anscombe transform 2√(n + 3/8) at n = 0 photons.
+_ANSCOMBE_0 = 2 * math.sqrt(3 / 8)
+#: Above this many photons at `level`, the noise is treated as Gaussian.
+_GAUSSIAN_PHOTONS = 1e8
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -55,7 +55,7 @@ class Noise(Readout, Defects, Unevenness, Grain, Response):
     colour_correlation: float = 0.0
 
     def __new__(cls, *_: object, **named: object) -> "Noise":
-        """Make the record of a noise that was found or frozen into a `SurveyedNoise` again."""
+        """Return an instance of the subclass (`SurveyedNoise`) that has the `named` fields."""
         kinds = (cls, *cls.__subclasses__())
         return super().__new__(next((k for k in kinds if named.keys() <= _names(k)), cls))
 
@@ -143,9 +143,9 @@ class Noise(Readout, Defects, Unevenness, Grain, Response):
         return self.spectrum or (Bell(self.correlation) if self.correlation else None)
 
     def stabiliser(self, softening: float = 0.0) -> Stabiliser | None:
-        """Return the transform of ``(x - level) / sigma`` that evens out the noise, if it needs one.
+        """Return the variance-stabilising transform of ``(x - level) / sigma``; None if Gaussian.
 
-        It takes the variance to be larger by that of `softening` photons.
+        It adds the variance of `softening` photons, which is 3/8 in the Anscombe transform.
         """
         photons = self._photons()
         if not (photons or self.curve):
@@ -156,9 +156,9 @@ class Noise(Readout, Defects, Unevenness, Grain, Response):
             knots, variances = (intensities - self.level) / self.sigma, factors**2
             slope = max((variances[-1] - variances[0]) / (knots[-1] - knots[0]), 0)
             return Stabiliser(knots, variances + extra, slope * (variances[-1] >= variances.max()))
-        least = max(min(self.floor / self.sigma, 1) ** 2, 1e-3 / max(photons, 1))
-        knot = (least - 1) * math.sqrt(photons)
-        return Stabiliser(np.array([knot]), np.array([least + extra]), 1 / math.sqrt(photons))
+        lowest = max(min(self.floor / self.sigma, 1) ** 2, 1e-3 / max(photons, 1))
+        knot = (lowest - 1) * math.sqrt(photons)
+        return Stabiliser(np.array([knot]), np.array([lowest + extra]), 1 / math.sqrt(photons))
 
     def variance(self, intensity: ArrayLike) -> Doubles:
         """Return the variance at each `intensity`, before the factors `field` and `planes`."""
@@ -168,7 +168,7 @@ class Noise(Readout, Defects, Unevenness, Grain, Response):
         return self.sigma * self.sigma * stabiliser.variance((values - self.level) / self.sigma)
 
     def sigma_at(self, intensity: float) -> float:
-        """Return the root of the `variance` at one intensity, which is finite where that overflows."""
+        """Return the root of `variance` at one intensity, without overflow in the square."""
         if (stabiliser := self.stabiliser()) is None:
             return self.sigma
         return self.sigma * math.sqrt(
@@ -182,42 +182,46 @@ class Noise(Readout, Defects, Unevenness, Grain, Response):
 
     @property
     def coarseness(self) -> float:
-        """How many times stronger than `sigma` the noise is at coarse scales, where the picture is.
+        """The factor on `sigma` at low frequencies, where the signal is.
 
-        A bell-shaped correlation ρ^(d²) sums to this along each axis.
+        It is Σ ρ^(d²) over the lags d along one axis, for a Gaussian autocorrelation.
         """
         return float(np.sum(self.correlation ** (np.arange(-12, 13) ** 2)))
 
     def stabilise(self, image: Doubles) -> Doubles:
         """Return `image` in units in which the noise has σ = 1 everywhere, and `level` is near 0.
 
-        With a gain, this is the generalised Anscombe transform. Below the offset it goes on as a
-        straight line, so that no value is lost.
+        With a gain, this is the generalised Anscombe transform 2√(n + 3/8) of n photons. Below the
+        offset it is extended linearly, so that it stays invertible.
         """
-        even = (image - self.level) / self.sigma
+        scaled = (image - self.level) / self.sigma
         if not (photons := self._photons()):
-            return np.asarray(even)
-        counts = photons + even * math.sqrt(photons)
-        roots = 2 * np.sqrt(np.maximum(counts, 0) + 3 / 8) + np.minimum(counts, 0) * 2 / _DARK
+            return np.asarray(scaled)
+        counts = photons + scaled * math.sqrt(photons)
+        roots = 2 * np.sqrt(np.maximum(counts, 0) + 3 / 8) + np.minimum(counts, 0) * 2 / _ANSCOMBE_0
         return np.asarray(roots - 2 * math.sqrt(photons))
 
     def restore(self, stabilised: Doubles) -> Doubles:
         """Return the intensities whose noisy values have these means after `stabilise`.
 
-        The plain inverse would be a quarter of a photon too dark. This is Mäkitalo and Foi's closed
-        form of the unbiased one (IEEE Transactions on Image Processing 20, 2011).
+        The algebraic inverse is biased by a quarter of a photon. This is the closed-form
+        approximation of the exact unbiased inverse (Mäkitalo and Foi, IEEE TIP 20, 2011).
         """
         if not (photons := self._photons()):
             return np.asarray(self.level + self.sigma * stabilised)
         roots = stabilised + 2 * math.sqrt(photons)
-        lit = np.maximum(roots, _DARK)
-        counts = lit**2 / 4 - 1 / 8 + (_DARK / 4 - (11 / 8 - 5 / 8 * _DARK / lit) / lit) / lit
-        counts += (roots - lit) * _DARK / 2
+        lit = np.maximum(roots, _ANSCOMBE_0)
+        counts = (
+            lit**2 / 4
+            - 1 / 8
+            + (_ANSCOMBE_0 / 4 - (11 / 8 - 5 / 8 * _ANSCOMBE_0 / lit) / lit) / lit
+        )
+        counts += (roots - lit) * _ANSCOMBE_0 / 2
         return np.asarray(self.level + self.gain * (counts - photons))
 
     def _photons(self) -> float:
         """Return the photons at `level`, or 0 if the noise needs no stabilising."""
-        if self.gain * math.sqrt(_MOST_PHOTONS) <= self.sigma:
+        if self.gain * math.sqrt(_GAUSSIAN_PHOTONS) <= self.sigma:
             return 0.0
         return max((self.sigma / self.gain) ** 2, 1e-12)
 

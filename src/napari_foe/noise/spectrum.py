@@ -1,6 +1,6 @@
-"""How the power of noise is spread over spatial frequencies, and the filter that evens it out.
+"""The power spectrum of noise, and its whitening filter.
 
-Frequencies are in units of the highest one, so they run from 0 to 1 along each axis.
+Frequencies are in units of the Nyquist frequency, so they run from 0 to 1 along each axis.
 """
 
 import math
@@ -14,15 +14,15 @@ from scipy import fft, interpolate
 from napari_foe._utils.checks import positive, real_array
 from napari_foe._utils.hints import Doubles
 
-#: Frequencies that are spread evenly enough for their mean to stand for an integral.
+#: The nodes of the midpoint rule for integrals over frequency.
 FREQUENCIES = (np.arange(64) + 0.5) / 64
-#: Whitening treats weaker noise as if it had this share of the peak power. Without such a floor it
-#: would amplify rounding errors, and reach too far. A table is an estimate, and least sure where weak.
+#: Whitening floors the spectrum at this fraction of its peak, or it would amplify rounding errors
+#: and have a wide support. A table's floor is higher, since its weak parts are the least certain.
 _FLOOR, _FLOOR_OF_TABLES = 0.03, 0.06
 #: The frequencies along each axis at which a `Tabulated` spectrum has its values.
 KNOTS = (0, 0.08, 0.18, 0.32, 0.5, 0.75, 1)
 _SPLINES = interpolate.CubicSpline(KNOTS, np.eye(len(KNOTS)), bc_type="clamped")
-_MOST_REACH = 32
+_MAX_REACH = 32
 
 
 class SpectrumShape(Protocol):
@@ -33,7 +33,7 @@ class SpectrumShape(Protocol):
 
 
 def low_pass(down: Doubles, across: Doubles, steepness: float, fine: float) -> Doubles:
-    """Return a bell from 1 to `fine`, on a grid of frequencies that are divided by their cutoffs."""
+    """Return a separable super-Gaussian from 1 to `fine`. Frequencies are in units of cutoffs."""
     rows, columns = (np.exp2(-np.minimum(each**steepness, 200)) for each in (down, across))
     return np.asarray(fine + (1 - fine) * np.outer(rows, columns))
 
@@ -65,10 +65,10 @@ class Spectrum:
             "steepness": (1, 20),
             "fine": (0, 1e3),
         }
-        for name, (least, most) in limits.items():
+        for name, (low, high) in limits.items():
             value = positive(name, getattr(self, name), zero=True)
-            if not least <= value <= most:
-                raise ValueError(f"{name} must be from {least:g} to {most:g}, not {value}.")
+            if not low <= value <= high:
+                raise ValueError(f"{name} must be from {low:g} to {high:g}, not {value}.")
             object.__setattr__(self, name, value)
 
     def power(self, down: Doubles, across: Doubles) -> Doubles:
@@ -113,7 +113,7 @@ def around_knots(power: Doubles) -> tuple[Doubles, Doubles]:
 
 @dataclass(frozen=True)
 class Bell:
-    """The spectrum of noise whose correlation at the distance d is ``correlation ** (d * d)``."""
+    """The spectrum of a Gaussian autocorrelation, ``correlation ** (d * d)`` at the lag d."""
 
     correlation: float
 
@@ -135,26 +135,26 @@ def correlations(shape: SpectrumShape) -> tuple[float, float]:
 
 
 def mean_correlation(shape: SpectrumShape | None) -> float:
-    """Return the one number for both axes that `Noise.correlation` holds."""
+    """Return the lag-1 correlation, averaged over both axes, for `Noise.correlation`."""
     mean = 0.0 if shape is None else float(np.mean(correlations(shape)))
     return round(min(max(mean, 0.0), 0.999), 3)
 
 
 def power_through(kernel: Doubles, shape: SpectrumShape | None) -> float:
-    """Return the power that noise of unit variance has at the frequencies that a blur passes."""
+    """Return the mean of a unit-variance noise spectrum, weighted by |OTF|² of a `kernel`."""
     if shape is None:
         return 1.0
     down, across = (
         np.exp(-1j * np.pi * np.outer(FREQUENCIES, range(n))) for n in kernel.shape[-2:]
     )
-    passed = np.abs(down @ kernel.reshape(-1, *kernel.shape[-2:]) @ across.T) ** 2
-    return float(np.average(shape.power(FREQUENCIES, FREQUENCIES), weights=passed.sum(axis=0)))
+    otf_power = np.abs(down @ kernel.reshape(-1, *kernel.shape[-2:]) @ across.T) ** 2
+    return float(np.average(shape.power(FREQUENCIES, FREQUENCIES), weights=otf_power.sum(axis=0)))
 
 
 class Whitening:
     """The filter that turns noise of unit variance and a given spectrum into white noise.
 
-    It acts on the last two axes, with mirrored borders, and has an exact inverse.
+    It divides the DCT of the last two axes by √power, so borders are mirrored and it is invertible.
     """
 
     def __init__(self, shape: SpectrumShape) -> None:
@@ -163,17 +163,17 @@ class Whitening:
         self._floor = share * float(shape.power(FREQUENCIES, FREQUENCIES).max())
 
     def amplitude(self, rows: int, columns: int) -> Doubles:
-        """Return what it divides the cosine transform of a plane of this size by."""
+        """Return the amplitude spectrum, with its floor, on the DCT grid of a plane."""
         power = self._shape.power(np.arange(rows) / rows, np.arange(columns) / columns)
         return np.asarray(np.sqrt(np.hypot(power, self._floor)))
 
     @property
     def reach(self) -> int:
-        """How many pixels away the filter still has an effect worth counting."""
+        """The radius in pixels beyond which the impulse response is below 0.2% of its peak."""
         gain = 1 / self.amplitude(64, 64)
         profiles = np.abs(fft.dct([gain[0], gain[:, 0]], 1)).max(axis=0)
         lags = np.flatnonzero(profiles > 0.002 * profiles[0])
-        return min(math.ceil(lags[-1]), _MOST_REACH)
+        return min(math.ceil(lags[-1]), _MAX_REACH)
 
     def apply(self, planes: Doubles) -> Doubles:
         """Return `planes` whitened."""

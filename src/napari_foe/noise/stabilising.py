@@ -1,4 +1,4 @@
-"""The change of intensity scale after which noise is equally strong in dark and bright parts."""
+"""The variance-stabilising transform, after which noise does not depend on the intensity."""
 
 import numpy as np
 from numpy.typing import NDArray

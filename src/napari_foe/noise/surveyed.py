@@ -1,4 +1,4 @@
-"""One channel's share of a survey, in the form in which users keep it and pass it on."""
+"""A channel's noise together with its survey, in the form that users keep and pass on."""
 
 from dataclasses import KW_ONLY, dataclass
 
@@ -26,9 +26,9 @@ class SurveyedNoise(Noise):
     unsure
         Whether the noise could not be told from fine texture, so that `sigma` is a low guess.
     typical
-        For noise that was found in a stack: the logarithm of the variance that a typical plane shows,
-        relative to this noise; how far from that a plane is still typical; and its contrast. Every
-        plane is then measured against these when it is solved, and `planes` is only a report.
+        For noise that was found in a stack: a typical plane's log variance relative to this noise,
+        the tolerance around that, and its contrast. Every plane is then measured against these
+        when it is solved, and `planes` is only a report.
     picture
         The statistics for a model's `tuning`, for each axis and each colour component.
     likeness
@@ -81,7 +81,7 @@ class SurveyedNoise(Noise):
 
 
 def surveyed(noise: Noise) -> SurveyedNoise:
-    """Return any `noise` as a surveyed one. Of a plain one, nothing more is known."""
+    """Return any `noise` as a `SurveyedNoise`. A plain one gets the default survey."""
     return SurveyedNoise(**vars(noise))
 
 

@@ -19,5 +19,5 @@ def grain_in_words(spectrum: SpectrumShape | None, correlation: float) -> str:
 
 
 def short(number: float) -> str:
-    """Return a number with three digits, or with all that it has before the point."""
+    """Return a number to three significant digits, or as a whole number from 100 to 10⁶."""
     return format(number, ".0f" if 100 <= abs(number) < 1e6 else ".3g")

@@ -1,4 +1,4 @@
-"""A block of one colour, freed of what is not ordinary noise, and still in the image's units."""
+"""Camera calibration, outlier repair and destriping of a block of one colour, in image units."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -23,11 +23,11 @@ from napari_foe.noise.data_term.stripes import row_offsets
 from napari_foe.noise.maps import Extent
 from napari_foe.noise.model import Noise
 
-#: In units of σ, larger values are cut off, so that their squares stay finite.
+#: Values are clipped at this many σ, so that their squares stay finite.
 HUGE = 1e60
-_ANSCOMBE = 3 / 8
-#: An outlier is compared with the same pixel in so many linked planes on either side.
-_NEAR = 2
+_ANSCOMBE_OFFSET = 3 / 8
+#: An outlier is compared with the same pixel in this many linked planes on either side.
+_MAX_LAG = 2
 
 
 class Treatment(NamedTuple):
@@ -50,7 +50,7 @@ class Place(NamedTuple):
     axes: tuple[int, ...]
     #: The image's axis of channels or colours.
     channel_axis: int | None = None
-    #: The factor on the noise's σ in each plane, of shape (*linked, 1, 1), where they were measured.
+    #: The measured factor on the noise's σ in each plane, of shape (*linked, 1, 1).
     levels: Doubles | None = None
 
     @classmethod
@@ -83,7 +83,7 @@ class Cleaned(NamedTuple):
     #: NaN where missing. An outlier holds the median of its neighbours.
     pixels: Doubles
     outliers: Flags
-    #: The outliers that are hot or dead pixels, and no mere strays of noise with heavy tails.
+    #: The outliers that are hot or dead pixels, rather than samples of heavy-tailed noise.
     defects: Flags
     #: The factor on the noise's σ from its maps of the field and the planes; None without them.
     factor: Doubles | None
@@ -120,9 +120,9 @@ def clean(pixels: Doubles, noise: Noise, treatment: Treatment, place: Place) -> 
             rows, columns, _, sizes, _ = mend(pixels[index], near, noise, scale)
             outliers[index][rows, columns] = True
             defects[index][rows, columns] = sizes > THRESHOLD
-        for lines, turn in (("rows", np.asarray), ("columns", np.transpose)):
+        for lines, orient in (("rows", np.asarray), ("columns", np.transpose)):
             if treatment.stripes in (lines, "both"):
-                plane = turn(pixels[index])
+                plane = orient(pixels[index])
                 offsets = row_offsets(in_sigmas(plane, noise) / levels[index])
                 with np.errstate(over="ignore"):
                     plane -= noise.sigma * (levels[index] * offsets[:, None])
@@ -135,11 +135,11 @@ def _planes_near(pixels: Doubles, index: tuple[int, ...]) -> Doubles:
     """Return the plane at this `index` among its neighbours along the last linked axis."""
     if not index:
         return pixels[None]
-    return np.asarray(pixels[index[:-1]][max(index[-1] - _NEAR, 0) : index[-1] + _NEAR + 1])
+    return np.asarray(pixels[index[:-1]][max(index[-1] - _MAX_LAG, 0) : index[-1] + _MAX_LAG + 1])
 
 
 def in_sigmas(pixels: Doubles, noise: Noise) -> Doubles:
-    """Return ``(pixels - level) / sigma``, cut off at `HUGE`."""
+    """Return ``(pixels - level) / sigma``, clipped at ±`HUGE`."""
     with np.errstate(over="ignore"):
         scaled = np.subtract(pixels, noise.level, dtype=float)
         scaled /= noise.sigma
@@ -147,48 +147,50 @@ def in_sigmas(pixels: Doubles, noise: Noise) -> Doubles:
 
 
 def stabilised(pixels: Doubles, noise: Noise) -> Doubles:
-    """Return `pixels` on the scale on which outliers are judged, where the noise has σ = 1."""
-    # Softened as in Anscombe's transform, one or two photons in the dark are no outlier.
-    stabiliser, scaled = noise.stabiliser(_ANSCOMBE), in_sigmas(pixels, noise)
+    """Return `pixels` variance-stabilised to σ = 1, the scale on which outliers are tested."""
+    # With the Anscombe offset, one or two photons in the dark are no outlier.
+    stabiliser, scaled = noise.stabiliser(_ANSCOMBE_OFFSET), in_sigmas(pixels, noise)
     return scaled if stabiliser is None else stabiliser.forward(scaled)
 
 
-def _unstabilised(even: Doubles, noise: Noise) -> Doubles:
+def _unstabilised(stable: Doubles, noise: Noise) -> Doubles:
     """Return the pixels that `stabilised` turns into these values."""
-    stabiliser = noise.stabiliser(_ANSCOMBE)
+    stabiliser = noise.stabiliser(_ANSCOMBE_OFFSET)
     with np.errstate(over="ignore"):
         return noise.level + noise.sigma * (
-            even if stabiliser is None else stabiliser.inverse(even)
+            stable if stabiliser is None else stabiliser.inverse(stable)
         )
 
 
 def mend(plane: Doubles, near: Doubles, noise: Noise, factor: Doubles | float) -> Outliers:
-    """Replace the outliers of `plane`, and return them. It is one of the linked planes `near` it."""
+    """Replace the outliers of `plane` in place, and return them. `near` includes the plane."""
     stuck = stabilised(np.array(noise.stuck), noise).tolist()
     threshold = STRAY if noise.heavy_tails else THRESHOLD
-    found = find_outliers(even := stabilised(plane, noise), factor, stuck, threshold)
+    found = find_outliers(stable := stabilised(plane, noise), factor, stuck, threshold)
     if not len(found.rows):
         return found
     linear, sigmas = in_sigmas(plane, noise), np.broadcast_to(factor, plane.shape)[*found[:2]]
-    if (stabiliser := noise.stabiliser(_ANSCOMBE)) is not None:
+    if (stabiliser := noise.stabiliser(_ANSCOMBE_OFFSET)) is not None:
         sigmas = sigmas * np.sqrt(stabiliser.variance(stabiliser.inverse(found.guesses)))
-    share, error = light_beside(linear, found, sigmas)
-    expected = np.full(len(share), noise.defects)
+    spill, error = light_beside(linear, found, sigmas)
+    expected = np.full(len(spill), noise.defects)
     if len(near) > 1:
-        # A defect is in every plane, and their mean shows more clearly whether it is as wide as light.
+        # A defect is in every plane, so their mean gives a less noisy estimate of its width.
         mean = in_sigmas(np.sum(near / len(near), axis=0), noise)
-        stays, pooled = stays_in(mean, linear, found), sigmas / np.sqrt(len(near))
-        share, error = np.where(stays, light_beside(mean, found, pooled), (share, error))
-        expected &= stays
+        persists, pooled = stays_in(mean, linear, found), sigmas / np.sqrt(len(near))
+        spill, error = np.where(persists, light_beside(mean, found, pooled), (spill, error))
+        expected &= persists
     expected |= noise.heavy_tails or noise.camera is not None
-    # A bright outlier may be a spot of light. Unless it is expected, it must be clearly too narrow.
-    doubt = np.where(even[found.rows, found.columns] > found.guesses, 2, -1) * error
-    clear = (share + doubt < NARROWEST) & (found.prominence > CLEAR) & ~expected
-    clear[clear] = in_flat_surroundings(even, found.where(clear)) if clear.any() else False
-    found = found.where(
-        clear | np.isinf(found.sizes) | (expected & (share < NARROWEST + 3 * error))
+    # A bright outlier may be a real spot. Unless expected, it must be significantly too narrow.
+    margin = np.where(stable[found.rows, found.columns] > found.guesses, 2, -1) * error
+    certain = (spill + margin < NARROWEST) & (found.prominence > CLEAR) & ~expected
+    certain[certain] = (
+        in_flat_surroundings(stable, found.where(certain)) if certain.any() else False
     )
-    # Where the neighbours were cut off at HUGE, their median is not known.
+    found = found.where(
+        certain | np.isinf(found.sizes) | (expected & (spill < NARROWEST + 3 * error))
+    )
+    # Where the neighbours were clipped at HUGE, their median is not known.
     found = found.where(np.abs(found.guesses) < np.sqrt(HUGE) / 1e6)
     plane[found.rows, found.columns] = _unstabilised(found.guesses, noise)
     return found

@@ -1,7 +1,7 @@
 """Hot and dead pixels: single pixels that are too far from their neighbours to be light.
 
-Optics spread even a point over its neighbours. `find_outliers` finds the pixels that stand out, and
-`light_beside` tells whether they have lifted their neighbours, as the narrowest spot of light would.
+The PSF spreads even a point over its neighbours. `find_outliers` detects the candidates, and
+`light_beside` measures whether they spill into their neighbours, as the narrowest spot would.
 """
 
 from collections.abc import Sequence
@@ -12,37 +12,37 @@ import numpy as np
 from napari_foe._utils.compiling import kernel
 from napari_foe._utils.hints import Doubles, Flags, Indices
 
-#: Gaussian noise passes this many σ in less than one pixel of a million.
+#: The outlier threshold in σ. Gaussian noise exceeds it in less than one pixel of a million.
 THRESHOLD = 5.4
-#: In noise with heavy tails, a pixel this many σ out is more likely a stray than the picture.
+#: The threshold for heavy-tailed noise, beyond which a pixel is more likely noise than signal.
 STRAY = 2.8
-#: The finest detail of a sharp photograph seldom reaches the first `prominence`. The second is enough
-#: in an image that is known to have many outliers.
+#: Thresholds on `prominence`. The finest detail of a sharp photograph seldom reaches the first.
+#: The second is enough in an image that is known to have many outliers.
 CLEAR, LIKELY = 1.0, 0.35
 #: The most that a spot rises above its four neighbours, in units of their own rise. It is 1.2 at a
 #: width of 0.8 pixels, and the rest is room for noise.
-_SHARPEST = 2.5
-#: A spot of light lifts its four neighbours by more than this share of its height, however coarse the
-#: pixels. At a standard deviation of 0.3 pixels, the share is at least 0.05.
+_MAX_SPOT_SHARPNESS = 2.5
+#: A real spot raises its four neighbours by more than this fraction of its height, however coarse
+#: the pixels. At a standard deviation of 0.3 pixels, the fraction is at least 0.05.
 NARROWEST = 0.035
-#: A pixel at a value where others are stuck is suspect already at this many σ.
+#: The outlier threshold, in σ, for a pixel at one of the stuck values.
 _STUCK_THRESHOLD = 1.0
 #: The standard deviation of the median of four pixels less that of sixteen, in σ.
 _MEDIANS_ERROR = 0.63
 
 _DOWN, _ACROSS = np.mgrid[-2:3, -2:3].reshape(2, -1)
 _DISTANCE = np.maximum(np.abs(_DOWN), np.abs(_ACROSS))
-_NEAR, _RING, _SIDES = _DISTANCE == 1, _DISTANCE == 2, np.abs(_DOWN) + np.abs(_ACROSS) == 1
+_NEIGHBOURS, _RING, _SIDES = _DISTANCE == 1, _DISTANCE == 2, np.abs(_DOWN) + np.abs(_ACROSS) == 1
 
 
 class Outliers(NamedTuple):
-    """Pixels of a plane that stand out."""
+    """The outliers of a plane."""
 
     rows: Indices
     columns: Indices
     guesses: Doubles  #: the median of each one's neighbours
     sizes: Doubles  #: how far it is from that, in σ
-    #: How clearly it stands out from the texture around it. See `CLEAR` and `LIKELY`.
+    #: Its height relative to the local texture. See `CLEAR` and `LIKELY`.
     prominence: Doubles
 
     def where(self, chosen: Flags) -> "Outliers":
@@ -56,7 +56,7 @@ def find_outliers(
     stuck: Sequence[float] = (),
     threshold: float = THRESHOLD,
 ) -> Outliers:
-    """Return the `LIKELY` outliers of a `plane` that is NaN where missing, and has noise of `sigma`.
+    """Return the `LIKELY` outliers of a `plane` with noise of `sigma`, and NaN where missing.
 
     `stuck` are values that defective pixels are known to take.
     """
@@ -67,7 +67,7 @@ def find_outliers(
         parts.append(_stuck(padded, sigmas, stuck))
         padded[parts[0].rows + 2, parts[0].columns + 2] = np.nan
     limits = np.atleast_2d(threshold * np.asarray(sigma, float))
-    rows, columns = np.divmod(_suspects(padded, np.ascontiguousarray(limits)), plane.shape[1])
+    rows, columns = np.divmod(_candidates(padded, np.ascontiguousarray(limits)), plane.shape[1])
     if not (parts or len(rows)):
         return Outliers(rows, columns, *np.zeros((3, 0)))
     parts += [_peaks(padded, rows, columns, sigmas, sign, threshold) for sign in (1, -1)]
@@ -75,8 +75,8 @@ def find_outliers(
 
 
 @kernel
-def _suspects(padded: Doubles, limits: Doubles) -> Indices:
-    """Return the flat places of pixels that lie beyond their `limits` from half of their neighbours.
+def _candidates(padded: Doubles, limits: Doubles) -> Indices:
+    """Return the flat indices of pixels that differ from half their neighbours by over `limits`.
 
     Either axis of the `limits` may have just one entry.
     """
@@ -87,7 +87,7 @@ def _suspects(padded: Doubles, limits: Doubles) -> Indices:
         own_limits = limits[min(i, len(limits) - 1)]
         for j in range(columns):
             own, limit = row[j + 1], own_limits[min(j, len(own_limits) - 1)]
-            # Beside a missing pixel this quick test sees NaN, and lets it through.
+            # Beside a missing pixel this Laplacian pre-test is NaN, and lets the pixel through.
             if abs(above[j + 1] + below[j + 1] + row[j] + row[j + 2] - 4 * own) < 2.8 * limit:
                 continue
             known = far = 0
@@ -100,23 +100,23 @@ def _suspects(padded: Doubles, limits: Doubles) -> Indices:
 
 
 def light_beside(plane: Doubles, found: Outliers, sigmas: Doubles) -> tuple[Doubles, Doubles]:
-    """Return the share of its height by which each outlier lifts its neighbours, and its error.
+    """Return how far each outlier raises its neighbours, over its height, and the standard error.
 
-    The `plane` must be linear in the light. Around each outlier, its noise has one of the `sigmas`.
+    The `plane` must be linear in intensity. Around each outlier, its noise has one of the `sigmas`.
     """
     padded, (rows, columns) = np.pad(plane, 2, constant_values=np.nan), found[:2]
     ring = _around(padded, rows, columns, _RING)
-    ground = _median(ring)
+    background = _median(ring)
     with np.errstate(all="ignore"):
-        height = plane[rows, columns] - ground
-        scatter = np.fmax(1.48 * _median(np.abs(ring - ground[:, None])), sigmas)
-        share = (_median(_around(padded, rows, columns, _SIDES)) - ground) / height
-        error = _MEDIANS_ERROR * scatter / np.abs(height)
-    return np.nan_to_num(share), np.fmin(error, 1e6)
+        height = plane[rows, columns] - background
+        mad_sigma = np.fmax(1.48 * _median(np.abs(ring - background[:, None])), sigmas)
+        spill = (_median(_around(padded, rows, columns, _SIDES)) - background) / height
+        error = _MEDIANS_ERROR * mad_sigma / np.abs(height)
+    return np.nan_to_num(spill), np.fmin(error, 1e6)
 
 
 def stays_in(mean: Doubles, plane: Doubles, found: Outliers) -> Flags:
-    """Return which outliers of a `plane` keep most of their height in a `mean` of several planes."""
+    """Return which outliers of a `plane` keep most of their height in a `mean` of planes."""
     padded = (np.pad(each, 2, constant_values=np.nan) for each in (mean, plane))
     kept, own = (
         each[found.rows + 2, found.columns + 2] - _median(_around(each, *found[:2], _RING))
@@ -126,7 +126,7 @@ def stays_in(mean: Doubles, plane: Doubles, found: Outliers) -> Flags:
 
 
 def in_flat_surroundings(plane: Doubles, found: Outliers) -> Flags:
-    """Return which of the `found` pixels have few around them that stand out a quarter as far.
+    """Return which of the `found` pixels have few around them with a quarter of their Laplacian.
 
     A glint in a sharp photograph lies among other fine detail, and a defect seldom does.
     """
@@ -139,16 +139,16 @@ def in_flat_surroundings(plane: Doubles, found: Outliers) -> Flags:
     around = (
         patches[:, :-2, 1:-1] + patches[:, 2:, 1:-1] + patches[:, 1:-1, :-2] + patches[:, 1:-1, 2:]
     )
-    excess = np.abs(patches[:, 1:-1, 1:-1] - around / 4)
+    laplacian = np.abs(patches[:, 1:-1, 1:-1] - around / 4)
     noise = own / found.sizes
-    rough = excess > np.maximum(own / 4, 3.5 * noise)[:, None, None]
+    rough = laplacian > np.maximum(own / 4, 3.5 * noise)[:, None, None]
     return np.asarray(np.count_nonzero(rough, axis=(1, 2)) < 6)
 
 
 def _stuck(padded: Doubles, sigmas: Doubles, values: Sequence[float]) -> Outliers:
-    """Return the pixels at these `values` that neither fit in nor belong to a saturated area."""
+    """Return the pixels at these `values` that are outliers, and not in a saturated area."""
     rows, columns = np.nonzero(np.isin(padded[2:-2, 2:-2], values))
-    own, near = padded[rows + 2, columns + 2], _around(padded, rows, columns, _NEAR)
+    own, near = padded[rows + 2, columns + 2], _around(padded, rows, columns, _NEIGHBOURS)
     alone = np.count_nonzero(near == own[:, None], axis=1) < 4
     guesses = _median(np.where(np.isin(near, values), np.nan, near))
     certain = np.full(len(rows), np.inf)
@@ -161,25 +161,25 @@ def _peaks(
 ) -> Outliers:
     """Return those of the given pixels that are too bright, or with a `sign` of -1 too dark."""
     own, sigma = sign * padded[rows + 2, columns + 2], sigmas[rows, columns]
-    near = sign * _around(padded, rows, columns, _NEAR)
+    near = sign * _around(padded, rows, columns, _NEIGHBOURS)
     # One neighbour may be an outlier too. Two are a line, an edge or a spot.
     close = near > (own - threshold / 2 * sigma)[:, None]
     keep = (np.count_nonzero(close, axis=1) < 2) & (np.count_nonzero(~np.isnan(near), axis=1) > 2)
     rows, columns, own, sigma, near = (each[keep] for each in (rows, columns, own, sigma, near))
     patch = sign * _around(padded, rows, columns, _DISTANCE >= 0)
     centre, sides, others = _median(near), _median(patch[:, _SIDES]), patch[:, _DISTANCE > 0]
-    scatter = _median(np.abs(others - _median(others)[:, None])) + sigma / 100
+    mad = _median(np.abs(others - _median(others)[:, None])) + sigma / 100
     high, low = -np.sort(-near, axis=1)[:, 1], np.sort(near, axis=1)[:, 1]
     prominence = np.minimum(
-        (own - centre) / scatter / 9, (own - high) / (high - low + sigma / 100) / 1.5
+        (own - centre) / mad / 9, (own - high) / (high - low + sigma / 100) / 1.5
     )
-    sharp = own - sides > _SHARPEST * (sides - _median(patch[:, _RING]))
+    sharp = own - sides > _MAX_SPOT_SHARPNESS * (sides - _median(patch[:, _RING]))
     passed = (own - centre > threshold * sigma) & (prominence > LIKELY) & sharp
     # The end of a thin line has one high neighbour as well, but that one does not pass.
     marks = np.zeros(padded.shape)
     marks[rows[passed] + 2, columns[passed] + 2] = 1
     high_too = near - centre[:, None] > np.maximum((own - centre) / 2, threshold * sigma)[:, None]
-    passed &= ~(high_too & (_around(marks, rows, columns, _NEAR) == 0)).any(axis=1)
+    passed &= ~(high_too & (_around(marks, rows, columns, _NEIGHBOURS) == 0)).any(axis=1)
     return Outliers(rows, columns, sign * centre, (own - centre) / sigma, prominence).where(passed)
 
 
@@ -191,7 +191,7 @@ def _around(padded: Doubles, rows: Indices, columns: Indices, which: Flags) -> D
 
 
 def _median(rows: Doubles) -> Doubles:
-    """Return the median of each row, leaving out NaN. It is far quicker than `np.nanmedian`."""
+    """Return the median of each row, ignoring NaN. It is far quicker than `np.nanmedian`."""
     ranked, count = np.sort(rows, axis=1), np.count_nonzero(~np.isnan(rows), axis=1)
     index = np.arange(len(rows))
     return np.asarray(ranked[index, (count - 1) // 2] / 2 + ranked[index, count // 2] / 2)

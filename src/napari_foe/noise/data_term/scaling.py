@@ -17,31 +17,30 @@ from napari_foe.noise.model import Noise
 from napari_foe.noise.spectrum import power_through
 
 #: Values further than this many σ from the block's median are left as they are: their noise is
-#: nothing beside them, and neither float32 nor the labels could hold them. A blur reaches further.
-_FARTHEST, _FARTHEST_BLURRED = 15_000.0, 1e6
-#: Under a blur, a pixel's brightness is that of a copy which is smoothed over this many pixels.
+#: negligible, and neither float32 nor the labels could hold them. Deconvolution needs more range.
+_MAX_RANGE, _MAX_RANGE_BLURRED = 15_000.0, 1e6
+#: The σ in pixels of the Gaussian that gives a pilot estimate of the intensity, under a blur.
 _PILOT_WIDTH = 1.2
-#: The photons' worth of variance that keeps the transform from being too steep in the dark.
+#: The offset, in photons, that bounds the slope of the stabilising transform in the dark.
 _SOFTENING = 0.02
-#: Photons are spread fully below the first of these counts a pixel, and not at all above the second.
+#: Photons a pixel: fully smeared below the first count, and not at all above the second.
 _SPARSE = (0.1, 1.0)
-_KERNEL = np.array([1, 2, 1]) / 4
-#: The light is judged over about this many pixels.
-#: Over fewer, a chance cluster of photons would count as bright, escape being spread, and become a spot.
+_BINOMIAL = np.array([1, 2, 1]) / 4
+#: The local intensity is averaged over about this many pixels. Over fewer, a chance cluster of
+#: photons would count as bright, escape smearing, and become a spot.
 _LIGHT_SPAN = 9
-#: The light that the transform loses changes with the level below about so many photons. It is fitted
-#: over 2⁴ pixels, to the extent that the level varies there.
-_DIM, _HALVINGS, _LEAST_VARIANCE = 0.5, 4, 0.01
-#: The weight of the guess that stands for an outlier. With none, split moves would have ties there.
-_GUESS = 0.3
+#: The bias of the inverse transform depends on the intensity below about this many photons. A
+#: guided filter over 2⁴ pixels, with this regularisation ε, estimates it.
+_DIM_PHOTONS, _HALVINGS, _GUIDED_EPSILON = 0.5, 4, 0.01
+#: The weight of the median that replaces an outlier. With 0, split moves would have ties there.
+_OUTLIER_WEIGHT = 0.3
 
 
 class Scaled:
-    """The `values` in units of σ, their `weights` and their noise's `scale`, and the way back.
+    """The `values` in units of σ, their `weights`, their noise's `scale`, and the inverse map.
 
-    Where the noise depends on the brightness, the intensities are bent so that it no longer does,
-    which is variance stabilisation. But a blur adds light, and not its square root. So with the
-    `kernel` of one, the values stay linear.
+    Signal-dependent noise is variance-stabilised. But a blur is linear in the intensity, not in its
+    square root, so with a `kernel` the values stay linear.
     """
 
     def __init__(self, cleaned: Cleaned, noise: Noise, kernel: Doubles | None = None) -> None:
@@ -51,11 +50,11 @@ class Scaled:
         linear = fill_smoothly(in_sigmas(cleaned.pixels, noise), present)
         self._stabiliser = None if self._blurred else noise.stabiliser(_SOFTENING)
         self._spread: Doubles | None = None
-        self._centre, farthest = 0.0, _FARTHEST_BLURRED
+        self._centre, limit = 0.0, _MAX_RANGE_BLURRED
         #: The σ around each pixel, where that is not 1 everywhere.
         self.scale = cleaned.factor
         if kernel is None:
-            values, farthest = self._stabilised(linear), _FARTHEST
+            values, limit = self._stabilised(linear), _MAX_RANGE
             sample = values[present]
             # A whole number, so that split moves round a pixel to the same label in any block.
             some = sample[:: len(sample) // 1000 + 1]
@@ -63,13 +62,13 @@ class Scaled:
         else:
             values = self._under_blur(linear, kernel)
         values = values - self._centre
-        self._beyond = present & ((values > farthest) | (values < -farthest))
+        self._beyond = present & ((values > limit) | (values < -limit))
         self._far_pixels = cleaned.pixels[self._beyond]
-        self.values: Doubles = np.clip(values, -farthest, farthest, out=values)
+        self.values: Doubles = np.clip(values, -limit, limit, out=values)
         #: The inverse of each value's variance, apart from the `scale`.
         self.weights: Doubles | Flags = self.known
         if cleaned.outliers.any():
-            self.weights = self.known + _GUESS * cleaned.outliers
+            self.weights = self.known + _OUTLIER_WEIGHT * cleaned.outliers
         if cleaned.read_excess is not None:
             response = noise.stabiliser(_SOFTENING)
             usual = 1 if response is None else response.variance(_blurred(linear, 3))
@@ -88,13 +87,13 @@ class Scaled:
     def _under_blur(self, values: Doubles, kernel: Doubles) -> Doubles:
         """Return the linear values less the bias of clipping at black, and complete the `scale`.
 
-        That leaves out the variance of photons, which a deconvolution has in its likelihood.
+        The scale leaves out shot noise, which a deconvolution has in its likelihood.
         """
         noise = self._noise
         variance = np.asarray(power_through(kernel, noise.shape))
         if noise.curve or noise.clipped[0] is not None:
             # A pixel's own value would give too much weight to those that happen to be dark.
-            near = values.clip(-_FARTHEST_BLURRED, _FARTHEST_BLURRED).astype(np.float32)
+            near = values.clip(-_MAX_RANGE_BLURRED, _MAX_RANGE_BLURRED).astype(np.float32)
             pilot = ndimage.gaussian_filter(near, _PILOT_WIDTH, truncate=2.5, axes=(-2, -1))
             if noise.curve and (response := noise.stabiliser()):
                 variance = variance * response.variance(pilot)
@@ -109,15 +108,15 @@ class Scaled:
         return values
 
     def _smeared(self, values: Doubles, shares: Doubles) -> Doubles:
-        """Spread lone photons over their neighbours, and keep the light.
+        """Smooth the given `shares` of the `values` with a binomial kernel, conserving their sum.
 
-        No change of scale can make a count of 0 or 1 look Gaussian, and the prior would keep each
+        No transform can make a count of 0 or 1 look Gaussian, and the prior would keep each
         photon as a spot. Where they are so few, there is no fine detail to lose.
         """
         dark = -self._noise.sigma / self._noise.gain
         smooth = moved = shares * (values - dark)
         for axis in (-2, -1):
-            smooth = ndimage.correlate1d(smooth, _KERNEL, axis)
+            smooth = ndimage.correlate1d(smooth, _BINOMIAL, axis)
         return np.asarray(values - moved + smooth)
 
     def restore(self, solution: Doubles) -> Doubles:
@@ -135,18 +134,20 @@ class Scaled:
         linear = stable = solution + self._centre
         if (stabiliser := self._stabiliser) is not None:
             linear = stabiliser.inverse(stable)
-            # The inverse of a mean is not the mean of the inverses. The difference is what its
-            # tangent misses of each pixel, which has little noise, whatever the photons' statistics.
+            # The algebraic inverse is biased (Jensen's inequality). The bias is the local mean of
+            # each pixel's remainder from the tangent, which has little noise for any photon law.
             slope = np.sqrt(stabiliser.variance(linear))
-            # Smoothing dims peaks by more than it fills troughs, which a smoother slope counts too.
-            most = self._noise.gain / self._noise.sigma / 2
-            slope += np.clip(_blurred(slope, _LIGHT_SPAN) - slope, -most, most)
+            # Denoising dims peaks by more than it fills troughs; a smoothed slope corrects that.
+            bound = self._noise.gain / self._noise.sigma / 2
+            slope += np.clip(_blurred(slope, _LIGHT_SPAN) - slope, -bound, bound)
             tangent = linear + slope * (values - solution)
-            missed = np.where(known, stabiliser.inverse(values + self._centre) - tangent, 0)
+            remainder = np.where(known, stabiliser.inverse(values + self._centre) - tangent, 0)
             photons = (
-                np.maximum(stabiliser.variance(linear) / (2 * most) ** 2, 0) if most else 0 * linear
+                np.maximum(stabiliser.variance(linear) / (2 * bound) ** 2, 0)
+                if bound
+                else 0 * linear
             )
-            linear += _regressed(missed, 1 / (1 + photons / _DIM))
+            linear += _guided_filter(remainder, 1 / (1 + photons / _DIM_PHOTONS))
             if shares is not None:
                 linear += linear - self._smeared(linear, shares)
         noise = self._noise
@@ -154,23 +155,23 @@ class Scaled:
             pixels = noise.level + noise.sigma * (
                 linear if self._blurred else unclipped(linear, noise)
             )
-        if self._blurred:  # rounding must not leave counts a hair below 0
+        if self._blurred:  # rounding must not leave counts just below 0
             pixels[np.abs(pixels) < 1e-6 * noise.sigma] = 0
         return np.asarray(pixels)
 
 
-def _regressed(values: Doubles, regressor: Doubles) -> Singles:
-    """Return the local linear fit of `values` to a `regressor`: a guided filter (He, Sun and Tang)."""
+def _guided_filter(values: Doubles, regressor: Doubles) -> Singles:
+    """Return the local linear fit of `values` to a `regressor` (He, Sun and Tang, ECCV 2010)."""
     y, u = (each.astype(np.float32).reshape(-1, *each.shape[-2:]) for each in (values, regressor))
     levels = halved(u, _HALVINGS)
     mean, square, product = (halved(each, _HALVINGS)[-1] for each in (y, u * u, u * y))
-    slope = (product - mean * levels[-1]) / (square - levels[-1] ** 2 + _LEAST_VARIANCE)
+    slope = (product - mean * levels[-1]) / (square - levels[-1] ** 2 + _GUIDED_EPSILON)
     a, b = (enlarged([*levels[:-1], np.asarray(e)]) for e in (slope, mean - slope * levels[-1]))
     return np.asarray((a * u + b).reshape(values.shape))
 
 
 def _blurred(planes: Doubles, span: int) -> Doubles:
-    """Return the mean over a tent that reaches `span` − 1 pixels.
+    """Return `planes` under a triangular filter of radius `span` − 1 pixels.
 
     A running sum would be quicker, but would carry the rounding of a huge value along its row.
     """
@@ -182,25 +183,25 @@ def _correlated(taps: Doubles, planes: Doubles) -> Doubles:
     padded = np.pad(
         planes.reshape(-1, *planes.shape[-2:]), [(0, 0), *[(len(taps) // 2,) * 2] * 2], "symmetric"
     )
-    return _inner_means(np.ascontiguousarray(padded, float), taps).reshape(planes.shape)
+    return _valid_correlation(np.ascontiguousarray(padded, float), taps).reshape(planes.shape)
 
 
 @kernel
-def _inner_means(padded: Doubles, taps: Doubles) -> Doubles:
-    """Return the correlation with `taps` along both axes, wherever they fit in the `padded` planes."""
+def _valid_correlation(padded: Doubles, taps: Doubles) -> Doubles:
+    """Return the separable correlation of the `padded` planes with `taps`, in "valid" mode."""
     count, rows, columns = padded.shape
     means = np.zeros((count, rows + 1 - len(taps), columns + 1 - len(taps)))
     line = np.empty(columns)
     for t, i in np.ndindex(means.shape[:2]):
         line[:] = 0
         for k in range(len(taps)):
-            _add(line, taps[k], padded[t, i + k])
+            _axpy(line, taps[k], padded[t, i + k])
         for k in range(len(taps)):
-            _add(means[t, i], taps[k], line[k:])
+            _axpy(means[t, i], taps[k], line[k:])
     return means
 
 
 @helper
-def _add(target: Doubles, factor: float, source: Doubles) -> None:
+def _axpy(target: Doubles, factor: float, source: Doubles) -> None:
     for j in range(len(target)):
         target[j] += factor * source[j]

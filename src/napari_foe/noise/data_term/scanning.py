@@ -1,6 +1,6 @@
-"""A scanner's faults, which are taken out before denoising and may be put back afterwards.
+"""A scanner's artefacts, which are corrected before denoising and may be put back afterwards.
 
-A comb is a shift of every second line, from scanning in both directions. A ripple is a wave that
+A comb is a shift of every second line, from bidirectional scanning. A ripple is a sinusoid that
 electrical interference adds, with a new phase in each frame.
 """
 
@@ -10,12 +10,12 @@ from scipy import ndimage
 from napari_foe._utils.hints import Doubles
 from napari_foe.noise.kinds import Readout
 
-#: A ripple's strength and phase are measured over a window of this width, in pixels.
+#: A ripple's amplitude and phase are measured over a window of this width, in pixels.
 RIPPLE_WIDTH = 14
 
 
 def _shifted(planes: Doubles, top: int, shift: int) -> Doubles:
-    """Return `planes` with the image's odd rows moved to the right. What leaves comes in on the left."""
+    """Return `planes` with the image's odd rows shifted cyclically to the right."""
     moved = planes.copy()
     odd = moved[..., (top + 1) % 2 :: 2, :]
     odd[...] = np.roll(odd, shift, axis=-1)
@@ -23,12 +23,12 @@ def _shifted(planes: Doubles, top: int, shift: int) -> Doubles:
 
 
 def _ripple_in(planes: Doubles, frequencies: tuple[float, ...]) -> Doubles:
-    """Return the wave with these `frequencies`, down and across, that each plane holds."""
+    """Return each plane's sinusoid of these `frequencies` (y, x), by complex demodulation."""
     down, across = (
         np.exp(2j * np.pi * f * np.arange(n))
         for f, n in zip(frequencies, planes.shape[-2:], strict=True)
     )
-    known, wave = np.isfinite(planes), np.outer(down, across).astype(np.complex64)
+    known, carrier = np.isfinite(planes), np.outer(down, across).astype(np.complex64)
 
     def windowed(values: np.ndarray) -> np.ndarray:
         for _ in range(3):
@@ -37,13 +37,13 @@ def _ripple_in(planes: Doubles, frequencies: tuple[float, ...]) -> Doubles:
             )
         return values
 
-    shares = np.maximum(windowed(known.astype(np.float32)), 1e-3)
-    detail = np.where(known, planes - windowed(np.where(known, planes, 0)) / shares, 0)
-    return np.asarray(2 * (windowed(detail / wave) / shares * wave).real)
+    coverage = np.maximum(windowed(known.astype(np.float32)), 1e-3)
+    detail = np.where(known, planes - windowed(np.where(known, planes, 0)) / coverage, 0)
+    return np.asarray(2 * (windowed(detail / carrier) / coverage * carrier).real)
 
 
 class Unscanned:
-    """The `pixels` of (..., rows, columns) from the row `top` on, without their `noise`'s faults.
+    """The `pixels` of (..., rows, columns) from the row `top` on, without comb and ripple.
 
     Unless the comb is to come back, the pixels that the odd rows have vacated are missing.
     """
@@ -60,7 +60,7 @@ class Unscanned:
             ] = np.nan
 
     def restore(self, clean: Doubles, with_ripple: bool) -> Doubles:
-        """Return `clean` pixels with the faults that are to stay."""
+        """Return `clean` pixels with the artefacts that are to stay."""
         if self._comb:
             clean = _shifted(clean, self._top, self._comb)
         return clean + self._ripple if with_ripple and self._ripple is not None else clean

@@ -1,7 +1,7 @@
 """The data term: from a block's pixels to observations with noise of σ = 1, and back.
 
 Each colour is cleaned of outliers and stripes, and scaled by its noise. Without a blur, the colours
-are then mixed into brightness and hues, and the noise of each is whitened.
+are then rotated to luminance and chrominance, and the noise of each is whitened.
 """
 
 import sys
@@ -23,7 +23,7 @@ from napari_foe.solving.observation import Observation
 
 #: Colours are denoised together only if this share of the pixels that have one have all three.
 _COMPLETE_SHARE = 0.9
-#: A sliding mean hides the root of its span of the σ. Too little leaves blotches, so a bit more counts.
+#: A sliding mean divides σ by √span. Undercorrection leaves blotches, so this exceeds 0.5.
 _SPAN_POWER = 0.6
 
 
@@ -77,15 +77,15 @@ class DataTerm:
                 self.mended |= cleaned.defects
         weights = [each.weights for each in self._colours.values()]
         scales = [each.scale for each in self._colours.values()]
-        self._mix = None if kernels else _mix_of(pixels, noises)
+        self._mix = None if kernels else _opponent_matrix(pixels, noises)
         self._before = [None if kernels else noises[colour].shape for colour in self._colours]
         self._after: list[SpectrumShape | None] = [None] * len(weights)
         if self._mix is not None:
             if (hue := noises[0].hue_spectrum) is not None:
                 self._before, self._after = self._after, [noises[0].shape, hue, hue]
-            # An outlier in one colour is no reason to drop the other two, so its guess stands.
+            # An outlier in one colour is no reason to drop the other two, so its median stands.
             complete = ~np.isnan(pixels).any(axis=-1) & np.logical_or.reduce(weights)
-            weights, scales = [complete] * 3, [_mean(scales)] * 3
+            weights, scales = [complete] * 3, [_rms(scales)] * 3
         planes = _whitened([each.values for each in self._colours.values()], self._before)
         planes = _whitened(_mixed(self._mix, planes), self._after)
         if self._strength != 1:
@@ -113,8 +113,8 @@ class DataTerm:
         return picture
 
 
-def _mix_of(pixels: Doubles, noises: Sequence[Noise]) -> Doubles | None:
-    """Return the matrix to brightness and hues, or None if the colours must stay apart."""
+def _opponent_matrix(pixels: Doubles, noises: Sequence[Noise]) -> Doubles | None:
+    """Return the opponent-colour matrix, or None if the colours must stay apart."""
     if len(noises) != 3 or noises[0].apart or not all(noise.sigma for noise in noises):
         return None
     known = ~np.isnan(pixels)
@@ -123,7 +123,7 @@ def _mix_of(pixels: Doubles, noises: Sequence[Noise]) -> Doubles | None:
     return to_opponent(noises[0].colour_correlation)
 
 
-def _mean(scales: Sequence[Doubles | None]) -> Doubles | None:
+def _rms(scales: Sequence[Doubles | None]) -> Doubles | None:
     if all(scale is None for scale in scales):
         return None
     return np.asarray(np.sqrt(sum(1 if scale is None else scale**2 for scale in scales) / 3))

@@ -1,1 +1,1 @@
-"""Finding the noise of an image from a sample of it."""
+"""Blind noise estimation: features of cells, a network that reads them, and a fit to that."""

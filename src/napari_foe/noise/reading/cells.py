@@ -1,6 +1,6 @@
-"""The statistics of small cells of an image, from which the reader reads its noise.
+"""Features of the small square cells of an image, which are the reader's input.
 
-None of them changes with the offset or the scale of the intensities.
+All are invariant to the offset and the scale of the intensities.
 """
 
 from collections.abc import Sequence
@@ -14,10 +14,10 @@ from napari_foe._utils.hints import Doubles, Indices, Singles, Values
 from napari_foe.image.sampling import Cutout
 
 SIDE = 16
-#: How many planes away the neighbours lie, to which a cutout of a stack has its differences.
+#: The lags, in planes, of the differences that accompany a cutout of a stack.
 LAGS = 1, 2, 6
 COMPANIONS = (*map(str, LAGS), "red-blue", "green-magenta", "brightness")
-#: The first so many features are a quarter of the logarithm of a power, in one ring of frequencies.
+#: The number of leading features, each a quarter of the log power in one ring of frequencies.
 #: Six follow for each companion: whether the cell has it, and the log ratio of each ring's power.
 POWERS = 15
 
@@ -32,7 +32,7 @@ def _means_over(labels: Indices) -> Singles:
 
 
 _BANDS = _means_over(np.dot([6, 1], np.digitize([_DOWN, _ACROSS], [1, 2, 4, 7, 11])))
-#: Rings leave out row and column 0, which hold stripes, ramps and most of any upright edge.
+#: Radial DCT bands, without row and column 0, which hold stripes, ramps and axis-aligned edges.
 _RINGS = _means_over(
     np.digitize(np.hypot(_DOWN, _ACROSS), [0, 3, 6, 10, 15]) * (_DOWN * _ACROSS > 0)
 )
@@ -45,11 +45,11 @@ class Cells(NamedTuple):
     #: The intensity is ``zero + unit * light``, and powers are in squares of the `unit`.
     zero: float
     unit: float
-    step: float  #: between grey levels
+    step: float  #: the quantisation step
     dark: float  #: the tenth percentile of the pixels
     light: Doubles  #: the mean
-    specks: Doubles  #: what lone pixels add to that, which is limited
-    power: Doubles  #: the variance of its pixels, which is the picture's and the noise's
+    specks: Doubles  #: what isolated outliers add to that, clipped
+    power: Doubles  #: the variance of its pixels, from signal and noise together
     ends: Doubles  #: the shares of its pixels at the sample's lowest value, and at its highest
     known: Doubles  #: the share of its pixels that are not missing
     plane: Indices
@@ -148,7 +148,7 @@ def cells_of(cutouts: Sequence[Cutout], shape: tuple[int, int]) -> Cells | None:
 def _ratios(
     cutouts: Sequence[Cutout], kept: Indices, scale: float, ranges: Values, rings: Values
 ) -> Doubles:
-    """Return for each companion whether a cell has it, and its log power over the cell's `rings`."""
+    """Return for each companion whether a cell has it, and its log power ratio in each ring."""
     ratios = np.zeros((len(COMPANIONS), len(rings) + 1, len(kept)))
     for ratio, name in zip(ratios, COMPANIONS, strict=True):
         if any(name in each.companions for each in cutouts):
@@ -182,7 +182,7 @@ def _filled(cells: Singles) -> Singles:
 
 
 def _despeckled(cells: Singles) -> Singles:
-    """Clip each pixel to twice the range of its neighbours beyond them, less their two extremes."""
+    """Clip each pixel to its neighbours' trimmed range, widened by twice itself on either side."""
     first, second, *others = _neighbours(cells)
     top, bottom = np.maximum(first, second), np.minimum(first, second)
     high, low = bottom.copy(), top.copy()
@@ -195,7 +195,7 @@ def _despeckled(cells: Singles) -> Singles:
 
 
 def _moments(cells: Singles, smooth: Singles, coefficients: Values) -> list[Values]:
-    """Return the skewness and the tails of the Laplacian at three scales, and of raw pixels.
+    """Return the skewness, kurtosis and mean deviation of Laplacians, block sums and pixels.
 
     The last is the correlation between the finest power and the brightness within a cell.
     """
@@ -227,7 +227,7 @@ def _standardised(cells: Values) -> Values:
 
 
 def _layout(cutout: Cutout, shape: tuple[int, int], scale: float) -> Doubles:
-    """Return each cell's place; its mean less its neighbours', JPEG's blockiness, and the plane."""
+    """Return each cell's position, contrast to its neighbours, JPEG blockiness and plane."""
     pixels, starts = np.nan_to_num(cutout.pixels / scale), list(map(_starts, cutout.pixels.shape))
     places = (np.dstack(np.meshgrid(*starts, indexing="ij")) + SIDE / 2 + cutout[2:4]) / shape
     sums = np.add.reduceat(np.add.reduceat(pixels, starts[0]), starts[1], axis=1)
@@ -236,8 +236,10 @@ def _layout(cutout: Cutout, shape: tuple[int, int], scale: float) -> Doubles:
     )
     around = np.pad(means, 1, "reflect")
     near = (around[2:, 1:-1] + around[:-2, 1:-1] + around[1:-1, 2:] + around[1:-1, :-2]) / 4
-    bends = np.sqrt(np.abs(np.diff(pixels[::2], 3))).mean(axis=0) + 1e-150
-    phases = np.resize(np.r_[bends, bends.mean()], (max(len(bends) // 8, 1), 8)).mean(axis=0)
+    roughness = np.sqrt(np.abs(np.diff(pixels[::2], 3))).mean(axis=0) + 1e-150
+    phases = np.resize(np.r_[roughness, roughness.mean()], (max(len(roughness) // 8, 1), 8)).mean(
+        axis=0
+    )
     common = np.r_[np.sort(phases / phases.mean())[[0, 5, 7]], cutout.plane]
     parts = places.clip(0, 1), SIDE * np.abs(means - near), common * np.ones((*means.shape, 1))
     return np.dstack(parts).reshape(-1, 7)

@@ -14,12 +14,12 @@ from napari_foe.noise.spectrum import KNOTS, Tabulated, mean_correlation
 from napari_foe.noise.surveyed import SurveyedNoise
 
 #: Demosaicing and compression leave fine errors at edges, which whitening must not amplify. So each
-#: frequency is taken to have at least this share of the noise's peak power.
-_FINE = 0.2
+#: frequency is taken to have at least this fraction of the noise's peak power.
+_SPECTRAL_FLOOR = 0.2
 
 
 def components(cutouts: Sequence[Cutout]) -> tuple[list[Cutout], list[Cutout]]:
-    """Return the cutouts of half the brightness and of half the hues, each beside the others."""
+    """Return cutouts of half the luminance and half the chrominances, as mutual companions."""
     lights, hues = [], []
     for cutout in cutouts:
         # Halved, the sums cannot overflow.
@@ -35,21 +35,21 @@ def estimate_colours(cutouts: Sequence[Cutout], shape: tuple[int, int]) -> list[
     lights, hues = components(cutouts)
     if not (light := estimate(lights, shape)).mixed:
         return [estimate(in_colour(cutouts, colour), shape) for colour in range(3)]
-    parts = (_with_fine_errors(each.noise) for each in (light, estimate(hues, shape)))
+    parts = (_with_spectral_floor(each.noise) for each in (light, estimate(hues, shape)))
     return [light._replace(noise=of_colours(*parts))] * 3
 
 
-def _with_fine_errors(noise: SurveyedNoise) -> SurveyedNoise:
+def _with_spectral_floor(noise: SurveyedNoise) -> SurveyedNoise:
     if noise.shape is None:
         return noise
     power = noise.shape.power(*[np.array(KNOTS)] * 2)
-    spectrum = Tabulated(np.log(raised := power + _FINE * (power.max() - power)).round(2))
+    spectrum = Tabulated(np.log(raised := power + _SPECTRAL_FLOOR * (power.max() - power)).round(2))
     sigma = noise.sigma * math.sqrt(raised[0, 0] / spectrum.power(*np.zeros((2, 1))).item())
     return replace(noise, sigma=sigma, spectrum=spectrum, correlation=mean_correlation(spectrum))
 
 
 def of_colours(light: SurveyedNoise, hue: SurveyedNoise) -> SurveyedNoise:
-    """Return the noise of each colour, for those of the `components`."""
+    """Return the noise of each of R, G and B, given that of the `components`."""
     ratio = min(hue.sigma / light.sigma, 1) ** 2 if light.sigma else 1.0
     correlation = min((1 - ratio) / (1 + 2 * ratio), 0.999)
     white = Tabulated(np.zeros((len(KNOTS), len(KNOTS)))) if light.spectrum else None

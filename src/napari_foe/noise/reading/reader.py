@@ -1,8 +1,8 @@
 """The reader: a small trained network that says how much of the power of each cell is noise.
 
-The cells are a set. In each round they pass through a perceptron, and then hear weighted means over
-the cells of like brightness, of their part of the field, of their plane and of the whole sample
-(Zaheer and others, Deep Sets, 2017). It is written once, for NumPy and for PyTorch.
+The cells are a set. In each round they pass through a perceptron, and then receive attention-pooled
+means over the cells of similar intensity, of their part of the field, of their plane and of the
+whole sample (Zaheer et al., Deep Sets, 2017). The same code runs on NumPy and on PyTorch.
 """
 
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ TRAITS = (
     *("noiseless", "sloped", "bent", "field", "planes", "coloured", "mixed"),
     *("defects", "stuck", "heavy_tails", "rows", "columns"),
 )
-#: The sets of weights under which each group is averaged.
+#: The attention heads with which each group is pooled.
 HEADS = 4
 Weights = Mapping[str, Any]
 
@@ -36,7 +36,7 @@ class Outputs(NamedTuple):
     variance: Any
     error: Any
     usable: Any
-    #: By how much the noise may be weaker than it was read: the 85th percentile of that excess.
+    #: The 85th percentile of how much the log variance is overestimated.
     excess: Any
     #: The fields of a `Noise` with these names.
     shared: Any
@@ -53,7 +53,7 @@ def coordinates_of(cells: Cells) -> Singles:
 
 
 def summary_of(cells: Cells) -> Singles:
-    """Return three quantiles of each feature. Those of a companion are over the cells that have it."""
+    """Return three quantiles of each feature; a companion's are over the cells that have it."""
 
     def quantiles(rows: Singles) -> Singles:
         return np.sort(rows, axis=0)[[int(share * len(rows)) for share in (0.1, 0.5, 0.9)]]
@@ -66,7 +66,7 @@ def summary_of(cells: Cells) -> Singles:
 
 
 def groups_of(xp: Any, coordinates: Any) -> list[Any]:
-    """Return each cell's share in each group, for each of the four ways of grouping them."""
+    """Return each cell's soft membership of each group, for each of the four groupings."""
 
     def tents(axis: int, count: int) -> Any:
         knots = xp.arange(count, dtype=coordinates.dtype, device=coordinates.device)
@@ -99,19 +99,19 @@ def network(
         pooled = xp.concat(
             [(sums / total[..., None]).reshape(*total.shape[:-1], -1), mass], axis=-1
         )
-        heard = [
+        messages = [
             layer(f"{step}group{kind}", pooled[..., ends[kind] : ends[kind + 1], :])
             for kind in range(len(groups))
         ]
-        state = state + layer(f"{step}outer", inner) + members @ xp.concat(heard, axis=-2)
+        state = state + layer(f"{step}outer", inner) + members @ xp.concat(messages, axis=-2)
     own = layer("cell output", layer("cell", state).clip(0))
-    # The variance is a mean of measured powers, which keeps it as precise as they are, times a share.
+    # The variance is a weighted mean of measured log powers, as precise as they are, plus a bias.
     mix = xp.exp(6 * xp.tanh(own[..., 3:] / 6))
     variance = 4 * (mix * features[..., :POWERS]).sum(-1) / mix.sum(-1) + own[..., 0]
     mean = (members[..., :1] * state).sum(-2) / members[..., :1].sum(-2)
-    telling = attention[..., :2] * members[..., :1]
-    told = (telling / telling.sum(-2)[..., None, :]).mT @ features
-    parts = [mean, pooled[..., 0, :], overview, told[..., 0, :], told[..., 1, :]]
+    head_weights = attention[..., :2] * members[..., :1]
+    attended = (head_weights / head_weights.sum(-2)[..., None, :]).mT @ features
+    parts = [mean, pooled[..., 0, :], overview, attended[..., 0, :], attended[..., 1, :]]
     whole = layer("whole", xp.concat(parts, axis=-1)).clip(0)
     whole = layer("whole output", whole + layer("deeper", whole).clip(0))
     spectrum = whole[..., 3 : -len(TRAITS)].reshape(*whole.shape[:-1], len(KNOTS), len(KNOTS))
@@ -120,14 +120,14 @@ def network(
 
 
 class NoiseReading(NamedTuple):
-    """What the reader says of the `cells` of a sample."""
+    """The reader's outputs for the `cells` of a sample."""
 
     cells: Cells
     outputs: Outputs
 
     @property
     def weights(self) -> Doubles:
-        """The inverse variance of the error of each cell's logarithm."""
+        """The inverse variance of each cell's log variance, lowered for unusable cells."""
         outputs = self.outputs
         saturated = (self.cells.ends[1] > 0.03) & (self.cells.power > 10 * np.exp(outputs.variance))
         usable = special.expit(3 * outputs.usable) * np.where(saturated, 1e-3, 1)
@@ -135,7 +135,7 @@ class NoiseReading(NamedTuple):
         return np.asarray(usable / (np.exp(2 * outputs.error) + 0.003))
 
     def share(self, trait: str) -> float:
-        """Return how far a trait counts: not at all up to a probability of 0.3, and fully from 0.7."""
+        """Return a trait's weight: 0 up to a probability of 0.3, and 1 from 0.7."""
         probability = special.expit(self.outputs.traits[TRAITS.index(trait)])
         return float(np.interp(probability, (0.3, 0.7), (0, 1)))
 
