@@ -1,4 +1,4 @@
-"""Taking the background level and the noise out of a measured PSF.
+"""Subtracting the background from a measured PSF, and thresholding its noise.
 
 Even a faint level, over a large array, can hold more light than the spot itself does.
 """
@@ -9,19 +9,19 @@ from scipy import ndimage
 from napari_foe.optics.kernels import Kernel
 
 #: A smaller kernel has no room for a background.
-_LEAST_SIDE = 7
-#: A level is a background if it rises towards the centre by less than this share of itself.
-_FLAT = 0.15
-#: A value is light if it lies this many standard deviations above the background. Where it does not,
-#: it is blurred by each of these widths until it does.
-_SIGNIFICANT, _WIDTHS = 4.5, (1.0, 2.0, 4.0)
-#: Blurred noise is measured in the corners, where the blur reaches outside and so weakens it.
-_SIGNIFICANT_IF_BLURRED = 7.0
+_MIN_SIDE = 7
+#: A level is a background if it rises towards the centre by less than this fraction of itself.
+_MAX_RISE = 0.15
+#: The detection threshold, in σ above the background. What lies below it is smoothed by Gaussians
+#: of these widths in turn, and tested again.
+_THRESHOLD, _WIDTHS = 4.5, (1.0, 2.0, 4.0)
+#: Higher, since smoothed noise is measured in the corners, where zero padding weakens it.
+_SMOOTHED_THRESHOLD = 7.0
 
 
 def without_background(values: Kernel) -> Kernel:
     """Return `values` less the level in their corners, with 0 wherever there is only noise."""
-    if min(values.shape[-2:]) < _LEAST_SIDE:
+    if min(values.shape[-2:]) < _MIN_SIDE:
         return np.maximum(values, 0)
     rows, columns = np.ix_(*((np.arange(n) - n // 2) / n for n in values.shape[-2:]))
     radii = rows**2 + columns**2
@@ -36,21 +36,21 @@ def without_background(values: Kernel) -> Kernel:
     rise = _level_and_noise(sample(values, ring))[0] - level if ring.any() else np.inf
     rise -= noise * max(4 / np.sqrt(sample(values).size), 0.5)
     height = values.max() - level
-    if rise > min(_FLAT * abs(level), 0.02 * height) or height < max(0.02 * level, 6 * noise):
+    if rise > min(_MAX_RISE * abs(level), 0.02 * height) or height < max(0.02 * level, 6 * noise):
         if level > noise or sample(values).min() >= 0:
             return np.maximum(values, 0)  # the PSF's own tails, or a flat kernel such as a box
         level = 0.0
     light = values - level
     if noise < 1e-7 * height:
         return np.maximum(light, 0)
-    kept = np.where(light > _SIGNIFICANT * noise, light, 0)
+    kept = np.where(light > _THRESHOLD * noise, light, 0)
     for width in _WIDTHS:
         rest = (kept == 0).astype(np.float64)
         smooth = ndimage.gaussian_filter(light * rest, width, mode="constant")
-        significant = smooth > _SIGNIFICANT_IF_BLURRED * np.sqrt(np.mean(sample(smooth) ** 2))
-        share = ndimage.gaussian_filter(rest, width, mode="nearest")
-        np.divide(smooth, share, out=kept, where=significant & (kept == 0))
-    # Noise passes for light here and there. What is real hangs together with the peak.
+        significant = smooth > _SMOOTHED_THRESHOLD * np.sqrt(np.mean(sample(smooth) ** 2))
+        coverage = ndimage.gaussian_filter(rest, width, mode="nearest")
+        np.divide(smooth, coverage, out=kept, where=significant & (kept == 0))
+    # Against false positives, keep only the connected components that hold a strong value.
     labels, _ = ndimage.label(ndimage.maximum_filter(kept > 0, 5))
     return np.where(np.isin(labels, labels[kept > min(10 * noise, height / 2)]), kept, 0)
 
@@ -63,9 +63,9 @@ def _darkest_planes(planes: Kernel, corners: np.ndarray) -> np.ndarray:
 
 
 def _level_and_noise(values: Kernel) -> tuple[float, float]:
-    """Return the mean and the standard deviation, less outliers. Whole counts would fool a median."""
+    """Return the sigma-clipped mean and standard deviation. Integer counts would bias a median."""
     deviations = np.abs(values - np.median(values))
-    usual = values[deviations <= 5 * np.quantile(deviations, 0.8)]
-    if usual.min() == usual.max() and np.array_equal(values, np.abs(values)):
-        usual = values[deviations <= 0.01]  # mostly one count, and now and then the next
-    return float(usual.mean()), float(usual.std())
+    inliers = values[deviations <= 5 * np.quantile(deviations, 0.8)]
+    if inliers.min() == inliers.max() and np.array_equal(values, np.abs(values)):
+        inliers = values[deviations <= 0.01]  # mostly one count, and now and then the next
+    return float(inliers.mean()), float(inliers.std())

@@ -13,19 +13,19 @@ from napari_foe.optics.kernels import Kernel
 from napari_foe.optics.model import PSF
 from napari_foe.optics.operators.convolution import mirrored_blur
 
-#: A bead stands this many σ of the smoothed noise above the background, and has at least this share
-#: of the height of the brighter ones.
-_SIGNIFICANT, _FAINTEST = 10.0, 0.15
-#: Beads are cut out to this many times their width at half height, on either side of their centre.
-#: If none then lies alone, the next is tried.
+#: A bead's detection threshold, in σ of the smoothed noise, and its least height as a fraction of
+#: that of the brighter ones.
+_THRESHOLD, _MIN_HEIGHT = 10.0, 0.15
+#: The half-widths of the crop around a bead, in FWHM. If too few beads are then isolated, the next
+#: is tried.
 _REACHES = 6.0, 4.0, 2.5, 1.5
-#: What is this many times as bright or as wide as most beads is a clump.
-_BRIGHTER, _WIDER = 1.7, 1.35
-_MOST_BEADS = 200
-#: The mean of the beads must stand so many times above its noise.
-_CLEAREST = 25.0
-#: Rings that add less than this share of light hold no haze, and would only blur a PSF's shape.
-_LEAST_HAZE = 0.12
+#: A spot that is this many times as bright or as wide as the median bead is a clump.
+_CLUMP_HEIGHT, _CLUMP_WIDTH = 1.7, 1.35
+_MAX_BEADS = 200
+#: The least peak SNR of the mean of the beads.
+_MIN_SNR = 25.0
+#: Radial averaging is used only if it adds this fraction of light. Else it only blurs the PSF.
+_MIN_HAZE = 0.12
 
 
 def psf_from_beads(
@@ -68,7 +68,7 @@ def psf_from_beads(
     width = np.median(widths[usable], axis=0) if usable.any() else widths[0]
     for times in _REACHES:
         reach = np.minimum(np.ceil(times * width), np.array(light.shape) // 2).astype(int)
-        chosen = usable & _alone(peaks, reach, width, light.shape)
+        chosen = usable & _isolated(peaks, reach, width, light.shape)
         if 2 * chosen.sum() >= max(usable.sum(), 1):
             break
     if not chosen.any():
@@ -94,22 +94,22 @@ def _backgrounds(values: Kernel, peaks: np.ndarray) -> Kernel:
     empty[*peaks.T[-2:]] = False
     away = ndimage.distance_transform_edt(empty)
     far = values[..., away >= np.quantile(away, 0.75)]
-    departures = np.abs(far - np.median(far, axis=-1, keepdims=True))
-    usual = departures <= 5 * np.quantile(departures, 0.9, axis=-1, keepdims=True)
-    return np.asarray(np.mean(far, axis=-1, keepdims=True, where=usual)[..., None])
+    deviations = np.abs(far - np.median(far, axis=-1, keepdims=True))
+    inliers = deviations <= 5 * np.quantile(deviations, 0.9, axis=-1, keepdims=True)
+    return np.asarray(np.mean(far, axis=-1, keepdims=True, where=inliers)[..., None])
 
 
 def _with_rings(mean: Kernel, spacing: Sequence[float] | None) -> Kernel:
     """Return the `mean` of the beads without its noise.
 
-    Much of a PSF's light lies in a haze that is fainter than the noise. But that is round, and so it
-    shows in the means along rings around the axis.
+    Much of a PSF's light lies in a haze that is fainter than the noise. But that is rotationally
+    symmetric, so radial averaging recovers it.
     """
     noise = 1.05 * np.median(np.abs(np.diff(mean)))
-    if mean.max() < _CLEAREST * noise:
+    if mean.max() < _MIN_SNR * noise:
         raise ValueError(
             f"The beads are too faint: their mean stands only {mean.max() / noise:.0f} times above "
-            f"its noise, and {_CLEAREST:g} are needed. Expose them longer, or image more of them."
+            f"its noise, and {_MIN_SNR:g} are needed. Expose them longer, or image more of them."
         )
     sizes = np.array(spacing[-2:]) / min(spacing[-2:]) if spacing else (1, 1)
     places = [
@@ -118,31 +118,31 @@ def _with_rings(mean: Kernel, spacing: Sequence[float] | None) -> Kernel:
     rings = np.rint(1.5 * np.hypot(*np.ix_(*places))).astype(int)
     counts = np.maximum(np.bincount(rings.ravel()), 1)
     sums = np.array([np.bincount(rings.ravel(), plane) for plane in mean.reshape(-1, rings.size)])
-    haze, least = np.zeros(sums.shape), 3.5 * noise + 1e-9 * mean.max()
-    # A ring that is too faint by itself is joined with more and more of those around it.
+    haze, threshold = np.zeros(sums.shape), 3.5 * noise + 1e-9 * mean.max()
+    # A ring that is not significant by itself is pooled with ever more planes and rings around it.
     for joined in ((1, 1), (3, 3), (3, 7), (5, 13)):
         both = np.broadcast_arrays(sums, counts)
         light, count = (
             ndimage.correlate(1.0 * each, np.ones(joined), mode="constant") for each in both
         )
-        clear = (haze == 0) & (light > least * np.sqrt(count))
-        haze[clear] = light[clear] / count[clear]
-        sums = np.where(clear, np.minimum(sums, least * np.sqrt(counts)), sums)
+        significant = (haze == 0) & (light > threshold * np.sqrt(count))
+        haze[significant] = light[significant] / count[significant]
+        sums = np.where(significant, np.minimum(sums, threshold * np.sqrt(counts)), sums)
     whole = np.where(mean > 5 * noise, mean, haze[:, rings].reshape(mean.shape))
     core = without_background(mean)
-    return whole if whole.sum() > (1 + _LEAST_HAZE) * core.sum() else core
+    return whole if whole.sum() > (1 + _MIN_HAZE) * core.sum() else core
 
 
 def _peaks(smooth: Kernel) -> tuple[np.ndarray, Kernel]:
-    """Return the places of the spots, from the brightest down, and their widths along each axis."""
+    """Return the positions of the spots, from the brightest down, and their FWHM on each axis."""
     level = np.median(smooth)
     noise = np.sqrt(np.mean((smooth[smooth <= level] - level) ** 2))
-    least = level + max(_SIGNIFICANT * noise, 0.02 * (smooth.max() - level))
-    places = np.argwhere((smooth == ndimage.maximum_filter(smooth, 3)) & (smooth > least))
+    threshold = level + max(_THRESHOLD * noise, 0.02 * (smooth.max() - level))
+    places = np.argwhere((smooth == ndimage.maximum_filter(smooth, 3)) & (smooth > threshold))
     peaks: list[np.ndarray] = []
     widths: list[list[int]] = []
-    for place in places[np.argsort(-smooth[*places.T], kind="stable")][: 20 * _MOST_BEADS]:
-        if peaks and smooth[*place] < _FAINTEST * smooth[*peaks[len(peaks) // 2]]:
+    for place in places[np.argsort(-smooth[*places.T], kind="stable")][: 20 * _MAX_BEADS]:
+        if peaks and smooth[*place] < _MIN_HEIGHT * smooth[*peaks[len(peaks) // 2]]:
             break
         if not peaks or (np.abs(place - peaks) > 1.5 * np.array(widths)).any(axis=1).all():
             peaks.append(place)
@@ -153,7 +153,7 @@ def _peaks(smooth: Kernel) -> tuple[np.ndarray, Kernel]:
 
 
 def _width(smooth: Kernel, place: np.ndarray, axis: int) -> int:
-    """Return how many voxels in a row through `place` have over half of its height."""
+    """Return the FWHM of the spot at `place` along `axis`, in whole voxels."""
     line = smooth[*place[:axis], :, *place[axis + 1 :]]
     runs, _ = ndimage.label(line > line[place[axis]] / 2)
     return int(np.count_nonzero(runs == runs[place[axis]]))
@@ -171,12 +171,14 @@ def _single(values: Kernel, smooth: Kernel, peaks: np.ndarray, widths: Kernel) -
     good = ~np.array(saturated) & (second > 0.1 * (np.array([each.max() for each in near]) - level))
     if good.any():
         heights = smooth[*peaks.T]
-        good &= (widths <= _WIDER * np.median(widths[good], axis=0) + 1).all(axis=1)
-        good &= heights <= _BRIGHTER * np.median(heights[good]) if good.any() else False
+        good &= (widths <= _CLUMP_WIDTH * np.median(widths[good], axis=0) + 1).all(axis=1)
+        good &= heights <= _CLUMP_HEIGHT * np.median(heights[good]) if good.any() else False
     return np.asarray(good)
 
 
-def _alone(peaks: np.ndarray, reach: np.ndarray, width: Kernel, shape: Sequence[int]) -> np.ndarray:
+def _isolated(
+    peaks: np.ndarray, reach: np.ndarray, width: Kernel, shape: Sequence[int]
+) -> np.ndarray:
     """Return which of the `peaks` have no other within `reach`, and lie clear of the border."""
     apart = (np.abs(peaks[:, None] - peaks) > reach + 1.5 * width).any(axis=2)
     inside = (peaks >= width) & (peaks < np.array(shape) - width)
@@ -186,9 +188,9 @@ def _alone(peaks: np.ndarray, reach: np.ndarray, width: Kernel, shape: Sequence[
 def _mean(
     light: Kernel, smooth: Kernel, peaks: np.ndarray, reach: np.ndarray, width: Kernel
 ) -> Kernel:
-    """Return the beads' light over their heights, in each voxel from those that the image holds."""
+    """Return the sum of the centred beads over that of their heights, skipping unseen voxels."""
     total, heights = np.zeros((2, *(2 * reach + 1)))
-    for peak in peaks[:_MOST_BEADS]:
+    for peak in peaks[:_MAX_BEADS]:
         check_cancelled()
         core, _ = _around(smooth, peak, np.ceil(width).astype(int))
         centroid = ndimage.center_of_mass(np.maximum(core - smooth[*peak] / 2, 0))
@@ -215,7 +217,7 @@ def _around(image: Kernel, peak: np.ndarray, reach: np.ndarray) -> tuple[Kernel,
 
 
 def _without_bead(kernel: Kernel, diameters: Kernel) -> Kernel:
-    """Return the PSF that gives `kernel` for a ball with these `diameters` in voxels."""
+    """Return `kernel` deconvolved by a ball with these `diameters` in voxels."""
     parts, half = 5, np.ceil(diameters / 2 - 0.5).astype(int)
     if (2 * half >= kernel.shape).any():
         raise ValueError("diameter is larger than the spots in the image. Give it in µm.")

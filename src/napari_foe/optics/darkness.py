@@ -4,19 +4,19 @@ import numpy as np
 
 from napari_foe._utils.hints import Values
 
-#: The median of 3×3 pixels of noise stays above so many σ.
-_BY_CHANCE = 2.8
-#: What is sharp is up to so many times as dark as its blurred image.
-_SHARPENING = 3.0
+#: The 3×3 median of pure noise stays within this many σ below its mean.
+_THRESHOLD = 2.8
+#: A dip in the sharp scene is up to this many times as deep as in its blurred image.
+_MAX_SHARPENING = 3.0
 
 
 def depths_below(planes: Values, level: float, sigma: Values | float) -> Values:
     """Return how far the sharp scene may go below a `level`, at which the noise has this `sigma`.
 
-    It is 0 wherever nothing is clearly darker. A dead pixel does not count, and nor does NaN.
+    It is 0 where a separable 3×3 median is not significantly darker, as at a dead pixel or at NaN.
     """
-    middle = np.pad(planes, [(0, 0)] * (planes.ndim - 2) + [(1, 1)] * 2, "reflect")
+    median = np.pad(planes, [(0, 0)] * (planes.ndim - 2) + [(1, 1)] * 2, "reflect")
     for _ in range(2):
-        a, b, c = middle[..., :-2], middle[..., 1:-1], middle[..., 2:]
-        middle = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c)).swapaxes(-2, -1)
-    return np.asarray(_SHARPENING * np.fmax(level - _BY_CHANCE * sigma - middle, 0))
+        a, b, c = median[..., :-2], median[..., 1:-1], median[..., 2:]
+        median = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c)).swapaxes(-2, -1)
+    return np.asarray(_MAX_SHARPENING * np.fmax(level - _THRESHOLD * sigma - median, 0))

@@ -1,4 +1,4 @@
-"""Measuring, trimming and resampling kernels: arrays of light with their centre at ``shape // 2``."""
+"""Measuring, trimming and resampling kernels, whose centre is at ``shape // 2``."""
 
 from collections.abc import Sequence
 
@@ -7,21 +7,21 @@ from numpy.typing import NDArray
 
 Kernel = NDArray[np.float64]
 
-#: Along each axis, trimming drops at most this share of the light.
-_TRIMMED = 3e-4
-#: A kernel is far off centre if its light lies this many pixels away, and more than its own width.
-_FAR = 2.0
+#: Along each axis, trimming drops at most this fraction of the light.
+_MAX_TRIMMED = 3e-4
+#: A kernel is off centre if its centroid lies over this many pixels away, and over its own width.
+_MAX_OFFSET = 2.0
 
 
 def profile(kernel: Kernel, axis: int) -> Kernel:
-    """Return the share of the light at each place along `axis`."""
+    """Return the marginal distribution of the light along `axis`."""
     return np.asarray(
         np.moveaxis(kernel, axis, 0).reshape(kernel.shape[axis], -1).sum(1) / kernel.sum()
     )
 
 
 def reach(kernel: Kernel, share: float) -> tuple[int, ...]:
-    """Return, for each axis, the distance from the centre beyond which this `share` of light lies."""
+    """Return, for each axis, the radius beyond which this `share` of the light lies."""
     distances = (np.abs(np.arange(side) - side // 2) for side in kernel.shape)
     within = (np.cumsum(np.bincount(each, profile(kernel, a))) for a, each in enumerate(distances))
     return tuple(int(np.searchsorted(each[:-1], 1 - share)) for each in within)
@@ -37,7 +37,7 @@ def cropped(kernel: Kernel, distances: Sequence[int]) -> Kernel:
 
 def trimmed(kernel: Kernel) -> Kernel:
     """Return `kernel` without the empty space around it."""
-    return cropped(kernel, reach(kernel, _TRIMMED))
+    return cropped(kernel, reach(kernel, _MAX_TRIMMED))
 
 
 def resampled(kernel: Kernel, ratios: Sequence[float]) -> Kernel:
@@ -49,7 +49,7 @@ def resampled(kernel: Kernel, ratios: Sequence[float]) -> Kernel:
         old = np.arange(side + 1) - side // 2 - 0.5
         half = int(np.ceil(-old[0] / ratio - 0.5))
         new = np.clip((np.arange(-half, half + 2) - 0.5) * ratio, old[0], old[-1])
-        # The running sum never falls, and nor does this interpolation of it.
+        # Monotone (PCHIP) interpolation of the cumulative sum conserves the light, and its sign.
         total = np.insert(np.cumsum(kernel, axis), 0, 0, axis)
         with np.errstate(over="ignore"):  # of the reciprocal of a slope that is next to 0
             total = PchipInterpolator(old, total, axis)(new)
@@ -58,7 +58,7 @@ def resampled(kernel: Kernel, ratios: Sequence[float]) -> Kernel:
 
 
 def unwrapped(values: Kernel) -> Kernel:
-    """Return `values` with their peak in the middle, if it is laid out for a Fourier transform."""
+    """Return `values` with their peak in the middle, if they are in FFT order."""
     peak = np.unravel_index(values.argmax(), values.shape)
     for axis, side in enumerate(values.shape):
         line = np.moveaxis(values, axis, -1)[peak[:axis] + peak[axis + 1 :]] - values.min()
@@ -70,13 +70,13 @@ def unwrapped(values: Kernel) -> Kernel:
 
 
 def centred(kernel: Kernel) -> Kernel:
-    """Return `kernel` with its light in the middle, if that lies far off along any axis."""
+    """Return `kernel` padded so that its centroid is in the middle, if that lies far off."""
     widths = []
     for axis, side in enumerate(kernel.shape):
-        # The haze of a widefield PSF would hide where its focus is, so the brighter parts count more.
+        # The haze of a widefield PSF would hide its focus, so the centroid is of the square.
         places, shares = np.arange(side) - side // 2, profile(kernel**2, axis)
         shift = float(places @ shares)
-        far = abs(shift) > max(_FAR, 2 * np.sqrt((places - shift) ** 2 @ shares))
+        far = abs(shift) > max(_MAX_OFFSET, 2 * np.sqrt((places - shift) ** 2 @ shares))
         widths.append((round(shift), far))
     if not any(far for _, far in widths):
         return kernel

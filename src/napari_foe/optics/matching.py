@@ -24,7 +24,7 @@ class Blur:
         self.psfs = psfs * image.channels if len(psfs) == 1 else psfs
         #: The axes of the image that it acts along.
         self.axes = blurred_axes(image, psfs[0]) if psfs else ()
-        #: The kernel of each PSF. In the plane, what reaches from no pixel to any other is left out.
+        #: The kernel of each PSF, cropped in the plane to the largest distance between pixels.
         self.kernels = tuple(
             kernels.cropped(
                 psf.kernel, [*psf.kernel.shape[:-2], *(n - 1 for n in image.plane_shape)]
@@ -43,7 +43,7 @@ class Blur:
 
 
 def matched(image: Image, given: PSFs) -> tuple[Image, tuple[PSF, ...]]:
-    """Return `image` with the roles that the PSFs imply for its axes, and a PSF for each channel."""
+    """Return `image` with the axis roles that the PSFs imply, and a PSF for each channel."""
     psfs = _listed(image, given)
     if len({psf.values.ndim for psf in psfs}) > 1:
         raise ValueError("The channels' PSFs must all have two axes, or all three.")
@@ -68,7 +68,7 @@ def matched(image: Image, given: PSFs) -> tuple[Image, tuple[PSF, ...]]:
 
 
 def depth_axis(image: Image) -> int | None:
-    """Return the axis z: the one so named, or else the last unnamed one, if it has several planes."""
+    """Return the axis z: the one so named, or else the last unnamed one, with several planes."""
     roles = "Z" if "Z" in image.axes else "Q"
     axes = [axis for axis, role in enumerate(image.axes) if role == roles and image.shape[axis] > 1]
     return axes[-1] if axes else None

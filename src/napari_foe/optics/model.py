@@ -14,9 +14,9 @@ from napari_foe.optics import kernels
 from napari_foe.optics.background import without_background
 from napari_foe.optics.kernels import Kernel
 
-#: Voxel sizes that differ by less than this share are the same.
-_SAME_SIZE = 0.005
-_LARGEST_RATIO = 30
+#: Voxel sizes whose relative difference is below this are the same.
+_SIZE_TOLERANCE = 0.005
+_MAX_RATIO = 30
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -77,7 +77,7 @@ class PSF:
     def kernel(self) -> Kernel:
         """What the image is taken to be blurred with.
 
-        That is the values less their background, centred, trimmed to odd sides, and with a sum of 1.
+        That is the values less their background, centred, trimmed to odd sides and summing to 1.
         """
         light = without_background(kernels.unwrapped(self.values / self.values.max()))
         return frozen(kernels.trimmed(kernels.centred(light)))
@@ -88,9 +88,9 @@ class PSF:
             raise ValueError("This PSF's own voxel size is not known. Give it as PSF(spacing=).")
         wanted = voxel_sizes(spacing, self.values.ndim)
         ratios = np.divide(wanted, self.spacing)
-        if np.abs(ratios - 1).max() < _SAME_SIZE:
+        if np.abs(ratios - 1).max() < _SIZE_TOLERANCE:
             return self
-        if max(ratios.max(), 1 / ratios.min()) > _LARGEST_RATIO:
+        if max(ratios.max(), 1 / ratios.min()) > _MAX_RATIO:
             raise ValueError(
                 f"The PSF has voxels of {_sizes(self.spacing)} µm and the image of {_sizes(wanted)} "
                 "µm, which is too different to resample. Check the units of both."
@@ -99,7 +99,7 @@ class PSF:
         return PSF(kernels.resampled(self.kernel, ratios.tolist()), wanted, origin)
 
     def record(self) -> dict[str, Any]:
-        """Return the description, the origin, and a hash of the values, for a result's provenance."""
+        """Return the description, the origin and a hash of the values, for a provenance."""
         numbers = str(self.values.shape).encode() + self.values.astype("<f8").tobytes()
         return {
             "description": str(self),

@@ -29,9 +29,9 @@ NEEDS = {
     "light-sheet": "sheet",
 }  # fmt: skip
 #: The most planes and pixels on either side of the centre.
-_MOST_PLANES, _MOST_PIXELS = 48, 96
-#: Over this outer share of its extent a PSF fades out, since a sudden end would cause ringing.
-_FADING = 0.5
+_MAX_PLANES, _MAX_PIXELS = 48, 96
+#: A PSF is apodised over this outer fraction of its extent, since truncation would cause ringing.
+_TAPER_FRACTION = 0.5
 
 
 @dataclass(frozen=True)
@@ -134,8 +134,8 @@ class Optics:
     def nyquist(self) -> tuple[float, float]:
         """The largest steps in µm, along z and in the plane, that sample all that the optics pass.
 
-        A lens passes up to 2 NA / λ cycles a µm across, and (n − √(n² − NA²)) / λ along its axis. The
-        limits of excitation and detection add (Sheppard, Optik 72, 1986), and a step is half a cycle.
+        A lens passes up to 2 NA / λ cycles a µm across, and (n − √(n² − NA²)) / λ along its axis.
+        Cutoffs of excitation and detection add (Sheppard, Optik 72, 1986); a step is ½ cycle.
         """
         laser, index = self.excitation or self.wavelength, self.refractive_index
         waves = 1e3 / self._imaging_wavelength + 1e3 / laser * (self.kind in _SCANNING)
@@ -144,7 +144,7 @@ class Optics:
         return 0.5 / along, 0.25 / (waves * self.numerical_aperture)
 
     def psf(self, spacing: Sequence[float]) -> PSF:
-        """Return the PSF for voxels of this size in µm: (z, y, x), or (y, x) for the focal plane."""
+        """Return the PSF for voxels of this size in µm: (z, y, x), or (y, x) for one in focus."""
         *depth, height, width = sizes = voxel_sizes(spacing)
         if not 1 / 40 <= min(height, width) / self.airy_radius <= 100:
             raise ValueError(
@@ -158,20 +158,20 @@ class Optics:
             along + focus.smear,
             2.5 * self.sheet if self.kind == "light-sheet" and self.sheet else math.inf,
         )
-        planes = min(math.ceil(along / depth[0]), _MOST_PLANES) if depth else 0
+        planes = min(math.ceil(along / depth[0]), _MAX_PLANES) if depth else 0
         z = np.arange(-planes, planes + 1) * math.copysign(depth[0] if depth else 0.0, self.depth)
         slope = min(math.tan(math.asin(self.numerical_aperture / self.refractive_index)), 1.5)
         hazy = self.kind in ("widefield", "spinning-disk", "light-sheet")
         across = max(across + focus.smear / 4, slope * abs(z[0]) * hazy)
-        across = min(across, _MOST_PIXELS * min(height, width))
+        across = min(across, _MAX_PIXELS * min(height, width))
         hole = self.pinhole * self.airy_radius
         beyond = {"confocal": hole, "spinning-disk": hole * (self.pinhole_spacing + 2)}.get(
             self.kind, 0
         )
         radii = np.arange(0, across + 2 * max(height, width) + beyond, self.airy_radius / 24)
         light = self._light(focus, z, radii)
-        light *= _fading(radii / max(across, height, width))
-        light *= _fading(np.abs(np.arange(-planes, planes + 1)) / (planes + 1))[:, None]
+        light *= _taper(radii / max(across, height, width))
+        light *= _taper(np.abs(np.arange(-planes, planes + 1)) / (planes + 1))[:, None]
         values = self._in_pixels(light, radii, across, (height, width))
         values = values if depth else values[0]
         origin = {"source": "optics", "optics": asdict(self), "spacing": sizes}
@@ -216,5 +216,5 @@ class Optics:
         return np.array(planes)
 
 
-def _fading(shares: Kernel) -> Kernel:
-    return np.asarray(np.sin(np.pi / 2 * np.clip((1 - shares) / _FADING, 0, 1)) ** 2)
+def _taper(shares: Kernel) -> Kernel:
+    return np.asarray(np.sin(np.pi / 2 * np.clip((1 - shares) / _TAPER_FRACTION, 0, 1)) ** 2)

@@ -1,4 +1,4 @@
-"""The likelihood of blurred light, whose variance rises with it."""
+"""The Poisson–Gaussian likelihood of blurred light, as a quasi-likelihood."""
 
 import math
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from napari_foe._utils.hints import Doubles
 class Photons(NamedTuple):
     """Light m that is measured with the variance ``dark + gain · m``, and saturates at `top`.
 
-    With no `dark` this is Poisson's likelihood, and with no `gain` Gauss's.
+    With no `dark` the likelihood is Poisson, and with no `gain` Gaussian.
     """
 
     dark: float
@@ -19,9 +19,9 @@ class Photons(NamedTuple):
     top: float = math.inf
 
     def deviance(self, light: Doubles, noisy: Doubles) -> Doubles:
-        """Return ∫ (m − noisy) / variance(m) dm, from the likeliest light to this `light`.
+        """Return half the quasi-deviance: ∫ (m − noisy) / variance(m) dm from max(noisy, 0).
 
-        A saturated pixel is a lower bound, which any brighter light meets.
+        The integral ends at `light`. A saturated pixel is censored: any brighter light fits it.
         """
         likeliest = np.maximum(noisy, 0)
         light = np.clip(light, 0, np.where(noisy >= self.top, noisy, np.inf))

@@ -5,8 +5,8 @@ import numpy as np
 from napari_foe.optics.model import PSF
 from napari_foe.optics.optics import Optics
 
-#: At Nyquist's rate a PSF is about two voxels wide at half of its height. Below this, much is lost.
-_NARROWEST = 1.6
+#: At the Nyquist rate a PSF's FWHM is about two voxels. Below this, much is lost.
+_MIN_FWHM = 1.6
 
 
 def widths_of(psf: PSF) -> list[float]:
@@ -26,12 +26,12 @@ def widths_of(psf: PSF) -> list[float]:
 
 
 def sampling_note(*psfs: PSF) -> str | None:
-    """Return a warning for the first of the `psfs` that falls between the samples, or else None."""
+    """Return a warning for the first of the `psfs` that is undersampled, or else None."""
     return next(filter(None, map(_note, psfs)), None)
 
 
 def nyquist_note(*psfs: PSF) -> str:
-    """Return the voxel size of computed `psfs` beside the one that their optics need, or nothing."""
+    """Return the voxel size of computed `psfs` beside their Nyquist size, or an empty string."""
     needs = [Optics(**psf.origin["optics"]).nyquist for psf in psfs if "optics" in psf.origin]
     if not (needs and (sizes := psfs[0].spacing)):
         return ""
@@ -43,7 +43,7 @@ def nyquist_note(*psfs: PSF) -> str:
 def _note(psf: PSF) -> str | None:
     *depth, height, width = widths_of(psf)
     named = dict(zip(("in the plane", "along z"), (min(height, width), *depth), strict=False))
-    if not (coarse := {name: size for name, size in named.items() if size < _NARROWEST}):
+    if not (coarse := {name: size for name, size in named.items() if size < _MIN_FWHM}):
         return None
     sizes = " and ".join(f"{size:.1f}" for size in coarse.values())
     return (

@@ -1,1 +1,1 @@
-"""Linear operators on images, and the observation that a data term is made of."""
+"""Linear operators on images, with their adjoints."""

@@ -1,4 +1,4 @@
-"""What every linear operator offers."""
+"""The protocol of a linear operator."""
 
 from typing import Protocol
 

@@ -1,4 +1,4 @@
-"""A blur that neither wraps around nor takes the scene to end at the image's border."""
+"""FFT convolution with unknown boundaries: the scene extends beyond the image's border."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -10,7 +10,7 @@ from napari_foe._utils.compiling import kernel
 from napari_foe._utils.hints import Values
 from napari_foe._utils.parallel import run_all, spread, strips
 
-#: The numbers of a spectrum that are mixed across planes at once, while they are in cache.
+#: How many values of a spectrum are mixed across planes at once, so that they stay in cache.
 _CHUNK = 128
 
 
@@ -18,7 +18,7 @@ _CHUNK = 128
 def _mix(start: int, stop: int, taps: Values, rows: np.ndarray, waves: Values, out: Values) -> None:
     """Add Σ_i taps[rows[o, i]] · waves[:, i] to each out[:, o], from `start` to `stop`.
 
-    A row of −1 stands for zeros. Real and imaginary parts alternate in the `waves`, and share a tap.
+    A row of −1 stands for zeros. Real and imaginary parts alternate in `waves`, and share a tap.
     """
     own = np.zeros((len(taps), _CHUNK), taps.dtype)
     source, sums = np.zeros((rows.shape[1], _CHUNK), taps.dtype), np.zeros(_CHUNK, taps.dtype)
@@ -50,8 +50,8 @@ class Convolution:
     """Convolution with a `kernel` of odd sides, from a scene to an image of this `shape`.
 
     The scene is larger than the image by `margins` on either side of each axis. Where the kernel
-    reaches further than that, the scene is taken to go on as its outermost pixels are or, along z, to be
-    `mirrored`. The kernel acts on the last two or three axes. The default margins are its whole reach.
+    reaches further, the scene's edge is replicated or, along z, may be `mirrored`. The kernel acts
+    on the last two or three axes. The default margins are its whole radius.
 
     Each plane is transformed by itself, and the planes are then mixed frequency by frequency. That
     needs no padding along z, and gives the same bits on any number of threads.
@@ -114,21 +114,21 @@ class Convolution:
         spread(fill, strips(len(waves), waves.size * 2))
         return waves
 
-    def _mixed(self, waves: np.ndarray, rows: np.ndarray, turn: complex) -> np.ndarray:
-        """Return the spectra as `rows` mixes them. The imaginary taps count times `turn`."""
+    def _mixed(self, waves: np.ndarray, rows: np.ndarray, phase: complex) -> np.ndarray:
+        """Return the spectra as `rows` mixes them. Imaginary taps are multiplied by `phase`."""
         real, length = waves.real.dtype, waves[0].size
         if real not in self._spectra:
             self._spectra[real] = _spectra(self._planes.astype(real), self._sizes)
         waves = waves.reshape(-1, rows.shape[1], length)
         out = np.zeros((len(waves), len(rows), length), waves.dtype)
         for number, taps in enumerate(self._spectra[real]):
-            arrays = taps, rows, (waves * turn if number else waves).view(real), out.view(real)
+            arrays = taps, rows, (waves * phase if number else waves).view(real), out.view(real)
             bands = strips(length, out.size)
             run_all([partial(_mix, 2 * b.start, 2 * min(b.stop, length), *arrays) for b in bands])
         return out.reshape(-1, self._sizes[0], self._sizes[1] // 2 + 1)
 
     def _restored(self, waves: np.ndarray, seen: Sequence[slice], shape: tuple[int, ...]) -> Values:
-        """Return what is `seen` of the planes. What lies beyond a `shape` is added to its border."""
+        """Return the `seen` part of the inverse FFTs. Beyond `shape`, it is summed to the edge."""
         image = np.empty((len(waves), *shape[-2:]), waves.real.dtype)
 
         def fill(part: slice) -> None:
@@ -149,9 +149,9 @@ class Convolution:
 def _across_planes(
     kernel: Values, count: int, margin: int, mirrored: bool
 ) -> tuple[Values, np.ndarray]:
-    """Return 2-D kernels, and which of them takes each plane of the scene to each of `count` seen ones.
+    """Return 2-D kernels, and the index of the one from each scene plane to each image plane.
 
-    Each is the sum of the planes of the `kernel` that land on the same plane of the scene, or its image.
+    Each is the sum of the `kernel`'s planes that land on one plane of the scene, after padding.
     """
     reach, depth = len(kernel) // 2, count + 2 * margin
     sources = np.pad(np.arange(depth), reach, "symmetric" if mirrored else "edge")
@@ -166,7 +166,7 @@ def _across_planes(
 
 
 def _spectra(planes: Values, sizes: Sequence[int]) -> list[Values]:
-    """Return the real part of the spectra of kernels about their centres, and any imaginary part."""
+    """Return the real parts of centred kernels' spectra, and any imaginary parts."""
     places = [
         (np.arange(n) - n // 2) % size for n, size in zip(planes.shape[1:], sizes, strict=True)
     ]
@@ -181,6 +181,6 @@ def _spectra(planes: Values, sizes: Sequence[int]) -> list[Values]:
 
 
 def mirrored_blur(image: Values, kernel: Values) -> Values:
-    """Return `image` blurred with mirrored borders, over which a symmetric kernel loses no light."""
+    """Return `image` blurred with mirrored borders, where a symmetric kernel conserves light."""
     blur = Convolution(kernel, image.shape)
     return blur.apply(np.pad(image, [(width, width) for width in blur.margins], "symmetric"))

@@ -43,9 +43,8 @@ class _Sampling(NamedTuple):
 class PyramidLevel:
     """Blurs each plane, keeps every 2^`level`-th pixel, and adds a mirrored `margin`.
 
-    The blur is [1, 3, 3, 1] / 8 for each halving. Values are doubled at
-    each halving, which keeps the length of a smooth image's vector, so that a weight means the same
-    at every level.
+    The blur is the binomial [1, 3, 3, 1] / 8 for each halving. Values are doubled at each halving,
+    which preserves the L2 norm of a smooth image, so that a weight means the same at every level.
     """
 
     def __init__(self, shape: tuple[int, ...], level: int, margin: int) -> None:
@@ -108,7 +107,7 @@ def _planes(image: Values) -> Planes:
 
 
 @helper
-def _add(target: Values, factor: float, source: Values) -> None:
+def _axpy(target: Values, factor: float, source: Values) -> None:
     for j in range(len(target)):
         target[j] += factor * source[j]
 
@@ -147,7 +146,7 @@ def _reduce(start: int, stop: int, sampling: _Sampling, fine: Planes, coarse: Pl
                 own[j] = 0
             for a in range(len(taps)):
                 at = plane * fine.pitch + as_int(sampling.rows[step * i + a]) * fine.stride
-                _add(own, factor * taps[a], fine.flat[at : at + width])
+                _axpy(own, factor * taps[a], fine.flat[at : at + width])
             for j in range(before):
                 line[j] = own[columns[j]]
             for j in range(before + width, len(line)):
@@ -198,4 +197,4 @@ def _expand(start: int, stop: int, sampling: _Sampling, coarse: Planes, fine: Pl
                     for j in range(before + width, len(line)):
                         own[columns[j]] += line[j]
                 at = plane * fine.pitch + row * fine.stride
-                _add(fine.flat[at : at + width], factor * taps[a], own)
+                _axpy(fine.flat[at : at + width], factor * taps[a], own)
