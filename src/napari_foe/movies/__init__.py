@@ -1,1 +1,1 @@
-"""Denoising along linked axes: what moves, what repeats, and what happens once."""
+"""Denoising along linked axes: registration, a local low-rank model, and transient events."""

@@ -1,7 +1,7 @@
-"""What repeats in a movie: each patch as a few time courses times pictures.
+"""A local low-rank model of a movie: each patch is a few time courses times pictures (PCA).
 
-The courses are orthonormal, so the noise of each picture has σ = 1, while its signal is that of all
-frames together. The pictures are denoised under the prior for planes.
+The courses are orthonormal, so the noise of each picture (spatial component) has σ = 1, while its
+signal is that of all frames together. The pictures are denoised under the prior for planes.
 """
 
 from collections.abc import Sequence
@@ -21,12 +21,12 @@ from napari_foe.solving.observation import Observation, Posed
 
 #: The side of a patch. Patches overlap by half.
 SIDE = 32
-#: A picture whose squares sum to less than this is hardly there, and gets no strong course.
-_FAINT = 3.0
-#: One chance course can show in so many patches, since they overlap.
-_BY_CHANCE = 4
-#: A spot that flashes has fewer frames and fewer pixels than these.
-_FLASH = 3.0, 20.0
+#: The ridge penalty in the fit of the courses, so that a faint picture gets no strong course.
+_RIDGE = 3.0
+#: One spurious course can show in this many patches, since they overlap.
+_CHANCE_PATCHES = 4
+#: A spot that flashes has a participation ratio below these, in frames and in pixels.
+_FLASH_EXTENT = 3.0, 20.0
 
 Patch = tuple[slice, slice]
 
@@ -38,13 +38,13 @@ def _spans(length: int) -> list[slice]:
     ]
 
 
-def _detail(pictures: Singles) -> Singles:
-    """Return the middle frequencies of `pictures`, in which noise has a power of about 1."""
+def _band_pass(pictures: Singles) -> Singles:
+    """Return a difference of Gaussians, scaled so that unit noise has a power of about 1."""
     return np.asarray(3.9 * (blurred(pictures, 1.0) - blurred(pictures, 4.0)))
 
 
 def _participation(arrays: Values) -> Values:
-    """Return (Σ x²)² / Σ x⁴ of each of the `arrays`: over about how many values it is spread."""
+    """Return the participation ratio (Σ x²)² / Σ x⁴ of each array: its effective size."""
     squares, axes = np.square(arrays, dtype=float), tuple(range(1, arrays.ndim))
     return np.asarray(squares.sum(axes) ** 2 / (np.square(squares).sum(axes) + 1e-30))
 
@@ -55,17 +55,17 @@ class Repeats:
     def __init__(self, observation: Observation) -> None:
         values, weights, scale = observation
         known, sigma = weights > 0, np.atleast_3d(np.float32(1) if scale is None else scale)
-        # The noise is taken to be a factor for each frame, times one for each place.
+        # σ is taken to be separable: a factor for each frame, times one for each pixel.
         levels = np.sqrt(np.mean(np.square(sigma), axis=(1, 2), keepdims=True, dtype=np.float32))
         self._levels = levels = np.broadcast_to(levels, (len(values), 1, 1))
         self._field = np.broadcast_to(
             np.mean(sigma / levels, axis=0, dtype=np.float32), values.shape[1:]
         )
-        votes = np.broadcast_to(known / levels**2, values.shape)
-        self._seen = votes.sum(axis=0) / np.sum(levels**-2)
-        mean = np.einsum("tij,tij->ij", votes, values) / np.maximum(votes.sum(axis=0), 1e-30)
+        inv_var = np.broadcast_to(known / levels**2, values.shape)
+        self._seen = inv_var.sum(axis=0) / np.sum(levels**-2)
+        mean = np.einsum("tij,tij->ij", inv_var, values) / np.maximum(inv_var.sum(axis=0), 1e-30)
         mean = np.where(self._seen > 0, mean, values.mean(axis=0))
-        #: What is left of each frame without the mean of all, over the frame's noise.
+        #: Each frame less the weighted mean of all, over the frame's σ.
         self.changes = np.subtract(values, mean, dtype=np.float32)
         self.changes *= known / levels
         self._steady = (1 / levels / np.linalg.norm(1 / levels)).reshape(-1, 1)
@@ -78,10 +78,10 @@ class Repeats:
         courses, certain = zip(
             *spread(courses_of, [smooth[:, *half] for half in halves]), strict=True
         )
-        # A lone, weak course is likely to be chance, and would show as a flickering blot.
+        # An isolated, weak course is likely to be spurious, and would show as a flickering blot.
         grid = len(_spans(len(mean))), -1
         changing = np.reshape([each.size > 0 for each in courses], grid).astype(int)
-        many = ndimage.correlate(changing, np.ones((5, 5), int), mode="constant") > _BY_CHANCE
+        many = ndimage.correlate(changing, np.ones((5, 5), int), mode="constant") > _CHANCE_PATCHES
         real = (many | ndimage.maximum_filter(np.reshape(certain, grid), 3)).ravel()
         self._courses = [
             own if kept else own[:, :0] for own, kept in zip(courses, real, strict=True)
@@ -95,8 +95,8 @@ class Repeats:
     def _pictures(self, number: int) -> Singles:
         return np.tensordot(self._courses[number].T, self.changes[:, *self._patches[number]], 1)
 
-    def _joined(self, courses: Sequence[Singles], pictures: Sequence[Singles]) -> Singles:
-        """Return the movie in which each patch has these `courses` and `pictures`, blended."""
+    def _blended(self, courses: Sequence[Singles], pictures: Sequence[Singles]) -> Singles:
+        """Return the movie of these `courses` and `pictures`, blended under Hann windows."""
         movie: Singles = np.zeros_like(self.changes)
         total = np.zeros_like(self._mean)
         window = np.outer(*(np.hanning(side + 2)[1:-1] for side in pictures[0].shape[1:]))
@@ -108,20 +108,20 @@ class Repeats:
         return movie
 
     def posed(self, model: Model) -> Posed:
-        """Return the problem of all pictures under a `model` for planes. Its solution is the movie.
+        """Return the problem of all pictures under a `model` for planes. It solves for the movie.
 
-        The courses are fitted once more, to the pictures' start, and then stay fixed.
+        The courses are refitted once, to the pictures' initial estimate, and then stay fixed.
         """
-        turns, pictures = [], []
+        rotations, pictures = [], []
         for number, patch in enumerate(self._patches):
             own = np.concatenate([self._mean[None, *patch], self._pictures(number)])
             # Rotated to their principal axes, some pictures are empty, and cost no noise.
-            detail = _detail(own).reshape(len(own), -1).astype(float)
-            turns.append(np.linalg.eigh(detail @ detail.T)[1].astype(np.float32))
-            pictures.append(np.tensordot(turns[-1].T, own, 1))
+            detail = _band_pass(own).reshape(len(own), -1).astype(float)
+            rotations.append(np.linalg.eigh(detail @ detail.T)[1].astype(np.float32))
+            pictures.append(np.tensordot(rotations[-1].T, own, 1))
         # The guide needs a smooth σ, also across pixels that no frame shows.
         sigma = fill_nearest(self._field / np.sqrt(np.maximum(self._seen, 0.05)), self._seen > 0)
-        owners = np.repeat(np.arange(len(turns)), list(map(len, turns)))
+        owners = np.repeat(np.arange(len(rotations)), list(map(len, rotations)))
         sigmas, known = (
             np.array([e[p] for p in self._patches])[owners] for e in (sigma, self._seen > 0)
         )
@@ -136,25 +136,25 @@ class Repeats:
             parts = np.split(
                 np.float32(inner(solution) + means), np.flatnonzero(np.diff(owners)) + 1
             )
-            return [np.tensordot(turn, part, 1) for turn, part in zip(turns, parts, strict=True)]
+            return [np.tensordot(*pair, 1) for pair in zip(rotations, parts, strict=True)]
 
         courses = self._refitted(unrotated(start))
-        return Posed(problem, start, lambda x: self._levels * self._joined(courses, unrotated(x)))
+        return Posed(problem, start, lambda x: self._levels * self._blended(courses, unrotated(x)))
 
     def _fitted(self, patch: Patch, pictures: Singles) -> tuple[Singles, Singles]:
-        """Return the courses with which clean `pictures` best explain a patch, and their noise's σ."""
+        """Return the ridge regression of a patch on clean `pictures`: the courses, and their σ."""
         shown = (pictures[1:] / self._field[patch]).reshape(len(pictures) - 1, pictures[0].size)
-        inverse = np.linalg.inv((shown @ shown.T).astype(float) + _FAINT * np.eye(len(shown)))
+        inverse = np.linalg.inv((shown @ shown.T).astype(float) + _RIDGE * np.eye(len(shown)))
         changes = (self.changes[:, *patch] / self._field[patch]).reshape(-1, shown.shape[1])
         return (changes @ shown.T @ inverse).astype("f4"), np.sqrt(inverse.diagonal()).astype("f4")
 
     def _refitted(self, pictures: Sequence[Singles]) -> list[Singles]:
-        """Return the steady course and the denoised others, for the clean `pictures` of each patch."""
+        """Return each patch's steady course and its denoised others, given clean `pictures`."""
         noisy, sigmas = zip(*map(self._fitted, self._patches, pictures), strict=True)
         courses = without_noise(np.hstack(noisy), np.concatenate(sigmas))
-        # A spot that flashes once is left whole to the residual. In two parts, each might be too faint.
+        # A single flash is left whole to the residual. Split in two, each part might be too faint.
         frames = _participation((courses - np.median(courses, axis=0)).T)
         pixels = _participation(np.concatenate([each[1:] for each in pictures]))
-        courses *= (frames > _FLASH[0]) | (pixels > _FLASH[1])
+        courses *= (frames > _FLASH_EXTENT[0]) | (pixels > _FLASH_EXTENT[1])
         split = np.split(courses, np.cumsum([len(each) - 1 for each in pictures])[:-1], axis=1)
         return [np.c_[self._steady, each] for each in split]

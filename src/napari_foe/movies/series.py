@@ -1,4 +1,4 @@
-"""What a run of planes shows of one axis: whether channels alternate, it moves, or it repeats."""
+"""Tests on a run of planes along one axis: for interleaved channels, motion and low rank."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,15 +11,15 @@ from napari_foe.movies.motion import coarseness, find_motion
 from napari_foe.movies.repeats import Repeats
 from napari_foe.solving.observation import Observation
 
-#: A temporal basis pays up to this rank, as a share of the planes. Up to the second number, the
-#: specimen stands still.
-_MOST_COURSES, _STILL = 0.14, 0.3
-#: Unless it stands still, an axis needs so many planes for that. It then gives as much as two axes do.
+#: A temporal basis pays up to this rank, as a fraction of the planes. Up to the second, a mean
+#: rank, the specimen is static.
+_RANK_FRACTION, _STATIC_RANK = 0.14, 0.3
+#: The fewest planes for a basis, unless the specimen is static. It then gains as much as two axes.
 LONG = 16
-#: A basis would shift particles that move. Their `coarseness` is below this, unlike that of cells.
-_PARTICLES = 2.0
+#: A basis would displace moving particles. Their `coarseness` is below this, unlike that of cells.
+_PARTICLE_COARSENESS = 2.0
 #: A run is judged on a square of this side.
-_SIDE = 64
+_CROP = 64
 
 
 class Series(NamedTuple):
@@ -32,7 +32,7 @@ class Series(NamedTuple):
 
 
 def period_of(run: Values) -> int:
-    """Return after how many planes of a unit-noise `run` the same picture comes again."""
+    """Return the period of interleaved channels in a unit-noise `run`; 1 if there are none."""
     smooth = blurred(np.nan_to_num(run - np.nanmean(run)).astype(np.float32), 1.5)
     lags = range(1, min(len(run) // 3, 4) + 1)
     changes = [np.median(np.mean((smooth[n:] - smooth[:-n]) ** 2, axis=(1, 2))) for n in lags]
@@ -40,7 +40,7 @@ def period_of(run: Values) -> int:
 
 
 def standing_still(runs: Sequence[Values]) -> list[Values] | None:
-    """Return the `runs` of all colour components without the first one's motion, if it has any."""
+    """Return the `runs` of all colour components registered by the first; None if it is static."""
     filled = [np.where(np.isnan(run), np.nanmean(run), run) for run in runs]
     if (motion := find_motion(filled[0], len(runs[0]))) is None:
         return None
@@ -48,11 +48,11 @@ def standing_still(runs: Sequence[Values]) -> list[Values] | None:
 
 
 def is_low_rank(run: Values, is_depth: bool) -> bool:
-    """Return whether a few time courses explain a unit-noise `run`. One along z must stand still."""
+    """Return whether a few time courses explain a unit-noise `run`. Along z, it must be static."""
     if min(run.shape[1:]) < 8:
         return False
-    run = run[:, *(slice(max(n - _SIDE, 0) // 2, (n + _SIDE) // 2) for n in run.shape[1:])]
+    run = run[:, *(slice(max(n - _CROP, 0) // 2, (n + _CROP) // 2) for n in run.shape[1:])]
     known = np.isfinite(run)
     repeats = Repeats(Observation(np.where(known, run, np.nanmean(run)), known))
-    most = max(_MOST_COURSES * len(run) * (len(run) >= LONG and not is_depth), _STILL)
-    return repeats.rank <= most and coarseness(repeats.changes) >= _PARTICLES
+    max_rank = max(_RANK_FRACTION * len(run) * (len(run) >= LONG and not is_depth), _STATIC_RANK)
+    return repeats.rank <= max_rank and coarseness(repeats.changes) >= _PARTICLE_COARSENESS

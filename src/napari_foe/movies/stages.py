@@ -17,18 +17,18 @@ from napari_foe.movies.warping import LINEAR, Motion
 from napari_foe.solving.observation import Observation, Posed
 from napari_foe.solving.stage import Part, Stage
 
-#: Interpolation loses at most about this share of the noise's power. More is the picture's.
-_ALIASED = 0.6
-#: Between these sizes, in its own σ, the offset of a row or a column becomes clear. Noise passes the
-#: first in one line of 150,000.
-_CLEAR_LINE = 4.5, 5.5
-#: Within a band of so many lines around a clear one, less is enough.
-_BAND, _BESIDE_A_CLEAR_ONE = 17, (3.0, 4.5)
+#: Resampling loses at most about this fraction of the noise's power. Any more is signal.
+_MAX_ALIASED_NOISE = 0.6
+#: The ends of a ramp on the z-score of a row's or a column's offset. Noise exceeds the first in one
+#: line of 150,000.
+_LINE_THRESHOLDS = 4.5, 5.5
+#: Hysteresis: within a band of this many lines around a significant one, lower thresholds apply.
+_BAND, _BAND_THRESHOLDS = 17, (3.0, 4.5)
 
 
 @dataclass(frozen=True)
 class Deinterleave(Stage[int]):
-    """Separates the channels of a stack in which they take turns, with this `period`."""
+    """Separates the channels of a stack in which they are interleaved with this `period`."""
 
     period: int
     name = "deinterleave"
@@ -47,7 +47,7 @@ class Deinterleave(Stage[int]):
 
 
 class Aligned(NamedTuple):
-    """An observation, its motion if it has any, and itself without that."""
+    """An observation, its motion if it has any, and its registered version."""
 
     moving: Observation
     motion: Motion | None
@@ -56,7 +56,7 @@ class Aligned(NamedTuple):
 
 @dataclass(frozen=True)
 class Align(Stage[list[Aligned]]):
-    """Warps the planes along the motion of their first colour component.
+    """Registers the planes by the motion of their first colour component.
 
     If the specimen `repeats`, each plane is compared with all others, and else with its neighbours.
     """
@@ -77,7 +77,7 @@ class Align(Stage[list[Aligned]]):
         return [Part(a.still, b.component) for a, b in zip(memo, parts, strict=True)], memo
 
     def inverse(self, solutions: Sequence[Values], memo: list[Aligned]) -> list[Values]:
-        return list(map(_moving_again, solutions, memo))
+        return list(map(_unregistered, solutions, memo))
 
     def _motion_of(self, observation: Observation) -> Motion | None:
         values, _, scale = observation
@@ -121,10 +121,10 @@ class Decompose(Stage[None]):
         halves: list[Posed | Part] = []
         for observation, component in parts:
             pictures = Repeats(observation).posed(self.model)
-            rest = (observation.values - pictures.solution(pictures.start)) * (
+            residual = (observation.values - pictures.solution(pictures.start)) * (
                 observation.weights > 0
             )
-            halves += [pictures, Part(observation._replace(values=rest), component)]
+            halves += [pictures, Part(observation._replace(values=residual), component)]
         return halves, None
 
     def inverse(self, solutions: Sequence[Values], memo: None) -> list[Values]:
@@ -139,7 +139,7 @@ def _every(observation: Observation, first: int, period: int) -> Observation:
 
 
 def _interleaved(stacks: Sequence[Values]) -> Values:
-    """Return the stack in which the planes of these `stacks` take turns."""
+    """Return the stack in which the planes of these `stacks` are interleaved."""
     whole = np.empty((sum(map(len, stacks)), *stacks[0].shape[1:]))
     for first, stack in enumerate(stacks):
         whole[first :: len(stacks)] = stack
@@ -147,7 +147,7 @@ def _interleaved(stacks: Sequence[Values]) -> Values:
 
 
 def stilled(observation: Observation, motion: Motion) -> Observation:
-    """Return the `observation` on the canvas of a `motion`, with no weight where a frame ends."""
+    """Return the `observation` registered on a `motion`'s canvas, with no weight off frame."""
     values, weights, scale = observation
     still, known = motion.stilled(values)
     if weights.dtype == bool and weights.all():
@@ -158,33 +158,33 @@ def stilled(observation: Observation, motion: Motion) -> Observation:
     return Observation(still, weights, scale)
 
 
-def _moving_again(movie: Values, aligned: Aligned) -> Values:
-    """Return the denoised still `movie` with the motion that it had."""
+def _unregistered(movie: Values, aligned: Aligned) -> Values:
+    """Return the denoised, registered `movie` warped back to the original frames."""
     observation, motion, still = aligned
     if motion is None:
         return movie
-    # Detail that is too fine to be moved is taken as it is, where it is far above the noise.
+    # Detail that resampling loses is added back with a local Wiener gain.
     lost = (observation.values - motion.moving(still.values)).astype(np.float32)
-    noise = _ALIASED * (1 if observation.scale is None else observation.scale**2)
+    noise = _MAX_ALIASED_NOISE * (1 if observation.scale is None else observation.scale**2)
     movie = motion.moving(movie) + lost * (1 - noise / np.maximum(blurred(lost**2, 1.5), noise))
     return np.asarray(movie + _fixed_line_offsets(observation, movie))
 
 
 def _fixed_line_offsets(observation: Observation, movie: Values) -> Values:
-    """Return the clear offsets of whole rows and columns that the `movie` lacks.
+    """Return the significant offsets of whole rows and columns in the `movie`'s residual.
 
-    The dark edge of a scan stays where it is, and must not move along with the specimen. What a line
-    has in all frames is judged first, and then what it has in each.
+    The dark edge of a scan stays where it is, and must not move along with the specimen. A line's
+    mean over all frames is tested first, and then that in each.
     """
     values = observation.values
     weights = np.broadcast_to(np.asarray(observation.weights, np.float32), values.shape)
-    left, offsets = (values - movie) * weights, np.zeros(values.shape, np.float32)
+    residual, offsets = (values - movie) * weights, np.zeros(values.shape, np.float32)
     for axes in ((0, 1), (0, 2), (1,), (2,)):
-        trust = np.maximum(weights.sum(axes, keepdims=True), 1)
-        mean = (left - offsets * weights).sum(axes, keepdims=True) / trust
-        size = np.abs(signed := mean * np.sqrt(trust))
+        total = np.maximum(weights.sum(axes, keepdims=True), 1)
+        mean = (residual - offsets * weights).sum(axes, keepdims=True) / total
+        z_score = np.abs(signed := mean * np.sqrt(total))
         of_three = np.abs(ndimage.uniform_filter(signed, 3, axes=(1, 2))) * np.sqrt(3)
-        clear = np.interp(np.maximum(size, of_three), _CLEAR_LINE, (0, 1))
-        clear = ndimage.maximum_filter(clear, _BAND, axes=(1, 2))
-        offsets += mean * clear * np.interp(size, _BESIDE_A_CLEAR_ONE, (0, 1))
+        significant = np.interp(np.maximum(z_score, of_three), _LINE_THRESHOLDS, (0, 1))
+        significant = ndimage.maximum_filter(significant, _BAND, axes=(1, 2))
+        offsets += mean * significant * np.interp(z_score, _BAND_THRESHOLDS, (0, 1))
     return offsets

@@ -1,4 +1,4 @@
-"""Between the frames of a movie and a canvas on which the specimen stands still."""
+"""Warping between the frames of a movie and a canvas on which the specimen is registered."""
 
 import math
 from typing import NamedTuple
@@ -9,18 +9,18 @@ from napari_foe._utils.compiling import helper, kernel
 from napari_foe._utils.hints import Flags, Singles, Values
 from napari_foe._utils.parallel import spread, strips
 
-#: Displacements are given at every so many pixels.
+#: The spacing of the grid of displacements, in pixels.
 PITCH = 8
 _PHASES = 64
-_AWAY = np.arange(-3, 5) - np.linspace(0, 1, _PHASES + 1)[:, None]
+_TAP_OFFSETS = np.arange(-3, 5) - np.linspace(0, 1, _PHASES + 1)[:, None]
 #: The taps for each fraction of a pixel. A windowed sinc leaves noise almost white.
-_WINDOWED = np.sinc(_AWAY) * np.sinc(_AWAY / 4.5)
+_WINDOWED = np.sinc(_TAP_OFFSETS) * np.sinc(_TAP_OFFSETS / 4.5)
 SINC: Singles = (_WINDOWED / _WINDOWED.sum(axis=1, keepdims=True)).astype(np.float32)
-LINEAR: Singles = (1 - np.abs(_AWAY[:, 3:5])).astype(np.float32)
+LINEAR: Singles = (1 - np.abs(_TAP_OFFSETS[:, 3:5])).astype(np.float32)
 
 
 @helper
-def _between(grid: Singles, i: int, j: int, down: float, across: float) -> float:
+def _bilinear(grid: Singles, i: int, j: int, down: float, across: float) -> float:
     upper: float = grid[i, j] + across * (grid[i, j + 1] - grid[i, j])
     lower: float = grid[i + 1, j] + across * (grid[i + 1, j + 1] - grid[i + 1, j])
     return upper + down * (lower - upper)
@@ -43,8 +43,8 @@ def _sample(
         row, down = i * stride // PITCH, i * stride % PITCH / PITCH
         for j in range(out.shape[2]):
             column, across = j * stride // PITCH, j * stride % PITCH / PITCH
-            y = i * stride + _between(ys, row, column, down, across)
-            x = j * stride + _between(xs, row, column, down, across)
+            y = i * stride + _bilinear(ys, row, column, down, across)
+            x = j * stride + _bilinear(xs, row, column, down, across)
             y -= period[0] * math.floor((y + spare_y) / period[0])
             x -= period[1] * math.floor((x + spare_x) / period[1])
             inside[t, i, j] = -0.5 <= y <= height - 0.5 and -0.5 <= x <= width - 0.5
@@ -64,7 +64,7 @@ def _sample(
 
 
 def grid_shape(shape: tuple[int, ...]) -> tuple[int, int]:
-    """Return the number of places along each axis at which a plane of this `shape` has its shifts."""
+    """Return the shape of the grid of displacements for a plane of this `shape`."""
     return shape[-2] // PITCH + 2, shape[-1] // PITCH + 2
 
 
@@ -88,8 +88,8 @@ def _sampled(
 class Motion(NamedTuple):
     """Pixel p of the `canvas` is seen in frame t at p + shifts[t, :, p / PITCH].
 
-    A specimen that drifts off one side of the canvas comes back in on the other, so that is never
-    much larger than a `frame`.
+    The canvas is periodic, so that it is never much larger than a `frame`, however far the specimen
+    drifts.
     """
 
     shifts: Singles
@@ -98,23 +98,23 @@ class Motion(NamedTuple):
 
     @property
     def path(self) -> Singles:
-        """How far the specimen as a whole lies down and to the right in each frame, in pixels."""
+        """The rigid shift (down, right) of each frame from the first, in pixels."""
         path = self.shifts.mean(axis=(2, 3))
         return np.asarray(path - path[0])
 
     @property
     def flow(self) -> float:
-        """How far its parts typically move against that, in pixels."""
+        """The RMS of the non-rigid displacement, in pixels."""
         return float(np.sqrt(self.shifts.var(axis=(2, 3)).sum(axis=1).mean()))
 
     def stilled(
         self, frames: Values, taps: Singles = SINC, stride: int = 1
     ) -> tuple[Singles, Flags]:
-        """Return the `frames` on the canvas, and where each is known. Beyond, its border goes on."""
+        """Return the `frames` registered on the canvas, and where known. Borders are replicated."""
         return _sampled(frames, self.shifts, self.canvas, self.canvas, taps, stride)
 
     def moving(self, still: Values) -> Singles:
-        """Return the frames that show this `still` stack."""
+        """Warp a `still` stack back to the frames. Fixed-point iteration inverts the shifts."""
         places = np.indices(grid_shape(self.frame), np.float32)[None]
         back = np.zeros((len(self.shifts), 2, *places.shape[2:]), np.float32)
         back -= self.shifts.mean(axis=(2, 3), keepdims=True)
