@@ -1,8 +1,8 @@
 """A PSF that does not fit, told apart from a lost feature.
 
-An error of the PSF changes the contrast of all detail alike, and a loss only that of one feature. So the
-residual is regressed on the result's own detail. If that finds a misfit, the residual is no noise
-anywhere. All that can still be asked is whether each detail of the one is there in the other.
+An error of the PSF changes the contrast of all detail alike, and a loss only that of one feature.
+So the residual is regressed on the result's own detail. Under a misfit the residual is nowhere pure
+noise, and the only test left is whether each detail of the one is present in the other.
 """
 
 import math
@@ -18,18 +18,18 @@ from napari_foe.check.residual import Pair
 from napari_foe.check.significance import Thresholds
 from napari_foe.image.smoothing import blurred
 
-#: No PSF is exact, so any detail may be off by this share of its contrast.
-_TOLERATED = 0.1
+#: No PSF is exact, so any detail may be off by this fraction of its contrast.
+_TOLERANCE = 0.1
 #: A misfit leaves a residual of at least so many times the noise's power, where there is detail.
-_LEAST_POWER = 3.0
-#: Under a misfit, detail is absent if none within so many planes and pixels has a third of its contrast.
-_NEAR, _ABSENT = (3, 7, 7), 3.0
+_MIN_POWER = 3.0
+#: Under a misfit, detail is absent if none in this box has a third of its contrast.
+_NEIGHBOURHOOD, _ABSENT_RATIO = (3, 7, 7), 3.0
 #: The σ of white noise after `_detail`.
 _DETAIL_NOISE = math.sqrt((1 + 1 / 4 - 4 / 5) / (4 * math.pi))
 
 
 def compare_blurred(pair: Pair, sharp: Singles, thresholds: Thresholds) -> Comparison:
-    """Return what a `pair` shows whose explanation is the `sharp` result under the PSF."""
+    """Return the comparison of a `pair` in which `explained` is the `sharp` result, reblurred."""
     seen, shown = map(_detail, pair[:2])
     coarse = 1.0 if pair.spectrum is None else float(pair.spectrum.max())
     weighted, sigma = (
@@ -40,14 +40,14 @@ def compare_blurred(pair: Pair, sharp: Singles, thresholds: Thresholds) -> Compa
     slope = _dot(weighted, seen - shown) / power
     # This is the score test of the PSF's width.
     size = np.sign(slope) * _dot(weighted, pair.raw - pair.explained) / math.sqrt(power * coarse)
-    # In dim light any prior lowers the contrast, but then its residual is no stronger than the noise.
+    # In dim light any prior lowers the contrast, but leaves a residual no stronger than the noise.
     is_dim = (
-        slope > 0 and _dot(weighted * shown, ((seen - shown) / sigma) ** 2) < _LEAST_POWER * power
+        slope > 0 and _dot(weighted * shown, ((seen - shown) / sigma) ** 2) < _MIN_POWER * power
     )
-    if size < thresholds.of_misfit or abs(slope) < _TOLERATED or is_dim:
-        return compare(pair, thresholds, _TOLERATED)
-    # It is a fault if the result is too sharp, lacks half of the contrast, or is no sharper than raw.
-    if not 0 < slope < 1 or _dot(shown, _detail(sharp)) < (1 + _TOLERATED) * _dot(shown, seen):
+    if size < thresholds.of_misfit or abs(slope) < _TOLERANCE or is_dim:
+        return compare(pair, thresholds, _TOLERANCE)
+    # A fault: the result is too sharp, lacks half of the contrast, or is no sharper than raw.
+    if not 0 < slope < 1 or _dot(shown, _detail(sharp)) < (1 + _TOLERANCE) * _dot(shown, seen):
         place = _peak(weighted * (seen - shown) * slope)
         return Comparison([Finding("misfit", place, "", float(size), 5)])
     absent = _absent(seen / sigma, shown / sigma, thresholds.of(seen.size))
@@ -55,9 +55,9 @@ def compare_blurred(pair: Pair, sharp: Singles, thresholds: Thresholds) -> Compa
 
 
 def _absent(seen: Values, shown: Values, threshold: float) -> Iterator[Finding]:
-    """Yield the clearest detail that only the raw data has, and that only the result has."""
+    """Yield the strongest detail that only the raw data has, and that only the result has."""
     for kind, own, other in (("lost", seen, shown), ("invented", shown, seen)):
-        excess = np.abs(own) - _ABSENT * ndimage.maximum_filter(np.abs(other), _NEAR)
+        excess = np.abs(own) - _ABSENT_RATIO * ndimage.maximum_filter(np.abs(other), _NEIGHBOURHOOD)
         if excess[place := _peak(excess)] > threshold:
             yield Finding(kind, place, "", float(abs(own[place])), 5, bright=bool(own[place] > 0))
 

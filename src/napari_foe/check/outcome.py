@@ -10,8 +10,8 @@ Verdict = Literal["passed", "failed", "unchanged"]
 
 #: The labels of checks, from the one that most needs a look.
 LABELS = "failed", "not checked", "unchanged", "passed"
-#: So many findings are kept, and so many of those are put into words.
-_KEPT, _SAID = 20, 3
+#: How many findings a check keeps, and how many of those it prints.
+_MAX_KEPT, _MAX_PRINTED = 20, 3
 _SENTENCES = {
     "lost": "Lost: {feature}, {where}, is in the raw data but not whole in the result ({size:.0f} σ).",
     "invented": "Invented: {feature}, {where}, is in the result but not in the raw data ({size:.0f} σ).",
@@ -38,7 +38,7 @@ class Finding(NamedTuple):
     #: Its index along every axis of the raw image, and that in words.
     place: tuple[int, ...]
     where: str
-    #: How far it stands above chance, in σ.
+    #: Its z-score.
     size: float
     #: Its extent in pixels and in planes, and whether it is brighter than its surroundings.
     width: int = 1
@@ -62,7 +62,7 @@ class Check:
     Attributes
     ----------
     findings
-        Up to twenty faults, the clearest first. Each has a `kind` and a `place`, and can be printed.
+        Up to twenty faults, the clearest first. Each has a `kind` and a `place`, and is printable.
     count
         The number of faults that were told apart. There may be more.
     remarks
@@ -72,15 +72,15 @@ class Check:
     changed
         Whether the result differs from the raw data by more than a small part of the noise.
     sensitivity
-        The peak, in σ of one pixel, from which a lost spot five pixels wide would have been found in
-        a single plane. None if that is not known.
+        The peak, in σ of one pixel, from which a lost spot five pixels wide would have been found
+        in a single plane. None if that is not known.
     corrections
         What was changed on purpose, beside the noise, and so was not held against the result.
     untouched
         The channels that came back unchanged, while others did not.
     misfit
-        Under a PSF that does not fit, the share of the raw contrast of all detail that the result does
-        not explain. Only features that are absent altogether are then found.
+        Under a PSF that does not fit, the share of the raw contrast of all detail that the result
+        does not explain. Only features that are absent altogether are then found.
     """
 
     findings: tuple[Finding, ...] = ()
@@ -104,7 +104,7 @@ class Check:
 
     @property
     def verdict(self) -> Verdict:
-        """One of "passed", "failed" and "unchanged". A check that could not be `made` has failed."""
+        """One of "passed", "failed" and "unchanged". A check that was not `made` has failed."""
         if self.count or not self.made:
             return "failed"
         return "passed" if self.changed else "unchanged"
@@ -147,7 +147,7 @@ class Check:
 
     @property
     def notes(self) -> list[str]:
-        """The sentences on what a pass rests on, the `limits`, the `remarks`, and the `corrections`."""
+        """The sentences on what a pass rests on, then `limits`, `remarks` and `corrections`."""
         notes = []
         if self.passed and self.sensitivity is not None:
             notes.append(
@@ -167,14 +167,14 @@ class Check:
         return {"verdict": self.verdict, "passed": self.passed} | plain | {"findings": findings}
 
     def __str__(self) -> str:
-        return " ".join([self.headline, *map(str, self.findings[:_SAID]), *self.notes])
+        return " ".join([self.headline, *map(str, self.findings[:_MAX_PRINTED]), *self.notes])
 
 
 def clearest(findings: Iterable[Finding]) -> tuple[Finding, ...]:
-    """Return as many of the clearest `findings` as a check keeps. One of each kind comes first."""
+    """Return the most significant `findings` that a check keeps. One of each kind comes first."""
     ranked = sorted(findings, key=lambda each: (-each.size, each.place))
     firsts = list({each.kind: each for each in reversed(ranked)}.values())
-    return tuple(sorted(ranked, key=lambda each: each not in firsts)[:_KEPT])
+    return tuple(sorted(ranked, key=lambda each: each not in firsts)[:_MAX_KEPT])
 
 
 def worst(checks: Iterable[Check]) -> Check:

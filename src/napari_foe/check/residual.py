@@ -1,7 +1,7 @@
-"""The residual in units of its noise. The noise that a run claims counts only as far as the data allow.
+"""The standardised residual. The noise that a run claims counts only as far as the data allow.
 
-The finest band of the raw data holds all of the noise there, and that of the residual holds no more.
-So the two bound the noise's level, whatever was claimed.
+The finest Haar band of the raw data holds all of the noise there, and that of the residual holds no
+more. So the two bound the noise's variance, whatever was claimed.
 """
 
 from typing import NamedTuple
@@ -18,20 +18,20 @@ CLIP = 4.0
 #: The frequencies of a claimed spectrum along each axis, in units of the highest.
 FREQUENCIES = (np.arange(32) + 0.5) / 32
 #: Chance raises the local power of the finest band by this factor, so only more of it counts.
-_CHANCE = 1.3
+_POWER_MARGIN = 1.3
 #: Beyond this factor, that power is sharp structure that was lost, and no longer noise.
-_MOST_EXCESS = 16
-#: Parts of a spectrum are level if they agree within the first factor. It is smooth if it falls by the
-#: second from the coarse frequencies to the middle ones, as under a Gaussian blur of one pixel.
-_FLAT, _SMOOTH = 1.5, 3.5
-_TILE, _TILES, _SAMPLE, _FEWEST = 32, 64, 1 << 16, 100
+_MAX_EXCESS = 16
+#: A spectrum is flat if its parts agree within the first factor. It is smooth if it falls by the
+#: second from the low frequencies to the middle ones, as under a Gaussian blur of one pixel.
+_FLAT_RATIO, _SMOOTH_RATIO = 1.5, 3.5
+_TILE, _TILES, _SAMPLE, _MIN_SAMPLES = 32, 64, 1 << 16, 100
 
 
 class Pair(NamedTuple):
-    """One colour of some planes and of their result, as (planes, rows, columns) in the same units."""
+    """One colour of some planes and of their result: (planes, rows, columns), in the same units."""
 
     raw: Singles
-    #: What the result says that `raw` would be without noise: itself, or itself under the PSF.
+    #: The prediction of `raw` without noise: the result, or the result blurred by the PSF.
     explained: Singles
     #: Where the two can be compared. They are equal elsewhere.
     known: Flags
@@ -39,7 +39,7 @@ class Pair(NamedTuple):
     variance: Singles
     #: The power spectrum that it claims, on the grid of `FREQUENCIES` and with a mean of 1.
     spectrum: Doubles | None = None
-    #: The variance that rounding to whole numbers has added to the raw data.
+    #: The quantisation variance of the raw data.
     rounding: float = 0.0
 
 
@@ -53,9 +53,9 @@ class Residual(NamedTuple):
     spectrum: Doubles | None
     #: The variance that the finest band supports, over the claimed one.
     level: float
-    #: The most by which `sigma` was raised beyond that, in nine tenths of the pixels.
+    #: The 90th percentile of the factor by which `sigma` was raised beyond that.
     leeway: float
-    #: The least mean, in σ, that the outliers cannot account for.
+    #: The bias of a mean, in σ, that winsorising the outliers can cause.
     offset: float
 
 
@@ -78,7 +78,7 @@ def standardised(pair: Pair) -> Residual:
         measured = float(np.mean(finest_band(values[len(values) // 2, None]) ** 2)) / level
         fine = max(float(gain @ spectrum @ gain / gain.sum() ** 2), measured)
     excess = by_light * _local_excess(values / np.sqrt(level * by_light, dtype=np.float32), fine)
-    scale = np.sqrt(level * np.minimum(excess, _MOST_EXCESS), dtype=np.float32)
+    scale = np.sqrt(level * np.minimum(excess, _MAX_EXCESS), dtype=np.float32)
     values = np.clip(values / scale, -1e3, 1e3)
     leeway = float(np.quantile(sample_of(scale, 1024), 0.9)) / level**0.5
     sizes = np.abs(sample_of(values))
@@ -93,7 +93,7 @@ def standardised(pair: Pair) -> Residual:
 
 
 def sample_of(values: np.ndarray, count: int = _SAMPLE) -> np.ndarray:
-    """Return about `count` of the `values`, from all over them."""
+    """Return about `count` of the `values`, at a stride that is coprime with their number."""
     step = max(values.size // count, 1)
     while np.gcd(step, values.size) > 1:
         step += 1
@@ -108,26 +108,26 @@ def finest_band(planes: Singles) -> Singles:
 
 
 def _supported_levels(pair: Pair, values: Singles, sigma: Singles) -> tuple[float, Singles | float]:
-    """Return the factor on the claimed variance that is the nearest to 1 that the finest bands allow.
+    """Return the factor on the claimed variance nearest to 1 that the finest bands allow.
 
-    Return also a further one for each pixel, if the noise grows with the light by more than is claimed.
+    Return also one for each pixel, if the noise grows with the intensity by more than is claimed.
     """
     rows = np.arange(0, values.shape[1] - 1, 2 * max(values.size // (4 * _SAMPLE), 1))
     some, corners = np.s_[:, np.add.outer(rows, (0, 1)).ravel()], np.s_[:, rows, 1::2]
     removed = finest_band(np.where(pair.known[some], values[some], np.float32("nan")))
     seen = finest_band(pair.raw[some]) / np.broadcast_to(sigma, values.shape)[corners]
     removed, seen, light = (a[~np.isnan(removed)] for a in (removed, seen, pair.explained[corners]))
-    if len(removed) < _FEWEST:
+    if len(removed) < _MIN_SAMPLES:
         return 1.0, 1.0
-    # Hot pixels and lost edges are no noise, so the lower bound is robust. Single photons are noise.
-    least = min(_winsorised(removed), 8 * float(np.median(sample_of(removed, 4096) ** 2)))
-    level = max(min(1, float(np.mean(seen**2))), least, 1e-4)
-    ends = [len(light) >> n for n in range(0, 12, 2) if len(light) >> n >= _FEWEST // 2]
+    # Hot pixels and lost edges are not noise, so the lower bound is robust. Single photons are.
+    lower_bound = min(_winsorised(removed), 8 * float(np.median(sample_of(removed, 4096) ** 2)))
+    level = max(min(1, float(np.mean(seen**2))), lower_bound, 1e-4)
+    ends = [len(light) >> n for n in range(0, 12, 2) if len(light) >> n >= _MIN_SAMPLES // 2]
     ranked = np.argpartition(-light, ends[1:] or 0)
     bins = [ranked[first:last] for last, first in zip(ends, [*ends[1:], 0], strict=True)]
     excess = np.maximum([_winsorised(removed[each]) / level for each in bins], 1)
-    # Where the result varies by less than the noise, its brightest parts are only the noise's peaks.
-    if excess.max() < _CHANCE**2 or light.var() < level * pair.variance.mean():
+    # Where the result varies by less than the noise, its brightest parts are only noise peaks.
+    if excess.max() < _POWER_MARGIN**2 or light.var() < level * pair.variance.mean():
         return level, 1.0
     return level, np.interp(pair.explained, [light[a].mean() for a in bins], excess).astype(
         np.float32
@@ -135,7 +135,7 @@ def _supported_levels(pair: Pair, values: Singles, sigma: Singles) -> tuple[floa
 
 
 def _winsorised(values: Singles) -> float:
-    """Return the variance of `values` about 0, with each cut off at three times its root."""
+    """Return the variance of `values` about 0, iteratively winsorised at 3 σ."""
     squares, variance = values**2, np.inf
     for _ in range(4):
         variance = float(np.minimum(squares, 9 * variance).mean())
@@ -149,12 +149,12 @@ def _local_excess(values: Singles, fine: float) -> Singles:
     details = np.minimum(finest_band(values) ** 2, np.float32(CLIP**2))
     details = np.pad(details, [(0, 0), *((0, side % 2) for side in values.shape[1:])], "edge")
     *finer, power = halved(details, 1)
-    excess = np.maximum(power * np.float32(1 / (_CHANCE * fine)), 1)
+    excess = np.maximum(power * np.float32(1 / (_POWER_MARGIN * fine)), 1)
     return enlarged([values, *finer, excess])
 
 
 def _has_white_noise(values: Singles, rounding: float) -> bool:
-    """Return whether `values` are white, or smooth over a white noise that is more than `rounding`.
+    """Return whether the Welch spectrum is white, or smooth over a white floor above `rounding`.
 
     The smooth part is then the specimen. Filtered noise may have a white floor too, but its power
     reaches to the middle frequencies, which optics pass only weakly.
@@ -176,7 +176,8 @@ def _has_white_noise(values: Singles, rounding: float) -> bool:
     ]
     radius, floor = np.hypot(down, across), min(sectors)
     coarse, middle = power[radius < 0.2].mean(), power[abs(radius - 0.4) < 0.1].mean()
-    is_white = max(coarse, middle) < _FLAT * floor
+    is_white = max(coarse, middle) < _FLAT_RATIO * floor
     return bool(
-        max(sectors) < _FLAT * floor > 4 * rounding and (is_white or coarse > _SMOOTH * middle)
+        max(sectors) < _FLAT_RATIO * floor > 4 * rounding
+        and (is_white or coarse > _SMOOTH_RATIO * middle)
     )

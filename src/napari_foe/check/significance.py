@@ -1,4 +1,4 @@
-"""From which size a window counts: multiple testing, and the real tails of the noise."""
+"""Detection thresholds, corrected for multiple testing and for non-Gaussian tails."""
 
 from typing import NamedTuple
 
@@ -7,18 +7,18 @@ from scipy import special
 
 from napari_foe._utils.hints import Values
 
-#: The most that noise alone may fail a whole result, however large.
+#: The family-wise error rate: the most probability that noise alone fails a result of any size.
 FALSE_ALARMS = 0.01
-#: Bounds of the number of windows for each pixel, and of the number of their classes.
+#: Upper bounds on the number of windows for each pixel, and on the number of their classes.
 _WINDOWS, _CLASSES = 32, 256
-#: The arguments of a cumulant generating function.
-_SLOPES = np.geomspace(0.02, 4, 24)
+#: Where the cumulant generating function (CGF) is evaluated.
+_TILTS = np.geomspace(0.02, 4, 24)
 
 
 class Thresholds(NamedTuple):
     """A weighted Bonferroni correction, for a `part` of a result of so many `pixels`.
 
-    Of the `FALSE_ALARMS`, 45% are shared evenly by all windows. As many are shared by their classes,
+    Of the `FALSE_ALARMS`, 45% are shared evenly by all windows. As many are shared by the classes,
     which lowers the threshold of a class that has few windows. The rest go to the test of a PSF.
     """
 
@@ -37,22 +37,21 @@ class Thresholds(NamedTuple):
 
 
 class Tails:
-    """The Chernoff bound of a window's sum, from the cumulant generating function of some pixels."""
+    """The Chernoff bound on a window's sum, from the empirical CGF of some pixels."""
 
     def __init__(self, pixels: Values) -> None:
         counts, edges = np.histogram((pixels - pixels.mean()) / max(float(pixels.std()), 1), 48)
-        tilts = np.multiply.outer(np.outer((-1, 1), _SLOPES), (edges[1:] + edges[:-1]) / 2)
+        tilts = np.multiply.outer(np.outer((-1, 1), _TILTS), (edges[1:] + edges[:-1]) / 2)
         self._cumulants = np.log((np.exp(tilts) - tilts) @ counts / counts.sum()).max(0)
 
     def raised(self, threshold: float, pixels: float) -> float:
-        """Return what takes the place of a Gaussian `threshold`, for a window of so many `pixels`."""
-        count = min(
-            pixels * 9 / 16, 1e4
-        )  # a flat window of so many has the skewness of a Gaussian one
-        bounds = (count * self._cumulants + threshold**2 / 2) / (_SLOPES * count**0.5)
+        """Return the equivalent of a Gaussian `threshold`, for a window of so many `pixels`."""
+        # A box window of this size has the skewness of the Gaussian window.
+        count = min(pixels * 9 / 16, 1e4)
+        bounds = (count * self._cumulants + threshold**2 / 2) / (_TILTS * count**0.5)
         return max(float(bounds.min()), threshold)
 
 
 def gamma_sizes(powers: Values, shape: Values | float) -> Values:
-    """Return the normal deviates of `powers`, which are gamma with a mean of 1 (Wilson and Hilferty)."""
+    """Return z-scores of gamma `powers` of mean 1, by the Wilson–Hilferty (1931) cube root."""
     return np.asarray((np.cbrt(powers) - 1 + 1 / (9 * shape)) * 3 * np.sqrt(shape))

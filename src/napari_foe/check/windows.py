@@ -1,15 +1,15 @@
-"""The fixed family of windows.
+"""The scan statistic: a fixed family of windows.
 
 Each window is a matched filter or an energy detector on a residual of unit variance:
 
 - patches: Gaussians whose width doubles from one pixel to the plane;
-- lines of three widths and 16 to 64 pixels, in every direction, by the fast discrete Radon transform;
+- lines of three widths and 16 to 64 pixels, in every direction, by a fast discrete Radon transform;
 - each of those over 1, 2, 4, ... and all planes, but the thinnest lines only over one and all;
-- the waves of tiles of 32², in each plane and in the mean of all;
+- the periodograms of tiles of 32², in each plane and in the mean of all;
 - the oscillations of each patch along the planes;
 - the power of the three narrowest patches, and of the mean plane, over wider ones.
 
-Each class of windows is judged against its own spread where that exceeds the noise's: an empirical null.
+Each class of windows is judged against its own variance, if above the noise's: an empirical null.
 """
 
 import math
@@ -27,13 +27,12 @@ from napari_foe.check.residual import CLIP, FREQUENCIES, Residual, sample_of
 from napari_foe.check.significance import Tails, Thresholds, gamma_sizes
 from napari_foe.image.smoothing import halved, precision, pyramid
 
-#: No model of the noise is exact. So a mean may be off by the first number of σ, and a power by the
-#: second share.
-_OFFSET, _POWER = 0.05, 0.5
-#: The spread of a class of windows is measured if it has so many samples.
-_ENOUGH = 600
-#: Of each class, so many of the largest are kept.
-_KEPT = 40
+#: No noise model is exact. So a mean may be off by this many σ, and a power by this fraction.
+_MEAN_SLACK, _POWER_SLACK = 0.05, 0.5
+#: The variance of a class of windows is measured if it has this many samples.
+_MIN_SAMPLES = 600
+#: Of each class, this many of the largest are kept.
+_MAX_HITS = 40
 #: For some levels, how many of their patches make a line.
 _LINES = {1: (16, 32, 64), 2: (8, 16, 32), 3: (8, 16)}
 _TILE, _FINE_LEVELS = 32, 3
@@ -44,13 +43,13 @@ class Hit(NamedTuple):
 
     #: "mean" for a patch or a line; else "pattern", "oscillation" or "smoothed".
     kind: str
-    #: In its own σ.
+    #: Its z-score.
     size: float
     planes: range
     #: The row and the column of its middle, and the σ of its Gaussian.
     centre: tuple[float, float]
     width: float
-    #: For a line, the way from its middle to one end.
+    #: For a line, the vector from its middle to one end.
     reach: tuple[float, float] = (0.0, 0.0)
 
 
@@ -74,59 +73,59 @@ class Scan:
         some = np.clip(sample_of(sums, 1 << 14), -CLIP, CLIP)
         most, tails = CLIP * max(float(some.std()), 1), Tails(some)
         sums, *levels = pyramid(np.clip(sums, -most, most))
-        offset, excess = (_OFFSET + self._residual.offset) ** 2 * span, 1.0
+        offset, excess = (_MEAN_SLACK + self._residual.offset) ** 2 * span, 1.0
         is_end = span in (1, len(self._residual.values))
         for level, means in enumerate(levels, 1):
             width, roots = 2 ** (level - 1), _roots(level, sums.shape[1:])
-            sizes, claimed = means * roots, _gain(self._residual.spectrum, width)
+            scores, claimed = means * roots, _gain(self._residual.spectrum, width)
             measured = _spatial_variance(means, roots) / claimed
             excess = self._excess[level] = max(excess, self._excess.get(level, 1), measured)
             variance, pixels = claimed * excess, float(roots.max()) ** 2
-            needed = tails.raised(self._threshold(sizes.size), pixels)
+            needed = tails.raised(self._threshold(scores.size), pixels)
             limit = math.sqrt(needed**2 * variance + offset * pixels)
-            for at in _largest(found := np.abs(sizes), limit):
+            for at in _largest(found := np.abs(scores), limit):
                 self._add("mean", found[at] * needed / limit, at, width)
             if level in _LINES and (level > 1 or is_end):
-                self._lines(sizes, level, variance, tails, offset * pixels)
+                self._lines(scores, level, variance, tails, offset * pixels)
             if span > 1:
                 continue
             self.least[level] = limit / math.sqrt(pixels)
             if level <= _FINE_LEVELS:
-                self._powers(sizes, claimed + offset * pixels, width, 2 * math.pi)
+                self._powers(scores, claimed + offset * pixels, width, 2 * math.pi)
             if level > 1:
-                self._oscillations(sizes, variance, width)
+                self._oscillations(scores, variance, width)
         if is_end:
-            self._waves(sums)
+            self._patterns(sums)
         if is_end and span > 1:
             # What is lost everywhere in the mean of all planes cannot be told from a fixed pattern.
             overlap = 1.0 if (spectrum := self._residual.spectrum) is None else np.mean(spectrum**2)
-            self._powers(sums, max(_variance(sums), 1), 1, float(overlap))
+            self._powers(sums, max(_mad_variance(sums), 1), 1, float(overlap))
 
     def _add(self, kind: str, size: float, at: Sequence[Any], width: int) -> None:
-        """Add the hit `at` an index into (planes, rows, columns) whose samples lie a `width` apart."""
+        """Add the hit `at` an index into (planes, rows, columns), sampled a `width` apart."""
         self.hits.append(
             Hit(kind, size, self._planes[at[0]], (at[1] * width, at[2] * width), width)
         )
 
     def _lines(
-        self, sizes: Singles, level: int, variance: float, tails: Tails, offset: float
+        self, scores: Singles, level: int, variance: float, tails: Tails, offset: float
     ) -> None:
         """Test the sums along lines of the patches of a `level`."""
         for axis in (1, 2):  # the usual offsets of whole rows and columns are the sensor's
-            most = 2 * math.sqrt(_variance(means := sizes.mean(axis, keepdims=True)))
-            sizes = sizes - np.clip(means, -most, most)
+            most = 2 * math.sqrt(_mad_variance(means := scores.mean(axis, keepdims=True)))
+            scores = scores - np.clip(means, -most, most)
         width = 2 ** (level - 1)
-        for turn, planes in ((1, sizes), (-1, sizes.transpose(0, 2, 1))):
+        for turn, planes in ((1, scores), (-1, scores.transpose(0, 2, 1))):
             for length, sums in line_sums(planes, _LINES[level]):
-                spreads, slanted = _line_spreads(length), length // 2
-                measured = _variance(sums[slanted]) * (4 * sums[0].size >= _ENOUGH)
-                own, patches = measured / spreads[slanted] ** 2, (length / spreads[slanted]) ** 2
+                sigmas, slanted = _line_sigmas(length), length // 2
+                measured = _mad_variance(sums[slanted]) * (4 * sums[0].size >= _MIN_SAMPLES)
+                own, patches = measured / sigmas[slanted] ** 2, (length / sigmas[slanted]) ** 2
                 needed = tails.raised(self._threshold(sums.size), 4 * math.pi * width**2 * patches)
                 limit = math.sqrt(needed**2 * max(variance, own) + offset * patches)
                 flat = sums.reshape(len(sums), -1)
-                peaks = np.maximum(flat.max(1), -flat.min(1)) / spreads
+                peaks = np.maximum(flat.max(1), -flat.min(1)) / sigmas
                 for number in np.argsort(-peaks)[: min(np.count_nonzero(peaks > limit), 4)]:
-                    rise, found = number + 1 - length, np.abs(sums[number]) / spreads[number]
+                    rise, found = number + 1 - length, np.abs(sums[number]) / sigmas[number]
                     for at in _largest(found, limit):
                         centre = (
                             width * (at[1] + 0.5) * length,
@@ -147,55 +146,57 @@ class Scan:
                             )
                         )
 
-    def _powers(self, sizes: Singles, variance: float, width: int, overlap: float) -> None:
-        """Test whether `sizes` have more power than noise. An `overlap` of them counts as one sample."""
-        near = halved(np.minimum(sizes**2 * np.float32(1 / variance), CLIP**2), 2)[-1]
+    def _powers(self, scores: Singles, variance: float, width: int, overlap: float) -> None:
+        """Test `scores` for excess power. An `overlap` of them counts as one independent sample."""
+        near = halved(np.minimum(scores**2 * np.float32(1 / variance), CLIP**2), 2)[-1]
         largest = 0.0
         for planes, powers in {len(near): near.mean(0, keepdims=True), 1: near}.items():
             for level, means in enumerate(halved(powers, max(near.shape[1:]).bit_length()), 3):
-                shapes = _roots(level, sizes.shape[1:]) ** 2 * (planes / overlap / 2)
-                size = float(gamma_sizes(means - _POWER, np.maximum(shapes, 1)).max())
+                shapes = _roots(level, scores.shape[1:]) ** 2 * (planes / overlap / 2)
+                size = float(gamma_sizes(means - _POWER_SLACK, np.maximum(shapes, 1)).max())
                 largest = max(largest, size * (size > self._threshold(means.size)))
         if largest:
             self._add("smoothed", largest, np.unravel_index(near.argmax(), near.shape), 4 * width)
 
-    def _oscillations(self, sizes: Singles, variance: float, width: int) -> None:
+    def _oscillations(self, scores: Singles, variance: float, width: int) -> None:
         """Test the periodogram of each patch along the planes, and its mean over all patches."""
-        if (count := len(sizes)) < 16:
+        if (count := len(scores)) < 16:
             return
-        waves = fft.rfft(sizes, axis=0, norm="ortho")[2 : (count + 1) // 2]
-        powers = (waves.real**2 + waves.imag**2).reshape(len(waves), -1)
-        # The spectrum of noise is smooth, and an oscillation is a peak in it. Where it is not white, it
-        # is known only roughly.
+        spectra = fft.rfft(scores, axis=0, norm="ortho")[2 : (count + 1) // 2]
+        powers = (spectra.real**2 + spectra.imag**2).reshape(len(spectra), -1)
+        # The spectrum of noise is smooth, and an oscillation is a peak in it. Where it is not
+        # white, it is known only roughly.
         smooth = ndimage.median_filter(means := powers.mean(1), 9, mode="nearest")
-        usual = np.maximum(2 * smooth - variance, variance)
-        powers /= usual[:, None]
+        baseline = np.maximum(2 * smooth - variance, variance)
+        powers /= baseline[:, None]
         found = gamma_sizes(powers.max(0), 1)
         found *= found > self._threshold(powers.size)
-        pooled = gamma_sizes(means / usual, max(powers.shape[1] / (2 * math.pi), 1))
+        pooled = gamma_sizes(means / baseline, max(powers.shape[1] / (2 * math.pi), 1))
         if pooled.max() > self._threshold(len(pooled)):
             found[powers[pooled.argmax()].argmax()] = max(pooled.max(), found.max())
-        for row, column in _largest(found := found.reshape(sizes.shape[1:]), 0):
+        for row, column in _largest(found := found.reshape(scores.shape[1:]), 0):
             centre = row * width, column * width
             self.hits.append(Hit("oscillation", found[row, column], range(count), centre, width))
 
-    def _waves(self, planes: Singles) -> None:
+    def _patterns(self, planes: Singles) -> None:
         """Test the periodogram of each tile, and its mean over each plane and over all."""
         rows, columns = (-(-side // _TILE) for side in planes.shape[1:])
         if min(planes.shape[1:]) < _TILE // 2:
             return
         planes = np.pad(planes, [(0, 0), *((0, -side % _TILE) for side in planes.shape[1:])])
         tiles = sliding_window_view(planes, (_TILE, _TILE), (1, 2))[:, ::_TILE, ::_TILE]
-        waves = fft.rfft2(tiles, norm="ortho").reshape(len(planes), rows * columns, _TILE, -1)
-        powers = waves.real**2 + waves.imag**2
+        spectra = fft.rfft2(tiles, norm="ortho").reshape(len(planes), rows * columns, _TILE, -1)
+        powers = spectra.real**2 + spectra.imag**2
         mean = (of_planes := powers.mean(1, keepdims=True)).mean((0, 1))
-        # Offsets of rows or columns raise a whole line of frequencies, and a pattern only a few on it.
+        # Offsets of rows or columns raise a whole line of frequencies, and a pattern only a few.
         around = ndimage.median_filter(mean, 5, mode="mirror")
-        usual = np.maximum(np.maximum(np.median(mean, 0), np.median(mean, 1)[:, None]), around)
+        baseline = np.maximum(np.maximum(np.median(mean, 0), np.median(mean, 1)[:, None]), around)
         if (spectrum := self._residual.spectrum) is not None:
             bins = np.minimum(2 * np.abs(np.arange(_TILE) - _TILE // 2), len(spectrum) - 1)
-            usual = np.maximum(usual, spectrum[np.ix_(fft.ifftshift(bins), bins[_TILE // 2 :: -1])])
-        weights = np.asarray(1 / np.maximum(usual, 1), np.float32)
+            baseline = np.maximum(
+                baseline, spectrum[np.ix_(fft.ifftshift(bins), bins[_TILE // 2 :: -1])]
+            )
+        weights = np.asarray(1 / np.maximum(baseline, 1), np.float32)
         weights[:: _TILE // 2, :: _TILE // 2] /= 2  # these are real
         weights[[-1, 0, 1], :2] = 0  # and these are patches
         for means, count in (
@@ -208,7 +209,7 @@ class Scan:
             bands = bands[..., :-2] + bands[..., 1:-1] + bands[..., 2:]
             for sums, bins in ((means, 1), (bands, 9)):
                 at = np.unravel_index(sums.argmax(), sums.shape)
-                size = float(gamma_sizes(sums[at] / bins - _POWER, count * bins))
+                size = float(gamma_sizes(sums[at] / bins - _POWER_SLACK, count * bins))
                 if size > self._threshold(sums.size):
                     strongest = powers[..., at[-2], at[-1] + bins // 9].argmax()
                     plane, row, column = np.unravel_index(strongest, tiles.shape[:3])
@@ -217,7 +218,7 @@ class Scan:
 
 
 def _durations(values: Singles) -> Iterator[tuple[list[int], int, Singles]]:
-    """Yield the starts, the span and the unit-variance sums of 1, 2, 4, ... half-overlapping planes."""
+    """Yield starts, span and unit-variance sums of half-overlapping runs of 1, 2, 4... planes."""
     count, span = len(values), 1
     yield list(range(count)), 1, values
     if count > 1:
@@ -235,10 +236,10 @@ def _durations(values: Singles) -> Iterator[tuple[list[int], int, Singles]]:
 
 
 def line_sums(planes: Singles, lengths: tuple[int, ...]) -> Iterator[tuple[int, Singles]]:
-    """Yield sums down the columns, as (rises, planes, segments, columns), for each of the `lengths`.
+    """Yield sums down the columns, as (rises, planes, segments, columns), for all `lengths`.
 
-    A segment of length n begins at every n-th row, and rises by −(n − 1) to n − 1 columns, cyclically.
-    It is the sum of two of half the length and half the rise.
+    A segment of length n begins at every n-th row, and rises by −(n − 1) to n − 1 columns,
+    cyclically. It is the sum of two of half the length and half the rise (Brady, 1998).
     """
     sums, length, (_, rows, columns) = planes[None], 1, planes.shape
     while 2 * length <= min(lengths[-1], 1.5 * rows, columns):
@@ -263,37 +264,37 @@ def _roots(level: int, sides: tuple[int, ...]) -> Singles:
 
 
 @cache
-def _line_spreads(length: int) -> Doubles:
-    """Return the σ of the `line_sums` of each rise. Samples d apart are correlated by exp(−d²/4)."""
+def _line_sigmas(length: int) -> Doubles:
+    """Return the σ of each rise's `line_sums`. Samples d apart are correlated by exp(−d²/4)."""
     lags, rises = np.arange(1 - length, length), np.arange(1 - length, length)[:, None]
     squares = lags**2 * (1 + (rises / (length - 1)) ** 2)
     return np.asarray(np.sqrt(np.exp(-squares / 4) @ (length - np.abs(lags))))
 
 
 def _gain(spectrum: Doubles | None, width: float) -> float:
-    """Return the variance of a patch of this `width` under a `spectrum`, relative to white noise."""
+    """Return the variance of a patch of this `width` under a `spectrum`, over white noise's."""
     passed = np.exp(-((np.pi * min(width, 8) * FREQUENCIES) ** 2))
     return 1.0 if spectrum is None else float(passed @ spectrum @ passed / passed.sum() ** 2)
 
 
-def _variance(sizes: Singles) -> float:
-    """Return the variance of normal `sizes` about 0, from the median of their squares."""
-    squares = sample_of(sizes, 4096) ** 2
+def _mad_variance(scores: Singles) -> float:
+    """Return the variance of normal `scores` about 0, from the median of their squares."""
+    squares = sample_of(scores, 4096) ** 2
     return float(np.partition(squares, len(squares) // 2)[len(squares) // 2]) / 0.455
 
 
 def _spatial_variance(means: Singles, roots: Singles) -> float:
     """Return the variance of patches about the mean of their own plane; 0 if they are too few."""
-    if means.size < _ENOUGH or roots.size < 16:
+    if means.size < _MIN_SAMPLES or roots.size < 16:
         return 0.0
     some = means[:: max(means.size // 8192, 1)]
-    return _variance((some - some.mean((1, 2), keepdims=True)) * roots)
+    return _mad_variance((some - some.mean((1, 2), keepdims=True)) * roots)
 
 
-def _largest(sizes: Values, limit: float) -> list[tuple[int, ...]]:
-    """Return the indices of the largest `sizes` beyond a `limit`."""
-    if sizes.max() <= limit:
+def _largest(scores: Values, limit: float) -> list[tuple[int, ...]]:
+    """Return the indices of the largest `scores` beyond a `limit`."""
+    if scores.max() <= limit:
         return []
-    places = np.flatnonzero(sizes > limit)
-    places = places[np.argsort(-sizes.ravel()[places])[:_KEPT]]
-    return list(map(tuple, np.transpose(np.unravel_index(places, sizes.shape)).tolist()))
+    places = np.flatnonzero(scores > limit)
+    places = places[np.argsort(-scores.ravel()[places])[:_MAX_HITS]]
+    return list(map(tuple, np.transpose(np.unravel_index(places, scores.shape)).tolist()))
