@@ -1,1 +1,1 @@
-"""From files to images and back."""
+"""Reading and writing image files."""

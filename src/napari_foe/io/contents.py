@@ -1,12 +1,12 @@
-"""What the formats have in common: what a file holds, and what a format must be able to do.
+"""The interface of the file formats: a file's `Contents`, and a `Format`'s operations.
 
-A format keeps its own metadata in ``Image.native`` under its name, and writes that out again. These
+A format keeps its own metadata in ``Image.native`` under its name, and writes it back. These
 keys of ``native`` mean the same to every format:
 
 ``name``
     The image's name.
 ``provenance``
-    Our record in the file, if we wrote it.
+    Our provenance record, if we wrote the file.
 ``levels``
     The shapes of a pyramid's coarser levels.
 ``colours``
@@ -16,11 +16,11 @@ keys of ``native`` mean the same to every format:
 ``lut``
     The lookup table through which the image is shown, of shape (3, 256).
 ``alpha``
-    What a TIFF says of its fourth colour.
+    A TIFF's ExtraSamples tag.
 ``white``
-    The value that is black in an image whose 0 is white.
+    The maximum value, which is black, of a MinIsWhite image.
 ``icc``, ``exif``, ``dpi``, ``orientation``
-    A photograph's colour profile and EXIF block, as bytes; its print size; its EXIF orientation.
+    A photograph's ICC profile and EXIF block, as bytes; its resolution; its EXIF orientation.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -48,18 +48,18 @@ class Calibration(NamedTuple):
 class Contents:
     """The separate images of a file, such as stage positions or a plate's fields."""
 
-    #: The images by their places in the file. The place of an only image is "".
+    #: The images by their paths within the file. The path of a single image is "".
     images: dict[str, Image]
-    #: The attributes of a Zarr store's groups above the images, by their places.
+    #: The attributes of the Zarr groups above the images, by path.
     groups: dict[str, Record] = field(default_factory=dict)
     #: The files of a Zarr store that are no part of an image, such as labels and tables.
     extras: dict[str, Path] = field(default_factory=dict)
-    #: Sentences on the planes and series that the file lacks, which a user must be told.
+    #: Warnings for the user about missing planes and series.
     notes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, images: Sequence[Image], notes: Sequence[str] = ()) -> "Contents":
-        """Return the contents of a file whose images have only an order."""
+        """Return the contents of a file whose images are numbered, not named."""
         places = map(str, range(len(images))) if images[1:] else [""]
         return cls(dict(zip(places, images, strict=True)), notes=tuple(notes))
 
@@ -69,18 +69,18 @@ class Format:
     """A file format. Each has a module with one of these as its ``FORMAT``."""
 
     name: str
-    #: Return what a file holds, or refuse it if that is less than it declares.
+    #: Return a file's contents. Raises if the file is truncated.
     read: Callable[[Path], Contents]
     #: Return the provenance in a file, or None if we did not write it.
     record_of: Callable[[Path], Record | None] = lambda path: None
-    #: Write to the destination's partial name, and yield the share that is done. None: only read.
+    #: Write to `Destination.partial`, and yield progress from 0 to 1. None if read-only.
     write: Callable[[Destination, Contents, Mapping[str, Output]], Iterator[float]] | None = None
-    #: Return an image, and the type of its result (None is the default), as the format holds them.
+    #: Convert an image and its result's dtype (None: the default) to what the format can store.
     adapt: Callable[[Image, str | None], tuple[Image, str | None]] = lambda *both: both
-    #: Return all the files of the set that a file belongs to, in an order that all of them share.
+    #: Return all files of a file's multi-file set, in the same order for every member.
     files_of: Callable[[Path], list[Path]] = lambda path: [path]
     holds_several: bool = False
-    #: The suffix of the results of a format that is only read.
+    #: The suffix of the results of a read-only format.
     result_suffix: str = ".png"
 
 
@@ -92,7 +92,7 @@ def image_of(
     rgb: bool = False,
     native: Mapping[str, Any] | None = None,
 ) -> Image:
-    """Return the image with this calibration, by the letters of its axes."""
+    """Return an image, with `calibration` keyed by axis letter."""
     along = [(calibration or {}).get(axis, Calibration()) for axis in axes]
     spacing, units, origin = zip(*along, strict=True)
     count = data.shape[axes.index("C")] if "C" in axes else 1
@@ -109,7 +109,7 @@ def image_of(
 
 
 def squeezed(data: Any, axes: str) -> tuple[Any, str]:
-    """Return `data` and its `axes` without those of length 1, but for two that make a plane."""
+    """Return `data` and `axes` without singleton axes, but keep two for the plane."""
     long = [side > 1 or axis == "X" for axis, side in zip(axes, data.shape, strict=True)]
     long = [kept or (axis == "Y" and sum(long) < 2) for axis, kept in zip(axes, long, strict=True)]
     kept_axes = "".join(axis for axis, kept in zip(axes, long, strict=True) if kept)
@@ -117,12 +117,12 @@ def squeezed(data: Any, axes: str) -> tuple[Any, str]:
 
 
 def calibration_of(image: Image, axes: str) -> dict[str, Calibration]:
-    """Return the calibration of each axis of `image`, under its letter in `axes`."""
+    """Return the calibration of each axis of `image`, keyed by its letter in `axes`."""
     return dict(zip(axes, map(Calibration, image.spacing, image.units, image.origin), strict=True))
 
 
 def named_axes(axes: str) -> str:
-    """Return `axes` with the unnamed ones called Z, T and C, from the inside out, where free.
+    """Return `axes` with each Q, innermost first, renamed to the first unused of Z, T and C.
 
     Formats that have no unnamed axes need this.
     """
@@ -133,6 +133,6 @@ def named_axes(axes: str) -> str:
 
 
 def level_shapes(image: Image, order: Sequence[int]) -> list[tuple[int, ...]]:
-    """Return the shapes of the levels that the image came with, with their axes in this `order`."""
+    """Return the shapes of the source's pyramid levels, with their axes in `order`."""
     shapes = [image.shape, *image.native.get("levels", ())]
     return [tuple(np.take(shape, order).tolist()) for shape in shapes]

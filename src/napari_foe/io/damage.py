@@ -1,4 +1,4 @@
-"""Files that hold less than they declare: the error, and the trace of an interrupted copy."""
+"""Detecting truncated and corrupt files, and the trailing zeros of an interrupted copy."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,11 +6,11 @@ from pathlib import Path
 
 from napari_foe.image import Image
 
-_BLOCK = 1 << 16
+_READ_BYTES = 1 << 16
 
 
 class DamageError(ValueError):
-    """A file holds less than it declares, or something else."""
+    """A file is truncated or corrupt."""
 
     def __init__(self, cause: str) -> None:
         super().__init__(f"it is damaged or incomplete: {cause}.")
@@ -18,7 +18,7 @@ class DamageError(ValueError):
 
 @contextmanager
 def decoding(what: str, *passed: type[Exception]) -> Iterator[None]:
-    """Report a library's errors as damage to `what`. Those of just the `passed` types stay."""
+    """Re-raise a library's errors as damage to `what`, except those of exactly a `passed` type."""
     try:
         yield
     except (DamageError, ImportError, MemoryError, FileNotFoundError, PermissionError):
@@ -31,17 +31,17 @@ def decoding(what: str, *passed: type[Exception]) -> Iterator[None]:
 
 
 def zeros_from(path: Path | str) -> int:
-    """Return the offset from which a file holds only zeros, as it does after an interrupted copy."""
+    """Return the offset of a file's trailing zeros, which an interrupted copy leaves."""
     with Path(path).open("rb") as file:
-        for start in reversed(range(0, file.seek(0, 2), _BLOCK)):
+        for start in reversed(range(0, file.seek(0, 2), _READ_BYTES)):
             file.seek(start)
-            if held := file.read(_BLOCK).rstrip(b"\0"):
-                return start + len(held)
+            if stripped := file.read(_READ_BYTES).rstrip(b"\0"):
+                return start + len(stripped)
     return 0
 
 
 def blank_end(path: Path, last: Image) -> list[str]:
-    """Return a note if a file ends in whole planes of zeros, of the size of its `last` image's."""
+    """Return a note if a file's trailing zeros fill whole planes of its `last` image."""
     plane = last.data.dtype.itemsize * (last.channels if last.rgb else 1)
     plane *= last.shape[-1 - last.axes.endswith("S")] * last.shape[-2 - last.axes.endswith("S")]
     count = (path.stat().st_size - zeros_from(path)) // plane

@@ -1,7 +1,7 @@
-"""An output's place on disk: one writer at a time, and a result that appears whole or not at all.
+"""Locking an output path, and committing a result to it by an atomic rename.
 
 Beside ``OUT`` there may be three hidden names, which only the holder of the lock touches:
-the lock itself, ``.OUT.partial`` in which the result grows, and ``.OUT.replaced``, which is the
+the lock file, ``.OUT.partial``, to which the result is written, and ``.OUT.replaced``, the
 previous result while it is being deleted.
 """
 
@@ -14,33 +14,32 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-_LOCK = ".napari-foe-lock"
-#: The seconds to wait for another writer. One that has been told to stop is gone by then.
-_PATIENCE = 2.0
-#: The most bytes in a file's name.
-_LONGEST = 255
+_LOCK_SUFFIX = ".napari-foe-lock"
+#: Long enough for a cancelled writer to release its lock.
+_LOCK_TIMEOUT_SECONDS = 2.0
+_MAX_NAME_BYTES = 255
 
 
 def shortened(name: str, spare: int = 0) -> str:
-    """Return `name`, or one with a hash for its middle if there is no room for `spare` more bytes."""
-    if len(encoded := os.fsencode(name)) + spare <= _LONGEST:
+    """Return `name`, with its middle hashed if `spare` more bytes would exceed the name limit."""
+    if len(encoded := os.fsencode(name)) + spare <= _MAX_NAME_BYTES:
         return name
     return f"{name[:24]}-{hashlib.sha256(encoded).hexdigest()[:16]}-{name[-24:]}"
 
 
-def _hidden(path: Path, ending: str) -> Path:
-    return path.with_name(f".{shortened(path.name, 1 + len(_LOCK))}{ending}")
+def _hidden(path: Path, suffix: str) -> Path:
+    return path.with_name(f".{shortened(path.name, 1 + len(_LOCK_SUFFIX))}{suffix}")
 
 
 class Destination:
-    """The place of one output, while its lock is held. `claim` makes one."""
+    """An output path whose lock is held. Use `claim` to get one."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.partial = _hidden(path, ".partial")
         self._replaced = _hidden(path, ".replaced")
-        self._occupant = _identity(path)
-        #: Whether the next run can go on with `partial`, so that it outlives an interruption.
+        self._initial_stat = _stat_key(path)
+        #: Whether the next run can resume `partial`, which is then kept after an interruption.
         self.resumable = self.partial.is_dir()
 
     def discard(self) -> None:
@@ -48,8 +47,8 @@ class Destination:
         remove(self.partial)
 
     def commit(self) -> None:
-        """Give the finished result its name, unless something else has taken that meanwhile."""
-        if _identity(self.path) not in (self._occupant, None):
+        """Rename `partial` to `path`, unless another program has written to `path` meanwhile."""
+        if _stat_key(self.path) not in (self._initial_stat, None):
             raise FileExistsError(
                 f"{self.path} was made or changed by another program during the run, and is left "
                 "alone. Choose another name."
@@ -62,14 +61,14 @@ class Destination:
         try:
             self.partial.replace(self.path)
         except PermissionError:  # Windows does not replace a file that is open
-            spare = self.path.with_name(shortened(f"new-{os.getpid()}-{self.path.name}"))
-            self.partial.rename(spare)
+            fallback = self.path.with_name(shortened(f"new-{os.getpid()}-{self.path.name}"))
+            self.partial.rename(fallback)
             raise PermissionError(
-                f"{self.path} is open in a program, so the result has been named {spare.name}."
+                f"{self.path} is open in a program, so the result has been named {fallback.name}."
             ) from None
 
     def tidy(self) -> None:
-        """Delete what no run can use. A failure here must not hide why the run ended."""
+        """Delete what cannot be resumed. Errors are suppressed so that they mask no earlier one."""
         with suppress(OSError):
             remove(self._replaced)
         with suppress(OSError):
@@ -78,11 +77,11 @@ class Destination:
 
 
 @contextmanager
-def claim(path: Path, patience: float = _PATIENCE) -> Iterator[Destination]:
-    """Lock `path` against our other runs, in any process, and clear what a killed one has left."""
+def claim(path: Path, patience: float = _LOCK_TIMEOUT_SECONDS) -> Iterator[Destination]:
+    """Lock `path` against our other runs, in any process, and clean up after a killed one."""
     path = Path(os.path.abspath(path))  # noqa: PTH100  (a link is replaced, and not its target)
     path.parent.mkdir(parents=True, exist_ok=True)
-    lock_path = _hidden(path, _LOCK)
+    lock_path = _hidden(path, _LOCK_SUFFIX)
     lock = FileLock(lock_path, thread_local=False)  # a generator may be closed by another thread
     try:
         lock.acquire(timeout=patience)
@@ -98,15 +97,15 @@ def claim(path: Path, patience: float = _PATIENCE) -> Iterator[Destination]:
         finally:
             destination.tidy()
     finally:
-        with suppress(OSError):  # filelock notices a lock file that has gone while it waited
+        with suppress(OSError):  # filelock copes with a lock file that is deleted while it waits
             lock_path.unlink()
         lock.release()
 
 
 def clear_leftovers(folder: Path) -> None:
     """Clear what killed runs have left in `folder`, except stores that can be resumed."""
-    for lock_path in folder.glob(f".?*{_LOCK}"):
-        with suppress(OSError), claim(folder / lock_path.name[1 : -len(_LOCK)], patience=0):
+    for lock_path in folder.glob(f".?*{_LOCK_SUFFIX}"):
+        with suppress(OSError), claim(folder / lock_path.name[1 : -len(_LOCK_SUFFIX)], patience=0):
             pass
 
 
@@ -118,8 +117,8 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def _identity(path: Path) -> tuple[int, int, int] | None:
+def _stat_key(path: Path) -> tuple[int, int, int] | None:
     if not os.path.lexists(path):
         return None
-    facts = path.lstat()
-    return facts.st_ino, facts.st_size, facts.st_mtime_ns
+    stat = path.lstat()
+    return stat.st_ino, stat.st_size, stat.st_mtime_ns

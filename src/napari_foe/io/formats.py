@@ -1,4 +1,4 @@
-"""The file formats, by suffix. A new one is a module with a ``FORMAT``, and a line in the table."""
+"""The registry of file formats. To add one, list a module with a ``FORMAT`` in `FORMATS`."""
 
 from importlib import import_module
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from napari_foe._utils.storage import Record
 from napari_foe.io.contents import Format
 
-#: The modules in this package. They are imported when a file needs them.
+#: Each suffix's module in this package, which is imported lazily.
 FORMATS = {
     ".tif": "tiff",
     ".tiff": "tiff",
@@ -26,7 +26,7 @@ FORMATS = {
 
 
 def suffix_of(path: Path) -> str | None:
-    """Return the suffix of the format of `path`, or None. A part of a Zarr store is a store too."""
+    """Return the format suffix of `path`, or None. Any group or array in a store is ".zarr"."""
     if any((path / name).is_file() for name in (".zgroup", ".zarray", "zarr.json")):
         return ".zarr"
     return path.suffix.lower() if path.suffix.lower() in FORMATS else None
@@ -43,7 +43,7 @@ def format_of(path: Path) -> Format:
 
 
 def record_in(path: Path) -> Record | None:
-    """Return what we recorded in a file, or None if it is not ours, or cannot be read."""
+    """Return a file's provenance, or None if we did not write the file or cannot read it."""
     try:
         return format_of(path).record_of(path)
     except Exception:  # each library has errors of its own for a broken file

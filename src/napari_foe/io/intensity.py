@@ -1,7 +1,7 @@
-"""ImageJ's calibration of intensities, by which it also stores signed 16-bit images.
+"""ImageJ's intensity calibration, which it also uses to store signed 16-bit images.
 
-ImageJ measures a function of the stored numbers, and only in 8-bit and 16-bit images. So a result
-either keeps the stored type and the function, or holds the measured values.
+ImageJ applies a calibration function to the raw values, but only of 8-bit and 16-bit images. So a
+result either keeps the raw dtype and the function, or holds the calibrated values.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,8 +15,8 @@ from napari_foe._utils.hints import Doubles, Singles
 from napari_foe.image import Image, Window
 from napari_foe.image.arrays import Array
 
-_NONE, _OPTICAL_DENSITY = 20, 21
-#: The functions by ImageJ's numbers for them.
+_UNCALIBRATED, _OPTICAL_DENSITY = 20, 21
+#: The calibration functions, by ImageJ's ``cf`` code.
 _FUNCTIONS: dict[int, Callable[[Doubles, Sequence[float]], Any]] = {
     **dict.fromkeys((0, 1, 2, 3), polyval),
     4: lambda x, c: c[0] * np.exp(c[1] * x),
@@ -25,11 +25,11 @@ _FUNCTIONS: dict[int, Callable[[Doubles, Sequence[float]], Any]] = {
     7: lambda x, c: c[3] + (c[0] - c[3]) / (1 + (x / c[2]) ** c[1]),  # Rodbard
     _OPTICAL_DENSITY: lambda x, c: np.log10(255 / np.maximum(x, 0.5)),
 }
-_KEYS = {"cf", "vunit", "zeroclip", *(f"c{index}" for index in range(9))}
+_CALIBRATION_KEYS = {"cf", "vunit", "zeroclip", *(f"c{index}" for index in range(9))}
 
 
-class _Measured:
-    """Stored numbers, which are looked up in a table as they are read."""
+class _CalibratedArray:
+    """A lazy array that maps raw values through a lookup table."""
 
     def __init__(self, stored: Array, table: Singles) -> None:
         self._stored, self._table = stored, table
@@ -40,13 +40,13 @@ class _Measured:
 
 
 def _is_calibrated(image: Image) -> bool:
-    """Return whether ImageJ would measure something other than the stored numbers."""
-    stored = image.data.dtype.name in ("uint8", "uint16") and not image.rgb
-    return stored and image.native.get("imagej", {}).get("cf", _NONE) != _NONE
+    """Return whether ImageJ would apply a calibration function to `image`."""
+    supported = image.data.dtype.name in ("uint8", "uint16") and not image.rgb
+    return supported and image.native.get("imagej", {}).get("cf", _UNCALIBRATED) != _UNCALIBRATED
 
 
 def measured(image: Image, dtype: str | None) -> Image:
-    """Return `image` with the values that ImageJ measures, for a result of this type."""
+    """Return `image` with ImageJ's calibration applied, for a result of this `dtype`."""
     if not _is_calibrated(image):
         return image
     source, stored = image.native["imagej"], image.data.dtype
@@ -63,14 +63,14 @@ def measured(image: Image, dtype: str | None) -> Image:
     if source["cf"] == _OPTICAL_DENSITY and "white" in image.native:
         table = table[::-1]
 
-    def shown(limits: Sequence[float]) -> list[float]:
+    def calibrated_limits(limits: Sequence[float]) -> list[float]:
         pairs = table[np.clip(limits, 0, len(table) - 1).astype(int)].reshape(-1, 2)
         return [float(limit) for limit in np.sort(pairs).ravel()]
 
-    fields = {key: value for key, value in source.items() if key not in _KEYS}
+    fields = {key: value for key, value in source.items() if key not in _CALIBRATION_KEYS}
     if "min" in source and "max" in source:
-        fields["min"], fields["max"] = shown([source["min"], source["max"]])
+        fields["min"], fields["max"] = calibrated_limits([source["min"], source["max"]])
     if "Ranges" in source:
-        fields["Ranges"] = shown(source["Ranges"])
-    data = _Measured(image.data, table)
+        fields["Ranges"] = calibrated_limits(source["Ranges"])
+    data = _CalibratedArray(image.data, table)
     return replace(image, data=data, native={**image.native, "imagej": fields})

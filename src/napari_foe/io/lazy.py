@@ -1,4 +1,4 @@
-"""Pixels that are read a plane at a time, when they are asked for."""
+"""Dask arrays that read a file lazily, one plane per chunk."""
 
 import uuid
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ def lazy_planes(
 ) -> Any:
     """Return a Dask array of shape (*stack, *plane). `read` takes an index into the `stack`.
 
-    Planes that are not `held` are NaN, or black in `rgb`, so that no result mixes them into others.
+    Planes that are not `held` are NaN, or black if `rgb`, so that they count as missing data.
     """
     import dask.array as da
 
@@ -30,13 +30,13 @@ def lazy_planes(
     chunks = (*((1,) * side for side in stack), *((side,) for side in plane))
     shape = (*[1] * len(stack), *plane)
     return da.map_blocks(
-        partial(_chunk, read, held, shape, dtype), chunks=chunks, dtype=dtype,
+        partial(_read_chunk, read, held, shape, dtype), chunks=chunks, dtype=dtype,
         meta=np.empty((0,) * len(shape), dtype), name=f"planes-{uuid.uuid4().hex}",
     )  # fmt: skip
 
 
 def sliceable(data: Any) -> Any:
-    """Return a NumPy or Dask array as it is, and any other that gives windows as a Dask array."""
+    """Return a NumPy or Dask array as it is, and wrap any other array-like in Dask."""
     if isinstance(data, np.ndarray) or is_dask(data):
         return data
     import dask.array as da
@@ -45,14 +45,14 @@ def sliceable(data: Any) -> Any:
         (1,) * (len(data.shape) - 2) + (-1, -1),
         np.empty((0,) * len(data.shape), data.dtype),
     )
-    return da.from_array(data, chunks, name=False, meta=meta, getitem=_window)
+    return da.from_array(data, chunks, name=False, meta=meta, getitem=_getitem)
 
 
-def _window(data: Any, key: tuple[slice, ...]) -> np.ndarray:
+def _getitem(data: Any, key: tuple[slice, ...]) -> np.ndarray:
     return np.asarray(data[key])
 
 
-def _chunk(
+def _read_chunk(
     read: Callable[[tuple[int, ...]], np.ndarray], held: np.ndarray, shape: tuple[int, ...],
     dtype: np.dtype[Any], block_id: tuple[int, ...] = (),
 ) -> np.ndarray:  # fmt: skip

@@ -1,4 +1,4 @@
-"""What an image's metadata says of the microscope."""
+"""Reading the optical parameters from an image's metadata."""
 
 import re
 from typing import Any
@@ -10,7 +10,7 @@ from napari_foe.io.units import converted, unit_named
 
 #: The usual refractive index of each of OME's immersions.
 INDICES = {"Oil": 1.515, "Water": 1.333, "WaterDipping": 1.333, "Air": 1.0, "Glycerol": 1.47}
-_MEDIA = {
+_IMMERSION_NAMES = {
     "oil": "Oil",
     "w": "Water",
     "water": "Water",
@@ -26,9 +26,9 @@ KINDS = {
     "SPIM": "light-sheet",
     "SweptFieldConfocal": "confocal",
 }
-#: No real pinhole is smaller than this many µm.
-_LARGEST_PROJECTED = 8.0
-#: The key under which a layer's metadata keeps what `optics_in` gives.
+#: A pinhole diameter up to this many µm is taken as back-projected: no physical one is so small.
+_MAX_BACK_PROJECTED = 8.0
+#: The key in a layer's metadata for the result of `optics_in`.
 OPTICS_KEY = "napari_foe_optics"
 
 
@@ -51,7 +51,7 @@ def objective_named(name: str) -> dict[str, float | None]:
     """Return the NA and the immersion's index from an objective's `name`, such as "63x/1.4 Oil"."""
     found = re.search(r"[\dxX] ?/ ?(\d\.\d+)", name)
     aperture, words = float(found[1]) if found else None, re.findall(r"[a-z]+", name.lower())
-    medium = next((_MEDIA[word] for word in words if word in _MEDIA), None)
+    medium = next((_IMMERSION_NAMES[word] for word in words if word in _IMMERSION_NAMES), None)
     if medium is None and aperture:  # only oil gives the highest apertures, and air the lowest
         medium = "Oil" if aperture >= 1.35 else "Air" if aperture < 1 and "imm" not in words else ""
     return {"numerical_aperture": aperture, "refractive_index": INDICES.get(medium or "")}
@@ -60,7 +60,7 @@ def objective_named(name: str) -> dict[str, float | None]:
 def in_airy_units(
     diameter: float | None, magnification: float, aperture: float | None, wavelength: float | None
 ) -> float | None:
-    """Return a pinhole's `diameter` in µm as Airy units, given all the `magnification` before it."""
+    """Convert a pinhole's `diameter` in µm to Airy units, given the total `magnification`."""
     if not (diameter and magnification and aperture and wavelength):
         return None
     units = diameter / magnification * aperture / (1.22e-3 * wavelength)
@@ -87,7 +87,7 @@ def _channel(
 
     kind, pinhole = KINDS.get(channel.get("AcquisitionMode", "")), length("PinholeSize", "µm")
     wavelength = length("EmissionWavelength", "nm")
-    if pinhole <= _LARGEST_PROJECTED:  # it is the pinhole's image in the specimen
+    if pinhole <= _MAX_BACK_PROJECTED:  # already back-projected into the specimen
         magnification = 1
     elif kind != "spinning-disk":  # a scan head magnifies too, by a factor that OME does not record
         magnification = 0

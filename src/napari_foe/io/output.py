@@ -1,4 +1,4 @@
-"""A result as a writer takes it: pixels that come a block at a time."""
+"""A result as the writers take it: a stream of blocks."""
 
 from collections.abc import Callable, Container, Generator, Iterator, Sequence
 from contextlib import closing
@@ -12,7 +12,7 @@ from napari_foe._utils.storage import Record
 from napari_foe.image import Image, Window
 from napari_foe.io.pyramid import Canvas
 
-#: A block's number with its pixels; or, while none is ready, how many blocks' work is under way.
+#: Yields (block index, pixels), or as progress the fractional number of blocks in flight.
 Pieces = Generator[tuple[int, NDArray[Any]] | float, None, None]
 
 
@@ -20,15 +20,15 @@ Pieces = Generator[tuple[int, NDArray[Any]] | float, None, None]
 class Output:
     """A result that is yet to be computed."""
 
-    #: Its shape and its metadata. Its pixels are not the result's, and are not read.
+    #: Gives the shape and the metadata. Its pixels are never read.
     image: Image
     dtype: np.dtype[Any]
     record: Record
     #: Where each block goes.
     windows: Sequence[Window]
-    #: Compute the blocks with these numbers, in any order.
+    #: Compute the blocks with these indices, in any order.
     compute: Callable[[Sequence[int]], Pieces]
-    #: Is shown each block's window and pixels, also of those that an earlier run has written.
+    #: Called with each block's window and pixels, including the blocks of a resumed run.
     inspect: Callable[[Window, NDArray[Any]], None] | None = None
     #: Returns what is added to the `record` when all blocks are done.
     findings: Callable[[], Record] = dict
@@ -43,11 +43,11 @@ def fill(
 ) -> Iterator[tuple[float, int | None]]:
     """Write the blocks that are not `done` to `canvas`, which has the axes in this `order`.
 
-    Yield often: the share of the blocks that is done, and the number of one that has been written.
+    Yield the progress from 0 to 1, and the index of the block just written or None.
     """
     count = len(output.windows)
-    waiting = [number for number in range(count) if number not in done]
-    written = count - len(waiting)
+    pending = [number for number in range(count) if number not in done]
+    written = count - len(pending)
     for number in range(count):
         if number in done and output.inspect:
             window = output.windows[number]
@@ -55,7 +55,7 @@ def fill(
                 window, canvas[tuple(window[a] for a in order)].transpose(np.argsort(order))
             )
             yield written / count, None
-    with closing(output.compute(waiting)) as pieces:
+    with closing(output.compute(pending)) as pieces:
         for piece in pieces:
             if isinstance(piece, tuple):
                 number, pixels = piece

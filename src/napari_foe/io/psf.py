@@ -41,12 +41,12 @@ def load_psf(path: PathLike) -> PSF | tuple[PSF, ...]:
 
 
 def psf_of(image: Image, origin: Mapping[str, Any]) -> PSF | tuple[PSF, ...]:
-    """Return the PSF that is the picture `image`, or one for each of its channels."""
+    """Return `image` as a PSF, or as one for each of its channels."""
     values, axis = np.asarray(image.cut(image.region()).data), image.channel_axis
-    deep = [a for a in image.stack_axes if a != axis and image.shape[a] > 1]
-    if deep[1:]:
+    depth_axes = [a for a in image.stack_axes if a != axis and image.shape[a] > 1]
+    if depth_axes[1:]:
         raise ValueError(f"psf must be one plane or one z-stack, but has shape {image.shape}.")
-    kept = [*deep, *image.plane]
+    kept = [*depth_axes, *image.plane]
     others = [a for a in range(values.ndim) if a not in kept]
     parts = values.transpose(*others, *kept).reshape(-1, *(image.shape[a] for a in kept))
     parts, spacing = parts[: image.channels], micrometres(image, kept)
@@ -73,5 +73,5 @@ def micrometres(image: Image, axes: Sequence[int]) -> tuple[float, ...] | None:
 
 
 def lacks_z_step(image: Image) -> bool:
-    """Return whether `image` has a step of 1 along z only because its ImageJ file gives none."""
+    """Return whether the z step is only ImageJ's default of 1, because the file gives none."""
     return not image.recalibrated and "spacing" not in image.native.get("imagej", {"spacing": None})

@@ -1,4 +1,4 @@
-"""The coarser levels of a pyramid, each a mean of the one before."""
+"""The coarser levels of a multiscale pyramid, each a block mean of the one before."""
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, product
@@ -11,7 +11,7 @@ Shape = tuple[int, ...]
 
 #: A new pyramid is halved until its sides are no longer than this.
 SMALLEST_LEVEL = 2048
-#: The side of the pieces in which a level is computed.
+#: The side of the tiles in which a level is computed.
 _PIECE = 1024
 
 
@@ -38,30 +38,30 @@ def halved_shapes(shape: Shape, axes: str) -> list[Shape]:
 
 
 def factor(fine: int, coarse: int) -> float:
-    """Return how many fine pixels make a coarse one: a whole number if rounding explains the rest."""
-    whole = round(fine / coarse)
-    return whole if abs(fine / whole - coarse) < 1 else fine / coarse
+    """Return the downsampling factor: an integer if rounding explains the remainder."""
+    rounded = round(fine / coarse)
+    return rounded if abs(fine / rounded - coarse) < 1 else fine / coarse
 
 
 def reduce(levels: Sequence[Canvas], axes: str) -> Iterator[None]:
-    """Fill each level but the first with means of the one before, and yield after each piece."""
+    """Fill each level but the first by downsampling the one before. Yield after each tile."""
     for fine, coarse in pairwise(levels):
-        yield from _reduce(fine, coarse, axes)
+        yield from _downsample(fine, coarse, axes)
 
 
-def _reduce(fine: Canvas, coarse: Canvas, axes: str) -> Iterator[None]:
-    choices = []
+def _downsample(fine: Canvas, coarse: Canvas, axes: str) -> Iterator[None]:
+    spans = []
     for axis, length, side in zip(axes, fine.shape, coarse.shape, strict=True):
         edges = np.minimum(np.rint(np.arange(side + 1) * factor(length, side)), length).astype(int)
         step = _PIECE if axis in "YXS" else 1
-        choices.append([(at, edges[at : at + step + 1]) for at in range(0, side, step)])
-    for choice in product(*choices):
-        pixels = np.asarray(fine[tuple(slice(edges[0], edges[-1]) for _, edges in choice)], float)
-        for index, (_, edges) in enumerate(choice):
+        spans.append([(at, edges[at : at + step + 1]) for at in range(0, side, step)])
+    for tile in product(*spans):
+        pixels = np.asarray(fine[tuple(slice(edges[0], edges[-1]) for _, edges in tile)], float)
+        for index, (_, edges) in enumerate(tile):
             counts = np.diff(edges).reshape(-1, *[1] * (pixels.ndim - 1 - index))
             with np.errstate(invalid="ignore"):
                 pixels = np.add.reduceat(pixels, edges[:-1] - edges[0], index) / counts
         pixels = pixels if coarse.dtype.kind == "f" else np.rint(pixels)
-        window = tuple(slice(at, at + len(edges) - 1) for at, edges in choice)
+        window = tuple(slice(at, at + len(edges) - 1) for at, edges in tile)
         coarse[window] = pixels.astype(coarse.dtype)
         yield

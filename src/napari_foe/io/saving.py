@@ -1,4 +1,4 @@
-"""Writing results to one file, whole or not at all."""
+"""Writing results to one file, atomically."""
 
 import os
 from collections.abc import Generator, Iterator, Sequence
@@ -21,11 +21,11 @@ Item = TypeVar("Item")
 
 
 def save(path: Path, outputs: Sequence[Output]) -> Generator[float, None, None]:
-    """Write separate images to one file, whole or not at all. Only a file of ours is replaced."""
+    """Write separate images to one file, atomically. Only a file that we wrote is replaced."""
     writer = format_of(path)
     if not (writer.write and writer.holds_several):
         raise ValueError(f"{path.name} must end in .tif or .zarr.")
-    outputs = [part for output in outputs for part in _positions(output)]
+    outputs = [part for output in outputs for part in _split_positions(output)]
     contents = Contents.of([output.image for output in outputs])
     with claim(path) as destination:
         if os.path.lexists(path) and record_in(path) is None:
@@ -52,7 +52,7 @@ def check_nothing_added(target: Path, contents: Contents) -> None:
 
 
 def with_time_axis(image: Image) -> Image:
-    """Return `image` with an unnamed axis that is measured in time called so, and not Z."""
+    """Return `image` with an unnamed axis in time units labelled T, lest it be taken for Z."""
     timed = (at for at, axis in enumerate(image.axes) if axis == "Q" and image.units[at] in TIMES)
     if "T" in image.axes or (at := next(timed, None)) is None:
         return image
@@ -60,11 +60,11 @@ def with_time_axis(image: Image) -> Image:
 
 
 def outline(shape: Sequence[int]) -> np.ndarray:
-    """Return an array that stands for a shape, and takes no memory."""
+    """Return a placeholder array of this `shape` that takes no memory."""
     return np.broadcast_to(np.uint8(0), shape)
 
 
-def _positions(output: Output) -> Iterator[Output]:
+def _split_positions(output: Output) -> Iterator[Output]:
     """Yield the stage positions of `output` as separate images."""
     image = output.image
     if (axis := image.axes.find("P")) < 0:

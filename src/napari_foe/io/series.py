@@ -1,4 +1,4 @@
-"""Numbered files, one for each plane, as one stack."""
+"""An image sequence (one numbered file for each plane) as a stack."""
 
 import re
 from dataclasses import replace
@@ -15,16 +15,16 @@ from napari_foe.io.lazy import lazy_planes
 
 
 def numbered_like(path: Path) -> dict[int, Path]:
-    """Return the files whose names differ from that of `path` in just one number, by that number.
+    """Return the files whose names differ from `path` in just one number, keyed by that number.
 
-    Of several numbers in a name, it is the one that most files differ in.
+    If the name has several numbers, the one that matches the most files counts.
     """
     best = {0: path}
-    for run in reversed(list(re.finditer(r"\d+", path.stem))):
+    for digits in reversed(list(re.finditer(r"\d+", path.stem))):
         found = _numbered(
             path.parent,
-            path.name[: run.start()],
-            path.name[run.end() :],
+            path.name[: digits.start()],
+            path.name[digits.end() :],
             path.parent.stat().st_mtime_ns,
         )
         best = max(best, found, key=len)
@@ -32,14 +32,14 @@ def numbered_like(path: Path) -> dict[int, Path]:
 
 
 @lru_cache(64)
-def _numbered(folder: Path, before: str, after: str, _modified: int) -> dict[int, Path]:
-    pattern = re.compile(rf"{re.escape(before)}(\d+){re.escape(after)}")
+def _numbered(folder: Path, prefix: str, suffix: str, _mtime: int) -> dict[int, Path]:
+    pattern = re.compile(rf"{re.escape(prefix)}(\d+){re.escape(suffix)}")
     matches = sorted(
         (int(found[1]), each)
         for each in folder.iterdir()
         if (found := pattern.fullmatch(each.name))
     )
-    # With the same number twice, as in 1 and 01, they are no series.
+    # Duplicate numbers, such as 1 and 01, do not make a series.
     return dict(matches) if len(dict(matches)) == len(matches) else {}
 
 

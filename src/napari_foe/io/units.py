@@ -36,13 +36,13 @@ TIMES = {
 UNITS = LENGTHS | TIMES
 
 
-def _normal(text: str) -> str:
-    """Unicode has two letters mu, and two of Å."""
+def _normalised(text: str) -> str:
+    """Normalise `text`: Unicode has two code points for µ, and two for Å."""
     return unicodedata.normalize("NFKC", text.strip())
 
 
 _NAMES = {
-    _normal(spelling): name
+    _normalised(spelling): name
     for name, unit in UNITS.items()
     for spelling in (name, unit.symbol, *unit.spellings)
 }
@@ -50,13 +50,13 @@ _NAMES = {
 
 def unit_named(spelling: object) -> str | None:
     """Return the name of a unit, or None for pixels and for what we do not know."""
-    text = _normal(str(spelling))
+    text = _normalised(str(spelling))
     word = text.lower() if len(text) > 2 else text  # "Mm" is not "mm"
     return _NAMES.get(word) or (_NAMES.get(word.removesuffix("s")) if len(word) > 3 else None)
 
 
 def converted(value: float, unit: str | None, wanted: str | None) -> float | None:
-    """Return `value` in the `wanted` unit, or None if the two measure different things."""
+    """Return `value` in the `wanted` unit, or None if the units are incompatible."""
     if unit == wanted:
         return value
     for kind in (LENGTHS, TIMES):

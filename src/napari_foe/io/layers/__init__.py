@@ -1,4 +1,4 @@
-"""napari's layers to files and back. They come and go as layer data tuples, so napari is not needed."""
+"""Reading and writing napari layers, as layer data tuples, without importing napari."""
 
 from napari_foe.io.layers.reading import get_reader, open_levels, read_layers
 from napari_foe.io.layers.writing import saving_layers, write_layers

@@ -1,4 +1,4 @@
-"""From our results, described TIFFs and the microscopes' own files to image layers."""
+"""The napari reader for our results, TIFFs with metadata, and vendor formats."""
 
 import uuid
 import warnings
@@ -36,10 +36,10 @@ _IMAGEJ_COLOURS = ("FF0000", "00FF00", "0000FF", "FFFFFF", "00FFFF", "FF00FF", "
 
 
 def get_reader(path: str | list[str]) -> Callable[..., Any]:
-    """Return the function that opens `path`. This is napari's way to ask.
+    """Return the reader function for `path`. This is napari's reader contribution.
 
-    napari offers us every TIFF, Zarr and folder. A plain TIFF, and a Zarr or a folder that we did not
-    write, go to its own reader.
+    napari offers us every TIFF, Zarr and folder. A plain TIFF, and a Zarr or a folder that we did
+    not write, go to its built-in reader.
     """
     from napari_builtins.io import napari_get_reader
 
@@ -61,9 +61,9 @@ def read_layers(path: PathLike, split_channels: bool = True) -> list[LayerData]:
         own = place if record or not place else image.native.get("name", place)
         name = f"{path.stem.removesuffix('.ome')} {own}".strip()
         if "layers" in record:
-            saved += _as_saved(image, record)
+            saved += _restored_layers(image, record)
         else:
-            described += _as_described(image, record, name, split_channels)
+            described += _layers_of(image, record, name, split_channels)
     align(described)
     layers: list[LayerData] = []
     for levels, settings in saved + described:
@@ -75,7 +75,7 @@ def read_layers(path: PathLike, split_channels: bool = True) -> list[LayerData]:
 
 
 def open_levels(path: PathLike, image: Image) -> list[Any]:
-    """Return the levels that `write_result` wrote for a plan of `image`, with its axes in order."""
+    """Open the multiscale levels that `write_result` wrote, in the axis order of `image`."""
     import dask.array as da
 
     positions = []
@@ -83,7 +83,7 @@ def open_levels(path: PathLike, image: Image) -> list[Any]:
         stored, wanted = named_axes(found.axes), named_axes(with_time_axis(image).axes)
         wanted = wanted if "S" in stored else wanted.replace("S", "C")
         shape = [found.shape[stored.index(axis)] if axis in stored else 1 for axis in wanted]
-        positions.append(_arranged(_levels(found), stored, wanted, shape))
+        positions.append(_transposed(_levels(found), stored, wanted, shape))
     if len(positions) == 1:
         return positions[0]
     return [da.concatenate(level, image.axes.index("P")) for level in zip(*positions, strict=True)]
@@ -102,24 +102,24 @@ def _levels(image: Image) -> list[Any]:
 
 
 def _contrast_limits(data: Any) -> tuple[float, float] | None:
-    """Return the range in the middle of lazy `data`.
+    """Return the value range of a central crop of lazy `data`.
 
-    napari would take that of the first slice that it draws, which is empty at any stage position but 0.
+    napari would use the first slice that it draws, which is empty at any stage position but 0.
     """
     *stack, rows, columns = (side // 2 for side in data.shape)
-    part = np.asarray(data[*stack, *(slice(max(n - 512, 0), n + 512) for n in (rows, columns))])
-    known = part[np.isfinite(part)]
-    return (float(known.min()), float(known.max())) if known.size and np.ptp(known * 1.0) else None
+    crop = np.asarray(data[*stack, *(slice(max(n - 512, 0), n + 512) for n in (rows, columns))])
+    valid = crop[np.isfinite(crop)]
+    return (float(valid.min()), float(valid.max())) if valid.size and np.ptp(valid * 1.0) else None
 
 
 def _colormap(colour: str, table: np.ndarray | None = None) -> Any:
-    """Return the ramp from black to a `colour`, unless a lookup `table` of shape (3, 256) is no ramp."""
+    """Return a colormap from black to `colour`, or from the (3, 256) LUT `table` if nonlinear."""
     if table is None or np.allclose(table, np.outer(table[:, -1], np.arange(256) / 255), atol=2):
         return _COLORMAPS.get(colour, f"#{colour.lower()}")
     return {"colors": table.T / 255, "name": f"LUT {zlib.crc32(table.tobytes()):08x}"}
 
 
-def _as_saved(image: Image, record: Record) -> Iterator[Shown]:
+def _restored_layers(image: Image, record: Record) -> Iterator[Shown]:
     """Yield the layers that `write_layers` was given, with their axes in their own order."""
     for channel, saved in enumerate(record["layers"]):
         settings = dict(saved)
@@ -136,11 +136,11 @@ def _as_saved(image: Image, record: Record) -> Iterator[Shown]:
         settings["metadata"] = _metadata(settings.pop("provenance", {}), settings.pop("optics", ()))
         rgb = axes.endswith("S") and shape[-1] in (3, 4)
         wanted = axes if "S" in stored else axes.replace("S", "C")
-        yield _arranged(levels, stored, wanted, shape), settings | {"rgb": rgb}
+        yield _transposed(levels, stored, wanted, shape), settings | {"rgb": rgb}
 
 
-def _arranged(levels: list[Any], stored: str, wanted: str, shape: Sequence[int]) -> list[Any]:
-    """Return `levels` with the `wanted` axes. Files add and drop axes of length 1."""
+def _transposed(levels: list[Any], stored: str, wanted: str, shape: Sequence[int]) -> list[Any]:
+    """Transpose `levels` to the `wanted` axes. Files add and drop singleton axes."""
     long = [side > 1 for side in levels[0].shape]
     letters = [axis for axis, kept in zip(stored, long, strict=True) if kept]
     order = []
@@ -153,19 +153,19 @@ def _arranged(levels: list[Any], stored: str, wanted: str, shape: Sequence[int])
     return [level[drop].transpose(order)[add] for level in levels]
 
 
-def _as_described(image: Image, record: Record, name: str, split_channels: bool) -> Iterator[Shown]:
-    """Yield the layers of an image, placed and shown as its file says."""
-    with suppress(ValueError):  # a function that only ImageJ knows leaves the stored numbers
+def _layers_of(image: Image, record: Record, name: str, split_channels: bool) -> Iterator[Shown]:
+    """Yield an image's layers, with the transform and display settings from its metadata."""
+    with suppress(ValueError):  # an unsupported calibration function leaves the raw values
         image = intensity.measured(image, None)
     levels, rgb = _levels(image), image.rgb or bool(record.get("rgb"))
-    apart = image.channel_axis if rgb or split_channels else None
-    spatial, optics = [axis for axis in range(len(image.axes)) if axis != apart], optics_in(image)
-    # ImageJ calls a z step that it does not know 1 µm, which must not pass for a measured one.
+    c_axis = image.channel_axis if rgb or split_channels else None
+    spatial, optics = [axis for axis in range(len(image.axes)) if axis != c_axis], optics_in(image)
+    # ImageJ defaults an unknown z step to 1 µm, which must not pass for a measured one.
     units = [
         u if a != "Z" or not lacks_z_step(image) else None
         for a, u in zip(image.axes, image.units, strict=True)
     ]
-    count = 1 if apart is None or rgb else image.shape[apart]
+    count = 1 if c_axis is None or rgb else image.shape[c_axis]
     for channel in range(count):
         settings = {
             "name": name,
@@ -179,19 +179,19 @@ def _as_described(image: Image, record: Record, name: str, split_channels: bool)
             ],
             "metadata": _metadata(record, optics[channel : channel + 1] if count > 1 else optics),
         }
-        if not rgb and (apart is not None or not record):
+        if not rgb and (c_axis is not None or not record):
             settings |= _appearance(image, channel, count)
-        if apart is None or rgb:
-            order = spatial if apart is None else [*spatial, apart]
+        if c_axis is None or rgb:
+            order = spatial if c_axis is None else [*spatial, c_axis]
             yield [level.transpose(order) for level in levels], settings
         else:
             label = "".join(image.channel_names[channel : channel + 1]) or f"channel {channel}"
             settings |= {"name": f"{name} {label}", "blending": "additive"}
-            yield [level[(slice(None),) * apart + (channel,)] for level in levels], settings
+            yield [level[(slice(None),) * c_axis + (channel,)] for level in levels], settings
 
 
 def _appearance(image: Image, channel: int, count: int) -> dict[str, Any]:
-    """Return the colormap of one of `count` channels, and ImageJ's display range if there is one."""
+    """Return the colormap of one of `count` channels, and ImageJ's display range, if any."""
     imagej, colours = image.native.get("imagej", {}), image.native.get("colours", ())
     tables = imagej.get("LUTs") if count > 1 else [image.native.get("lut")]
     if len(colours) != count or (count > 1 and len(set(colours)) == 1):

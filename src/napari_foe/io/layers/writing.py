@@ -1,4 +1,4 @@
-"""From image layers to an OME-TIFF or OME-Zarr."""
+"""The napari writer, which saves image layers as OME-TIFF or OME-Zarr."""
 
 import json
 from collections import deque
@@ -19,26 +19,26 @@ from napari_foe.io.saving import outline, save, with_time_axis
 from napari_foe.io.units import unit_named
 from napari_foe.pipeline.provenance import KEY
 
-#: napari's description of a layer: its data, its settings and its type.
+#: napari's layer data tuple: data, keyword arguments and layer type.
 LayerData = tuple[Any, dict[str, Any], str]
 
-#: The settings that our record keeps, since the formats have no place for all of them.
+#: The layer attributes that our record keeps, since the formats cannot store them all.
 _PLACE = ("scale", "translate", "rotate", "shear", "affine")
 _KEPT = (*_PLACE, "name", "axis_labels", "units", "contrast_limits", "gamma", "blending", "opacity")
-#: The longest side of the pieces in which pixels are copied.
-_PIECE = 2048
+#: The side of the tiles in which pixels are copied.
+_TILE_SIDE = 2048
 
 
 def write_layers(path: PathLike, layers: Sequence[LayerData]) -> list[str]:
-    """Save image layers. Those that lie on one grid become channels, and others separate images."""
+    """Save image layers. Those on one grid become channels, and others separate images."""
     deque(saving_layers(path, layers), 0)
     return [str(path)]
 
 
 def saving_layers(path: PathLike, layers: Sequence[LayerData]) -> Generator[float, None, None]:
-    """Do as `write_layers`, and yield the share that is done. Close it to cancel."""
+    """Like `write_layers`, but yield progress from 0 to 1. Close the generator to cancel."""
     images = [with_time_axis(_image(data, settings)) for data, settings, _ in layers]
-    kept = [_kept(image, layer[1]) for image, layer in zip(images, layers, strict=True)]
+    kept = [_layer_record(image, layer[1]) for image, layer in zip(images, layers, strict=True)]
     grids = {
         json.dumps([each.get(key) for key in ("axes", "shape", "units", *_PLACE)]) for each in kept
     }
@@ -83,8 +83,8 @@ def _image(data: Any, settings: dict[str, Any]) -> Image:
     )
 
 
-def _kept(image: Image, settings: dict[str, Any]) -> Record:
-    """Return what makes the same layer again from its pixels."""
+def _layer_record(image: Image, settings: dict[str, Any]) -> Record:
+    """Return the attributes that restore the layer from its pixels."""
     kept = {
         key: np.asarray(settings[key]).tolist()
         for key in _KEPT
@@ -99,7 +99,7 @@ def _kept(image: Image, settings: dict[str, Any]) -> Record:
 
 
 def _output(images: Sequence[Image], kept: Sequence[Record]) -> Output:
-    """Return one layer as it is, or several along a new first axis of channels."""
+    """Return one layer as it is, or several stacked along a new leading channel axis."""
     image, several = images[0], len(images) > 1
     dtype = np.result_type(*(each.data.dtype for each in images))
     dtype = np.dtype("u1" if dtype.kind == "b" else dtype.name)
@@ -116,7 +116,7 @@ def _output(images: Sequence[Image], kept: Sequence[Record]) -> Output:
             channel_names=tuple(each.native.get("name", "") for each in images),
             native={"layers": True, "colours": colours, "optics": optics, "levels": levels},
         )
-    steps = [_PIECE if axis in "YXS" else 1 for axis in image.axes]
+    steps = [_TILE_SIDE if axis in "YXS" else 1 for axis in image.axes]
     spans = (
         [slice(start, min(start + step, side)) for start in range(0, side, step)]
         for side, step in zip(image.shape, steps, strict=True)

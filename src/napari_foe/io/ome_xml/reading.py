@@ -1,4 +1,4 @@
-"""What an OME-XML document says of its images."""
+"""Parsing the image metadata in an OME-XML document."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from napari_foe.io.contents import Calibration
 from napari_foe.io.units import converted, unit_named
 
-#: For each axis: the attribute of its step, that of a plane's place, and their default unit.
+#: For each axis: its step's Pixels attribute, its position's Plane attribute, the default unit.
 AXES = {
     "X": ("PhysicalSizeX", "PositionX", "µm"),
     "Y": ("PhysicalSizeY", "PositionY", "µm"),
@@ -18,7 +18,7 @@ AXES = {
 
 @dataclass(frozen=True)
 class Described:
-    """What a document says of one of its images."""
+    """The metadata of one Image element."""
 
     xml: str
     index: int
@@ -34,7 +34,7 @@ class Described:
 
 
 def described(xml: str | None, storage: str = "TiffData") -> list[Described]:
-    """Return the images of a document whose pixels are kept in this kind of `storage`."""
+    """Return the images whose Pixels element has a child named `storage`."""
     found = []
     for index, image in enumerate(ElementTree.fromstring(xml or "").iterfind("{*}Image")):
         pixels = image.find("{*}Pixels")
@@ -60,11 +60,11 @@ def _calibration(pixels: ElementTree.Element) -> dict[str, Calibration]:
     planes = pixels.iterfind("{*}Plane")
     first = next((p.attrib for p in planes if not any(int(p.get(f"The{a}", 0)) for a in "ZTC")), {})
     found = {}
-    for axis, (step_key, place_key, default) in AXES.items():
+    for axis, (step_key, position_key, default) in AXES.items():
         step = float(pixels.get(step_key, 0))
         unit = unit_named(pixels.get(f"{step_key}Unit", default)) if step > 0 else None
-        # A stage position with no unit is in the microscope's own, which is not known.
-        place_unit = unit_named(first.get(f"{place_key}Unit", "s" if axis == "T" else None))
-        origin = converted(float(first.get(place_key, 0)), place_unit, unit) or 0.0
+        # A stage position with no unit is in OME's "reference frame", whose scale is unknown.
+        position_unit = unit_named(first.get(f"{position_key}Unit", "s" if axis == "T" else None))
+        origin = converted(float(first.get(position_key, 0)), position_unit, unit) or 0.0
         found[axis] = Calibration(step if step > 0 else 1.0, unit, origin)
     return found

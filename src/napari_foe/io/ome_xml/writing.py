@@ -1,7 +1,7 @@
 """The OME-XML of a result.
 
-A result takes over its source's document, edited in place, so that it keeps what we do not
-understand, and what a strict parser would refuse.
+A result inherits its source's document, edited in place, so that it keeps the elements that we
+do not understand, and those that a strict parser would reject.
 """
 
 import math
@@ -18,15 +18,15 @@ from napari_foe.io.ome_xml.reading import AXES
 from napari_foe.io.output import Output
 from napari_foe.io.units import LENGTHS, TIMES
 
-_TYPES = ("int8", "int16", "int32", "uint8", "uint16", "uint32", "float32", "float64")
-_STORAGE = ("TiffData", "BinData", "MetadataOnly")
+_PIXEL_TYPES = ("int8", "int16", "int32", "uint8", "uint16", "uint32", "float32", "float64")
+_STORAGE_TAGS = ("TiffData", "BinData", "MetadataOnly")
 
 
 def holds(output: Output) -> bool:
-    """Return whether OME's model has a place for a result's type, and for each of its axes."""
+    """Return whether the OME data model supports a result's dtype and all its axes."""
     axes = named_axes(output.image.axes)
     fitting = len(set(axes) & set("TZCYXSAPRHE")) == len(axes)
-    return fitting and output.dtype.name in _TYPES
+    return fitting and output.dtype.name in _PIXEL_TYPES
 
 
 def for_tiff(outputs: Sequence[Output], orders: Sequence[Sequence[int]], byteorder: str) -> bytes:
@@ -45,14 +45,14 @@ def for_zarr(outputs: Sequence[Output]) -> bytes:
     for image in images:
         pixels = _child(image, "Pixels")
         stored = _child(pixels, "TiffData")
-        pixels.replaceChild(document.createElement(_beside(stored, "MetadataOnly")), stored)
+        pixels.replaceChild(document.createElement(_prefixed(stored, "MetadataOnly")), stored)
     return document.toxml(encoding="UTF-8")
 
 
 def _document(
     outputs: Sequence[Output], orders: Sequence[Sequence[int]]
 ) -> tuple[minidom.Document, list[minidom.Element]]:
-    """Return the source's document brought up to date, or else a new one; and its images."""
+    """Return the source's document updated, or else a new one, and its Image elements."""
     builder = tifffile.OmeXml(Creator="napari-foe", UUID=str(uuid.uuid4()))
     for output, order in zip(outputs, orders, strict=True):
         _add_image(builder, output, order)
@@ -74,9 +74,9 @@ def _document(
     ):
         same_axes = source["axes"] == "".join(output.image.axes[axis] for axis in order)
         if not same_axes and "ModuloAlong" in source["xml"] + "".join(builder.annotations):
-            return fresh, new_images  # its description of the further axes would be false
+            return fresh, new_images  # the source's Modulo annotations would be wrong
         for axis in "XYZ" if output.image.recalibrated else "":
-            _child(old, "Pixels").setAttribute(AXES[axis][0], "0")  # and so it is written anew
+            _child(old, "Pixels").setAttribute(AXES[axis][0], "0")  # so that `_update` rewrites it
         _update(document, _child(old, "Pixels"), _child(new, "Pixels"), same_axes)
     return document, images
 
@@ -91,21 +91,21 @@ def _add_image(builder: tifffile.OmeXml, output: Output, order: Sequence[int]) -
     letters = named_axes(image.axes)
     axes, shape = "".join(letters[at] for at in order), [image.shape[at] for at in order]
     along, depth = calibration_of(image, letters), axes.index("Y")
-    places = (
+    indices = (
         dict(zip(axes, np.indices(shape[:depth]).reshape(depth, -1), strict=False)) if depth else {}
     )
     count = math.prod(shape[:depth])
     fields: dict[str, Any] = {"Name": image.native.get("name"), "Plane": {}}
     for axis in set(axes) & set(AXES):
-        (step_key, place_key, _), (step, unit, origin) = AXES[axis], along[axis]
+        (step_key, plane_key, _), (step, unit, origin) = AXES[axis], along[axis]
         known = (TIMES if axis == "T" else LENGTHS).get(unit or "")
         if (symbol := known.symbol if known else None if axis == "T" else "pixel") is None:
             continue
         if known or step != 1:
             fields |= {step_key: abs(step), f"{step_key}Unit": symbol}
         if origin:
-            positions = origin + step * places.get(axis, np.zeros(count))
-            fields["Plane"] |= {place_key: positions.tolist(), f"{place_key}Unit": [symbol] * count}
+            positions = origin + step * indices.get(axis, np.zeros(count))
+            fields["Plane"] |= {plane_key: positions.tolist(), f"{plane_key}Unit": [symbol] * count}
     channels = shape[axes.index("C")] if "C" in axes else 1
     codes = (bytes.fromhex(f"{colour}FF") for colour in image.native.get("colours", ()))
     optics = image.native.get("optics", ())
@@ -127,16 +127,16 @@ def _add_image(builder: tifffile.OmeXml, output: Output, order: Sequence[int]) -
 def _update(
     document: minidom.Document, pixels: minidom.Element, new: minidom.Element, same_axes: bool
 ) -> None:
-    """Change in `pixels` only what differs in the result, which `new` describes."""
+    """Update only those parts of the Pixels element that differ from `new`, the result's."""
 
     def adopted(element: minidom.Element) -> minidom.Element:
-        copy = document.createElement(_beside(pixels, element.tagName))
+        copy = document.createElement(_prefixed(pixels, element.tagName))
         for name, value in element.attributes.items():
             copy.setAttribute(name, value)
         return copy
 
     changed = ["Type", "Interleaved", "SignificantBits"] + ["DimensionOrder"] * (not same_axes)
-    stale, sizes = list(_STORAGE), [f"Size{axis}" for axis in "ZCT"]
+    stale, sizes = list(_STORAGE_TAGS), [f"Size{axis}" for axis in "ZCT"]
     if not same_axes and _layout(pixels) != _layout(new):
         changed, stale = changed + sizes, [*stale, "Channel", "Plane"]  # an axis has a new role
     for key, _, _ in AXES.values():
@@ -169,6 +169,6 @@ def _child(parent: minidom.Element, name: str) -> minidom.Element:
     return next(_children(parent, name))
 
 
-def _beside(element: minidom.Element, name: str) -> str:
-    """Return the tag `name` with the namespace prefix that `element` has."""
+def _prefixed(element: minidom.Element, name: str) -> str:
+    """Return the tag `name` with the namespace prefix of `element`."""
     return element.tagName.removesuffix(element.tagName.split(":")[-1]) + name

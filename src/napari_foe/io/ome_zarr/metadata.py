@@ -1,4 +1,4 @@
-"""OME-Zarr's attributes: what they say of an image, and those of a result."""
+"""Parsing and building OME-Zarr attributes: multiscales, axes and omero."""
 
 from collections.abc import Sequence
 from copy import deepcopy
@@ -15,19 +15,19 @@ from napari_foe.io import pyramid
 from napari_foe.io.contents import named_axes
 from napari_foe.io.units import unit_named
 
-#: The key that marks a store of several images, and where their OME-XML is.
+#: The key that marks a multi-image store, and the path of its OME-XML.
 SERIES, XML = "bioformats2raw.layout", "OME/METADATA.ome.xml"
 
 _VERSIONS = ("0.1", "0.2", "0.3", "0.4", "0.5")
 _OME_KEYS = ("multiscales", "omero", "plate", "well", "series", SERIES)
-_TYPES = {
+_AXIS_TYPES = {
     "T": "time", "C": "channel", "H": "lifetime", "E": "lambda", "A": "angle", "P": "position",
     "R": "tile", "Q": "other",
 }  # fmt: skip
 
 
 def attributes_of(group: zarr.Group) -> Record:
-    """Return a group's attributes as version 0.4 arranges them, if their version is a known one."""
+    """Return a group's attributes in the 0.4 layout. Refuse an unknown version."""
     attributes: Record = group.attrs.asdict()
     attributes |= attributes.get("ome", {})
     versions = [attributes.pop("ome", {}).get("version")]
@@ -43,7 +43,7 @@ def attributes_of(group: zarr.Group) -> Record:
 
 
 def for_version(attributes: Record, zarr_format: int) -> Record:
-    """Return `attributes` as OME-Zarr 0.4 has them, for Zarr format 2, or as 0.5 has, for 3."""
+    """Return `attributes` in the 0.4 layout for Zarr format 2, or in the 0.5 layout for 3."""
     attributes = deepcopy(attributes)
     for each in _versioned(attributes):
         each.pop("version", None)
@@ -66,13 +66,13 @@ def described(data: Array, attributes: Record, level: int) -> Image:
     listed = [{"name": axis} if isinstance(axis, str) else axis for axis in listed]
     if len(listed) != count:
         raise ValueError(f"it is damaged: it names {len(listed)} axes, and its array has {count}.")
-    letters = {name: letter for letter, name in _TYPES.items()}
+    letters = {name: letter for letter, name in _AXIS_TYPES.items()}
     named = "".join(letters.get(axis.get("type"), roles_of([axis["name"]])) for axis in listed)
     steps, origin = np.ones(count), np.zeros(count)
     for owner in (multiscale["datasets"][level], multiscale):
-        for change in owner.get("coordinateTransformations", []):
-            steps = steps * change.get("scale", 1)
-            origin = origin * change.get("scale", 1) + change.get("translation", 0)
+        for transform in owner.get("coordinateTransformations", []):
+            steps = steps * transform.get("scale", 1)
+            origin = origin * transform.get("scale", 1) + transform.get("translation", 0)
     channels = attributes.get("omero", {}).get("channels", [])
     names = tuple(channel.get("label", "") for channel in channels)
     native = {"name": multiscale["name"]} if multiscale.get("name") else {}
@@ -90,7 +90,7 @@ def described(data: Array, attributes: Record, level: int) -> Image:
 
 
 def standard_axes(image: Image) -> tuple[str, list[int]]:
-    """Return the axes named and ordered as OME-Zarr demands, and where each of those comes from."""
+    """Return the axes as OME-Zarr names and orders them, and the permutation that gives them."""
     named = named_axes(image.axes if "C" in image.axes else image.axes.replace("S", "C"))
     ranks = [{"T": 0, "Z": 2, "Y": 3, "X": 4}.get(axis, 1) for axis in named]
     if len(set(ranks)) < len(ranks):
@@ -102,7 +102,7 @@ def standard_axes(image: Image) -> tuple[str, list[int]]:
 
 
 def image_attributes(image: Image, levels: Sequence[pyramid.Canvas]) -> Record:
-    """Return the attributes of a result: its source's, with what differs or is missing."""
+    """Return a result's attributes: those of its source, updated and completed."""
     axes, _ = standard_axes(image)
     source = image.native.get("zarr", {})
     attributes: Record = deepcopy(source.get("attributes", image.native.get("array", {})))
@@ -113,7 +113,7 @@ def image_attributes(image: Image, levels: Sequence[pyramid.Canvas]) -> Record:
         multiscale["datasets"] = [each | {"path": str(n)} for n, each in enumerate(datasets)]
     else:
         multiscale.pop("coordinateTransformations", None)
-        multiscale |= _coordinates(image, [level.shape for level in levels])
+        multiscale |= _axes_and_datasets(image, [level.shape for level in levels])
     if name := image.native.get("name"):
         multiscale["name"] = name
     attributes["multiscales"] = [multiscale]
@@ -123,51 +123,51 @@ def image_attributes(image: Image, levels: Sequence[pyramid.Canvas]) -> Record:
     return attributes
 
 
-def _coordinates(image: Image, shapes: Sequence[pyramid.Shape]) -> Record:
+def _axes_and_datasets(image: Image, shapes: Sequence[pyramid.Shape]) -> Record:
     axes, order = standard_axes(image)
-    measured = np.array([axis != "C" for axis in axes])
-    steps = np.where(measured, np.take(image.spacing, order), 1.0)
-    origin = np.where(measured, np.take(image.origin, order), 0.0)
+    calibrated = np.array([axis != "C" for axis in axes])
+    steps = np.where(calibrated, np.take(image.spacing, order), 1.0)
+    origin = np.where(calibrated, np.take(image.origin, order), 0.0)
     listed = []
     for axis, index in zip(axes, order, strict=True):
-        kind = "space" if axis in "ZYX" else _TYPES.get(axis, "other")
+        kind = "space" if axis in "ZYX" else _AXIS_TYPES.get(axis, "other")
         unit = {"unit": image.units[index]} if image.units[index] and axis != "C" else {}
         listed.append({"name": axis.lower(), "type": kind, **unit})
     datasets, scale = [], steps
     for level, shape in enumerate(shapes):
         scale = scale * list(map(pyramid.factor, shapes[max(level - 1, 0)], shape))
-        changes = [{"type": "scale", "scale": scale.tolist()}]
+        transforms = [{"type": "scale", "scale": scale.tolist()}]
         if (shift := origin + (scale - steps) / 2).any():
-            changes.append({"type": "translation", "translation": shift.tolist()})
-        datasets.append({"path": str(level), "coordinateTransformations": changes})
+            transforms.append({"type": "translation", "translation": shift.tolist()})
+        datasets.append({"path": str(level), "coordinateTransformations": transforms})
     return {"axes": listed, "datasets": datasets}
 
 
 def _channels(image: Image, axes: str, omero: Record, coarsest: pyramid.Canvas) -> list[Record]:
-    """Return how to show each channel. Viewers and validators need a colour and a window."""
+    """Return the omero channel entries. Viewers and validators need a colour and a window."""
     count = coarsest.shape[axes.index("C")] if "C" in axes else 1
 
-    def each(values: Sequence[Any], default: Any) -> Sequence[Any]:
+    def per_channel(values: Sequence[Any], default: Any) -> Sequence[Any]:
         return values if len(values) == count else [default] * count
 
     primaries = ("FF0000", "00FF00", "0000FF", "000000")[:count]
-    colours = each(primaries if image.rgb else image.native.get("colours", ()), "FFFFFF")
+    colours = per_channel(primaries if image.rgb else image.native.get("colours", ()), "FFFFFF")
     channels = []
-    for index, given in enumerate(each(omero.get("channels", ()), {})):
+    for index, given in enumerate(per_channel(omero.get("channels", ()), {})):
         window = given.get("window", {})
         if not {"min", "max", "start", "end"} <= window.keys():
-            low, high = _range(coarsest, axes, index)
+            low, high = _value_range(coarsest, axes, index)
             window = {"min": low, "max": high, "start": low, "end": high} | window
         channel = {"color": colours[index], "active": True} | given
         channel["window"] = {key: float(value) for key, value in window.items()}
-        if name := each(image.channel_names, "")[index]:
+        if name := per_channel(image.channel_names, "")[index]:
             channel["label"] = name
         channels.append(channel | ({"inverted": True} if "white" in image.native else {}))
     return channels
 
 
-def _range(level: pyramid.Canvas, axes: str, channel: int) -> tuple[float, float]:
-    """Return the least and the greatest value in the middle of a channel."""
+def _value_range(level: pyramid.Canvas, axes: str, channel: int) -> tuple[float, float]:
+    """Return the minimum and maximum of a central crop of a channel."""
     window = []
     for axis, side in zip(axes, level.shape, strict=True):
         length = min(side, pyramid.SMALLEST_LEVEL) if axis in "YX" else 1

@@ -1,4 +1,4 @@
-"""From a Zarr store to images."""
+"""Reading the images in a Zarr store."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,7 +16,7 @@ from napari_foe.io.ome_zarr import metadata
 from napari_foe.io.ome_zarr.stored import StoredArray
 from napari_foe.pipeline.provenance import KEY
 
-_HEADERS = (".zgroup", ".zattrs", ".zmetadata", "zarr.json")
+_META_FILES = (".zgroup", ".zattrs", ".zmetadata", "zarr.json")
 
 
 def read(path: Path) -> Contents:
@@ -44,8 +44,8 @@ def record_of(path: Path) -> Record | None:
 
 
 def _walk(root: Path, place: str) -> Iterator[tuple[str, Image | Record]]:
-    """Yield each image, and the attributes of each group above one, with their places."""
-    folder = _inside(root, place)
+    """Yield each image, and the attributes of each ancestor group, with their paths."""
+    folder = _safe_join(root, place)
     try:
         node = zarr.open(folder, mode="r")
     except FileNotFoundError:
@@ -71,14 +71,14 @@ def _walk(root: Path, place: str) -> Iterator[tuple[str, Image | Record]]:
         yield from _walk(root, f"{place}/{member}".lstrip("/"))
 
 
-def _inside(root: Path, place: str) -> Path:
+def _safe_join(root: Path, place: str) -> Path:
     if ".." in PurePosixPath(place).parts or PurePosixPath(place).is_absolute():
         raise ValueError(f"it names an image outside itself, {place!r}.")
     return root / place
 
 
 def _group_attributes(folder: Path) -> Record:
-    if not any((folder / header).is_file() for header in (".zgroup", "zarr.json")):
+    if not any((folder / name).is_file() for name in (".zgroup", "zarr.json")):
         return {}
     return metadata.attributes_of(zarr.open_group(folder, mode="r"))
 
@@ -88,11 +88,11 @@ def _series(folder: Path) -> list[str]:
 
 
 def _array(folder: Path, array: "zarr.Array[Any]") -> Image:
-    """Return a level of a pyramid as that describes it, and any other array as it names itself."""
-    above = _group_attributes(folder.parent)
-    paths = [each["path"] for each in above.get("multiscales", [{}])[0].get("datasets", ())]
+    """Return an array with its parent's multiscale metadata, or else its own dimension names."""
+    parent = _group_attributes(folder.parent)
+    paths = [each["path"] for each in parent.get("multiscales", [{}])[0].get("datasets", ())]
     if folder.name in paths:
-        image = _image(folder.parent, above, paths.index(folder.name))
+        image = _image(folder.parent, parent, paths.index(folder.name))
         return replace(image, native={k: v for k, v in image.native.items() if k != "zarr"})
     attributes: Record = array.attrs.asdict()
     names = attributes.pop("_ARRAY_DIMENSIONS", getattr(array.metadata, "dimension_names", None))
@@ -102,7 +102,7 @@ def _array(folder: Path, array: "zarr.Array[Any]") -> Image:
 
 def _image(folder: Path, attributes: Record, level: int) -> Image:
     paths = [each["path"] for each in attributes["multiscales"][0]["datasets"][level:]]
-    if missing := [path for path in paths if not _inside(folder, path).is_dir()]:
+    if missing := [path for path in paths if not _safe_join(folder, path).is_dir()]:
         raise ValueError(f"it is incomplete: the level {missing[0]} of {folder.name} is missing.")
     levels = [StoredArray(folder / path) for path in paths]
     image = metadata.described(levels[0], attributes, level)
@@ -120,12 +120,12 @@ def _image(folder: Path, attributes: Record, level: int) -> Image:
 def _extras(
     root: Path, place: str, images: dict[str, Image], nodes: set[str]
 ) -> Iterator[tuple[str, Path]]:
-    """Yield the files at and below a group that are no image's pixels and no group's header."""
+    """Yield the files under a group that are neither an image's chunks nor group metadata."""
     pyramids = images[place].native["zarr"]["attributes"]["multiscales"] if place in images else []
     levels = {level["path"].split("/")[0] for each in pyramids for level in each["datasets"]}
     for entry in sorted((root / place).iterdir()):
-        below = f"{place}/{entry.name}".lstrip("/")
-        if below in nodes:
-            yield from _extras(root, below, images, nodes)
-        elif entry.name not in (*levels, *_HEADERS) and not is_litter(entry) and below != "OME":
+        child = f"{place}/{entry.name}".lstrip("/")
+        if child in nodes:
+            yield from _extras(root, child, images, nodes)
+        elif entry.name not in (*levels, *_META_FILES) and not is_litter(entry) and child != "OME":
             yield from ((file.relative_to(root).as_posix(), file) for file in files_in(entry))

@@ -1,4 +1,4 @@
-"""From results to an OME-Zarr store, which an interrupted run can go on with."""
+"""Writing results to an OME-Zarr store, resumably."""
 
 import json
 import shutil
@@ -19,12 +19,12 @@ from napari_foe.io.output import Output, fill
 from napari_foe.io.pictures.shown import upright
 from napari_foe.pipeline.provenance import KEY
 
-#: In an unfinished store: what is being written, and in each image the blocks that have been.
-_PLAN, _JOURNAL = "plan.json", "finished-blocks.txt"
+#: In a partial store: the manifest of the run, and each image's journal of finished blocks.
+_MANIFEST, _JOURNAL = "plan.json", "finished-blocks.txt"
 
 
 def adapt(image: Image, dtype: str | None) -> tuple[Image, str | None]:
-    """Apply what a store cannot record, and refuse axes that it cannot hold."""
+    """Bake in the orientation and intensity calibration, and refuse unsupported axes."""
     metadata.standard_axes(image)
     return intensity.measured(upright(image), dtype), dtype
 
@@ -37,9 +37,9 @@ def write(
     groups = dict(contents.groups) or ({"": {metadata.SERIES: 3}} if "" not in outputs else {})
     xml = _xml(list(outputs.values()), needed=metadata.SERIES in groups.get("", {}))
     root = destination.partial
-    _begin(destination, outputs)
+    _resume_or_create(destination, outputs)
 
-    def describe(place: str, attributes: Record) -> None:
+    def put_attributes(place: str, attributes: Record) -> None:
         group = zarr.open_group(root / place, mode="a", zarr_format=zarr_format)
         group.attrs.put(metadata.for_version(attributes, zarr_format))
 
@@ -47,28 +47,28 @@ def write(
         levels = _levels(root / place, output, zarr_format)
         for share in _write_levels(root / place, levels, output):
             yield (index + share) / len(outputs)
-        describe(
+        put_attributes(
             place, metadata.image_attributes(output.image, levels) | {KEY: output.final_record()}
         )
-    for place in {"/".join(above.parts) for at in outputs for above in PurePosixPath(at).parents}:
-        describe(place, groups.get(place, {}))
+    for place in {"/".join(parent.parts) for at in outputs for parent in PurePosixPath(at).parents}:
+        put_attributes(place, groups.get(place, {}))
     if xml:
-        # Beside the levels of an only image, napari's own reader would take a group for the image.
+        # napari's built-in reader would mistake a group beside a single image's levels for it.
         (root / "OME").mkdir(exist_ok=True)
         if "" not in outputs:
-            describe("OME", {"series": list(outputs)})
+            put_attributes("OME", {"series": list(outputs)})
         (root / metadata.XML).write_bytes(xml)
     for place, source in contents.extras.items():
         (root / place).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, root / place)
         yield 1.0
     destination.resumable = False
-    for path in (root / _PLAN, *(root / place / _JOURNAL for place in outputs)):
+    for path in (root / _MANIFEST, *(root / place / _JOURNAL for place in outputs)):
         path.unlink()
 
 
 def _xml(outputs: list[Output], needed: bool) -> bytes | None:
-    """Return the OME-XML that a set of images needs, or that carries an only image's metadata."""
+    """Return the OME-XML that a multi-image store needs, or that keeps one image's metadata."""
     described = ("ome" in o.image.native or any(o.image.native.get("optics", ())) for o in outputs)
     if not (needed or (all(described) and all(map(ome_xml.holds, outputs)))):
         return None
@@ -76,28 +76,28 @@ def _xml(outputs: list[Output], needed: bool) -> bytes | None:
     return ome_xml.for_zarr([replace(o, image=i) for o, i in zip(outputs, images, strict=True)])
 
 
-def _begin(destination: Destination, outputs: Mapping[str, Output]) -> None:
-    """Keep an unfinished store only if it has the same blocks, from an input with the same content."""
+def _resume_or_create(destination: Destination, outputs: Mapping[str, Output]) -> None:
+    """Resume a partial store if its blocks and its input's hash match, or else start a new one."""
     root = destination.partial
-    plan = json.dumps(
+    manifest = json.dumps(
         [(at, o.record, o.dtype.str, shape_of(o.windows[0])) for at, o in outputs.items()]
     )
     resumable = all("sha256" in output.record.get("source", {}) for output in outputs.values())
-    if resumable and (root / _PLAN).is_file() and (root / _PLAN).read_text() == plan:
+    if resumable and (root / _MANIFEST).is_file() and (root / _MANIFEST).read_text() == manifest:
         for leftover in list(root.rglob("*.partial")):  # chunks that were being written
             leftover.unlink()
     else:
         destination.resumable = False
-        if root.is_dir():  # first, or a kill could leave a plan whose blocks are gone
-            (root / _PLAN).unlink(missing_ok=True)
+        if root.is_dir():  # first, or a kill could leave a manifest whose blocks are gone
+            (root / _MANIFEST).unlink(missing_ok=True)
         destination.discard()
         root.mkdir()
-        (root / _PLAN).write_text(plan)
+        (root / _MANIFEST).write_text(manifest)
     destination.resumable = resumable
 
 
 def _levels(folder: Path, output: Output, zarr_format: Literal[2, 3]) -> list[Any]:
-    """Return the arrays of an image, with the source's pyramid or else a new one."""
+    """Create or open an image's multiscale arrays, with the source's level shapes if it has any."""
     axes, order = metadata.standard_axes(output.image)
     shapes = level_shapes(output.image, order)
     shapes = shapes if shapes[1:] else pyramid.halved_shapes(shapes[0], axes)
@@ -108,7 +108,7 @@ def _levels(folder: Path, output: Output, zarr_format: Literal[2, 3]) -> list[An
         layout = {"chunk_key_encoding": {"name": "v2", "separator": "/"}}
     levels = []
     for level, shape in enumerate(shapes):
-        # Chunks follow the blocks, so that each is written once.
+        # Chunks are aligned with the blocks, so that each is written once.
         plane = [side if side <= 2048 and not level else 1024 for side in block[-2:]]
         chunks = (*[1] * (len(shape) - 2), *map(min, plane, shape[-2:]))
         options: dict[str, Any] = {"shape": shape, "dtype": output.dtype, "chunks": chunks}

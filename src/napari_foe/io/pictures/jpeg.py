@@ -1,4 +1,4 @@
-"""JPEG files. They are only read: writing one would put new noise into a result."""
+"""JPEG files. They are read-only: lossy compression would add artefacts to a result."""
 
 from pathlib import Path
 

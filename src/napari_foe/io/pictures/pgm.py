@@ -15,9 +15,9 @@ from napari_foe.io.output import Output
 from napari_foe.io.pictures import shown
 from napari_foe.pipeline.provenance import KEY
 
-_GAP = rb"(?:\s|#[^\r\n]*+)++"
-_HEADER = re.compile(rb"P([25])" + (_GAP + rb"(\d+)") * 3 + rb"\s")
-_STAMP = f"# {KEY} ".encode()
+_SEPARATOR = rb"(?:\s|#[^\r\n]*+)++"
+_HEADER = re.compile(rb"P([25])" + (_SEPARATOR + rb"(\d+)") * 3 + rb"\s")
+_MARKER = f"# {KEY} ".encode()
 
 
 def _read(path: Path) -> Contents:
@@ -34,7 +34,7 @@ def _read(path: Path) -> Contents:
     if values.size != width * height or rest.strip():
         raise DamageError(f"it does not hold one picture of {width} × {height} pixels")
     comments = [
-        text for text in re.findall(rb"#[^\r\n]*", header[0]) if not text.startswith(_STAMP)
+        text for text in re.findall(rb"#[^\r\n]*", header[0]) if not text.startswith(_MARKER)
     ]
     data = values.reshape(height, width).astype(dtype.name)
     image = image_of(data, "YX", native={"pgm": (maxval, comments)})
@@ -47,7 +47,7 @@ def _encode(pixels: NDArray[Any], output: Output) -> bytes:
         maxval = np.iinfo(pixels.dtype).max
     size = f"{pixels.shape[1]} {pixels.shape[0]}\n{maxval}\n".encode()
     header = b"\n".join(
-        [b"P5", _STAMP + json.dumps(output.final_record()).encode(), *comments, size]
+        [b"P5", _MARKER + json.dumps(output.final_record()).encode(), *comments, size]
     )
     return header + bytes(np.minimum(pixels, maxval).astype(f">u{pixels.itemsize}").data)
 
@@ -55,7 +55,7 @@ def _encode(pixels: NDArray[Any], output: Output) -> bytes:
 def _record_of(path: Path) -> Record | None:
     with path.open("rb") as file:
         _, line = file.readline(8), file.readline()
-    record: Record | None = json.loads(line[len(_STAMP) :]) if line.startswith(_STAMP) else None
+    record: Record | None = json.loads(line[len(_MARKER) :]) if line.startswith(_MARKER) else None
     return record
 
 

@@ -20,14 +20,14 @@ from napari_foe.io.output import Output
 from napari_foe.io.pictures import shown
 from napari_foe.pipeline.provenance import KEY
 
-_SIGNATURE = 8
-_STAMP = f"{KEY}\0".encode()
-#: Chunks that say how to show the pixels. Those with a small last letter are always safe to copy.
+_SIGNATURE_BYTES = 8
+_KEYWORD = f"{KEY}\0".encode()
+#: The colour-space chunks. Any chunk whose type ends in lower case is safe to copy too.
 _COLOUR_CHUNKS = (b"gAMA", b"cHRM", b"sRGB", b"iCCP", b"cICP")
 
 
 def _chunks(content: bytes) -> Iterator[tuple[bytes, bytes]]:
-    start = _SIGNATURE
+    start = _SIGNATURE_BYTES
     while start + 8 <= len(content):
         length, kind = struct.unpack_from(">I4s", content, start)
         yield kind, content[start + 8 : start + 8 + length]
@@ -46,7 +46,7 @@ def _read(path: Path) -> Contents:
     native["png"] = [
         (kind, body)
         for kind, body in _chunks(content)
-        if (kind in _COLOUR_CHUNKS or kind[3:].islower()) and not body.startswith(_STAMP)
+        if (kind in _COLOUR_CHUNKS or kind[3:].islower()) and not body.startswith(_KEYWORD)
     ]
     return Contents.of([image_of(data, "YXS"[: data.ndim], rgb=data.ndim == 3, native=native)])
 
@@ -69,12 +69,12 @@ def _encode(pixels: NDArray[Any], output: Output) -> bytes:
     (_, header), *rest = _chunks(plain)
     chunks = [
         *_metadata_chunks(output.image),
-        (b"tEXt", _STAMP + json.dumps(output.final_record()).encode()),
+        (b"tEXt", _KEYWORD + json.dumps(output.final_record()).encode()),
     ]
-    if "lut" in output.image.native and pixels.itemsize == 1:  # the same numbers, with a palette
+    if "lut" in output.image.native and pixels.itemsize == 1:  # colour type 3: indexed
         header = header[:9] + b"\3" + header[10:]
         chunks.append((b"PLTE", output.image.native["lut"].T.tobytes()))
-    return plain[:_SIGNATURE] + b"".join(
+    return plain[:_SIGNATURE_BYTES] + b"".join(
         struct.pack(f">I4s{len(body)}sI", len(body), kind, body, zlib.crc32(kind + body))
         for kind, body in [(b"IHDR", header), *chunks, *rest]
     )

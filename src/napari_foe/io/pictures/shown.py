@@ -1,4 +1,4 @@
-"""A single picture as it is shown, and as a small format can hold it."""
+"""What PNG, PGM and JPEG share: EXIF metadata, orientation, and writing one picture."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -15,11 +15,11 @@ from napari_foe.io.destination import Destination
 from napari_foe.io.intensity import measured
 from napari_foe.io.output import Output, fill
 
-_ORIENTATION = 274
+_ORIENTATION_TAG = 274
 
 
 def without_empty_colours(pixels: NDArray[Any]) -> NDArray[Any]:
-    """Return a grey image if the last axis, of colours or of grey and alpha, says no more."""
+    """Return a grey image if the last axis is grey with opaque alpha, or three equal colours."""
     if pixels.shape[-1] == 2:
         opaque = np.iinfo(pixels.dtype).max if pixels.dtype.kind in "iu" else 1
         if (pixels[..., 1] != opaque).any():
@@ -30,7 +30,7 @@ def without_empty_colours(pixels: NDArray[Any]) -> NDArray[Any]:
 
 
 def photo_metadata(picture: PIL.Image.Image) -> dict[str, Any]:
-    """Return the keys of ``Image.native`` for a picture that Pillow has opened. Refuse a huge one."""
+    """Return ``Image.native`` for a Pillow image. Refuse one that would not fit in memory."""
     width, height = picture.size
     require_memory(
         4 * len(picture.getbands()) * width * height,
@@ -38,7 +38,7 @@ def photo_metadata(picture: PIL.Image.Image) -> dict[str, Any]:
         "If it is really that large, convert it to a TIFF or OME-Zarr.",
     )
     return {
-        "orientation": picture.getexif().get(_ORIENTATION),
+        "orientation": picture.getexif().get(_ORIENTATION_TAG),
         "exif": picture.info.get("exif"),
         "icc": picture.info.get("icc_profile"),
         "dpi": tuple(map(float, dpi)) if min(dpi := picture.info.get("dpi", [0])) > 0 else None,
@@ -50,12 +50,12 @@ def exif_of(image: Image) -> bytes | None:
     if "exif" in image.native or "orientation" not in image.native:
         return image.native.get("exif")
     exif = PIL.Image.Exif()
-    exif[_ORIENTATION] = int(image.native["orientation"])
+    exif[_ORIENTATION_TAG] = int(image.native["orientation"])
     return exif.tobytes()
 
 
 def upright(image: Image) -> Image:
-    """Return a picture turned as its orientation says, for a format that cannot store that."""
+    """Apply a picture's EXIF orientation, for a format that cannot store it."""
     orientation = image.native.get("orientation", 1)
     if orientation not in range(2, 9) or image.axes not in ("YX", "YXS"):
         return image
@@ -69,7 +69,7 @@ def upright(image: Image) -> Image:
 
 
 def one_picture(name: str, image: Image, dtype: str | None, colour: bool) -> tuple[Image, str]:
-    """Return what a small format stores of `image`, and in which type. Refuse what it cannot."""
+    """Return `image` and the dtype as a PNG or PGM stores them. Refuse what does not fit."""
     dtype = np.dtype(dtype or image.data.dtype).name
     if image.axes == "SYX":
         image = Image(

@@ -1,4 +1,4 @@
-"""The pixels of an uncompressed file, as an array."""
+"""Reading and writing windows of an uncompressed file's pixels."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class FileCanvas:
-    """An array that lies in one piece at `offset` of a file.
+    """A C-contiguous array at `offset` in a file.
 
-    A memory map would be shorter, but on a full disk it kills the process instead of raising.
+    A memory map would be simpler, but on a full disk it kills the process with SIGBUS.
     """
 
     file: BinaryIO
@@ -31,11 +31,11 @@ class FileCanvas:
             self.file.write(run.data)
 
     def _runs(self, window: tuple[slice, ...], pixels: NDArray[Any]) -> Iterator[NDArray[Any]]:
-        """Yield the parts of `pixels` that lie in one piece in the file, and seek to each."""
+        """Yield the runs of `pixels` that are contiguous in the file, and seek to each."""
         cut = [axis for axis, side in enumerate(self.shape) if pixels.shape[axis] != side]
         outer, corner = max(cut, default=0), [span.start for span in window]
         for index in np.ndindex(pixels.shape[:outer]):
             first = np.add(corner, index + (0,) * (len(corner) - outer))
-            place = int(np.ravel_multi_index(tuple(first), self.shape))
-            self.file.seek(self.offset + place * self.dtype.itemsize)
+            flat_index = int(np.ravel_multi_index(tuple(first), self.shape))
+            self.file.seek(self.offset + flat_index * self.dtype.itemsize)
             yield pixels[index]

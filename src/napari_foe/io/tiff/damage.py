@@ -1,6 +1,6 @@
-"""What a TIFF file declares, checked against what it holds.
+"""Detecting a truncated or corrupt TIFF from its IFDs and metadata.
 
-tifffile reads what it can: it leaves out the pages after a break, and fills missing ones with zeros.
+tifffile is lenient: it drops the pages after a broken IFD, and fills missing ones with zeros.
 """
 
 import math
@@ -11,20 +11,20 @@ from tifffile import COMPRESSION, TiffFile, TiffPageSeries
 
 from napari_foe.io.damage import DamageError, zeros_from
 
-_DESCRIPTION = 270
+_DESCRIPTION_TAG = 270
 
 
 def check_whole(file: TiffFile) -> None:
     """Refuse a file, or a set, in which any pixel is missing. This reads only headers."""
-    _check_chain(file)
-    _check_end(file)
+    _check_ifd_chain(file)
+    _check_trailing_zeros(file)
     for series in file.series:
         _check_pixels(series)
     _check_counts(file)
 
 
-def _check_chain(file: TiffFile) -> None:
-    """Each page points to the next, and the last to nothing."""
+def _check_ifd_chain(file: TiffFile) -> None:
+    """The last IFD's next-IFD offset must be 0."""
     if not (count := len(file.pages)):
         raise DamageError("it has no page")
     file.filehandle.seek(file.pages.next_page_offset or 0)
@@ -32,12 +32,12 @@ def _check_chain(file: TiffFile) -> None:
         raise DamageError(f"it is cut off after page {count}")
 
 
-def _check_end(file: TiffFile) -> None:
-    """A header that has become zeros ends the chain as the last one does, or loses the axes."""
+def _check_trailing_zeros(file: TiffFile) -> None:
+    """Trailing zeros can pass for the end of the IFD chain, or truncate the ImageDescription."""
     handle, layout, zeros = file.filehandle, file.tiff, zeros_from(file.filehandle.path)
     last, pointer = file.pages.get(len(file.pages) - 1), file.pages.next_page_offset or 0
     end = max(map(sum, zip(last.dataoffsets, last.databytecounts, strict=False)), default=0)
-    # An entry's count is never 0. After a true end, there is no room for another header.
+    # An IFD entry's count is never 0. After the true last IFD there is no room for another.
     spare = handle.size - max(end, pointer + layout.offsetsize) >= pointer - last.offset
     if zeros <= max(
         last.offset, pointer - layout.tagsize + 4, (pointer + layout.offsetsize) * spare
@@ -46,10 +46,10 @@ def _check_end(file: TiffFile) -> None:
     handle.seek(file.pages.first.offset)
     [count] = struct.unpack(layout.tagnoformat, handle.read(layout.tagnosize))
     for entry in struct.iter_unpack(layout.tagheaderformat, handle.read(count * layout.tagsize)):
-        code, _, length, place = entry
-        text_end = struct.unpack(layout.offsetformat, place)[0] + length
+        code, _, length, value = entry
+        text_end = struct.unpack(layout.offsetformat, value)[0] + length
         if (
-            code == _DESCRIPTION
+            code == _DESCRIPTION_TAG
             and length > layout.offsetsize
             and text_end > min(zeros + 1, handle.size)
         ):
@@ -59,45 +59,45 @@ def _check_end(file: TiffFile) -> None:
 def _check_pixels(series: TiffPageSeries) -> None:
     first = series.keyframe
     needed = first.size * first.bitspersample // 8 if isinstance(first.bitspersample, int) else 0
-    plain = first.compression == COMPRESSION.NONE and not first.is_subsampled
-    if plain and (held := sum(first.databytecounts)) < needed:
+    uncompressed = first.compression == COMPRESSION.NONE and not first.is_subsampled
+    if uncompressed and (held := sum(first.databytecounts)) < needed:
         raise DamageError(f"a page of shape {first.shape} needs {needed:,} bytes, and has {held:,}")
     if series.dataoffset is not None:
         if (held := first.parent.filehandle.size - series.dataoffset) < series.nbytes:
             raise DamageError(f"its pixels need {series.nbytes:,} bytes, and {held:,} are there")
         return
-    whole, declared = 0, series.size // first.size
+    complete, declared = 0, series.size // first.size
     for page in series:
         if page is not None and len(page.dataoffsets) >= math.prod(first.chunked):
-            pieces = zip(page.dataoffsets, page.databytecounts, strict=False)
+            segments = zip(page.dataoffsets, page.databytecounts, strict=False)
             end = page.parent.filehandle.size
-            whole += all(0 < start < start + length <= end for start, length in pieces)
-    if whole < declared:
-        raise DamageError(f"only {whole} of its {declared} planes are whole")
+            complete += all(0 < start < start + length <= end for start, length in segments)
+    if complete < declared:
+        raise DamageError(f"only {complete} of its {declared} planes are whole")
 
 
 def _check_counts(file: TiffFile) -> None:
-    """Where a header and the pages disagree, tifffile believes one of them."""
+    """Where the metadata and the page count disagree, tifffile silently trusts one of them."""
     first = file.series[0]
     if file.is_ome:
         images = ElementTree.fromstring(file.ome_metadata or "").iterfind("{*}Image")
         declared = sum(image.find("{*}Pixels/{*}TiffData") is not None for image in images)
-        if (held := sum(series.kind == "ome" for series in file.series)) < declared:
-            raise DamageError(f"its OME-XML describes {declared} images, and it holds {held}")
+        if (actual := sum(series.kind == "ome" for series in file.series)) < declared:
+            raise DamageError(f"its OME-XML describes {declared} images, and it holds {actual}")
     elif first.kind == "mmstack":
         summary = (file.micromanager_metadata or {})["Summary"]
         counts = (summary.get(key, 1) for key in ("Channels", "Slices", "Frames", "Positions"))
         if len(first) < (declared := math.prod(map(int, counts))):
             raise DamageError(f"only {len(first)} of the {declared} planes of its set are there")
     elif file.is_imagej:
-        held = first.size // (first.keyframe.imagelength * first.keyframe.imagewidth)
-        if held < (declared := (file.imagej_metadata or {}).get("images", 1)):
-            raise DamageError(f"its header declares {declared} planes, and it holds {held}")
+        actual = first.size // (first.keyframe.imagelength * first.keyframe.imagewidth)
+        if actual < (declared := (file.imagej_metadata or {}).get("images", 1)):
+            raise DamageError(f"its header declares {declared} planes, and it holds {actual}")
     if first.kind in ("ome", "imagej", "shaped"):
-        _check_nothing_is_left_over(file)
+        _check_no_extra_pages(file)
 
 
-def _check_nothing_is_left_over(file: TiffFile) -> None:
+def _check_no_extra_pages(file: TiffFile) -> None:
     levels = [level for series in file.series for level in series.levels]
     if any(level.is_multifile or level.keyframe.parent is not file for level in levels):
         return

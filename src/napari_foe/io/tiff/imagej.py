@@ -1,4 +1,4 @@
-"""ImageJ's description of a stack, read and written as ImageJ itself understands it."""
+"""ImageJ hyperstack metadata, read and written as ImageJ itself interprets it."""
 
 import json
 import math
@@ -17,12 +17,12 @@ from napari_foe.io.tiff import tags
 from napari_foe.io.units import UNITS, unit_named
 
 ORDER = "TZCYXS"
-#: The keys that describe the layout, which the writer works out again.
-_LAYOUT = {"ImageJ", "images", "channels", "slices", "frames", "hyperstack", "order"}
+#: The keys that describe the hyperstack's layout, which tifffile writes itself.
+_LAYOUT_KEYS = {"ImageJ", "images", "channels", "slices", "frames", "hyperstack", "order"}
 
 
 def description(metadata: dict[str, Any]) -> dict[str, Any]:
-    """Return tifffile's `metadata` with ImageJ's escapes, such as ``\\u00B5``, as letters."""
+    """Return tifffile's `metadata` with ImageJ's escapes, such as ``\\u00B5``, decoded."""
 
     def unescaped(text: str) -> str:
         return re.sub(r"\\u([0-9A-Fa-f]{4})", lambda code: chr(int(code[1], 16)), text)
@@ -36,10 +36,10 @@ def description(metadata: dict[str, Any]) -> dict[str, Any]:
 def calibration(page: TiffPage, metadata: dict[str, Any]) -> dict[str, Calibration]:
     """Return the calibration of each axis."""
     unit, steps = metadata.get("unit"), {"Z": metadata.get("spacing") or 1.0}
-    if (counts := tags.resolution(page)) and (unit or page.resolutionunit == RESUNIT.NONE):
-        # Micro-Manager counts pixels a centimetre, and names the unit in which to show them.
+    if (resolution := tags.resolution(page)) and (unit or page.resolutionunit == RESUNIT.NONE):
+        # Micro-Manager stores pixels per centimetre, and `unit` is only for display.
         length = 1e4 if page.resolutionunit == RESUNIT.CENTIMETER and unit == "um" else 1
-        steps |= {"X": length / counts[0], "Y": length / counts[1]}
+        steps |= {"X": length / resolution[0], "Y": length / resolution[1]}
     found = {}
     for axis in "XYZ":
         step, name = abs(float(steps.get(axis, 1.0))), metadata.get(f"{axis.lower()}unit", unit)
@@ -51,7 +51,7 @@ def calibration(page: TiffPage, metadata: dict[str, Any]) -> dict[str, Calibrati
 
 
 def channel_names(metadata: dict[str, Any], shape: Sequence[int], axes: str) -> list[str]:
-    """Return Micro-Manager's names, or else the labels of the planes if they follow the channels."""
+    """Return Micro-Manager's names, or else the slice labels if they vary only by channel."""
     with suppress(ValueError, LookupError, TypeError):
         return [str(name) for name in json.loads(metadata["Info"])["ChNames"]]
     labels = _labels(metadata, shape, axes)
@@ -69,14 +69,14 @@ def colours(metadata: dict[str, Any]) -> tuple[str, ...] | None:
 
 
 def _labels(metadata: dict[str, Any], shape: Sequence[int], axes: str) -> NDArray[Any] | None:
-    """Return the planes' labels, with an axis for each of the image's."""
+    """Return the slice labels, shaped to broadcast against the image."""
     planes = [1 if axis in "YXS" else side for axis, side in zip(axes, shape, strict=True)]
     labels = np.array(metadata.get("Labels", ()), object)
     return labels.reshape(planes) if labels.size == math.prod(planes) else None
 
 
 def holds(image: Image, dtype: np.dtype[Any]) -> bool:
-    """Return whether ImageJ's format can hold a result."""
+    """Return whether an ImageJ hyperstack can hold a result."""
     axes = named_axes(image.axes)
     if image.rgb:
         fits = dtype.name == "uint8" and image.shape[axes.index("S")] == 3
@@ -86,32 +86,32 @@ def holds(image: Image, dtype: np.dtype[Any]) -> bool:
 
 
 def options(image: Image, dtype: np.dtype[Any], order: Sequence[int]) -> dict[str, Any]:
-    """Return the arguments that make tifffile write `image` for ImageJ, with its axes in `order`."""
+    """Return tifffile's arguments for writing `image` as a hyperstack, with its axes in `order`."""
     axes, source = named_axes(image.axes), image.native.get("imagej", {})
-    fields = {key: value for key, value in source.items() if key not in _LAYOUT}
-    along, anew = calibration_of(image, axes), image.recalibrated or not source
+    fields = {key: value for key, value in source.items() if key not in _LAYOUT_KEYS}
+    along, rewrite = calibration_of(image, axes), image.recalibrated or not source
     if image.recalibrated:
         fields = {key: value for key, value in fields.items() if key not in ("yunit", "zunit")}
     for axis in set(axes) & set("XYZT"):
         step, unit, origin = along[axis]
-        key, spelling = axis.lower(), UNITS[unit].symbol if unit in UNITS else None
-        if anew and (axis == "X" or (axis != "T" and unit != along["X"].unit)):
-            fields["unit" if axis == "X" else f"{key}unit"] = spelling or "pixel"
+        key, symbol = axis.lower(), UNITS[unit].symbol if unit in UNITS else None
+        if rewrite and (axis == "X" or (axis != "T" and unit != along["X"].unit)):
+            fields["unit" if axis == "X" else f"{key}unit"] = symbol or "pixel"
         if axis == "T" and not source and (unit or step != 1):
-            fields |= {"finterval": step, "tunit": spelling or "frame"}
+            fields |= {"finterval": step, "tunit": symbol or "frame"}
         if axis == "Z" and (unit or step != 1):
             fields["spacing"] = abs(step)
-        if axis != "T" and origin and anew:
+        if axis != "T" and origin and rewrite:
             fields[f"{key}origin"] = -origin / abs(step)
     fields |= _channel_fields(image, axes, order)
-    chosen: dict[str, Any] = {
+    arguments: dict[str, Any] = {
         "resolution": (1 / abs(along["X"].spacing), 1 / abs(along["Y"].spacing)),
         "resolutionunit": RESUNIT.NONE,
         "metadata": _escaped(fields) | {"axes": "".join(axes[index] for index in order)},
     }
     if (table := image.native.get("lut")) is not None and dtype.name != "int16":
-        chosen["colormap"] = table.astype(np.uint16) << 8
-    return chosen
+        arguments["colormap"] = table.astype(np.uint16) << 8
+    return arguments
 
 
 def _channel_fields(image: Image, axes: str, order: Sequence[int]) -> dict[str, Any]:
@@ -134,7 +134,7 @@ def _channel_fields(image: Image, axes: str, order: Sequence[int]) -> dict[str, 
 
 
 def _escaped(fields: dict[str, Any]) -> dict[str, Any]:
-    """The description is ASCII. Keys with a capital go to a binary tag instead."""
+    """Escape non-ASCII text for the ImageDescription. Capitalised keys go to IJMetadata instead."""
 
     def escaped(text: str) -> str:
         return re.sub(r"[^\x00-\x7f]", lambda letter: f"\\u{ord(letter[0]):04X}", text)

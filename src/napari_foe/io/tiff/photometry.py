@@ -1,4 +1,4 @@
-"""What the numbers in a TIFF stand for: intensities, colours, or places in a palette."""
+"""A TIFF's photometric interpretation: intensities, RGB samples or palette indices."""
 
 from typing import Any
 
@@ -9,27 +9,27 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffPageSeries
 from napari_foe.io.pictures.shown import without_empty_colours
 
 _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
-_READ = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
-#: The mean step between a palette's colours, of 255, below which it tints intensities. ImageJ's
+_SUPPORTED = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
+#: A palette is a LUT for intensities if its mean step, out of 255, is below this. ImageJ's
 #: Fire has 2, and the palettes that it makes for photographs have 20 or more.
-_SMOOTH = 10
+_MAX_LUT_STEP = 10
 
 
 def as_shown(
     series: TiffPageSeries, data: NDArray[Any], axes: str
 ) -> tuple[NDArray[Any], str, dict[str, Any]]:
-    """Return pixels, their axes, and keys for ``native``. An axis S is then colours."""
+    """Return pixels, their axes, and keys for ``native``. A remaining S axis is RGB or RGBA."""
     page = series.keyframe
     kind = page.photometric
     if kind == PHOTOMETRIC.YCBCR and page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG):
         kind = PHOTOMETRIC.RGB  # the decoder has converted it
-    if kind not in _READ:
+    if kind not in _SUPPORTED:
         name = "CMYK" if kind == PHOTOMETRIC.SEPARATED else getattr(kind, "name", kind)
         raise ValueError(f"its colours are stored as {name}. Convert it to RGB or grey first.")
     native: dict[str, Any] = {}
     if page.colormap is not None and page.colormap.ndim == 2:
         table = (page.colormap >> 8 if page.colormap.max() > 255 else page.colormap).astype("u1")
-        if kind == PHOTOMETRIC.PALETTE and not _tints(table):
+        if kind == PHOTOMETRIC.PALETTE and not _is_smooth_lut(table):
             data = without_empty_colours(table.T[data.astype(np.intp)])
             return data, axes + "S" * (data.ndim - len(axes)), native
         if table.shape == (3, 256) and (table == np.arange(256)[::-1]).all():
@@ -41,7 +41,7 @@ def as_shown(
     if "S" not in axes:
         return data, axes, native
     at, alpha = axes.index("S"), bool(page.extrasamples) and page.extrasamples[0] in _ALPHA
-    if kind == PHOTOMETRIC.RGB and data.shape[at] == 3 + alpha and not _is_stack(series, at):
+    if kind == PHOTOMETRIC.RGB and data.shape[at] == 3 + alpha and not _is_channels(series, at):
         native["alpha"] = page.extrasamples or None
         return data, axes, native
     if kind != PHOTOMETRIC.RGB and alpha and data.shape[at] == 2:
@@ -49,17 +49,17 @@ def as_shown(
     return data, axes.replace("S", "Q" if "C" in axes else "C"), native
 
 
-def _tints(table: NDArray[np.uint8]) -> bool:
-    """Return whether neighbouring numbers have similar colours, so that a mean of them has a sense."""
+def _is_smooth_lut(table: NDArray[np.uint8]) -> bool:
+    """Return whether a palette is a smooth LUT, so that its indices can be averaged."""
     steps = np.abs(np.diff(table.astype(int))).mean(axis=0)
     used = np.trim_zeros(steps, "b")
-    return bool(used.size and used.mean() < _SMOOTH)
+    return bool(used.size and used.mean() < _MAX_LUT_STEP)
 
 
-def _is_stack(series: TiffPageSeries, samples: int) -> bool:
-    """Return whether the colours are really three or four channels.
+def _is_channels(series: TiffPageSeries, samples: int) -> bool:
+    """Return whether the RGB samples are really three or four channels.
 
-    tifffile writes any array with such an axis as colour, unless it is told the axes.
+    tifffile writes any array with such an axis as RGB, unless it is told the axes.
     """
     page = series.keyframe
     if '"axes"' in (page.shaped_description or "") or page.software != "tifffile.py":

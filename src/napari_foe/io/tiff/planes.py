@@ -1,4 +1,4 @@
-"""A large stack whose planes lie uncompressed here and there, in one file or in a set."""
+"""A large uncompressed stack whose pages are not contiguous, in one file or a multi-file set."""
 
 from pathlib import Path
 from typing import Any
@@ -11,21 +11,21 @@ from napari_foe.image import Window
 
 
 class ScatteredPlanes:
-    """A lazy array that reads only the rows it is asked for, so that no copy has to be unpacked."""
+    """A lazy array that reads only the requested rows, so that no temporary copy is needed."""
 
     def __init__(self, series: TiffPageSeries) -> None:
         pages = [page for page in series if page is not None]
         files = [page.parent.filehandle.path for page in pages]
         self._paths = list(map(Path, dict.fromkeys(files)))
         numbers = {name: number for number, name in enumerate(dict.fromkeys(files))}
-        places = [(numbers[name], p.dataoffsets[0]) for name, p in zip(files, pages, strict=True)]
-        self._places = np.reshape(places, (*series.shape[:-2], 2))
+        starts = [(numbers[name], p.dataoffsets[0]) for name, p in zip(files, pages, strict=True)]
+        self._starts = np.reshape(starts, (*series.shape[:-2], 2))
         self.shape, self.ndim = series.shape, series.ndim
         self.dtype = series.dtype.newbyteorder(series.keyframe.parent.byteorder)
 
     @staticmethod
     def can_read(series: TiffPageSeries) -> bool:
-        """Return whether each page of `series` is one plane of plain numbers, in one piece."""
+        """Return whether each page of `series` is one contiguous plane that needs no decoding."""
         first = series.keyframe
         if first.photometric == PHOTOMETRIC.PALETTE or first.shape != series.shape[-2:]:
             return False
@@ -37,11 +37,11 @@ class ScatteredPlanes:
         )
 
     def __getitem__(self, window: Window, /) -> NDArray[Any]:
-        places, width = self._places[window[:-2]], self.shape[-1]
+        starts, width = self._starts[window[:-2]], self.shape[-1]
         rows, columns = (range(self.shape[axis])[window[axis]] for axis in (-2, -1))
-        pixels = np.empty((*places.shape[:-1], len(rows), len(columns)), self.dtype)
-        for index in np.ndindex(places.shape[:-1]):
-            file, start = places[index]
+        pixels = np.empty((*starts.shape[:-1], len(rows), len(columns)), self.dtype)
+        for index in np.ndindex(starts.shape[:-1]):
+            file, start = starts[index]
             offset = start + rows.start * width * self.dtype.itemsize
             values = np.fromfile(self._paths[file], self.dtype, len(rows) * width, offset=offset)
             pixels[index] = values.reshape(len(rows), width)[:, window[-1]]

@@ -1,4 +1,4 @@
-"""From a TIFF file, or a set of them, to images."""
+"""Reading the images in a TIFF file or a multi-file set."""
 
 import shutil
 import tempfile
@@ -45,7 +45,7 @@ def read(path: Path) -> Contents:
 
 
 def is_described(path: Path) -> bool:
-    """Return whether a TIFF says what its pages mean, in the way of ImageJ, OME or a microscope."""
+    """Return whether a TIFF has ImageJ, OME, Micro-Manager or ScanImage metadata."""
     with suppress(Exception), TiffFile(path, is_scanimage=False) as file:  # broken, or no TIFF
         first = file.pages.first
         return (
@@ -58,7 +58,7 @@ def is_described(path: Path) -> bool:
 
 
 def pixels_of(series: TiffPageSeries, small: bool | None = None) -> Any:
-    """Return an array in memory, a map of the file, a lazy array, or a map of an unpacked copy."""
+    """Return an array in memory, a memory map, a lazy array, or a memory map of a decoded copy."""
     small = series.nbytes <= _IN_MEMORY if small is None else small
     mapped = series.dataoffset is not None and series.keyframe.is_memmappable
     if not (small or mapped or _position_axes(series)) and ScatteredPlanes.can_read(series):
@@ -95,7 +95,7 @@ def _images(
         names = imagej.channel_names(metadata, data.shape, axes)
     if file.is_micromanager:
         summary = (file.micromanager_metadata or {}).get("Summary", {})
-        calibration = _merged(calibration, _micro_manager(summary))
+        calibration = _merged(calibration, _micro_manager_calibration(summary))
         names = summary.get("ChNames", names)
     data, shown_axes, shown = as_shown(series, data, axes)
     native |= shown | {"name": series.name if series.kind == "shaped" else None}
@@ -109,12 +109,12 @@ def _images(
         calibration |= steps
     if series.levels[1:]:
         native["levels"] = [_level_shape(level, data, shown_axes) for level in series.levels[1:]]
-    places = _position_axes(series)
-    axes = "".join(axis for at, axis in enumerate(shown_axes) if at not in places)
+    position_axes = _position_axes(series)
+    axes = "".join(axis for at, axis in enumerate(shown_axes) if at not in position_axes)
     parts = [data]
-    if places:
-        data = np.moveaxis(data, places, range(len(places)))
-        parts = [data[position] for position in np.ndindex(data.shape[: len(places)])]
+    if position_axes:
+        data = np.moveaxis(data, position_axes, range(len(position_axes)))
+        parts = [data[position] for position in np.ndindex(data.shape[: len(position_axes)])]
     return [image_of(part, axes, calibration, names, "S" in axes, native) for part in parts]
 
 
@@ -130,13 +130,13 @@ def _level_shape(level: TiffPageSeries, data: NDArray[Any], axes: str) -> tuple[
 def _merged(
     first: dict[str, Calibration], second: dict[str, Calibration]
 ) -> dict[str, Calibration]:
-    """Return `first`, with `second` for the axes to which it gives no size."""
+    """Return `first`, with `second` for the axes that it leaves uncalibrated."""
     return second | {
         a: each for a, each in first.items() if each[:2] != (1, None) or a not in second
     }
 
 
-def _micro_manager(summary: dict[str, Any]) -> dict[str, Calibration]:
+def _micro_manager_calibration(summary: dict[str, Any]) -> dict[str, Calibration]:
     keys = {
         "X": ("PixelSize_um", "micrometer"),
         "Y": ("PixelSize_um", "micrometer"),

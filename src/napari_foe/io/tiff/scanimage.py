@@ -1,4 +1,4 @@
-"""What ScanImage's TIFF files say of their pages. Versions 3, 4, 5 and 2020 differ in their keys."""
+"""ScanImage's TIFF metadata. Versions 3, 4, 5 and 2020 differ in their keys."""
 
 import re
 from typing import Any
@@ -16,7 +16,7 @@ def is_scanimage(first: TiffPage) -> bool:
 
 
 def arranged(first: TiffPage, pages: Any) -> tuple[Any, str, dict[str, Calibration]]:
-    """Return the `pages` with their axes and calibration, and without the frames of the flyback."""
+    """Return `pages` as a hyperstack without flyback frames, with its axes and calibration."""
     text = f"{first.description}\n{first.software}".replace("true", "1").replace("false", "0")
     fields = dict(re.findall(r"([\w.]+) ?= ?([^\r\n]*)", text))
 

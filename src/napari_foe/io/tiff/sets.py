@@ -1,4 +1,4 @@
-"""Sets of TIFF files that hold one acquisition between them."""
+"""Multi-file OME-TIFF and Micro-Manager sets, which split one acquisition across files."""
 
 import glob
 import re
@@ -14,7 +14,7 @@ def files_of(path: Path) -> list[Path]:
     """Return the files of the set that `path` belongs to, even missing ones. TIFFs come first."""
     with tifffile.TiffFile(path) as file:
         xml, holder = _full_xml(file, path)
-        names = _named_files(xml)
+        names = _referenced_files(xml)
         if len(names) > 1:
             return list(dict.fromkeys([*(path.parent / name for name in names), holder]))
         if xml is None and file.is_mmstack and "_MMStack" in path.name:
@@ -27,7 +27,7 @@ def open_set(path: Path) -> tifffile.TiffFile:
     """Open `path` so that its series are those of its whole set."""
     with tifffile.TiffFile(path) as file:
         xml, _ = _full_xml(file, path)
-        names = _named_files(xml)
+        names = _referenced_files(xml)
         if xml is None or not re.search(r"<(\w+:)?TiffData\b", xml):
             # tifffile would count ScanImage's pages from the file's size, and lose the last.
             return tifffile.TiffFile(path, is_ome=False, is_scanimage=False)
@@ -36,8 +36,8 @@ def open_set(path: Path) -> tifffile.TiffFile:
             and 'Type="uint32"' in xml
             and file.pages.first.dtype == "u1"
         ):
-            xml = _as_colours(xml)
-        if len(names) < 2:  # it can only mean itself, though it may have been renamed
+            xml = _as_rgb(xml)
+        if len(names) < 2:  # a single file refers to itself, perhaps under an old name
             xml = _FILE_REFERENCE.sub("", xml)
         elif missing := [name for name in names if not (path.parent / name).is_file()]:
             raise ValueError(
@@ -48,8 +48,8 @@ def open_set(path: Path) -> tifffile.TiffFile:
     return tifffile.TiffFile(path, omexml=xml, is_mmstack=False, is_shaped=False)
 
 
-def _as_colours(xml: str) -> str:
-    """Return Micro-Manager's XML for a colour camera, whose three bytes it declares as one number."""
+def _as_rgb(xml: str) -> str:
+    """Correct Micro-Manager's XML for an RGB camera, whose three uint8 it declares as a uint32."""
     xml = re.sub(r'SizeC="(\d+)"', lambda size: f'SizeC="{3 * int(size[1])}"', xml)
     xml = re.sub(
         r'\s(SamplesPerPixel|SignificantBits)="\d+"',
@@ -60,7 +60,7 @@ def _as_colours(xml: str) -> str:
 
 
 def _full_xml(file: tifffile.TiffFile, path: Path) -> tuple[str | None, Path]:
-    """Return the OME-XML that describes a file, if there is any, and the file that holds that."""
+    """Return a file's OME-XML, if any, and the file that holds it, following BinaryOnly."""
     xml = file.ome_metadata
     if xml is None or (pointer := _parsed(xml).find("{*}BinaryOnly")) is None:
         return xml, path
@@ -75,7 +75,7 @@ def _full_xml(file: tifffile.TiffFile, path: Path) -> tuple[str | None, Path]:
     return holder.read_text(encoding="utf-8-sig"), holder
 
 
-def _named_files(xml: str | None) -> list[str]:
+def _referenced_files(xml: str | None) -> list[str]:
     references = _parsed(xml).iterfind(".//{*}TiffData/{*}UUID") if xml else ()
     return list(dict.fromkeys(filter(None, (each.get("FileName") for each in references))))
 

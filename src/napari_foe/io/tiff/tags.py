@@ -1,4 +1,4 @@
-"""A TIFF file's own tags: those that travel to a result, its pixel size, and our provenance."""
+"""TIFF tags: those that are copied to a result, the resolution, and our provenance."""
 
 import json
 from collections.abc import Sequence
@@ -21,8 +21,8 @@ Tag = tuple[int, int | str, int, Any, bool]
 _PROVENANCE, _ORIENTATION, _ICC = 65010, 274, 34675
 #: The tags that EXIF shares with TIFF: maker, model, date, artist and copyright.
 _TEXTS = (271, 272, 306, 315, 33432)
-#: Tags that describe how the pixels are stored, or that point to other places in the file.
-_NOT_CARRIED = {
+#: Tags that describe how the pixels are stored, or that hold file offsets.
+_NOT_COPIED = {
     *tifffile.TIFF.TAG_FILTERED,
     *(254, 255, 280, 281, 288, 289, 292, 293, 297, 320, 340, 341, 347, 32995, 32996),
     *range(512, 533),  # JPEG
@@ -31,33 +31,33 @@ _NOT_CARRIED = {
     *(34377, 37724),  # Photoshop's thumbnail and layers, which hold the noisy picture
     *(50838, 50839, 51123, *range(65420, 65460)),  # ImageJ, Micro-Manager and Hamamatsu
 }
-#: The dots an inch that programs write when they know no size.
-_PRINT_SIZES = {1, 3, 72, 75, 96, 100, 120, 144, 150, 180, 200, 240, 254, 300, 350, 600}
+#: The dpi values that programs write by default, which are not a calibration.
+_DEFAULT_DPIS = {1, 3, 72, 75, 96, 100, 120, 144, 150, 180, 200, 240, 254, 300, 350, 600}
 _UNITS: dict[int, str] = {RESUNIT.INCH: "inch", RESUNIT.CENTIMETER: "centimeter"}
 
 
 def resolution(page: TiffPage) -> tuple[float, float] | None:
-    """Return the pixels a unit along X and Y, if the page has them."""
+    """Return the pixels per unit along X and Y, if the page has them."""
     return page.resolution if "XResolution" in page.tags and min(page.resolution) > 0 else None
 
 
 def _dpi(page: TiffPage) -> tuple[float, float] | None:
-    if not (counts := resolution(page)) or page.resolutionunit not in _UNITS:
+    if not (per_unit := resolution(page)) or page.resolutionunit not in _UNITS:
         return None
     factor = 2.54 if page.resolutionunit == RESUNIT.CENTIMETER else 1
-    return counts[0] * factor, counts[1] * factor
+    return per_unit[0] * factor, per_unit[1] * factor
 
 
 def calibration(page: TiffPage) -> dict[str, Calibration]:
-    """Return the pixel size of a plain TIFF. A usual size for screens or printers is none."""
-    if not (dpi := _dpi(page)) or round(dpi[0]) in _PRINT_SIZES:
+    """Return the pixel size of a plain TIFF. A common screen or print dpi is ignored."""
+    if not (dpi := _dpi(page)) or round(dpi[0]) in _DEFAULT_DPIS:
         return {}
     pairs = zip("XY", page.resolution, strict=True)
     return {axis: Calibration(1 / count, _UNITS[page.resolutionunit]) for axis, count in pairs}
 
 
 def hold_calibration(image: Image) -> bool:
-    """Return whether a plain TIFF's tags can say all that is known of the size of `image`."""
+    """Return whether the resolution tags alone can store the calibration of `image`."""
     return all(
         (step, unit, origin) == Calibration()
         or (axis in "YX" and unit in _UNITS.values() and not origin)
@@ -68,10 +68,10 @@ def hold_calibration(image: Image) -> bool:
 
 
 def native(page: TiffPage) -> dict[str, Any]:
-    """Return what a result takes over from the first page of its source."""
+    """Return the metadata that a result inherits from the first page of its source."""
     own: dict[str, Any] = {
         "byteorder": page.parent.byteorder,
-        "tags": [tag.astuple() for tag in page.tags if tag.code not in _NOT_CARRIED],
+        "tags": [tag.astuple() for tag in page.tags if tag.code not in _NOT_COPIED],
         "resolution": resolution(page) and (page.resolution, page.resolutionunit),
     }
     if not (page.is_ome or page.is_imagej):
@@ -87,7 +87,7 @@ def native(page: TiffPage) -> dict[str, Any]:
 
 
 def options(image: Image, record: Record) -> dict[str, Any]:
-    """Return the arguments that make tifffile write the tags of `image`, and its provenance."""
+    """Return tifffile's arguments for writing the tags of `image` and its provenance."""
     own = image.native.get("tiff", {})
     tags: list[Tag] = [*own.get("tags", ()), (_PROVENANCE, "s", 0, json.dumps(record), True)]
     if orientation := image.native.get("orientation"):
@@ -95,17 +95,17 @@ def options(image: Image, record: Record) -> dict[str, Any]:
     if block := image.native.get("exif"):
         (exif := PIL.Image.Exif()).load(block)
         tags += [(code, "s", 0, str(exif[code]).encode(), True) for code in _TEXTS if code in exif]
-    chosen = {"extratags": tags, "iccprofile": image.native.get("icc"), "software": "napari-foe"}
+    arguments = {"extratags": tags, "iccprofile": image.native.get("icc"), "software": "napari-foe"}
     along = (image.axes.index(axis) for axis in "XY")
     sizes = [converted(abs(image.spacing[at]), image.units[at], "centimeter") for at in along]
     if own.get("resolution") and "imagej" not in image.native and "ome" not in image.native:
-        chosen["resolution"], chosen["resolutionunit"] = own["resolution"]
-    elif all(size and 1e-9 < size < 1e9 for size in sizes):  # a tag holds no more
-        chosen["resolution"] = [1 / size for size in sizes if size]
-        chosen["resolutionunit"] = RESUNIT.CENTIMETER
+        arguments["resolution"], arguments["resolutionunit"] = own["resolution"]
+    elif all(size and 1e-9 < size < 1e9 for size in sizes):  # the range of a RATIONAL
+        arguments["resolution"] = [1 / size for size in sizes if size]
+        arguments["resolutionunit"] = RESUNIT.CENTIMETER
     elif dpi := image.native.get("dpi"):
-        chosen["resolution"], chosen["resolutionunit"] = dpi, RESUNIT.INCH
-    return chosen
+        arguments["resolution"], arguments["resolutionunit"] = dpi, RESUNIT.INCH
+    return arguments
 
 
 def rewrite_records(path: Path, records: Sequence[Record]) -> None:

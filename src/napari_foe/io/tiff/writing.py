@@ -1,4 +1,4 @@
-"""From results to a TIFF file of their source's kind: ImageJ, OME or plain."""
+"""Writing results to a TIFF of their source's kind: ImageJ, OME or plain."""
 
 import errno
 import math
@@ -16,19 +16,19 @@ from napari_foe.io.output import Output, fill
 from napari_foe.io.tiff import imagej, tags
 from napari_foe.io.tiff.canvas import FileCanvas
 
-#: Above this many bytes of pixels, a file needs BigTIFF's longer offsets.
-_CLASSIC = 2**32 - 2**28
+#: Above this many bytes of pixels, a file needs BigTIFF's 64-bit offsets.
+_BIGTIFF_THRESHOLD = 2**32 - 2**28
 
 
 def adapt(image: Image, dtype: str | None) -> tuple[Image, str | None]:
-    """Apply ImageJ's calibration of intensities, unless the result keeps the stored type."""
+    """Apply ImageJ's intensity calibration, unless the result keeps the raw dtype."""
     return image if dtype == image.data.dtype.name else intensity.measured(image, dtype), dtype
 
 
 def write(
     destination: Destination, contents: Contents, outputs: Mapping[str, Output]
 ) -> Iterator[float]:
-    """Write the headers, and then fill in the pixels."""
+    """Write the IFDs, and then fill in the pixels."""
     if contents.groups.get("", {}).get("plate") or contents.groups.get("", {}).get("well"):
         raise ValueError("it is a plate, or a well of one, which only a .zarr output can hold.")
     results = list(outputs.values())
@@ -47,14 +47,14 @@ def write(
     with tifffile.TiffWriter(
         destination.partial,
         byteorder=byteorder,
-        bigtiff=(size > _CLASSIC or destination.path.suffix.lower()[1:3] != "ti")
+        bigtiff=(size > _BIGTIFF_THRESHOLD or destination.path.suffix.lower()[1:3] != "ti")
         and kind != "imagej",
         imagej=kind == "imagej",
         ome=False,
     ) as writer:
         xml = ome_xml.for_tiff(results, orders, byteorder) if kind == "ome" else None
         offsets = [
-            _write_headers(writer, kind, output, order, levels, xml if not index else None)
+            _write_ifds(writer, kind, output, order, levels, xml if not index else None)
             for index, (output, order, levels) in enumerate(
                 zip(results, orders, shapes, strict=True)
             )
@@ -62,8 +62,8 @@ def write(
     with destination.partial.open("r+b") as file:
         for index, output in enumerate(results):
             dtype, order = output.dtype.newbyteorder(byteorder), orders[index]
-            places = zip(offsets[index], shapes[index], strict=True)
-            levels = [FileCanvas(file, offset, shape, dtype) for offset, shape in places]
+            extents = zip(offsets[index], shapes[index], strict=True)
+            levels = [FileCanvas(file, offset, shape, dtype) for offset, shape in extents]
             for share, _ in fill(levels[0], output, order):
                 yield (index + share) / len(results)
             axes = "".join(output.image.axes[axis] for axis in order)
@@ -74,7 +74,7 @@ def write(
 
 
 def _kind(name: str, outputs: Sequence[Output]) -> str:
-    """Return the plainest kind of TIFF that holds what the images know."""
+    """Return the simplest kind of TIFF that can store the images' metadata."""
     image = outputs[0].image
     native = image.native
     kind = "plain"
@@ -89,7 +89,7 @@ def _kind(name: str, outputs: Sequence[Output]) -> str:
     ):
         kind = "ome"
     if kind != "imagej":
-        intensity.measured(image, outputs[0].dtype.name)  # refuses what only ImageJ's kind holds
+        intensity.measured(image, outputs[0].dtype.name)  # raises if a calibration would be lost
     if kind == "ome" and "layers" in native and ".ome." not in name.lower():
         return kind if all(map(ome_xml.holds, outputs)) else "plain"
     return kind
@@ -105,7 +105,7 @@ def _order(kind: str, image: Image) -> list[int]:
     return sorted(range(len(axes)), key=lambda at: "YXS".find(axes[at]))
 
 
-def _write_headers(
+def _write_ifds(
     writer: tifffile.TiffWriter,
     kind: str,
     output: Output,
@@ -113,7 +113,7 @@ def _write_headers(
     shapes: Sequence[pyramid.Shape],
     xml: bytes | None,
 ) -> list[int]:
-    """Write an image's pages with room for their pixels, and return where each level's begin."""
+    """Write an image's IFDs, reserve room for its pixels, and return each level's data offset."""
     image = output.image
     axes, own = "".join(image.axes[axis] for axis in order), image.native.get("tiff", {})
     grey = "miniswhite" if "white" in image.native else "minisblack"
@@ -137,7 +137,7 @@ def _write_headers(
             options = {"subfiletype": 1, "metadata": None}
         row = output.dtype.itemsize * math.prod(shape[-1 - interleaved :])
         options["rowsperstrip"] = None if kind == "imagej" else max(2**20 // row, 1)
-        place = writer.write(shape=shape, returnoffset=True, **layout, **options)
-        assert place is not None
-        offsets.append(place[0])
+        extent = writer.write(shape=shape, returnoffset=True, **layout, **options)
+        assert extent is not None
+        offsets.append(extent[0])
     return offsets

@@ -1,1 +1,1 @@
-"""The microscopes' own files, each read by its maker's or its community's library."""
+"""Vendor formats, each read by its maker's library or a community one."""

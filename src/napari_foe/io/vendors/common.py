@@ -12,12 +12,12 @@ from napari_foe.image.axes import label_of
 from napari_foe.io.contents import Calibration, Contents, Format, image_of, squeezed
 from napari_foe.io.damage import blank_end, decoding
 
-#: A note names at most so many planes.
-_MOST_NAMED = 6
+#: The most missing planes that a note lists.
+_MAX_LISTED = 6
 
 
 def vendor_format(name: str, parts_of: Callable[[Path], Iterable[Image | str]]) -> Format:
-    """Return a format that is only read. `parts_of` gives a file's images, and notes on its gaps."""
+    """Return a read-only format. `parts_of` gives a file's images, and notes on missing data."""
 
     def read(path: Path) -> Contents:
         path.stat()
@@ -40,16 +40,16 @@ def vendor_format(name: str, parts_of: Callable[[Path], Iterable[Image | str]]) 
 
 def missing_planes(name: str, whole: np.ndarray, axes: str) -> list[str]:
     """Return a note on the planes of an image that are not `whole`, if there are any."""
-    if not len(places := np.argwhere(~whole)):
+    if not len(indices := np.argwhere(~whole)):
         return []
     long = [at for at, side in enumerate(whole.shape) if side > 1]
     named = [
-        " ".join(f"{label_of(axes[at])}={place[at]}" for at in long)
-        for place in places[:_MOST_NAMED]
+        " ".join(f"{label_of(axes[at])}={index[at]}" for at in long)
+        for index in indices[:_MAX_LISTED]
     ]
     return [
-        f"{name} lacks {len(places)} of its {whole.size} planes, in whole or in part. They are left "
-        f"empty: {', '.join(named)}{' and more' * (len(places) > _MOST_NAMED)}."
+        f"{name} lacks {len(indices)} of its {whole.size} planes, in whole or in part. They are left "
+        f"empty: {', '.join(named)}{' and more' * (len(indices) > _MAX_LISTED)}."
     ]
 
 
@@ -67,9 +67,9 @@ def described(
     optics: Sequence[Mapping[str, Any]] = (),
     name: str | None = None,
 ) -> Image:
-    """Return an image without its axes of length 1. `optics` has fields of `Optics` for each channel.
+    """Return an image without singleton axes. `optics` has each channel's fields of `Optics`.
 
-    A scan in x and z, or of a line over time, has that other axis as its rows, and no optics.
+    An XZ scan or a line scan (XT) has Z or T as its rows, and no optics.
     """
     data, axes = squeezed(data, axes)
     given = [{key: value for key, value in each.items() if value} for each in optics]

@@ -1,4 +1,4 @@
-"""MRC files, of electron microscopy and tomography, by MRC2014 and IMOD's additions to it."""
+"""MRC files from electron microscopy and tomography: MRC2014, with IMOD's extensions."""
 
 import math
 from pathlib import Path
@@ -10,7 +10,7 @@ from napari_foe.io.contents import Calibration
 from napari_foe.io.vendors.common import described, vendor_format
 
 #: IMOD's stamp at byte 152, and bits of the flags that follow it.
-_IMOD, _SIGNED_BYTES, _STANDARD_ORIGIN, _FOUR_BITS = 1146047817, 1, 4, 16
+_IMOD_STAMP, _SIGNED_BYTES, _STANDARD_ORIGIN, _FOUR_BITS = 1146047817, 1, 4, 16
 
 
 def _images(path: Path) -> list[Image]:
@@ -20,7 +20,7 @@ def _images(path: Path) -> list[Image]:
     order = min("<>", key=lambda o: math.prod(np.fromfile(path, f"{o}u4", 3).tolist()))
     header = np.fromfile(path, dtypes.HEADER_DTYPE.newbyteorder(order), 1).view(np.recarray)[0]
     stamp, flags = np.fromfile(path, f"{order}i4", 2, offset=152)
-    dtype, imod = utils.dtype_from_mode(header.mode).newbyteorder(order), stamp == _IMOD
+    dtype, imod = utils.dtype_from_mode(header.mode).newbyteorder(order), stamp == _IMOD_STAMP
     if imod and flags & _FOUR_BITS:
         raise ValueError("it packs two pixels into a byte")
     if header.mode == 0 and (
@@ -33,7 +33,7 @@ def _images(path: Path) -> list[Image]:
     stored = [int(header[name]) for name in ("maps", "mapr", "mapc")]
     axes = "".join("XYZ"[n - 1] for n in stored) if sorted(stored) == [1, 2, 3] else "ZYX"
     starts = dict(zip(axes, (header.nzstart, header.nystart, header.nxstart), strict=True))
-    placed = header.map[:3] == b"MAP" and any(
+    has_origin = header.map[:3] == b"MAP" and any(
         header.origin.tolist()
     )  # older headers have no origin
     sign, calibration = -1 if imod and not flags & _STANDARD_ORIGIN else 1, {}
@@ -42,7 +42,7 @@ def _images(path: Path) -> list[Image]:
             header[f"m{key}"] > 0
             and (step := float(header.cella[key]) / int(header[f"m{key}"])) > 0
         ):
-            origin = sign * float(header.origin[key]) if placed else int(starts[axis]) * step
+            origin = sign * float(header.origin[key]) if has_origin else int(starts[axis]) * step
             calibration[axis] = Calibration(step, "angstrom", origin)
     # Space group 0 is a stack of separate images, and those from 401 are stacks of volumes.
     axes = "PYX" if header.ispg == 0 else f"P{axes}"

@@ -13,7 +13,7 @@ from napari_foe.io.contents import Calibration
 from napari_foe.io.damage import DamageError, decoding
 from napari_foe.io.vendors.common import described, in_micrometres, vendor_format
 
-#: The roles of liffile's dimensions. Both kinds of wavelength make a spectrum. Others have no role.
+#: Our axis letters for liffile's dimensions. Emission (λ) and excitation (Λ) scans are both E.
 _ROLES = {"λ": "E", "Λ": "E", **{axis: axis for axis in "TZCYXSA"}}
 _COLOURS = {
     "Red": "FF0000", "Green": "00FF00", "Blue": "0000FF", "Cyan": "00FFFF", "Magenta": "FF00FF",
@@ -46,12 +46,12 @@ def _tiles(series: Any) -> Iterator[Image]:
     """Yield the image of a `series`, or one for each of its tiles."""
     if series.ndim < 2 or not series.size:
         raise ValueError("they make no picture")
-    # liffile turns BGR into RGB in place, which needs a map that is copied on writing.
+    # liffile converts BGR to RGB in place, which needs a copy-on-write memory map.
     data = series.asarray(out="memmap", mode="c" if "S" in series.dims else "r")
     dims, element = list(series.dims), series.xml_element
     channels = element.findall("Data/Image/ImageDescription/Channels/ChannelDescription")
     tiles = np.moveaxis(data, dims.index("M"), 0) if "M" in dims else data[None]
-    places, dims = _stage_positions(element), [d for d in dims if d != "M"]
+    positions, dims = _stage_positions(element), [d for d in dims if d != "M"]
     axes = ""
     for dim in dims:
         axes += role if (role := _ROLES.get(dim, "Q")) not in axes else "Q"
@@ -69,8 +69,8 @@ def _tiles(series: Any) -> Iterator[Image]:
     optics = [_optics(element, band, series.coords) for band in bands]
     for number, tile in enumerate(tiles):
         moved = {
-            axis: in_micrometres(calibration[axis].spacing, place)
-            for axis, place in (places[number] if number < len(places) else {}).items()
+            axis: in_micrometres(calibration[axis].spacing, position)
+            for axis, position in (positions[number] if number < len(positions) else {}).items()
             if axis in calibration
         }
         yield described(
@@ -80,7 +80,7 @@ def _tiles(series: Any) -> Iterator[Image]:
 
 
 def _stage_positions(element: Element) -> list[dict[str, float]]:
-    """Return each tile's place in µm, along the picture's axes, which may not be the stage's."""
+    """Return each tile's position in µm along the image's axes, which may not be the stage's."""
     scan = next(element.iterfind("Data/Image/Attachment[Tile]"), Element("none"))
     stage = dict(zip("XYZ", "YXZ" if scan.get("SwapXY") == "1" else "XYZ", strict=True))
     factors = {axis: -1e6 if scan.get(f"Flip{axis}") == "1" else 1e6 for axis in "XYZ"}
@@ -91,7 +91,7 @@ def _stage_positions(element: Element) -> list[dict[str, float]]:
 
 
 def _settings(element: Element) -> list[Element]:
-    """Return the microscope's settings: those of each step of a sequential scan, or the only ones."""
+    """Return the settings of each step of a sequential scan, or else those of the only scan."""
     steps = element.findall(
         "Data/Image/Attachment//LDM_Block_Sequential_List/*[@NumericalAperture]"
     )
@@ -99,7 +99,7 @@ def _settings(element: Element) -> list[Element]:
 
 
 def _bands(element: Element, count: int) -> list[dict[str, str]]:
-    """Return the spectral band of each channel, if the active detectors are just so many."""
+    """Return each channel's spectral band, if the number of active detectors is `count`."""
     bands = []
     for settings in _settings(element):
         known = {
@@ -113,7 +113,7 @@ def _bands(element: Element, count: int) -> list[dict[str, str]]:
 def _optics(
     element: Element, band: dict[str, str], coords: dict[str, np.ndarray]
 ) -> dict[str, Any]:
-    """Return a channel's optics, at the middle of its `band` or of the wavelengths that it scans."""
+    """Return a channel's optics, at the centre of its `band` or of its emission scan."""
     settings = next(iter(_settings(element)), Element("none"))
     kinds = {"ATLConfocalSettingDefinition": "confocal", "ATLCameraSettingDefinition": "widefield"}
     low, high = (float(band.get(f"{end}World", 0)) for end in ("Left", "Right"))

@@ -1,4 +1,4 @@
-"""Zeiss's LSM files, which are TIFFs with a block of their own."""
+"""Zeiss's LSM files, which are TIFFs with their metadata in the CZ_LSMINFO tag."""
 
 from pathlib import Path
 from typing import Any
@@ -20,19 +20,19 @@ def _images(path: Path) -> list[Image]:
         check_whole(file)
         series, info = file.series[0], file.lsm_metadata or {}
         data, axes = pixels_of(series), series.axes.replace("S", "C")
-    places = [at for at, axis in enumerate(axes) if axis in "PM"]
-    data = np.moveaxis(data, places, range(len(places))) if places else data
+    position_axes = [at for at, axis in enumerate(axes) if axis in "PM"]
+    data = np.moveaxis(data, position_axes, range(len(position_axes))) if position_axes else data
     stages = [info.get(key, np.zeros((1, 3))) for key in ("Positions", "TilePositions")]
     channels, images = info.get("ChannelColors", {}), []
-    for index in np.ndindex(data.shape[: len(places)]):
-        numbers = dict(zip((axes[at] for at in places), index, strict=True))
+    for index in np.ndindex(data.shape[: len(position_axes)]):
+        numbers = dict(zip((axes[at] for at in position_axes), index, strict=True))
         stage = np.sum(
             [at[numbers.get(axis, 0) % len(at)] for axis, at in zip("PM", stages, strict=True)],
             axis=0,
         )
         calibration = {
-            axis: in_micrometres(round(1e6 * info[f"VoxelSize{axis}"], 9), 1e6 * float(place))
-            for axis, place in zip("XYZ", stage, strict=True)
+            axis: in_micrometres(round(1e6 * info[f"VoxelSize{axis}"], 9), 1e6 * float(position))
+            for axis, position in zip("XYZ", stage, strict=True)
         }
         if step := info.get("TimeIntervall"):
             calibration["T"] = Calibration(step, "second")
@@ -48,7 +48,7 @@ def _images(path: Path) -> list[Image]:
 
 
 def _optics(scan: dict[str, Any]) -> list[dict[str, Any]]:
-    """Return the optics of each detector. Its light is taken to lie near the blue end of its band."""
+    """Return each detector's optics. The emission is assumed near the blue end of its band."""
     found = []
     for track in scan.get("Tracks", ()):
         lasers = [each.get("Wavelength") for each in track.get("IlluminationChannels", ())]

@@ -22,7 +22,7 @@ from napari_foe.io.vendors.common import (
     vendor_format,
 )
 
-#: The first of a channel's modality flags that is here decides.
+#: Microscope kinds by modality flag, in order of precedence.
 _KINDS = {
     "multiphoton": "two-photon",
     "spinningDiskConfocal": "spinning-disk",
@@ -30,33 +30,33 @@ _KINDS = {
     "sweptFieldConfocalPinhole": "confocal",
     "fluorescence": "widefield",
 }
-#: The spinning disks that the description may name, while the flags say only "fluorescence".
-_DISKS = r"\b(?:CSU|X-?Light|Crest|Dragonfly)"
+#: Spinning disks that the description may name while the flags say only "fluorescence".
+_SPINNING_DISKS = r"\b(?:CSU|X-?Light|Crest|Dragonfly)"
 _LOCK = threading.Lock()
 
 
-class _Open:
-    """A file that is closed when this is dropped."""
+class _OpenFile:
+    """An ND2 file that is closed when this object is garbage-collected."""
 
-    def __init__(self, path: Path, _modified: int) -> None:
+    def __init__(self, path: Path, _mtime: int) -> None:
         import nd2
 
         self.file: Any = nd2.ND2File(path)
         weakref.finalize(self, self.file.close)
 
 
-_opened = lru_cache(2)(_Open)
+_opened = lru_cache(2)(_OpenFile)
 
 
 def _frame(path: Path, numbers: np.ndarray, index: tuple[int, ...]) -> np.ndarray:
     with _LOCK:
-        held = _opened(path, path.stat().st_mtime_ns)
-        frame = np.array(held.file.read_frame(int(numbers[index])))
-        return frame[..., ::-1] if "S" in held.file.sizes else frame  # colours are stored as BGR
+        opened = _opened(path, path.stat().st_mtime_ns)
+        frame = np.array(opened.file.read_frame(int(numbers[index])))
+        return frame[..., ::-1] if "S" in opened.file.sizes else frame  # colours are stored as BGR
 
 
 def _stored_frames(path: Path) -> list[int]:
-    """Return the frames in a file's map of chunks, to which its last 8 bytes point."""
+    """Return the frame indices in the chunk map, whose offset is in the file's last 8 bytes."""
     with path.open("rb") as file:
         file.seek(-8, 2)
         file.seek(int.from_bytes(file.read(8), "little"))
@@ -101,14 +101,14 @@ def _calibration(
     first = file.frame_metadata(int(numbers.flat[0])).channels[0]
     sizes = zip(first.volume.axesCalibration, first.volume.axesCalibrated, strict=True)
     found = {
-        axis: in_micrometres(step * known, place)
-        for axis, (step, known), place in zip(
+        axis: in_micrometres(step * known, origin)
+        for axis, (step, known), origin in zip(
             "XYZ", sizes, first.position.stagePositionUm, strict=True
         )
     }
     if "T" in stack:
-        frames, there = (np.moveaxis(each, stack.index("T"), -1) for each in (numbers, held))
-        steps = int(np.flatnonzero(there[(0,) * (there.ndim - 1)]).max(initial=0))
+        frames, present = (np.moveaxis(each, stack.index("T"), -1) for each in (numbers, held))
+        steps = int(np.flatnonzero(present[(0,) * (present.ndim - 1)]).max(initial=0))
         last = file.frame_metadata(int(frames.flat[steps])).channels[0]
         if (span := last.time.relativeTimeMs - first.time.relativeTimeMs) > 0:
             found["T"] = Calibration(span / 1000 / steps, "second")
@@ -116,11 +116,11 @@ def _calibration(
 
 
 def _optics(channel: Any, text: str) -> dict[str, Any]:
-    """Return a channel's optics. The `text` on its devices goes before what its filters suggest."""
+    """Return a channel's optics. The device settings in `text` override the filters' metadata."""
     microscope, excitation = channel.microscope, channel.channel.excitationLambdaNm
     kind = next((_KINDS[each] for each in _KINDS if each in microscope.modalityFlags), None)
-    if kind == "widefield" and re.search(_DISKS, text):
-        modes = set(re.findall(rf"{_DISKS}.*Observation Mode: *(Confocal|Wide)", text))
+    if kind == "widefield" and re.search(_SPINNING_DISKS, text):
+        modes = set(re.findall(rf"{_SPINNING_DISKS}.*Observation Mode: *(Confocal|Wide)", text))
         kind = {("Confocal",): "spinning-disk", ("Wide",): "widefield"}.get(tuple(modes))
     pinhole, magnification = microscope.pinholeDiameterUm, microscope.objectiveMagnification or 0
     if kind == "spinning-disk":

@@ -17,14 +17,14 @@ from napari_foe.io.lazy import lazy_planes
 from napari_foe.io.optics import INDICES, KINDS
 from napari_foe.io.vendors.common import described, in_micrometres, missing_planes, vendor_format
 
-#: Zeiss's dimensions with their roles. H is the element of an Airyscan detector, or a pattern's phase.
+#: Our axis letters for CZI dimensions. H is an Airyscan detector element, or a SIM phase.
 _ROLES = {"T": "T", "H": "A", "Z": "Z", "C": "C"}
-_TYPES = {"8": "u1", "24": "u1", "16": "u2", "48": "u2", "32Float": "f4", "96Float": "f4"}
+_PIXEL_TYPES = {"8": "u1", "24": "u1", "16": "u2", "48": "u2", "32Float": "f4", "96Float": "f4"}
 _LOCK = threading.Lock()
 
 
 @lru_cache(2)
-def _opened(path: Path, _modified: int) -> Any:
+def _opened(path: Path, _mtime: int) -> Any:
     from pylibCZIrw import czi
 
     return czi.CziReader(str(path))
@@ -34,48 +34,48 @@ def _plane(
     path: Path,
     area: dict[str, Any],
     first: dict[str, int],
-    kinds: dict[int, str],
+    pixel_types: dict[int, str],
     index: tuple[int, ...],
 ) -> np.ndarray:
-    place = first | {axis: first[axis] + step for axis, step in zip(_ROLES, index, strict=True)}
+    coord = first | {axis: first[axis] + step for axis, step in zip(_ROLES, index, strict=True)}
     with _LOCK:
         return np.asarray(
             _opened(path, path.stat().st_mtime_ns).read(
-                plane=place, pixel_type=kinds[place["C"]], **area
+                plane=coord, pixel_type=pixel_types[coord["C"]], **area
             )[..., ::-1]
         )
 
 
 def _images(path: Path) -> Iterator[Image | str]:
-    """Yield an image for each scene, view and illumination. A scene's tiles lie where they belong."""
-    file, kinds, blocks = _opened(path, path.stat().st_mtime_ns), {}, defaultdict(list)
+    """Yield an image for each scene, view and illumination. A scene's tiles form one mosaic."""
+    file, kinds, subblocks = _opened(path, path.stat().st_mtime_ns), {}, defaultdict(list)
 
-    def listed(_: int, block: Any) -> bool:
-        place, box = block.coordinate.to_dict(), block.logicalRect
-        row = [*(place.pop(axis, 0) for axis in _ROLES), box.x, box.y, box.x + box.w, box.y + box.h]
-        blocks[place.pop("S", None), tuple(place.items())].append(row)
+    def add_subblock(_: int, block: Any) -> bool:
+        coord, box = block.coordinate.to_dict(), block.logicalRect
+        row = [*(coord.pop(axis, 0) for axis in _ROLES), box.x, box.y, box.x + box.w, box.y + box.h]
+        subblocks[coord.pop("S", None), tuple(coord.items())].append(row)
         kinds[row[3]] = block.pixelType.name
         return True
 
     with _LOCK:
-        file.enumerate_subblocks_subset(listed, only_layer0=True)
+        file.enumerate_subblocks_subset(add_subblock, only_layer0=True)
     root, rgb = (
         ElementTree.fromstring(file.raw_metadata),
         any("Bgr" in kind for kind in kinds.values()),
     )
     dtype = np.result_type(
-        *(_TYPES[k.removeprefix("Gray").removeprefix("Bgr")] for k in kinds.values())
+        *(_PIXEL_TYPES[k.removeprefix("Gray").removeprefix("Bgr")] for k in kinds.values())
     )
-    places = np.concatenate(list(blocks.values()))[:, :4]
-    starts, sides = places.min(axis=0), (np.ptp(places, axis=0) + 1).tolist()
+    indices = np.concatenate(list(subblocks.values()))[:, :4]
+    starts, sides = indices.min(axis=0), (np.ptp(indices, axis=0) + 1).tolist()
     first, axes = dict(zip(_ROLES, starts.tolist(), strict=True)), "".join(_ROLES.values())
-    for axis, side in zip((*_ROLES, "S"), (*sides, len({s for s, _ in blocks})), strict=True):
+    for axis, side in zip((*_ROLES, "S"), (*sides, len({s for s, _ in subblocks})), strict=True):
         if side < (declared := _number(root, f"Metadata/Information/Image/Size{axis}")):
             yield f"It holds only {side} of the {declared:g} steps along {axis} that it declares."
     channels = root.findall("Metadata/Information/Image/Dimensions/Channels/Channel")
     channels = channels if len(channels) == sides[-1] else channels[first["C"] :][: sides[-1]]
-    for scene, fixed in sorted(blocks):
-        rows, tiles = np.array(blocks[scene, fixed]), np.zeros(sides, int)
+    for scene, fixed in sorted(subblocks):
+        rows, tiles = np.array(subblocks[scene, fixed]), np.zeros(sides, int)
         np.add.at(tiles, tuple((rows[:, :4] - starts).T), 1)
         corner = rows[:, 4:6].min(axis=0)
         box = (*corner.tolist(), *(rows[:, 6:].max(axis=0) - corner).tolist())
@@ -83,7 +83,7 @@ def _images(path: Path) -> Iterator[Image | str]:
         own = root.find(
             f"Metadata/Information/Image/Dimensions/S/Scenes/Scene[@Index='{scene or 0}']"
         )
-        name = f"Scene {scene or 0}" if len(blocks) > 1 else "It"
+        name = f"Scene {scene or 0}" if len(subblocks) > 1 else "It"
         yield from missing_planes(name, tiles == tiles.max(), axes)
         yield described(
             lazy_planes(read, sides, (box[3], box[2], 1 + 2 * rgb), dtype, tiles > 0, rgb),
@@ -103,7 +103,7 @@ def _number(element: Element, path: str) -> float:
 def _calibration(
     root: Element, scene: Element | None, box: tuple[int, ...], first: dict[str, int]
 ) -> dict[str, Calibration]:
-    """Return the steps, and the stage's position at the corner of a `scene`'s `box` (x, y, w, h)."""
+    """Return the spacing, and the stage position of the corner of a scene's `box` (x, y, w, h)."""
     steps = {
         a: 1e6 * _number(root, f"Metadata/Scaling/Items/Distance[@Id='{a}']/Value") for a in "XYZ"
     }
