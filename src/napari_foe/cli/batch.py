@@ -1,4 +1,4 @@
-"""The options, the progress bars and the report of every command that goes from files to files."""
+"""The options, progress bars and report that the file-processing commands share."""
 
 import argparse
 import sys
@@ -66,7 +66,7 @@ def run(
             stack.callback(lambda: print(f"napari-foe: {batch.summary()}", file=sys.stderr))
         steps = stack.enter_context(closing(batch.run(client)))
         for source, of_one_file in groupby(steps, lambda progress: progress.source):
-            _report(_follow(source.name, of_one_file))
+            _print_outcome(_show_progress(source.name, of_one_file))
     if options.report:
         with tqdm(total=1.0, desc="report", bar_format=_BAR, leave=False, disable=None) as bar:
             for share in report_on_batch(batch, Path(options.report)):
@@ -75,15 +75,15 @@ def run(
     return int(any(outcome.state == "failed" for outcome in batch.outcomes))
 
 
-def _follow(name: str, steps: Iterator["BatchProgress"]) -> "Outcome":
-    """Show a bar until a file has its outcome. A log file gets no bar."""
+def _show_progress(name: str, steps: Iterator["BatchProgress"]) -> "Outcome":
+    """Show a progress bar until a file has its outcome. There is none unless stderr is a TTY."""
     with tqdm(total=1.0, desc=name, bar_format=_BAR, leave=False, disable=None) as bar:
         while (progress := next(steps)).outcome is None:
             bar.update(max(min(progress.share, 1.0) - bar.n, 0))
     return progress.outcome
 
 
-def _report(outcome: "Outcome") -> None:
+def _print_outcome(outcome: "Outcome") -> None:
     notes = [f"  {note}" for note in (*outcome.missing, *outcome.notes)]
     if outcome.state == "failed":
         lines = [f"napari-foe: {outcome.source}: {outcome.notes[0]}"]

@@ -18,7 +18,7 @@ from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.quality import psnr
 from napari_foe.pipeline.settings import Settings
 
-_CAPTION, _MARGIN, _ZOOM = 36, 70, 3
+_CAPTION_HEIGHT, _PLOT_MARGIN, _ZOOM = 36, 70, 3
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -59,21 +59,21 @@ def draw(path: Path | None) -> Path:
     stack = samples.dim_stack()
     middle = stack.noisy.shape[1] // 2
     plan = Plan(Image.of(stack.noisy, channel_axis=0), Settings(), np.s_[:, middle : middle + 1])
-    ends = [deque(plan.steps(block), maxlen=1)[0] for block in plan.blocks]
+    finals = [deque(plan.steps(block), maxlen=1)[0] for block in plan.blocks]
     clean, noisy = stack.blurred[:, middle], stack.noisy[:, middle]
-    denoised = np.concatenate([end.pixels() for end in ends])[:, 0]
+    denoised = np.concatenate([end.pixels() for end in finals])[:, 0]
     side = _ZOOM * clean.shape[-1]
-    sheet = Pillow.new("RGB", (3 * side, side + _CAPTION), "white")
+    sheet = Pillow.new("RGB", (3 * side, side + _CAPTION_HEIGHT), "white")
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(18)
     for index, (name, image) in enumerate(
         (("Simulated dim z-stack", noisy), ("Denoised", denoised))
     ):
         shown = Pillow.fromarray(composite(image)).resize((side, side), Pillow.Resampling.NEAREST)
-        sheet.paste(shown, (index * side, _CAPTION))
+        sheet.paste(shown, (index * side, _CAPTION_HEIGHT))
         score = psnr(image, clean, float(np.ptp(clean)))
         pen.text((index * side + 8, 8), f"{name}: {score:.1f} dB", "black", font)
     pen.text((2 * side + 8, 8), "Energy of the first channel, step by step", "black", font)
-    sheet.paste(_curve(ends[0].results[0].trace.energy, side), (2 * side, _CAPTION))
+    sheet.paste(_curve(finals[0].results[0].trace.energy, side), (2 * side, _CAPTION_HEIGHT))
     path = path or Path("napari-foe-demo.png")
     with replacing(path) as partial:
         sheet.save(partial, "PNG")
@@ -82,21 +82,21 @@ def draw(path: Path | None) -> Path:
 
 def composite(channels: np.ndarray) -> NDArray[np.uint8]:
     """Return one plane of the z-stack's three `channels` in cyan, magenta and yellow."""
-    shares = np.interp(channels, samples.STACK_CONTRAST, (0, 1))
-    colours = np.moveaxis(shares, 0, -1) @ (1 - np.eye(3))
+    intensities = np.interp(channels, samples.STACK_CONTRAST, (0, 1))
+    colours = np.moveaxis(intensities, 0, -1) @ (1 - np.eye(3))
     return np.asarray(np.rint(255 * np.minimum(colours, 1)), np.uint8)
 
 
 def _curve(energies: NDArray[np.float64], side: int) -> Pillow.Image:
     panel = Pillow.new("L", (side, side), 255)
     pen, font = ImageDraw.Draw(panel), ImageFont.load_default(14)
-    near, far = _MARGIN, side - _MARGIN // 2
-    across = np.linspace(near, far, len(energies))
-    down = np.interp(energies, (energies.min(), energies.max()), (far - 20, 20))
+    near, far = _PLOT_MARGIN, side - _PLOT_MARGIN // 2
+    xs = np.linspace(near, far, len(energies))
+    ys = np.interp(energies, (energies.min(), energies.max()), (far - 20, 20))
     pen.line([(near, 10), (near, far), (far, far)], 120)
-    pen.line(list(zip(across, down, strict=True)), 0, 3)
-    for step, x in enumerate(across):
+    pen.line(list(zip(xs, ys, strict=True)), 0, 3)
+    for step, x in enumerate(xs):
         pen.text((x, far + 6), str(step), 0, font, "ma")
     for index in (0, -1):
-        pen.text((near - 6, down[index]), f"{energies[index]:,.0f}", 0, font, "rm")
+        pen.text((near - 6, ys[index]), f"{energies[index]:,.0f}", 0, font, "rm")
     return panel

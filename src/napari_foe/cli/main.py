@@ -1,4 +1,4 @@
-"""The ``napari-foe`` command. Each of its commands has a module with a ``configure`` function."""
+"""The ``napari-foe`` command. Each subcommand has a module with a ``configure`` function."""
 
 import argparse
 import signal
@@ -11,7 +11,7 @@ from importlib import import_module
 from napari_foe import __version__
 from napari_foe._utils.memory import share_one_heap
 
-#: Each command's module takes seconds to import, so that is left until the command is named.
+#: Subcommands are imported lazily, because each takes seconds to import.
 _COMMANDS = {
     "denoise": "denoise files, folders or globs",
     "deconvolve": "remove blur and noise, given a PSF or the optics",
@@ -26,15 +26,15 @@ class _Terminated(KeyboardInterrupt):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
-    if arguments is None:  # the process is the command's own
+    if arguments is None:  # run as a program, not called from Python
         share_one_heap()
     parser = argparse.ArgumentParser(prog="napari-foe", description="Denoise images.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True)
-    words = sys.argv[1:] if arguments is None else arguments
+    argv = sys.argv[1:] if arguments is None else arguments
     for name, purpose in _COMMANDS.items():
         command = commands.add_parser(name, help=purpose)
-        if name in words[:1]:
+        if name in argv[:1]:
             import_module(f"napari_foe.cli.{name}").configure(command)
     options = parser.parse_args(arguments)
     try:

@@ -1,4 +1,4 @@
-"""The options that say how to treat an image, for every command that does."""
+"""The `Settings` options that ``denoise`` and ``deconvolve`` share."""
 
 import argparse
 from dataclasses import fields, replace
@@ -12,7 +12,7 @@ from napari_foe.pipeline.settings import HOT_PIXELS, LINE_SHIFTS, MOTIONS, PROBL
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    """Add an option for each of the `Settings` that can be typed."""
+    """Add an option for each field of `Settings` that the command line can express."""
     add = parser.add_argument_group("settings").add_argument
     add("--settings", type=Path, help="a file saved by a widget; the options below override it")
     add("--method", choices=list(PROBLEMS), help=f"default: {Settings.method}")
@@ -34,7 +34,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def chosen(options: argparse.Namespace) -> Settings:
-    """Return the settings of the file that `options` name, changed by the other options."""
+    """Return the settings from the ``--settings`` file, overridden by the other options."""
     settings = Settings.load(options.settings) if options.settings else Settings()
     names = {field.name for field in fields(Settings)}
     given = {k: value for k, value in vars(options).items() if k in names and value is not None}

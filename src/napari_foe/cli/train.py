@@ -33,9 +33,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--seconds", type=float, help="with --noisy, how long to train; default: 60")
     for field in fields(Training):
         kind = type(field.default)
-        reading = {"action": argparse.BooleanOptionalAction} if kind is bool else {"type": kind}
+        parsing = {"action": argparse.BooleanOptionalAction} if kind is bool else {"type": kind}
         text = f"{_TRAINING_HELP[field.name]}; default: {field.default}"
-        add(f"--{field.name}", help=text, **reading)
+        add(f"--{field.name}", help=text, **parsing)
     parser.set_defaults(run=_train)
 
 
