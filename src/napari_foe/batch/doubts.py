@@ -1,4 +1,4 @@
-"""Which files of a batch need a look: those that lack planes, do not pass or have unusual noise."""
+"""Flags the files of a batch that lack planes, do not pass the check, or have an outlying σ."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -11,8 +11,8 @@ from napari_foe.batch.notes import checks_in
 from napari_foe.check.outcome import worst
 from napari_foe.pipeline.provenance import noises_in
 
-#: A σ is unusual if it is this factor and so many deviations from the median of at least so many files.
-_FACTOR, _DEVIATIONS, _FEWEST = 1.5, 3.5, 4
+#: An outlying σ exceeds both this ratio to the median and this robust z-score (by the MAD).
+_OUTLIER_RATIO, _OUTLIER_Z_SCORE, _MIN_FILES = 1.5, 3.5, 4
 
 
 def sigmas_of(record: Record) -> list[float]:
@@ -20,22 +20,22 @@ def sigmas_of(record: Record) -> list[float]:
     return [float(noise["sigma"]) for noise in noises_in(record)]
 
 
-def _usual(sigmas: Sequence[Sequence[float]]) -> dict[tuple[int, int], tuple[float, float]]:
-    """Return the median log σ and how far one may lie from it, by number of channels and channel."""
-    alike, usual = defaultdict(list), {}
-    for own in sigmas:
-        for channel, sigma in enumerate(own):
+def _norms(sigmas: Sequence[Sequence[float]]) -> dict[tuple[int, int], tuple[float, float]]:
+    """Return the median log σ and its outlier threshold, keyed by (channel count, channel)."""
+    groups, statistics = defaultdict(list), {}
+    for file_sigmas in sigmas:
+        for channel, sigma in enumerate(file_sigmas):
             if sigma:
-                alike[len(own), channel].append(sigma)
-    for key, values in alike.items():
-        if len(values) >= _FEWEST:
-            middle = float(np.median(logs := np.log(values)))
-            spread = _DEVIATIONS * 1.48 * np.median(np.abs(logs - middle))
-            usual[key] = middle, float(max(np.log(_FACTOR), spread))
-    return usual
+                groups[len(file_sigmas), channel].append(sigma)
+    for key, values in groups.items():
+        if len(values) >= _MIN_FILES:
+            median = float(np.median(logs := np.log(values)))
+            spread = _OUTLIER_Z_SCORE * 1.48 * np.median(np.abs(logs - median))
+            statistics[key] = median, float(max(np.log(_OUTLIER_RATIO), spread))
+    return statistics
 
 
-def _of_the_result(records: Sequence[Record]) -> Iterator[str]:
+def _result_warnings(records: Sequence[Record]) -> Iterator[str]:
     """Yield any verdict but a pass without remarks, and any stripes that were left."""
     if checks := checks_in(records):
         check = worst(checks)
@@ -50,17 +50,17 @@ def _of_the_result(records: Sequence[Record]) -> Iterator[str]:
 
 
 def doubts(outcomes: Sequence[Outcome]) -> list[list[str]]:
-    """Return, for each of the `outcomes`, why it needs a look. A channel is compared with its like."""
+    """Return the warnings for each of the `outcomes`. σ is compared channel by channel."""
     sigmas = [sigmas_of(each.records[0]) if each.records else [] for each in outcomes]
-    reasons, usual = [], _usual(sigmas)
+    reasons, statistics = [], _norms(sigmas)
     for outcome, own in zip(outcomes, sigmas, strict=True):
-        reasons.append([*_of_the_result(outcome.records), *outcome.missing])
+        reasons.append([*_result_warnings(outcome.records), *outcome.missing])
         for channel, sigma in enumerate(own):
-            if sigma and (len(own), channel) in usual:
-                middle, allowed = usual[len(own), channel]
-                if abs(np.log(sigma) - middle) > allowed:
+            if sigma and (len(own), channel) in statistics:
+                median, threshold = statistics[len(own), channel]
+                if abs(np.log(sigma) - median) > threshold:
                     reasons[-1].append(
                         f"Its noise{f' in channel {channel}' * (len(own) > 1)} has σ = {sigma:.3g}, and "
-                        f"that of the other files about {np.exp(middle):.3g}."
+                        f"that of the other files about {np.exp(median):.3g}."
                     )
     return reasons

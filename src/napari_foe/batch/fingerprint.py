@@ -1,4 +1,4 @@
-"""A digest of an input's content, by which a result is known to belong to it."""
+"""A hash of an input's content, which ties a result to that input."""
 
 import hashlib
 from collections.abc import Generator, Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from napari_foe._utils.storage import files_in
 
-_PIECE = 1 << 24
+_READ_BYTES = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -16,20 +16,20 @@ class Fingerprint:
 
     #: The SHA-256 of every file's name and content.
     sha256: str
-    #: Each file's size and time of change. These betray an edit even if it has been undone.
+    #: Each file's size and mtime. These reveal an edit even if it has been undone.
     stamps: tuple[tuple[int, int], ...]
 
 
 def fingerprint(paths: Sequence[Path], share: float) -> Generator[float, None, Fingerprint]:
-    """Read all of `paths`, which are files or stores. Yield `share` often, as a chance to stop."""
+    """Hash the files or stores at `paths`. Yield `share` after each read, to allow cancelling."""
     digest, stamps = hashlib.sha256(), []
-    for top in paths:
-        for path in files_in(top):
-            facts = path.stat()
-            stamps.append((facts.st_size, facts.st_mtime_ns))
-            digest.update(f"{path.relative_to(top).as_posix()!a} {facts.st_size}\n".encode())
+    for root in paths:
+        for path in files_in(root):
+            stat = path.stat()
+            stamps.append((stat.st_size, stat.st_mtime_ns))
+            digest.update(f"{path.relative_to(root).as_posix()!a} {stat.st_size}\n".encode())
             with path.open("rb") as file:
-                while piece := file.read(_PIECE):
-                    digest.update(piece)
+                while buffer := file.read(_READ_BYTES):
+                    digest.update(buffer)
                     yield share
     return Fingerprint(digest.hexdigest(), tuple(stamps))

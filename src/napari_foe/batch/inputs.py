@@ -17,12 +17,12 @@ from napari_foe.io.destination import shortened
 from napari_foe.io.formats import FORMATS, format_of, is_result, record_in, suffix_of
 from napari_foe.io.series import series_format
 
-#: What looks like the suffix of a file, and not like the end of a folder's name such as "run.v2".
+#: Matches a file extension, but not the end of a folder's name such as "run.v2".
 _FILE_SUFFIX = re.compile(r"\.(?!v\d+$)[a-z][a-z0-9]{0,4}", re.IGNORECASE)
 
 
 class Found(NamedTuple):
-    """An input, and the folder of its result below the output's."""
+    """An input, and its result's folder relative to the output folder."""
 
     path: Path
     below: Path = Path()
@@ -31,16 +31,16 @@ class Found(NamedTuple):
 class Request(NamedTuple):
     """The work of a batch."""
 
-    #: Each input with its output. A set of files is there once, under its first file.
+    #: Each input with its output. A multi-file set appears once, under its first file.
     pairs: list[tuple[Path, Path]]
-    #: What lies among the inputs and is left out, with the reason.
+    #: The files and folders that were skipped, each with the reason.
     skipped: list[tuple[Path, str]]
 
 
 def request(
     inputs: Sequence[PathLike], output: PathLike, recursive: bool = False, series: bool = False
 ) -> Request:
-    """Return the work for these files, folders and patterns. Refuse what would harm an input."""
+    """Return the work for these files, folders and globs. Refuse to overwrite an input."""
     into_folder, folder = _is_folder(output), Path(output)
     found: dict[Path, Found] = {}
     skipped: list[tuple[Path, str]] = []
@@ -52,16 +52,16 @@ def request(
         for match in matches:
             found.setdefault(match.path.absolute(), match)
     wanted = list(found.values())
-    if into_folder:  # a pattern or a tree may take in the results of the same command
+    if into_folder:  # a glob or a recursive search may match this command's earlier results
         inside = folder.resolve()
         wanted = [each for each in wanted if not _is_result_in(each.path, inside)] or wanted
         skipped = [each for each in skipped if not each[0].resolve().is_relative_to(inside)]
     reader = series_format if series else format_of
-    sources, files = _each_set_once(wanted, reader)
+    sources, files = _deduplicate_sets(wanted, reader)
     if not into_folder and len(sources) > 1:
         raise ValueError(f"There are {len(sources)} inputs, so {output} must be a folder.")
     targets = _targets(sources, folder, reader) if into_folder else [folder]
-    _check_apart(files, targets)
+    _check_no_overwrite(files, targets)
     pairs = [(source.path, target) for source, target in zip(sources, targets, strict=True)]
     members = {file.absolute() for file in files}
     return Request(
@@ -70,18 +70,18 @@ def request(
 
 
 def error_maps_of(pairs: Sequence[tuple[Path, Path]]) -> dict[Path, Path]:
-    """Return the place of each result's error map: one that no result has. A picture's is a TIFF."""
-    taken, places = {str(target).lower() for _, target in pairs}, {}
+    """Return a unique path for each result's error map. It is a TIFF for a PNG or PGM result."""
+    taken, paths = {str(target).lower() for _, target in pairs}, {}
     for _, target in pairs:
         stem, ome, rest = target.stem.partition(".ome")
         suffix = target.suffix if format_of(target).holds_several else f"{target.suffix}.tif"
         for number in chain([""], count(2)):
-            places[target] = target.with_name(shortened(f"{stem}.error{number}{ome}{rest}{suffix}"))
-            if (key := str(places[target]).lower()) not in taken:
+            paths[target] = target.with_name(shortened(f"{stem}.error{number}{ome}{rest}{suffix}"))
+            if (key := str(paths[target]).lower()) not in taken:
                 break
         taken.add(key)
-    _check_apart([path for pair in pairs for path in pair], list(places.values()))
-    return places
+    _check_no_overwrite([path for pair in pairs for path in pair], list(paths.values()))
+    return paths
 
 
 def images_in(folder: PathLike) -> Iterator[tuple[str, Image]]:
@@ -89,7 +89,7 @@ def images_in(folder: PathLike) -> Iterator[tuple[str, Image]]:
     found = list(_listing(Path(folder), Path(), False, [])) if Path(folder).is_dir() else []
     if not found:
         raise ValueError(f"{folder} must be a folder with images ({', '.join(FORMATS)}) in it.")
-    for path, _ in _each_set_once(found, format_of)[0]:
+    for path, _ in _deduplicate_sets(found, format_of)[0]:
         try:
             images = format_of(path).read(path).images
             named = [(f"{path.name}/{at}".rstrip("/"), i.with_axes()) for at, i in images.items()]
@@ -129,7 +129,7 @@ def _expand(name: str, recursive: bool, skipped: list[tuple[Path, str]]) -> Iter
         yield Found(path)
     else:
         for match in map(Path, sorted(glob.glob(name, recursive=True))):  # noqa: PTH207
-            if any(above.suffix.lower() == ".zarr" for above in match.parents) and "**" in name:
+            if any(parent.suffix.lower() == ".zarr" for parent in match.parents) and "**" in name:
                 continue
             if suffix_of(match):
                 yield Found(match)
@@ -140,7 +140,7 @@ def _expand(name: str, recursive: bool, skipped: list[tuple[Path, str]]) -> Iter
 def _listing(
     folder: Path, below: Path, recursive: bool, skipped: list[tuple[Path, str]]
 ) -> Iterator[Found]:
-    """Yield the images in `folder`, in order. Hidden ones are the system's, or unfinished."""
+    """Yield the images in `folder`, sorted. Skip dotfiles: system files and partial outputs."""
     for entry in sorted(folder.iterdir()):
         if entry.name.startswith("."):
             continue
@@ -161,10 +161,10 @@ def _is_result_in(path: Path, folder: Path) -> bool:
     return path.resolve().is_relative_to(folder) and is_result(record_in(path))
 
 
-def _each_set_once(
+def _deduplicate_sets(
     found: Sequence[Found], reader: Callable[[Path], Format]
 ) -> tuple[list[Found], list[Path]]:
-    """Return one input for each set of files, and the files of all sets."""
+    """Return one input for each multi-file set, and the files of all sets."""
     sources, files = [], dict[Path, Path]()
     for each in found:
         if each.path.absolute() not in files:
@@ -179,9 +179,9 @@ def _each_set_once(
 def _targets(
     sources: Sequence[Found], folder: Path, reader: Callable[[Path], Format]
 ) -> list[Path]:
-    """Return the inputs' names in `folder`. A format that is only read has results of another."""
+    """Return each input's output path in `folder`. A read-only format gets its `result_suffix`."""
     targets = []
-    own = {(below / path.name).as_posix().lower() for path, below in sources}
+    input_names = {(below / path.name).as_posix().lower() for path, below in sources}
     stems = Counter(
         (below, path.stem.lower())
         for path, below in sources
@@ -194,11 +194,11 @@ def _targets(
             first = max((n for n, p in enumerate(parts) if p.lower().endswith(suffix)), default=-1)
             name = "_".join([Path(parts[first]).stem, *parts[first:][1:]]) + suffix
         elif suffix and not reader(path).write:
-            stem, end = path.stem.removesuffix(".ome"), reader(path).result_suffix
+            stem, result_suffix = path.stem.removesuffix(".ome"), reader(path).result_suffix
             taken = stems[below, path.stem.lower()] > 1 or (
-                below / f"{stem}{end}"
-            ).as_posix().lower() in own - {(below / name).as_posix().lower()}
-            name = f"{path.name if taken else stem}{end}"
+                below / f"{stem}{result_suffix}"
+            ).as_posix().lower() in input_names - {(below / name).as_posix().lower()}
+            name = f"{path.name if taken else stem}{result_suffix}"
         targets.append(folder / below / shortened(name))
     name, most = Counter(str(target).lower() for target in targets).most_common(1)[0]
     if most > 1:
@@ -209,14 +209,14 @@ def _targets(
     return targets
 
 
-def _check_apart(files: Sequence[Path], targets: Sequence[Path]) -> None:
-    places = {file.resolve() for file in files}
-    above = {folder for place in places for folder in place.parents}
-    facts = map(os.stat, filter(Path.exists, places))
-    # A network drive may give every file the number 0.
-    inodes = {(each.st_dev, each.st_ino) for each in facts if each.st_ino}
+def _check_no_overwrite(files: Sequence[Path], targets: Sequence[Path]) -> None:
+    paths = {file.resolve() for file in files}
+    ancestors = {folder for path in paths for folder in path.parents}
+    stats = map(os.stat, filter(Path.exists, paths))
+    # A network drive may report inode 0 for every file.
+    inodes = {(each.st_dev, each.st_ino) for each in stats if each.st_ino}
     for target in targets:
-        real = target.resolve()
-        linked = target.exists() and (target.stat().st_dev, target.stat().st_ino) in inodes
-        if linked or real in above or places & {real, *real.parents}:
+        resolved = target.resolve()
+        hard_linked = target.exists() and (target.stat().st_dev, target.stat().st_ino) in inodes
+        if hard_linked or resolved in ancestors or paths & {resolved, *resolved.parents}:
             raise ValueError(f"The output {target} would overwrite an input. Choose another place.")

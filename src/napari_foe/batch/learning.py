@@ -33,8 +33,8 @@ def train(
     Parameters
     ----------
     images
-        Clean planes (2-D arrays) and stacks (3-D), or a folder of image files, in which each channel
-        is one image. Each is scaled to its own range, so their units may differ.
+        Clean planes (2-D arrays) and stacks (3-D), or a folder of image files, in which each
+        channel is one image. Each is scaled to its own range, so their units may differ.
     training
         The settings.
     start
@@ -112,7 +112,7 @@ def _image_of(array: ArrayLike) -> Image:
 
 
 def named_images(images: Iterable[ArrayLike] | PathLike) -> dict[str, ArrayLike]:
-    """Return each plane or stack of `images`, by a name that an error can give."""
+    """Return each plane or stack of `images`, keyed by a name for error messages."""
     if not isinstance(images, str | os.PathLike):
         return {f"images[{index}]": image for index, image in enumerate(images)}
     return {
@@ -123,7 +123,7 @@ def named_images(images: Iterable[ArrayLike] | PathLike) -> dict[str, ArrayLike]
 
 
 def _stacks(image: Image) -> Iterator[np.ndarray]:
-    """Yield each channel as stacks along its longest axis of depth or time, or as planes."""
+    """Yield each channel as stacks along its longest z or time axis, or as planes."""
     related = [axis for axis in image.stack_axes if image.axes[axis] not in UNRELATED]
     along = sorted(related, key=image.shape.__getitem__)[-1:]
     kept = [*(axis for axis in along if image.shape[axis] > 1), *image.plane]
@@ -135,7 +135,7 @@ def _stacks(image: Image) -> Iterator[np.ndarray]:
 
 
 def finish(steps: Generator[TrainingProgress, None, None], show: bool = True) -> Model:
-    """Run training to its end, perhaps with a progress bar, and return the model."""
+    """Run training to completion, with a progress bar if `show`, and return the model."""
     layout = "{percentage:3.0f}%|{bar}| {elapsed}, {remaining} left{postfix}"
     with closing(steps), tqdm(total=1.0, bar_format=layout, disable=not show) as bar:
         for progress in steps:

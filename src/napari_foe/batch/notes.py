@@ -1,4 +1,4 @@
-"""What was found in a file's images, in words."""
+"""Human-readable notes on what was estimated in a file's images."""
 
 from collections.abc import Iterable, Iterator, Mapping
 
@@ -9,7 +9,7 @@ from napari_foe.noise.surveyed import describe_noise
 from napari_foe.pipeline.plan import APART, CLIPPED, LEVELLED, MENDED, Plan
 from napari_foe.pipeline.provenance import CHECK, SNR
 
-_AXES = {"T": "time", "Z": "z"}
+_AXIS_NAMES = {"T": "time", "Z": "z"}
 
 
 def notes_on(plans: Mapping[str, Plan], records: Mapping[str, Record]) -> tuple[str, ...]:
@@ -27,7 +27,7 @@ def checks_in(records: Iterable[Record]) -> list[Check]:
 
 
 def noise_in_words(plan: Plan, record: Record, window: Window) -> str:
-    """Return the kind of noise in the channel of a `window`, and the SNR in a finished `record`."""
+    """Describe the noise in the channel of `window`, with the SNR from a finished `record`."""
     noise, *_ = noises = plan.noises_of(window)
     if not any(each.sigma for each in noises):
         return "No noise."
@@ -45,7 +45,7 @@ def noise_in_words(plan: Plan, record: Record, window: Window) -> str:
 
 
 def notes_on_planes(counts: Mapping[str, int]) -> Iterator[str]:
-    """Yield sentences on planes that differed and on clipped pixels, from the `counts` of a plan."""
+    """Yield sentences on atypical planes and clipped pixels, from a plan's `counts`."""
     if count := counts.get(LEVELLED):
         yield f"Planes whose noise had a level of its own: {count:,}."
     if count := counts.get(APART):
@@ -78,7 +78,7 @@ def _notes(plan: Plan) -> Iterator[str]:
         for channel, text in enumerate(texts):
             yield f"Channel {''.join(names[channel : channel + 1]) or channel}: {text}"
     if plan.linked:
-        axes = (_AXES.get(image.axes[axis], f"axis {axis}") for axis in plan.linked)
+        axes = (_AXIS_NAMES.get(image.axes[axis], f"axis {axis}") for axis in plan.linked)
         yield f"Planes were linked along {' and '.join(axes)}."
         yield from notes_on_series(plan)
     elif any(image.shape[axis] > 1 for axis in image.series_axes):

@@ -1,4 +1,4 @@
-"""The PSF of each image of a batch or a window, from a file or from the image's own metadata."""
+"""The PSFs for an image in a batch or a widget, from a file or from the image's metadata."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, dataclass, field, fields
@@ -16,7 +16,7 @@ from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.settings import Settings
 
 NO_VOXEL_SIZE = "The image does not say how large its voxels are. Give the voxel size, in µm."
-_WORDS = {
+_FIELD_LABELS = {
     "kind": "the kind of microscope",
     "numerical_aperture": "the NA",
     "wavelength": "the emission wavelength",
@@ -29,11 +29,11 @@ _WORDS = {
 
 @dataclass(frozen=True)
 class OpticsRequest:
-    """A PSF that is to be computed for each image, from its metadata and from what a user gives."""
+    """A request to compute each image's PSF from its metadata and the user's overrides."""
 
-    #: Fields of `Optics`, which go before the metadata. Each may be a list with one a channel.
+    #: Fields of `Optics` that override the metadata. Each may be a per-channel list.
     fields: Mapping[str, Any] = field(default_factory=dict)
-    #: In µm, and in place of the image's own. Two numbers ask for a PSF of two axes.
+    #: The voxel size in µm, which overrides the image's. Two numbers ask for a 2-D PSF.
     spacing: Sequence[float] | None = None
 
 
@@ -53,7 +53,7 @@ def blurred_plan(
 
 
 def with_psfs(image: Image, source: Source) -> tuple[Image, tuple[PSF, ...]]:
-    """Return `image` with any voxel size that the `source` gives, and its PSFs. No pixel is read."""
+    """Return `image` with the voxel size of `source`, if any, and its PSFs. Reads no pixels."""
     if isinstance(source, OpticsRequest) and source.spacing is not None:
         image = _with_voxel_size(image, voxel_sizes(source.spacing))
     return image, psfs_for(image, source)
@@ -71,10 +71,10 @@ def _with_voxel_size(image: Image, sizes: Sequence[float]) -> Image:
 def psfs_for(image: Image, source: Source) -> tuple[PSF, ...]:
     """Return the PSFs from `source`, at the voxel size of `image` if both are known."""
     if isinstance(source, OpticsRequest):
-        return _computed(image, source)
+        return _theoretical_psfs(image, source)
     image, psfs = matched(image, source)
     axes = blurred_axes(image, psfs[0])
-    # Along an axis of unknown spacing, such as z in many files, a PSF stays as it is.
+    # A PSF is not resampled along an axis of unknown spacing, such as z in many files.
     known = [micrometres(image, [axis]) for axis in axes]
     return tuple(
         psf.resampled(
@@ -86,7 +86,7 @@ def psfs_for(image: Image, source: Source) -> tuple[PSF, ...]:
     )
 
 
-def _computed(image: Image, request: OpticsRequest) -> tuple[PSF, ...]:
+def _theoretical_psfs(image: Image, request: OpticsRequest) -> tuple[PSF, ...]:
     spacing = voxel_size(image) if request.spacing is None else voxel_sizes(request.spacing)
     if spacing is None:
         raise ValueError(NO_VOXEL_SIZE)
@@ -109,13 +109,13 @@ def _computed(image: Image, request: OpticsRequest) -> tuple[PSF, ...]:
         values = found[channel % len(found)] | {
             name: each[channel % len(each)] for name, each in given.items()
         }
-        needed = [f.name for f in fields(Optics) if f.default is MISSING]
-        needed += filter(None, [NEEDS.get(values.get("kind", ""))])
-        lacking = [_WORDS[name] for name in needed if name not in values]
-        if lacking:
+        required = [f.name for f in fields(Optics) if f.default is MISSING]
+        required += filter(None, [NEEDS.get(values.get("kind", ""))])
+        missing = [_FIELD_LABELS[name] for name in required if name not in values]
+        if missing:
             where = f" for channel {channel}" * (count > 1)
             raise ValueError(
-                f"The image's metadata does not give {' or '.join(lacking)}{where}. Fill that in."
+                f"The image's metadata does not give {' or '.join(missing)}{where}. Fill that in."
             )
         optics.append(Optics(**values))
     psfs = {each: each.psf(spacing) for each in set(optics)}

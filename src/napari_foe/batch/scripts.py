@@ -81,17 +81,17 @@ def open_image(path: PathLike, index: int | None = None, series: bool = False) -
 def save_image(path: PathLike, image: FileImage) -> None:
     """Write a result to a TIFF or an OME-Zarr, with its source's metadata and its provenance.
 
-    A lazy result is computed a block at a time. A file that napari-foe did not write is not replaced.
+    A lazy result is computed block by block. A file that napari-foe did not write is not replaced.
     """
     if not isinstance(image, FileImage):
         raise TypeError(
             "image must come from open_image, or be what denoise or deconvolve made of that."
         )
-    whole = [
+    plane_chunks = [
         (side,) if axis in "YXS" else (1,) * side
         for axis, side in zip(image.axes, image.shape, strict=True)
     ]
-    chunks = cast(Any, image.data).chunks if is_dask(image.data) else whole
+    chunks = cast(Any, image.data).chunks if is_dask(image.data) else plane_chunks
     windows = list(
         product(
             *([slice(*ends) for ends in pairwise(accumulate(each, initial=0))] for each in chunks)

@@ -1,4 +1,4 @@
-"""One self-contained page with the evidence for some results."""
+"""A self-contained HTML report on the quality of results."""
 
 from napari_foe.batch.report.page import check_place, report_on_batch, report_on_results
 from napari_foe.batch.report.sections import Reported

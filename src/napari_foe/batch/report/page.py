@@ -22,26 +22,26 @@ from napari_foe.io.formats import format_of
 from napari_foe.pipeline.methods_text import methods_text
 from napari_foe.pipeline.survival import HEIGHTS
 
-#: How a page and a table of ours begin.
-_PAGE, _COLUMNS = (
+#: The first lines of our HTML and CSV files, which mark them as safe to overwrite.
+_HTML_HEADER, _COLUMNS = (
     "<!DOCTYPE html><!-- napari-foe report -->",
     ["file", "check", "sigma", "shape", "needs a look because"],
 )
-_ORDER = "no result", *LABELS
+_VERDICTS = "no result", *LABELS
 
 
 def check_place(path: Path) -> None:
-    """Refuse a place for a report that is no HTML file, or at which something else would be lost."""
+    """Refuse a report path that is not HTML, or that would overwrite anything but a report."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"A report is a web page, so {path.name} must end in .html.")
-    for file, start in ((path, _PAGE), (path.with_suffix(".csv"), ",".join(_COLUMNS))):
+    for file, start in ((path, _HTML_HEADER), (path.with_suffix(".csv"), ",".join(_COLUMNS))):
         if file.exists() and not file.read_text("utf-8-sig", "replace").startswith(start):
             raise FileExistsError(f"{file} exists, and is no report. Choose another name.")
 
 
 def write_report(path: Path, sections: Sequence[Section], methods: str) -> None:
-    """Write the page, with the `sections` that need a look first. Several get a table too."""
-    ranked = sorted(sections, key=lambda each: (_ORDER.index(each.verdict), not each.doubts))
+    """Write the page, with flagged `sections` first. Write a CSV too if there are several."""
+    ranked = sorted(sections, key=lambda each: (_VERDICTS.index(each.verdict), not each.doubts))
     template = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
     ).get_template("page.html")
@@ -52,7 +52,7 @@ def write_report(path: Path, sections: Sequence[Section], methods: str) -> None:
     )  # fmt: skip
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as partial:
-        partial.write_text(_PAGE + page, "utf-8", "replace")
+        partial.write_text(_HTML_HEADER + page, "utf-8", "replace")
     if ranked[1:]:
         with (
             replacing(path.with_suffix(".csv")) as partial,
@@ -67,12 +67,12 @@ def _row(section: Section) -> list[str]:
         "×".join(map(str, section.shape)),
     )
     cells = section.name, section.verdict, sigmas, shape, " ".join(section.doubts)
-    # A spreadsheet would run a name that begins like a formula.
+    # Prevent CSV injection: a spreadsheet would evaluate a cell that begins like a formula.
     return ["'" * cell.lstrip().startswith(tuple("=+-@")) + cell for cell in cells]
 
 
 def report_on_results(results: Sequence[Reported], path: Path) -> Generator[float, None, None]:
-    """Write the report on `results`. Yield the share that is done."""
+    """Write the report on `results`. Yield progress from 0 to 1."""
     sections = []
     for number, each in enumerate(results):
         shares = number / len(results), (number + 1) / len(results)
@@ -83,7 +83,7 @@ def report_on_results(results: Sequence[Reported], path: Path) -> Generator[floa
 
 
 def report_on_batch(batch: Batch, path: Path) -> Generator[float, None, None]:
-    """Write the report on a `batch` that has run. Yield the share that is done."""
+    """Write the report on a finished `batch`. Yield progress from 0 to 1."""
     outcomes = [each for each in batch.outcomes if each.state != "skipped"]
     root, sections = os.path.commonpath([each.source.absolute().parent for each in outcomes]), []
     for number, (outcome, why) in enumerate(zip(outcomes, doubts(outcomes), strict=True)):

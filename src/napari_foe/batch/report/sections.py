@@ -1,4 +1,4 @@
-"""What a report says of one result."""
+"""The report's section on one result."""
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
@@ -18,12 +18,11 @@ from napari_foe.pipeline.methods_text import methods_text
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.survival import Survival, survival
 
-#: The side of a picture, and of one on the contact sheet, in pixels of the image.
-_SIDE, _THUMBNAIL = 256, 96
-#: So many channels are shown.
-_CHANNELS = 4
-#: The blank control is shown over so many σ on either side of 0.
-_BLANK = 1.0
+#: The side of a crop, and of a contact sheet's thumbnail, in image pixels.
+_CROP_SIDE, _THUMBNAIL_SIDE = 256, 96
+_MAX_CHANNELS = 4
+#: The display range of the blank control is ± this many σ.
+_BLANK_RANGE = 1.0
 
 
 class Reported(NamedTuple):
@@ -58,7 +57,7 @@ class Section:
     """One file or layer. One that has no result has only a name and its `doubts`."""
 
     name: str
-    #: Why it needs a look.
+    #: Why it is flagged.
     doubts: list[str] = field(default_factory=list)
     shape: tuple[int, ...] = ()
     sigmas: Sequence[float] = ()
@@ -76,18 +75,18 @@ class Section:
 
 
 def section_of(reported: Reported) -> Generator[float, None, Section]:
-    """Return the section on a result. Yield the share that is done."""
+    """Return the section on a result. Yield progress from 0 to 1."""
     name, plan, result, records, _ = reported
     section = Section(name, [], plan.shape, sigmas_of(records[0]), checks_in(records))
     section.methods, image = methods_text(records), plan.image
-    channels = list(image.by_channel(plan.region).items())[:_CHANNELS]
+    channels = list(image.by_channel(plan.region).items())[:_MAX_CHANNELS]
     depth = [a for a in image.linkable_axes if plan.shape[a] > 1]
     depth.sort(key=lambda axis: image.axes[axis] == "Z")
     for number, (channel, region) in enumerate(channels):
-        window, why = _shown(reported, region)
+        window, why = _choose_crop(reported, region)
         fields, noises = Fields(plan, result, window), plan.noises_of(window)
         if not number:
-            section.thumbnail = fields.side_by_side(most_to_see(image, window, _THUMBNAIL))
+            section.thumbnail = fields.side_by_side(most_to_see(image, window, _THUMBNAIL_SIDE))
         title = "".join(image.channel_names[channel : channel + 1]) or f"Channel {channel}"
         size = " × ".join(str(shape_of(window)[axis]) for axis in image.plane)
         view = View(
@@ -99,25 +98,25 @@ def section_of(reported: Reported) -> Generator[float, None, Section]:
         try:
             shares = number / len(channels), (number + 1) / len(channels)
             found = yield from scaled(survival(plan, window), *shares)
-            blank = picture(found.blank[..., None], -_BLANK, _BLANK)
+            blank = picture(found.blank[..., None], -_BLANK_RANGE, _BLANK_RANGE)
             section.views.append(view._replace(survival=found, blank=blank))
         except ValueError as reason:
             section.views.append(view._replace(survival=str(reason)))
     return section
 
 
-def _shown(reported: Reported, region: Window) -> tuple[Window, str]:
-    """Return the part of a channel's `region` that is shown, and why it is that."""
+def _choose_crop(reported: Reported, region: Window) -> tuple[Window, str]:
+    """Return the crop of a channel's `region` to show, and the reason for that choice."""
     image = reported.plan.image
     if (chosen := reported.chosen) is not None:
         within = tuple(
             own if axis == image.channel_axis else span
             for axis, (own, span) in enumerate(zip(region, chosen, strict=True))
         )
-        return most_to_see(image, within, 2 * _SIDE), "What was in view"
+        return most_to_see(image, within, 2 * _CROP_SIDE), "What was in view"
     for finding in (each for check in checks_in(reported.records[:1]) for each in check.findings):
         if contains(region, window := tuple(slice(at, at + 1) for at in finding.place)):
             for axis in (*image.plane, *[image.axes.find("S")] * image.rgb):
-                window = around(window, axis, finding.place[axis], _SIDE, region)
+                window = around(window, axis, finding.place[axis], _CROP_SIDE, region)
             return window, "Around the clearest finding"
-    return most_to_see(image, region, _SIDE), "The part with most to see"
+    return most_to_see(image, region, _CROP_SIDE), "The part with most to see"

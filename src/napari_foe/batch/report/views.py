@@ -1,4 +1,4 @@
-"""Which part of a result a report shows, and the pictures of it."""
+"""Choosing the crop that a report shows, and rendering it."""
 
 import base64
 import io
@@ -16,16 +16,16 @@ from napari_foe.image.windows import around, middle, with_span
 from napari_foe.noise.model import Noise
 from napari_foe.pipeline.plan import Plan
 
-#: The σ of the Gaussian blur that a result is set beside, in pixels.
+#: The σ, in pixels, of the Gaussian blur that a result is compared with.
 BLUR = 1.5
-#: The residual is shown over so many σ on either side of 0.
+#: The display range of the residual is ± this many σ.
 RESIDUAL = 3.0
-#: So many planes are searched for detail, within this side, and a side view has at most so many.
-_PLANES, _SEARCHED, _DEEPEST = 9, 2048, 128
+#: The number of planes and the side searched for detail, and the most planes in a side view.
+_SAMPLES, _SEARCH_SIDE, _MAX_DEPTH = 9, 2048, 128
 
 
 class Quartet(NamedTuple):
-    """One field, four times. The pictures are PNG files as data URLs."""
+    """Four renderings of one crop, as PNG data URLs."""
 
     raw: str
     result: str
@@ -34,13 +34,13 @@ class Quartet(NamedTuple):
 
 
 def most_to_see(image: Image, within: Window, side: int) -> Window:
-    """Return the square of one plane `within` a window in which the raw data has most coarse detail."""
-    within, best = middle(within, image.plane, _SEARCHED), (-np.inf, within)
+    """Return the square crop of one plane of `within` with the strongest band-pass response."""
+    within, best = middle(within, image.plane, _SEARCH_SIDE), (-np.inf, within)
     counts = [shape_of(within)[axis] for axis in image.stack_axes]
     total = int(np.prod(counts))
-    for number in sorted({(2 * n + 1) * total // (2 * _PLANES) for n in range(_PLANES)}):
+    for number in sorted({(2 * n + 1) * total // (2 * _SAMPLES) for n in range(_SAMPLES)}):
         window = plane = image.plane_at(within, np.unravel_index(number, counts) if counts else ())
-        pixels = _filled(image.read(plane)).mean(-1)
+        pixels = _median_filled(image.read(plane)).mean(-1)
         coarse = halved((pixels / (np.abs(pixels).max() or 1)).astype(np.float32)[None], 2)[-1][0]
         detail = np.abs(coarse - ndimage.gaussian_filter(coarse, 2)) * np.abs(pixels).max()
         scores = ndimage.uniform_filter(detail, max(side // 4, 1), mode="constant")
@@ -53,49 +53,49 @@ def most_to_see(image: Image, within: Window, side: int) -> Window:
 
 
 class Fields:
-    """The pictures of a `plan`'s `result` in and around a `window` of one plane, with one contrast."""
+    """Renders a `result` in and around a `window` of one plane, with shared contrast limits."""
 
     def __init__(self, plan: Plan, result: Image, window: Window) -> None:
         self._plan, self._result, self._window = plan, result, window
         self._noises: Sequence[Noise] = plan.noises_of(window)
         shown = np.stack([self._read(window)[n] for n in (1, 2)])
-        known = shown[np.isfinite(shown)]
-        # The blur has a share in the range, so that a result which has lost everything looks it.
-        low, high = np.percentile(known, (0.2, 99.9)) if known.size else (0, 1)
+        finite = shown[np.isfinite(shown)]
+        # The limits include the blurred data, so that a result that has lost all signal looks flat.
+        low, high = np.percentile(finite, (0.2, 99.9)) if finite.size else (0, 1)
         self._limits = low - min(self._noises[0].sigma_at(low), high - low) / 2, high
 
     def from_above(self) -> Quartet:
         """Return the pictures of the window."""
-        return self._row(*self._read(self._window))
+        return self._quartet(*self._read(self._window))
 
     def from_the_side(self, axis: int) -> Quartet:
-        """Return the pictures of the section along an `axis`, through the window's middle row."""
+        """Return the orthogonal section along `axis`, through the window's middle row."""
         plan, rows = self._plan, self._plan.image.plane[0]
         band = middle(self._window, [rows], 2 * round(4 * BLUR) + 1)
-        band = around(band, axis, band[axis].start, _DEEPEST, plan.region)
+        band = around(band, axis, band[axis].start, _MAX_DEPTH, plan.region)
         sections = [each[:, each.shape[1] // 2] for each in self._read(band, axis)]
         units, steps = plan.image.units, plan.image.spacing
         stretch = steps[axis] / steps[rows] if units[axis] == units[rows] else 1
         height = int(
             np.clip(round(max(stretch, sections[0].shape[1] / 6 / len(sections[0]))), 1, 8)
         )
-        return self._row(*(each.repeat(height, 0) for each in sections))
+        return self._quartet(*(each.repeat(height, 0) for each in sections))
 
     def side_by_side(self, window: Window) -> str:
-        """Return one picture of the raw data of a `window`, and of its result to the right of that."""
+        """Return one picture of `window`: the raw data on the left, the result on the right."""
         raw, result, _ = self._read(window)
         return picture(np.hstack([raw, np.full_like(raw[:, :2], np.inf), result]), *self._limits)
 
     def _read(self, window: Window, *along: int) -> tuple[Doubles, Doubles, Doubles]:
         """Return the raw data, the result and the blurred raw data of a `window`."""
         raw, part = self._plan.image.read(window, along), self._result.region()
-        axes = _same_axes(self._plan, self._result)
+        axes = _axis_map(self._plan, self._result)
         for axis, span in enumerate(relative(window, self._plan.region)):
             part = with_span(part, axes[axis], span.start, span.stop) if axis in axes else part
         result = self._result.read(part, [axes[axis] for axis in along])
-        return raw, result, ndimage.gaussian_filter(_filled(raw), BLUR, axes=(-3, -2))
+        return raw, result, ndimage.gaussian_filter(_median_filled(raw), BLUR, axes=(-3, -2))
 
-    def _row(self, raw: Doubles, result: Doubles, blurred: Doubles) -> Quartet:
+    def _quartet(self, raw: Doubles, result: Doubles, blurred: Doubles) -> Quartet:
         sigma = np.sqrt(
             np.stack([n.variance(result[..., c]) for c, n in enumerate(self._noises)], -1)
         )
@@ -104,8 +104,8 @@ class Fields:
         return Quartet(before, after, residual, blur)
 
 
-def _same_axes(plan: Plan, result: Image) -> dict[int, int]:
-    """Return the axis of a `result` for each long one of a plan. A file may have reordered them."""
+def _axis_map(plan: Plan, result: Image) -> dict[int, int]:
+    """Map each non-singleton axis of `plan` to that of `result`. A file may reorder them."""
     own = [axis for axis, side in enumerate(plan.shape) if side > 1]
     free = [axis for axis, side in enumerate(result.shape) if side > 1]
     axes = dict[int, int]()
@@ -115,13 +115,13 @@ def _same_axes(plan: Plan, result: Image) -> dict[int, int]:
     return axes
 
 
-def _filled(pixels: Doubles) -> Doubles:
-    known = np.isfinite(pixels)
-    return np.where(known, pixels, np.median(pixels[known]) if known.any() else 0)
+def _median_filled(pixels: Doubles) -> Doubles:
+    finite = np.isfinite(pixels)
+    return np.where(finite, pixels, np.median(pixels[finite]) if finite.any() else 0)
 
 
 def picture(pixels: Doubles, low: float, high: float) -> str:
-    """Return (rows, columns, colours) as a PNG file in a data URL, from black at `low` to white."""
+    """Return (rows, columns, colours) as a PNG data URL, with contrast limits `low` and `high`."""
     levels = np.nan_to_num((pixels - low) / (high - low or 1)).clip(0, 1) * 255
     grey = levels.round().astype(np.uint8)[..., slice(None) if pixels.shape[-1] > 1 else 0]
     PIL.Image.fromarray(grey).save(file := io.BytesIO(), "PNG")
