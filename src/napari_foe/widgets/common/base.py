@@ -1,4 +1,4 @@
-"""What the widgets share: a layer choice, Run and Stop, progress, and an orderly end."""
+"""The widgets' base class: layer choice, Run and Stop, progress, and cancellation."""
 
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -25,30 +25,30 @@ LayerKinds = type[Layer] | tuple[type[Layer], ...]
 
 
 class Task(NamedTuple):
-    """Something for a widget's worker to do."""
+    """A job for a widget's worker thread."""
 
     work: Callable[[Run], Work]
-    #: What the user is left with after Stop.
+    #: The status message after Stop.
     stopped: str
-    #: The task ends if one of these is deleted.
+    #: The task is cancelled if one of these is deleted.
     layers: Sequence[Layer] = ()
-    #: Called when it has ended, in whatever way.
+    #: Called when the task finishes, fails or is cancelled.
     ended: Callable[[], None] = lambda: None
-    #: Any other task may end a preview.
+    #: Any other task may cancel a preview.
     is_preview: bool = False
 
 
 class SolverWidget(Container[Widget]):
-    """A form that runs one task at a time. Subclasses lay it out, and say what `_task` Run starts."""
+    """A form that runs one task at a time. Subclasses lay it out and implement `_task`."""
 
     #: Whether Run takes all selected layers, and not just one.
     _takes_several: ClassVar[bool] = False
-    #: A task has begun or ended.
+    #: Emitted when a task starts or ends.
     task_changed = Signal()
 
     def __init__(self, viewer: Viewer) -> None:
         super().__init__(labels=False)
-        # napari hands over a proxy, whose layers are not the layers themselves.
+        # napari passes a PublicOnlyProxy, whose layers are proxies too and fail identity checks.
         self.viewer: Viewer = getattr(viewer, "__wrapped__", viewer)
         self.outputs = OutputLayers(self.viewer)
         #: The layers that were last selected in napari's list, other than results.
@@ -80,12 +80,12 @@ class SolverWidget(Container[Widget]):
 
     @property
     def running(self) -> bool:
-        """Whether a task goes on."""
+        """Whether a task is running."""
         return self._runner.running
 
     @property
     def busy(self) -> bool:
-        """Whether a task goes on that only Stop should end."""
+        """Whether a task other than a preview is running."""
         return self._running is not None and not self._running.is_preview
 
     def button(self, text: str, tooltip: str, action: Callable[[], object]) -> PushButton:
@@ -93,7 +93,7 @@ class SolverWidget(Container[Widget]):
         return controls.button(text, tooltip, self.reporting()(action))
 
     def task_button(self, text: str, tooltip: str, action: Callable[[], object]) -> PushButton:
-        """Return a button that starts a task. It is off while that would end another."""
+        """Return a button that starts a task. It is disabled while the widget is `busy`."""
         self._task_buttons.append(button := self.button(text, tooltip, action))
         return button
 
@@ -109,7 +109,7 @@ class SolverWidget(Container[Widget]):
             self._halt(f"Stopped. {self._running.stopped}")
 
     def _task(self) -> Task:
-        """Check the form, and return what Run is to do."""
+        """Validate the form, and return the task for Run."""
         raise NotImplementedError
 
     def chosen_layers(self) -> list[ImageLayer]:
@@ -119,7 +119,7 @@ class SolverWidget(Container[Widget]):
         return self._selected_layers() if chosen == SELECTED else [chosen]
 
     def start(self, prepare: Callable[[], Task], quiet: bool = False) -> None:
-        """End any task, and start the one that `prepare` returns.
+        """Cancel any running task, and start the one that `prepare` returns.
 
         If `quiet`, as while a number is half typed, errors raise no notification.
         """
@@ -132,8 +132,8 @@ class SolverWidget(Container[Widget]):
             self._enable_buttons()
 
     def advance(self, share: float, message: str) -> None:
-        """Show how far the task has come."""
-        # A progress bar would repaint the window at once, and then again for all else that changed.
+        """Set the progress bar to `share`, from 0 to 1, and the status to `message`."""
+        # QProgressBar repaints synchronously. Suspend updates, so that the window repaints once.
         self.progress.native.setUpdatesEnabled(False)
         self.progress.value, self.status.value = round(share * self.progress.max), message
         self.progress.native.setUpdatesEnabled(True)
@@ -154,7 +154,7 @@ class SolverWidget(Container[Widget]):
         self._quiet = False
 
     def report_any(self, error: Exception | None) -> None:
-        """Report the `error` with which a panel's own worker has ended, if there is one."""
+        """Report the `error` from a panel's own worker, if there is one."""
         if error is not None:
             self.report(error)
 
@@ -165,7 +165,7 @@ class SolverWidget(Container[Widget]):
         kind: LayerKinds,
         optional: bool = False,
     ) -> controls.Choice:
-        """Return a list of the viewer's layers of one `kind`, which keeps itself up to date."""
+        """Return a self-updating combo box of the viewer's layers of one `kind`."""
 
         def layers(_: object) -> list[tuple[str, Layer | None]]:
             found = [(layer.name, layer) for layer in self.viewer.layers if isinstance(layer, kind)]

@@ -1,4 +1,4 @@
-"""One contrast for two layers, so that a difference between them is one of their pixels."""
+"""Linked contrast limits, so that two layers look different only where their pixels differ."""
 
 import weakref
 
@@ -7,15 +7,15 @@ from napari.utils.events import Event
 
 
 class ContrastLink:
-    """Gives each of two layers the contrast limits and the gamma that the other is given.
+    """Synchronises the contrast limits and the gamma of two layers, in both directions.
 
-    It lasts for as long as it is held. It holds neither layer.
+    The link lasts while it is referenced. It holds only weak references to the layers.
     """
 
     def __init__(self, leader: ImageLayer, follower: ImageLayer) -> None:
         self._layers = weakref.ref(leader), weakref.ref(follower)
-        #: The range of the follower's limits, over the leader's.
-        self._stretch, self._busy = 1.0, False
+        #: The ratio of the follower's contrast range to the leader's, and a re-entrancy guard.
+        self._stretch, self._syncing = 1.0, False
         for layer in (leader, follower):
             layer.events.contrast_limits.connect(self._changed)
             layer.events.gamma.connect(self._changed)
@@ -29,19 +29,19 @@ class ContrastLink:
         if (leader := self._layers[0]()) is not None and not leader.rgb:
             low, high = leader.contrast_limits
             self._stretch = max((top - low) / (high - low), 1.0)
-            self._copy(leader)
+            self._sync(leader)
 
     def _changed(self, event: Event) -> None:
-        self._copy(event.source)
+        self._sync(event.source)
 
-    def _copy(self, source: ImageLayer) -> None:
+    def _sync(self, source: ImageLayer) -> None:
         leads = source is self._layers[0]()
-        if self._busy or (target := self._layers[leads]()) is None:
+        if self._syncing or (target := self._layers[leads]()) is None:
             return
         low, high = source.contrast_limits
-        stretch, self._busy = self._stretch if leads else 1 / self._stretch, True
+        stretch, self._syncing = self._stretch if leads else 1 / self._stretch, True
         try:
             target.contrast_limits = low, high + (stretch - 1) * (high - low)
             target.gamma = source.gamma
         finally:
-            self._busy = False
+            self._syncing = False

@@ -20,11 +20,11 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-#: The entries of a list, each a text and the value that it stands for.
+#: A combo box's entries, as (label, value).
 Entries = Sequence[tuple[str, object]]
 
 
-class _Note(Label):
+class _AutoHideLabel(Label):
     @Label.value.setter  # type: ignore[attr-defined]
     def value(self, text: str) -> None:
         Label.value.fset(self, text)  # type: ignore[attr-defined]
@@ -34,11 +34,11 @@ class _Note(Label):
 
 def note() -> Label:
     """Return a `text_label` that takes no room while it is empty."""
-    return text_label(_Note)
+    return text_label(_AutoHideLabel)
 
 
 def text_label(kind: type[Label] = Label) -> Label:
-    """Return a wrapping label that shows any text as it is, never as markup."""
+    """Return a word-wrapping label that shows plain text, never rich text."""
     label = kind(label="", value="")
     label.native.setTextFormat(Qt.TextFormat.PlainText)
     label.native.setWordWrap(True)
@@ -47,7 +47,7 @@ def text_label(kind: type[Label] = Label) -> Label:
 
 
 class Choice(ComboBox):
-    """A drop-down list whose longest entry does not widen the dock."""
+    """A combo box whose longest entry does not widen the dock."""
 
     def __init__(
         self,
@@ -71,7 +71,7 @@ class Choice(ComboBox):
         self.native.setMinimumContentsLength(6)
 
     def reset_choices(self, *_: Any) -> None:
-        """List the choices again. magicgui keeps the chosen label, which a renamed layer has lost."""
+        """Refresh the choices, keeping the value. magicgui keeps the label, lost on a rename."""
         before = self.value
         with self.changed.blocked():
             super().reset_choices()
@@ -117,7 +117,7 @@ def row(*widgets: Widget) -> Container[Widget]:
 
 
 class Scroller(QScrollArea):
-    """A frame that scrolls its `content` if that is too tall, and is as wide as it needs."""
+    """A scroll area that scrolls only vertically, and is at least as wide as its `content`."""
 
     def __init__(self, content: QWidget) -> None:
         super().__init__()
@@ -138,7 +138,7 @@ class Scroller(QScrollArea):
 
 
 def column(parts: Iterable[QWidget]) -> QWidget:
-    """Return `parts` beneath one another, with any spare room below them."""
+    """Return `parts` in a vertical layout, with a stretch below them."""
     layout = QVBoxLayout(frame := QWidget())
     layout.setContentsMargins(0, 0, 0, 0)
     layout.setSpacing(0)
@@ -149,7 +149,7 @@ def column(parts: Iterable[QWidget]) -> QWidget:
 
 
 class Fold(QWidget):
-    """A `heading`, a click on which shows or hides the `parts` beneath it."""
+    """A collapsible section: a click on its `heading` shows or hides its `parts`."""
 
     def __init__(self, title: str, *parts: Widget | QWidget, folded: bool = True) -> None:
         super().__init__()
@@ -168,16 +168,16 @@ class Fold(QWidget):
         outer.addWidget(self.heading)
         outer.addWidget(self._body)
         self.heading.setChecked(not folded)
-        self.heading.toggled.connect(self._show)
-        self._show(not folded)
+        self.heading.toggled.connect(self._set_expanded)
+        self._set_expanded(not folded)
 
-    def _show(self, shown: bool) -> None:
-        self.heading.setArrowType(Qt.ArrowType.DownArrow if shown else Qt.ArrowType.RightArrow)
-        self._body.setVisible(shown)
+    def _set_expanded(self, expanded: bool) -> None:
+        self.heading.setArrowType(Qt.ArrowType.DownArrow if expanded else Qt.ArrowType.RightArrow)
+        self._body.setVisible(expanded)
 
 
 def pixmap(colours: np.ndarray, width: int, height: int) -> QPixmap:
-    """Return RGB `colours` from 0 to 1 at this size on the screen, with their pixels left sharp."""
+    """Return RGB `colours`, from 0 to 1, as a pixmap scaled by nearest neighbour."""
     pixels = np.ascontiguousarray(255 * np.nan_to_num(colours[..., :3]).clip(0, 1), np.uint8)
     rows, columns = pixels.shape[:2]
     image = QImage(pixels.tobytes(), columns, rows, 3 * columns, QImage.Format.Format_RGB888).copy()
@@ -186,16 +186,16 @@ def pixmap(colours: np.ndarray, width: int, height: int) -> QPixmap:
 
 def tabs(pages: Mapping[str, QWidget | Container[Widget]]) -> QTabWidget:
     """Return `pages`, which are Qt widgets or forms, as tabs. A long form scrolls."""
-    book = QTabWidget()
-    book.setStyleSheet("QTabBar::tab { padding: 3px 5px; min-width: 0; }")
+    tab_widget = QTabWidget()
+    tab_widget.setStyleSheet("QTabBar::tab { padding: 3px 5px; min-width: 0; }")
     for title, page in pages.items():
         if isinstance(page, Container):
             page.margins = (4, 6, 4, 4)
             page.native.layout().addStretch(1)
-            book.addTab(Scroller(page.native), title)
+            tab_widget.addTab(Scroller(page.native), title)
         else:
-            book.addTab(page, title)
-    return book
+            tab_widget.addTab(page, title)
+    return tab_widget
 
 
 def ask_path(parent: QWidget, caption: str, pattern: str, suggestion: str | None = None) -> str:
@@ -223,11 +223,11 @@ class Numbers(LineEdit):
         self.hint(empty)
 
     def hint(self, text: str) -> None:
-        """Show `text` in grey while the field is empty."""
+        """Set the placeholder text."""
         self.native.setPlaceholderText(text)
 
     def numbers(self) -> list[float]:
-        """Return the numbers, which spaces separate."""
+        """Return the space-separated numbers."""
         try:
             return [float(word) for word in self.value.split()]
         except ValueError:
@@ -242,5 +242,5 @@ class Numbers(LineEdit):
         return numbers[0] if numbers else None
 
     def show_numbers(self, numbers: Iterable[float]) -> None:
-        """Show `numbers`, with every digit."""
+        """Show `numbers` at full precision."""
         self.value = " ".join(map(repr, numbers))

@@ -1,4 +1,4 @@
-"""The pixels of an image that a Labels layer marks, by their position in the world."""
+"""The mask that a Labels layer defines on an image, matched in world coordinates."""
 
 from dataclasses import dataclass
 from itertools import product
@@ -19,13 +19,13 @@ _CHUNK_SIDE = 512
 
 
 def full_data(layer: ImageLayer | Labels) -> Array:
-    """Return a layer's finest level. A pyramid taken as an array would give its coarsest."""
+    """Return a layer's full-resolution level. Multiscale data as an array gives the coarsest."""
     return layer.data[0] if layer.multiscale else layer.data  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True, eq=False)
 class Marks:
-    """Labels as seen from an image's pixels: the pixel p lies at ``matrix @ p + offset`` in them."""
+    """Labels, and the affine ``matrix @ p + offset`` from an image pixel p to their coordinates."""
 
     labels: Array
     matrix: NDArray[np.float64]
@@ -35,7 +35,7 @@ class Marks:
 
     @classmethod
     def of(cls, viewer: Viewer, image: ImageLayer, labels: Labels) -> "Marks":
-        """Return how `labels` lie on `image`. This reads no pixel."""
+        """Return the affine from `image` to `labels`. Reads no pixels."""
         offset, *steps = (
             world.to_data(viewer, labels, world.to_world(viewer, image, position))
             for position in np.eye(image.ndim + 1, image.ndim, -1)
@@ -50,7 +50,7 @@ class Marks:
         return same and tuple(self.labels.shape) == self.shape
 
     def known(self) -> Array:
-        """Return an array that is true where no label lies. This may read, so call it in a worker."""
+        """Return a mask that is true where no label lies. May do I/O, so call it in a worker."""
         labels = as_array("mask", self.labels)
         if self.is_aligned:
             return cast(Array, (labels if is_dask(labels) else np.asarray(labels)) == 0)

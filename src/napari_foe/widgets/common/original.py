@@ -1,4 +1,4 @@
-"""What the file of a layer says about its axes. napari's own reader keeps only the pixels."""
+"""Axis metadata from a layer's source file, which napari's built-in reader discards."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -11,10 +11,10 @@ from napari_foe.io.saving import outline
 
 
 def original_in(path: str | None, name: str = "") -> Image | None:
-    """Return a file's only image, or the one in a layer's `name`, without pixels. This reads."""
-    with suppress(ValueError, OSError):  # a file that is gone, or that we refuse, says nothing
+    """Read the metadata of a file's only image, or of the one that a layer's `name` refers to."""
+    with suppress(ValueError, OSError):  # a missing or unreadable file has no metadata
         if path is not None and format_of(file := Path(path)).name not in ("PNG", "PGM", "JPEG"):
-            images = _outlines_of(file, file.stat().st_mtime_ns)
+            images = _read_metadata(file, file.stat().st_mtime_ns)
             if len(images) == 1:
                 return images[0]
             own = f"{name.replace(file.stem, '', 1)} "
@@ -25,7 +25,7 @@ def original_in(path: str | None, name: str = "") -> Image | None:
 
 
 @lru_cache(8)
-def _outlines_of(path: Path, _modified: int) -> list[Image]:
+def _read_metadata(path: Path, _mtime: int) -> list[Image]:
     images = format_of(path).read(path).images.values()
     return [replace(each.with_axes(), data=outline(each.shape)) for each in images]
 
@@ -36,10 +36,10 @@ def is_calibrated(image: Image) -> bool:
 
 
 def as_in_file(image: Image, path: str | None, with_channels: bool = True) -> Image:
-    """Return `image` with the roles and the calibration that it lacks, from the file at `path`.
+    """Fill in the axis roles and the calibration that `image` lacks from the file at `path`.
 
-    It must be all that the file holds, or one whole channel. The file's channel axis counts only
-    `with_channels`.
+    `image` must be the file's whole image, or one whole channel. The file's channel axis is used
+    only if `with_channels`.
     """
     if is_calibrated(image) and "Q" not in image.axes:
         return image

@@ -1,4 +1,4 @@
-"""Output layers: placed like their source, reused from run to run, and left alone once edited."""
+"""Output layers: aligned with their source, reused between runs, and left alone once edited."""
 
 import weakref
 import zlib
@@ -24,15 +24,15 @@ from napari_foe.widgets.common import world
 from napari_foe.widgets.common.contrast import ContrastLink
 from napari_foe.widgets.common.stacking import Stacking
 
-_PLACEMENT = ("scale", "rotate", "shear", "units", "axis_labels")
-_APPEARANCE = (
+_PLACEMENT_KEYS = ("scale", "rotate", "shear", "units", "axis_labels")
+_DISPLAY_KEYS = (
     "colormap", "contrast_limits", "gamma", "blending", "opacity", "interpolation2d",
     "interpolation3d", "rendering", "depiction", "attenuation", "iso_threshold", "projection_mode",
 )  # fmt: skip
-#: About so many letters of each end of a name fit in napari's list of layers.
-_SHOWN = 10
-#: A checksum of up to this many bytes is too quick to need a thread.
-_QUICK_CHECKSUM = 1 << 25
+#: About this many characters of each end of an elided name show in napari's layer list.
+_ELIDED_LENGTH = 10
+#: The checksum of a larger array is computed in a thread.
+_MAX_SYNC_CHECKSUM_BYTES = 1 << 25
 
 
 def is_output(layer: Layer) -> bool:
@@ -41,13 +41,13 @@ def is_output(layer: Layer) -> bool:
 
 
 def checksum(data: object, start: int = 0) -> int:
-    """Return a checksum of an array in memory, which goes on from `start`; else `start` itself."""
+    """Return the CRC-32 of a NumPy array, continued from `start`. Other data gives `start`."""
     if not isinstance(data, np.ndarray):
         return start
     return zlib.crc32(np.ascontiguousarray(data).reshape(-1).view(np.uint8).data, start)
 
 
-def _place(layer: Layer) -> list[object]:
+def _transform(layer: Layer) -> list[object]:
     arrays = layer.scale, layer.translate, layer.rotate, layer.shear, layer.affine.affine_matrix
     return [np.asarray(array).tolist() for array in arrays]
 
@@ -60,9 +60,9 @@ def _save(
     return list(ImageLayer.save(cast(ImageLayer, layer()), path, "napari-foe" if ours else plugin))
 
 
-def _placement(source: ImageLayer, region: Window) -> dict[str, Any]:
-    """Return the settings that put a layer on a `region` of its `source`."""
-    settings = {name: getattr(source, name) for name in _PLACEMENT}
+def _aligned_transform(source: ImageLayer, region: Window) -> dict[str, Any]:
+    """Return the transform that aligns a layer with a `region` of its `source`."""
+    settings = {name: getattr(source, name) for name in _PLACEMENT_KEYS}
     inner = CompositeAffine(
         source.scale, source.translate, rotate=source.rotate, shear=source.shear
     )
@@ -71,13 +71,13 @@ def _placement(source: ImageLayer, region: Window) -> dict[str, Any]:
 
 
 def _name_for(source: Layer, suffix: str, viewer: Viewer) -> str:
-    """Return the name of an output. napari's list shows only both ends of a long one.
+    """Return the name of an output. napari's layer list elides the middle of a long one.
 
-    So if the `source` differs from another layer only at its end, as channels do, that stays the end.
+    So if `source` differs from another layer only at its end, as channels do, `suffix` goes first.
     """
-    start = source.name[:_SHOWN]
+    start = source.name[:_ELIDED_LENGTH]
     others = (each.name for each in viewer.layers if each is not source and not is_output(each))
-    alike = len(source.name) > _SHOWN and any(name.startswith(start) for name in others)
+    alike = len(source.name) > _ELIDED_LENGTH and any(name.startswith(start) for name in others)
     return f"{suffix} {source.name}" if alike else f"{source.name} {suffix}"
 
 
@@ -95,21 +95,21 @@ class OutputLayer:
         self.layer: ImageLayer | None = None
         #: The array that we gave the layer.
         self.data: Any = None
-        self._name = self._whole_name = ""
-        self._place: list[object] = []
+        self._name = self._base_name = ""
+        self._own_transform: list[object] = []
         self._region: Window = ()
-        self._sealed: Callable[[], int | None] = lambda: None
+        self._checksum: Callable[[], int | None] = lambda: None
         self._link: ContrastLink | None = None
 
     def is_intact(self) -> bool:
-        """Return whether the pixels are as we left them. This reads them all: call it in a worker."""
-        return self._sealed() == checksum(self.data)
+        """Return whether the pixels are as at `seal`. Reads them all, so call it in a worker."""
+        return self._checksum() == checksum(self.data)
 
     def own_layer(self) -> ImageLayer | None:
-        """Return the layer if it is still there, with the name, data and place that we gave it."""
+        """Return the layer if it still has the name, data and transform that we gave it."""
         if (layer := self.layer) is None or layer not in self._viewer.layers:
             return None
-        unchanged = (layer.name, _place(layer)) == (self._name, self._place)
+        unchanged = (layer.name, _transform(layer)) == (self._name, self._own_transform)
         return layer if unchanged and layer.data is self.data else None
 
     def open(
@@ -119,15 +119,15 @@ class OutputLayer:
         """Show `data` at `region` of the source: in our old layer if `reuse`, or else a new one."""
         source = self._source()
         assert source is not None, "the work on a layer ends when the layer is deleted"
-        settings, self._region = _placement(source, region), region
+        settings, self._region = _aligned_transform(source, region), region
         layer = self.own_layer() if reuse else None
         if layer is not None and layer.ndim == source.ndim:
-            self._rename(self._whole_name)
+            self._rename(self._base_name)
             layer.data = data
             _apply(layer, settings)
             layer.metadata[KEY] = record
         else:
-            settings |= {name: getattr(source, name) for name in _APPEARANCE} | appearance
+            settings |= {name: getattr(source, name) for name in _DISPLAY_KEYS} | appearance
             settings |= {"rgb": source.rgb, "multiscale": isinstance(data, list)}
             name = _name_for(source, self._suffix, self._viewer)
             optics = {key: value for key, value in source.metadata.items() if key == OPTICS_KEY}
@@ -136,13 +136,13 @@ class OutputLayer:
                 layer.contrast_limits_range = source.contrast_limits_range
             vars(layer)["save"] = partial(_save, weakref.ref(layer))
         Stacking.of(self._viewer).show(layer, source, on_top)
-        self.layer, self.data, self._place = layer, layer.data, _place(layer)
-        self._name = self._whole_name = layer.name
-        self._sealed = lambda: None
+        self.layer, self.data, self._own_transform = layer, layer.data, _transform(layer)
+        self._name = self._base_name = layer.name
+        self._checksum = lambda: None
         return layer
 
     def write(self, target: Window, pixels: np.ndarray) -> None:
-        """Put `pixels`, which nobody else holds, at `target`."""
+        """Write `pixels` at `target`. Takes ownership of the array."""
         if self.layer is None or self.layer.data is not self.data:
             raise ValueError("Stopped, because the output layer was given other data.")
         if pixels.shape == self.data.shape:
@@ -154,25 +154,25 @@ class OutputLayer:
         self.layer.data = self.data
 
     def seal(self, partial: bool = False) -> None:
-        """Remember the pixels as they are now, so that an edit can be told. Name a `partial` result."""
+        """Take a checksum, to detect later edits. If `partial`, say so in the layer's name."""
         if partial:
-            self._rename(f"{self._whole_name} (partial)")
-        if getattr(self.data, "nbytes", 0) <= _QUICK_CHECKSUM:
+            self._rename(f"{self._base_name} (partial)")
+        if getattr(self.data, "nbytes", 0) <= _MAX_SYNC_CHECKSUM_BYTES:
             now = checksum(self.data)
-            self._sealed = lambda: now
+            self._checksum = lambda: now
         else:
             pool = ThreadPoolExecutor(1)
-            self._sealed = pool.submit(checksum, self.data).result
+            self._checksum = pool.submit(checksum, self.data).result
             pool.shutdown(wait=False)
 
     def follow_source(self) -> None:
-        """Take over the scale and the units that the source has been given meanwhile."""
+        """Copy the source's current transform and units to the layer."""
         if (layer := self.own_layer()) is not None and (source := self._source()) is not None:
-            _apply(layer, _placement(source, self._region))
-            self._place = _place(layer)
+            _apply(layer, _aligned_transform(source, self._region))
+            self._own_transform = _transform(layer)
 
     def link_contrast(self, other: ImageLayer) -> None:
-        """Keep the contrast of the layer that of an `other`, whichever of the two is changed."""
+        """Link the layer's contrast limits and gamma with those of `other`."""
         if self.layer is not None and not (self._link and self._link.joins(other, self.layer)):
             self._link = ContrastLink(other, self.layer)
 
@@ -180,9 +180,9 @@ class OutputLayer:
         """Stretch the linked contrast, if that of the source would saturate the result."""
         if self._link is None or not isinstance(self.data, np.ndarray):
             return
-        some = self.data.flat[:: self.data.size // 200_000 * 2 + 1]
-        if (known := some[np.isfinite(some)]).size:
-            self._link.reach(float(np.percentile(known, 99.9)))
+        sample = self.data.flat[:: self.data.size // 200_000 * 2 + 1]
+        if (finite := sample[np.isfinite(sample)]).size:
+            self._link.reach(float(np.percentile(finite, 99.9)))
 
     def _rename(self, name: str) -> None:
         if self.layer is not None and self.layer.name == self._name != name:
@@ -190,16 +190,16 @@ class OutputLayer:
             self._name = self.layer.name
 
     def hide(self) -> None:
-        """Hide the layer until it is opened again, unless the user has made it their own.
+        """Hide the layer until it is opened again, unless the user has modified it.
 
-        Removing it would stall the window.
+        Removing it would block the GUI thread.
         """
         if (layer := self.own_layer()) is not None:
             Stacking.of(self._viewer).hide(layer)
 
 
 class OutputLayers:
-    """A widget's outputs, by source and suffix. One whose layer or source is deleted is forgotten."""
+    """A widget's outputs, by source and suffix. Deleting a layer or its source drops its entry."""
 
     def __init__(self, viewer: Viewer) -> None:
         self._viewer = viewer

@@ -16,14 +16,14 @@ from napari_foe._utils.hints import Values
 from napari_foe._utils.storage import PathLike, replacing
 
 STEP, TIME, LOG_TIME = "against step", "against time", "against log time"
-#: These can be told apart, and seen on a light and on a dark background.
+#: Distinct colours that show on both light and dark themes.
 COLOURS = (
     "#3b97e8", "#ee7f1b", "#37a937", "#e5484d", "#a273e6", "#c2a800", "#e86ab4", "#17b0a5", "#a97c55",
 )  # fmt: skip
 GREY = "#8c8c8c"
 
-_MOST_CURVES = 12
-_LEAST_HEIGHT, _LEGEND_ROW = 110, 17
+_MAX_CURVES = 12
+_MIN_HEIGHT, _LEGEND_ROW_HEIGHT = 110, 17
 
 
 class Chart(PlotWidget):
@@ -52,12 +52,12 @@ class Chart(PlotWidget):
         return QSize(340, 150)
 
     def label_bottom(self, markup: str) -> None:
-        """Name the horizontal axis. pyqtgraph centres a label only when its axis is resized."""
+        """Label the x axis. pyqtgraph centres a label only when its axis is resized."""
         self.setLabels(bottom=markup)
         self.getAxis("bottom").resizeEvent()
 
     def label_with_key(self, text: str, names: Iterable[str]) -> None:
-        """Name the horizontal axis. The `names` of the curves, in their colours, fill the `{}`."""
+        """Label the x axis. The curves' `names`, in their colours, replace the `{}` in `text`."""
         pairs = zip(COLOURS, names, strict=False)
         key = (f'<b style="color: {colour}">{html.escape(name)}</b>' for colour, name in pairs)
         self.label_bottom(text.format(", ".join(key)))
@@ -71,21 +71,21 @@ class Chart(PlotWidget):
         return curve
 
     def add_band(self, colour: str, places: Values, middle: Values, reach: Values) -> None:
-        """Shade what lies within a `reach` of the `middle`."""
+        """Shade the band `middle` ± `reach`."""
         edges = (PlotDataItem(places, np.nan_to_num(middle + sign * reach)) for sign in (-1, 1))
         self.addItem(FillBetweenItem(*edges, brush=f"{colour}50"))
 
     def remove_curves(self) -> None:
-        """Start afresh."""
+        """Remove all curves, and re-enable auto-range."""
         self.clear()
         self.legend.clear()
         self._fit_legend()
         self.enableAutoRange()
 
     def _fit_legend(self) -> None:
-        height = _LEGEND_ROW * len(self.legend.items)
+        height = _LEGEND_ROW_HEIGHT * len(self.legend.items)
         self.legend.setFixedHeight(height)
-        self.setMinimumHeight(_LEAST_HEIGHT + height)
+        self.setMinimumHeight(_MIN_HEIGHT + height)
 
     def _follow_theme(self) -> None:
         theme = get_theme(self._viewer.theme)
@@ -123,7 +123,7 @@ class EnergyPlot(QWidget):
         self._timer.setSingleShot(True)
         for signal in (self._timer.timeout, self.against.activated, self.logarithmic.toggled):
             signal.connect(self.redraw)
-        #: The controls of the axes. They lie beneath the plot unless a widget puts them elsewhere.
+        #: The axis controls. They sit beneath the plot unless a widget reparents them.
         self.choices = QWidget()
         row, layout = QHBoxLayout(self.choices), QVBoxLayout(self)
         row.addWidget(QLabel("Plot"))
@@ -156,9 +156,9 @@ class EnergyPlot(QWidget):
         bound: bool = False,
         colour: int = 0,
     ) -> None:
-        """Add a point to the curve `key`. Only a named one takes the next colour by itself."""
+        """Add a point to the curve `key`. A named curve takes the next colour, not `colour`."""
         if key not in self._curves:
-            if len(self._curves) == _MOST_CURVES:
+            if len(self._curves) == _MAX_CURVES:
                 self.graph.removeItem(self._curves.pop(next(iter(self._curves))).item)
             if bound:
                 item = self.graph.add_curve(GREY, name, style=Qt.PenStyle.DashLine)

@@ -1,4 +1,4 @@
-"""Which pixels of a layer the user means, read from the viewer without touching any pixel."""
+"""The region of a layer to process, derived from the viewer's state without reading pixels."""
 
 from dataclasses import dataclass, replace
 
@@ -29,7 +29,7 @@ class Selection:
     image: Image
     guess_channels: bool
     region: Window
-    #: The axes that span the screen, and the index at which the sliders stand on every axis.
+    #: The displayed axes, and the sliders' position as an index on every axis.
     displayed: tuple[int, int]
     index: tuple[int, ...]
     marks: Marks | None = None
@@ -37,7 +37,7 @@ class Selection:
     path: str | None = None
 
     def described(self) -> Image:
-        """Return the image with its mask, and what its file says. This reads, so call it in a worker."""
+        """Return the image with its mask and file metadata. Does I/O, so call it in a worker."""
         image = as_in_file(self.image, self.path, self.guess_channels)
         return image if self.marks is None else image.with_mask(self.marks.known())
 
@@ -58,7 +58,7 @@ def image_of(
     given = None if isinstance(channel_axis, str) or layer.rgb else channel_axis
     unlabelled = set(roles_of(getattr(data, "dims", layer.axis_labels))) == {"Q"}
     if plane is None and given is None and unlabelled:
-        plane = layer.ndim - 2, layer.ndim - 1  # napari has already said whether it is colour
+        plane = layer.ndim - 2, layer.ndim - 1  # napari has already decided whether it is RGB
     image = Image.of(data, None, given, layer.rgb, plane, layer.axis_labels)
     return replace(
         image,
@@ -106,7 +106,7 @@ def select(
 
 
 def _bounds(viewer: Viewer, layer: ImageLayer, scope: str, shapes: Shapes | None) -> np.ndarray:
-    """Return the first pixel of `scope`, and the one after its last, on every axis."""
+    """Return the start and the exclusive stop of `scope` on every axis."""
     if scope == RECTANGLE:
         kinds = enumerate(shapes.shape_type if shapes is not None else ())
         rectangles = [index for index, kind in kinds if kind == "rectangle"]

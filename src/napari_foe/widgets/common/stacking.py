@@ -1,4 +1,4 @@
-"""Where a result goes in the layer list, and what it hides, so that channels stay a composite."""
+"""A result's position in the layer list, and what it hides, so that channels stay a composite."""
 
 import weakref
 from collections.abc import Iterator
@@ -13,15 +13,15 @@ from napari_foe.widgets.common.marks import full_data
 
 
 def _blends(layer: Layer) -> bool:
-    """Return whether what lies beneath `layer` shows through it."""
+    """Return whether the layers beneath `layer` show through it."""
     return layer.opacity < 1 or not layer.blending.startswith(("translucent", "opaque"))
 
 
 class Stacking:
-    """Keeps each result above its source. There is one for a viewer, which all widgets share.
+    """Keeps each result above its source. All widgets of a viewer share one instance.
 
-    A result that blends would be added to its noisy source. So while one is on the screen, its source
-    and the source's earlier results are hidden, and they come back when it no longer is.
+    With additive blending a result would be summed with its noisy source. So while it is in view,
+    its source and that source's earlier results are hidden, and afterwards they are restored.
     """
 
     def __init__(self, viewer: Viewer) -> None:
@@ -30,7 +30,7 @@ class Stacking:
         self._sources = weakref.WeakKeyDictionary[Layer, weakref.ref[Layer]]()
         self._shown = weakref.WeakKeyDictionary[Layer, weakref.ref[Layer]]()
         self._hidden = weakref.WeakSet[Layer]()
-        self._busy = False
+        self._updating = False
         dims = viewer.dims.events
         for event in (dims.point, dims.order, dims.ndisplay, viewer.layers.events.removed):
             event.connect(self.update)
@@ -51,14 +51,14 @@ class Stacking:
             if layer is not result and isinstance(layer, ImageLayer)
             if on_top or layer in self._family(source) or (layer.visible and not _blends(layer))
         ]
-        place = max(beneath, default=-1) + 1
+        position = max(beneath, default=-1) + 1
         if result not in layers:
-            with self._view_kept():
-                layers.insert(place, result)
+            with self._preserving_view():
+                layers.insert(position, result)
             result.events.visible.connect(self.update)
-        elif layers.index(result) < place:
-            with self._view_kept():
-                layers.move(layers.index(result), place)
+        elif layers.index(result) < position:
+            with self._preserving_view():
+                layers.move(layers.index(result), position)
         self._sources[result] = weakref.ref(source)
         self._hidden.discard(result)
         if not result.visible:
@@ -71,16 +71,16 @@ class Stacking:
         result.visible = False
 
     def update(self) -> None:
-        """Hide and bring back layers, but only where another result has come on the screen."""
-        if self._busy:
+        """Hide and restore layers, but only for the sources whose displayed result has changed."""
+        if self._updating:
             return
-        self._busy = True
+        self._updating = True
         try:
             for source in {each() for each in self._sources.values()} | set(self._shown):
                 if source is not None:
                     self._update(source)
         finally:
-            self._busy = False
+            self._updating = False
 
     def _update(self, source: Layer) -> None:
         family = [layer for layer in self._family(source) if _blends(layer)]
@@ -111,15 +111,15 @@ class Stacking:
         return wanted and world.is_in_view(self._viewer, layer, everything)
 
     @contextmanager
-    def _view_kept(self) -> Iterator[None]:
-        """Leave the selection and the viewed plane as they are."""
+    def _preserving_view(self) -> Iterator[None]:
+        """Preserve the layer selection and the sliders' position."""
         selected, point = list(self._viewer.layers.selection), self._viewer.dims.point
-        self._busy = True
+        self._updating = True
         try:
             yield
             self._viewer.layers.selection, self._viewer.dims.point = selected, point
         finally:
-            self._busy = False
+            self._updating = False
 
 
 _STACKINGS = weakref.WeakKeyDictionary[Viewer, Stacking]()

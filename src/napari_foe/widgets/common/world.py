@@ -1,4 +1,4 @@
-"""Between a layer's pixels and the viewer's world.
+"""Conversions between a layer's data coordinates and the viewer's world coordinates.
 
 napari keeps the viewer's position in one unit for all layers, but a layer's own `world_to_data` and
 `data_to_world` work in that layer's unit. These functions convert.
@@ -16,12 +16,12 @@ from napari_foe.image import Image, Window
 
 Position = NDArray[np.float64]
 
-#: The side of a typical canvas, in pixels of the screen.
-_VIEW = 600
+#: The side of a typical canvas, in screen pixels.
+_CANVAS_SIDE = 600
 
 
-def _factors(viewer: Viewer, layer: Layer) -> Position:
-    """Return how many of the viewer's units one of the layer's is, on each of its axes."""
+def _unit_factors(viewer: Viewer, layer: Layer) -> Position:
+    """Return the per-axis factors from the layer's units to the viewer's."""
     if (units := getattr(viewer.dims, "units", None)) is None:
         return np.ones(layer.ndim)
     pairs = zip(layer.units, units[-layer.ndim :], strict=True)
@@ -29,32 +29,32 @@ def _factors(viewer: Viewer, layer: Layer) -> Position:
 
 
 def to_world(viewer: Viewer, layer: Layer, position: ArrayLike) -> Position:
-    """Return where a `position` of `layer` lies. Axes that the layer lacks are as in the view."""
+    """Return a data `position` in world coordinates. Axes that `layer` lacks take `dims.point`."""
     world = np.array(viewer.dims.point, float)
-    world[-layer.ndim :] = layer.data_to_world(position) * _factors(viewer, layer)
+    world[-layer.ndim :] = layer.data_to_world(position) * _unit_factors(viewer, layer)
     return world
 
 
 def to_data(viewer: Viewer, layer: Layer, world: ArrayLike) -> Position:
-    """Return the position in `layer` of a point in the `world`."""
-    own = np.asarray(world, float)[-layer.ndim :] / _factors(viewer, layer)
+    """Return a `world` position in the data coordinates of `layer`."""
+    own = np.asarray(world, float)[-layer.ndim :] / _unit_factors(viewer, layer)
     return np.asarray(layer.world_to_data(own), float)
 
 
 def viewed_index(viewer: Viewer, layer: Layer) -> tuple[int, ...]:
-    """Return the index at which the sliders stand, on every axis. It may lie outside the layer."""
+    """Return the sliders' position as an index on every axis. It may lie outside the layer."""
     return tuple(np.rint(to_data(viewer, layer, viewer.dims.point)).astype(int).tolist())
 
 
 def displayed_axes(viewer: Viewer, layer: Layer) -> tuple[int, int]:
-    """Return the two axes of `layer` that span the screen, in the layer's order."""
+    """Return the two displayed axes of `layer`, in the layer's order."""
     missing = viewer.dims.ndim - layer.ndim
     first, second = sorted([axis - missing for axis in viewer.dims.order if axis >= missing][-2:])
     return first, second
 
 
 def is_in_view(viewer: Viewer, layer: Layer, window: Window) -> bool:
-    """Return whether the sliders stand at a plane that passes through a `window` of `layer`."""
+    """Return whether the current slice intersects a `window` of `layer`."""
     if viewer.dims.ndisplay == 3 or any(viewer.dims.thickness):
         return True
     index, displayed = viewed_index(viewer, layer), displayed_axes(viewer, layer)
@@ -63,14 +63,14 @@ def is_in_view(viewer: Viewer, layer: Layer, window: Window) -> bool:
 
 
 def visible_corners(viewer: Viewer, layer: Layer) -> Position:
-    """Return the corners of the canvas as positions in `layer`."""
+    """Return the corners of the canvas in the data coordinates of `layer`."""
     height, width = viewer.canvas.viewbox_size(viewer.layers)
     corners = (viewer.canvas_to_world((y, x)) for y, x in product((0, height), (0, width)))
     return np.array([to_data(viewer, layer, corner) for corner in corners])
 
 
 def calibrate(viewer: Viewer, layer: Layer, image: Image) -> None:
-    """Give `layer` the voxel size of its `image`, so that a result with that size lies on it.
+    """Give `layer` the voxel size of its `image`, so that a calibrated result aligns with it.
 
     The same plane stays in view.
     """
@@ -83,10 +83,10 @@ def calibrate(viewer: Viewer, layer: Layer, image: Image) -> None:
 
 
 def look_at(viewer: Viewer, layer: Layer, place: Sequence[int], width: float) -> None:
-    """Move the sliders and the camera to a `place` in `layer`, with so many pixels around it in view."""
+    """Centre the sliders and the camera on `place` in `layer`, with `width` pixels in view."""
     here = np.array(place[: layer.ndim], float)
     centre, corner = (to_world(viewer, layer, here + step) for step in (0, width))
     viewer.dims.point = tuple(centre)
     shown = list(viewer.dims.displayed)
     viewer.scene.camera.center = tuple(centre[shown])
-    viewer.scene.camera.zoom = _VIEW / np.abs(corner - centre)[shown].max()
+    viewer.scene.camera.zoom = _CANVAS_SIDE / np.abs(corner - centre)[shown].max()

@@ -15,7 +15,7 @@ _FORMATS = (",.0f", ".2f", ".2f", ".2f")
 
 
 class Row(NamedTuple):
-    """One solver's standing. A number that is not known is NaN."""
+    """One solver's latest result. An unknown number is NaN."""
 
     solver: str
     energy: float = math.nan
@@ -36,12 +36,12 @@ class ResultsTable(QTableWidget):
         self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
         self.setTextElideMode(Qt.TextElideMode.ElideNone)
         self.setStyleSheet("QHeaderView::section { padding: 1px; } * { font-size: 8pt; }")
-        across, down = self.horizontalHeader(), self.verticalHeader()
-        assert across is not None and down is not None
-        down.hide()
-        across.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
-        across.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
-        across.sectionResized.connect(self.resizeRowsToContents)
+        horizontal, vertical = self.horizontalHeader(), self.verticalHeader()
+        assert horizontal is not None and vertical is not None
+        vertical.hide()
+        horizontal.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        horizontal.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        horizontal.sectionResized.connect(self.resizeRowsToContents)
         self.setMinimumHeight(110)
         self.rows: dict[str, Row] = {}
         self.bound = math.nan
@@ -53,7 +53,7 @@ class ResultsTable(QTableWidget):
         self._draw()
 
     def put(self, row: Row, bound: float | None = None) -> None:
-        """Replace a solver's row, and take note of a lower `bound`."""
+        """Replace a solver's row, and update the lower `bound` if one is given."""
         self.rows[row.solver] = row
         self.bound = self.bound if bound is None else bound
         self._draw()
@@ -65,7 +65,7 @@ class ResultsTable(QTableWidget):
                 self.put(row._replace(status="stopped"))
 
     def save(self, path: PathLike) -> None:
-        """Write the table as CSV, with every digit, and the solvers by their names in Python."""
+        """Write the table as CSV, at full precision and with the solvers' Python names."""
         with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file)
             writer.writerow(["solver", "energy", "seconds", "gap_percent", "psnr_db", "status"])

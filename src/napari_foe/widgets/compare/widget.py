@@ -37,16 +37,16 @@ from napari_foe.widgets.common.plot import LOG_TIME, EnergyPlot
 from napari_foe.widgets.common.runner import Call, Run, Work
 from napari_foe.widgets.compare.results_table import ResultsTable, Row
 
-_FRAME_SECONDS = 0.25
-_USUAL = ("LevenbergMarquardt", "FusionMoves", "SplitMoves", "ICM", "TRWS")
+_REDRAW_SECONDS = 0.25
+_DEFAULT_SOLVERS = ("LevenbergMarquardt", "FusionMoves", "SplitMoves", "ICM", "TRWS")
 
 
 @dataclass
-class _Race:
+class _Benchmark:
     """One problem, and what its solvers are measured by."""
 
     posed: Posed
-    #: A tiny problem of the same kind, on which code is loaded before the clock starts.
+    #: A tiny problem of the same kind, to load the compiled kernels before timing starts.
     rehearsal: Posed
     shape: tuple[int, ...]
     score: Callable[[np.ndarray], float]
@@ -81,7 +81,7 @@ class CompareWidget(SolverWidget):
             k: each for k, each in variants() if each.solves in (FoEProblem, PairwiseProblem)
         }
         self.ticks = {
-            label: CheckBox(text=solver_name(label), value=label in _USUAL)
+            label: CheckBox(text=solver_name(label), value=label in _DEFAULT_SOLVERS)
             for label in self._solvers
         }
         self.plot, self.table = EnergyPlot(self.viewer, LOG_TIME), ResultsTable()
@@ -106,17 +106,17 @@ class CompareWidget(SolverWidget):
         self.energy.changed.connect(self._energy_changed, max_args=0)
         self._energy_changed()
 
-    def _suited(self, experts: bool) -> list[str]:
+    def _applicable_solvers(self, experts: bool) -> list[str]:
         return [k for k, each in self._solvers.items() if (each.solves is FoEProblem) == experts]
 
     def _energy_changed(self) -> None:
         self.model.visible = self._open_model.visible = experts = self.energy.value == EXPERTS
         for label, tick in self.ticks.items():
-            tick.visible = label in self._suited(experts)
+            tick.visible = label in self._applicable_solvers(experts)
 
     def _task(self) -> Task:
         [layer] = self.chosen_layers()
-        suited = self._suited(self.energy.value == EXPERTS)
+        suited = self._applicable_solvers(self.energy.value == EXPERTS)
         if not (labels := [label for label in suited if self.ticks[label].value]):
             raise ValueError("Tick at least one solver.")
         if layer.rgb:
@@ -145,7 +145,7 @@ class CompareWidget(SolverWidget):
         shape = shape_of(region)
         rehearsal, _ = contest.pose(np.arange(36.0).reshape(6, 6) ** 2 % 17)
         posed, chosen = contest.pose(plane)
-        race = _Race(posed, rehearsal, shape, _scorer(clean, source, region), limit)
+        benchmark = _Benchmark(posed, rehearsal, shape, _scorer(clean, source, region), limit)
         yield Call(partial(setattr, self.chosen, "value", f"{chosen}."))
         for index, (label, output) in enumerate(outputs.items()):
             record = {
@@ -158,36 +158,36 @@ class CompareWidget(SolverWidget):
             yield Call(partial(self.advance, index / len(outputs), solver_name(label)))
             try:
                 solver = run.host(self._solvers[label])
-                minimize(race.rehearsal.problem, solver)
-                yield from self._solve(race, label, solver, output, opening)
+                minimize(benchmark.rehearsal.problem, solver)
+                yield from self._solve(benchmark, label, solver, output, opening)
             except (ValueError, ImportError) as refusal:
                 yield Call(partial(self.table.put, Row(label, status=str(refusal))))
         yield Call(partial(self.advance, 1.0, "Done."))
 
     def _solve(
         self,
-        race: _Race,
+        benchmark: _Benchmark,
         label: str,
         solver: Solver,
         output: OutputLayer,
-        opening: Callable[[], None],
+        open_layer: Callable[[], None],
     ) -> Work:
-        due = 0.0
-        with closing(iterate(race.posed.problem, solver, None, race.limit)) as results:
+        next_redraw = 0.0
+        with closing(iterate(benchmark.posed.problem, solver, None, benchmark.limit)) as results:
             for result in results:
-                if not due:
-                    yield Call(opening, wait=True)
+                if not next_redraw:
+                    yield Call(open_layer, wait=True)
                 yield Call(partial(self._plot, label, result))
-                if result.status != "running" or time.perf_counter() > due:
-                    image = race.posed.solution(result.image.astype(np.float64))
+                if result.status != "running" or time.perf_counter() > next_redraw:
+                    image = benchmark.posed.solution(result.image.astype(np.float64))
                     row = Row(
-                        label, result.energy, result.seconds, race.score(image), result.status
+                        label, result.energy, result.seconds, benchmark.score(image), result.status
                     )
-                    pixels = image.astype(np.float32).reshape(race.shape)
+                    pixels = image.astype(np.float32).reshape(benchmark.shape)
                     yield Call(partial(self.table.put, row, result.lower_bound))
-                    # Drawing takes a core from the solver, so it happens while its clock is still.
+                    # Drawing competes with the solver for a core, so wait with its clock paused.
                     yield Call(partial(output.write, (), pixels), wait=True)
-                    due = time.perf_counter() + _FRAME_SECONDS
+                    next_redraw = time.perf_counter() + _REDRAW_SECONDS
         yield Call(lambda: self.writing.pop().seal())
 
     def _open(

@@ -1,4 +1,4 @@
-"""The settings of a deconvolution: those of denoising, or a number of Richardson–Lucy's iterations."""
+"""The deconvolution settings: those of denoising, or Richardson–Lucy's iteration count."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,7 +11,7 @@ from napari_foe.pipeline.settings import Settings
 from napari_foe.widgets.common.controls import Choice
 from napari_foe.widgets.denoise.settings_form import ExpertsForm
 
-_CLASSIC = "richardson-lucy"
+_RICHARDSON_LUCY = "richardson-lucy"
 
 
 class DeconvolutionForm(ExpertsForm):
@@ -22,7 +22,7 @@ class DeconvolutionForm(ExpertsForm):
         self.choice = Choice(
             "Method",
             "Richardson–Lucy is the classic method, for comparison",
-            [("Fields of Experts", "foe"), ("Richardson–Lucy", _CLASSIC)],
+            [("Fields of Experts", "foe"), ("Richardson–Lucy", _RICHARDSON_LUCY)],
         )
         self.iterations = SpinBox(
             value=RichardsonLucy.iterations, label="Iterations", min=1, max=10_000,
@@ -34,18 +34,18 @@ class DeconvolutionForm(ExpertsForm):
         self.choice.changed.connect(self.show_needed, max_args=0)
 
     def show_needed(self) -> None:
-        """Show the one knob that the chosen method has."""
-        self.iterations.visible = classic = self.choice.value == _CLASSIC
+        """Show either the iterations or the strength, whichever the chosen method uses."""
+        self.iterations.visible = classic = self.choice.value == _RICHARDSON_LUCY
         self.strength.visible = not classic
 
     def read(self) -> Settings:
-        if self.choice.value != _CLASSIC:
+        if self.choice.value != _RICHARDSON_LUCY:
             return super().read()
         solver = RichardsonLucy(self.iterations.value)
-        return replace(super().read(), method=_CLASSIC, solver=solver, strength=1.0)
+        return replace(super().read(), method=_RICHARDSON_LUCY, solver=solver, strength=1.0)
 
     def show(self, settings: Settings) -> None:
-        classic = settings.method == _CLASSIC
+        classic = settings.method == _RICHARDSON_LUCY
         super().show(replace(settings, method="foe", solver=None) if classic else settings)
         self.choice.value = settings.method
         if isinstance(settings.solver, RichardsonLucy):

@@ -1,4 +1,4 @@
-"""The controls that say where the PSF comes from."""
+"""The controls that choose the PSF's source."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -28,7 +28,7 @@ from napari_foe.widgets.common.scope import image_of
 from napari_foe.widgets.deconvolve.recorded import Recorded, recorded
 
 OPTICS, LAYER, FILE, BEADS = "the optics", "a layer", "a file", "a layer of beads"
-#: The numbers of `Optics`: their labels, their meaning, and what an empty field stands for.
+#: The numeric fields of `Optics`: label, tooltip and placeholder.
 _OPTICS = {
     "numerical_aperture": ("NA", "The numerical aperture, as engraved on the objective", "needed"),
     "refractive_index": (
@@ -47,14 +47,14 @@ _OPTICS = {
     ),
     "depth": ("Depth (µm)", "How far the stack lies beyond the coverslip", "0"),
 }
-#: The numbers that only some kinds of microscope have.
+#: The fields that apply to only some kinds of microscope.
 _ONLY_FOR = {
     "excitation": ("confocal", "spinning-disk", "two-photon"),
     "pinhole": ("confocal", "spinning-disk"),
     "sheet": ("light-sheet",),
 }
-_OF_OBJECTIVES = "numerical_aperture", "refractive_index"
-#: Those two numbers of common objectives.
+_OBJECTIVE_FIELDS = "numerical_aperture", "refractive_index"
+#: Presets of those two fields for common objectives.
 _OBJECTIVES = {
     "10× 0.3 air": (0.3, 1.0),
     "10× 0.45 air": (0.45, 1.0),
@@ -71,7 +71,7 @@ _OBJECTIVES = {
     "100× 1.45 oil": (1.45, 1.515),
     "100× 1.49 oil": (1.49, 1.515),
 }
-_FILES = "Images (*.tif *.tiff *.png)"
+_FILE_FILTER = "Images (*.tif *.tiff *.png)"
 
 
 class PSFForm:
@@ -121,9 +121,9 @@ class PSFForm:
         self._has_index = False
         for control in (self.kind, self.optics["specimen_index"]):
             control.changed.connect(self._show_needed, max_args=0)
-        self.objective.changed.connect(self._take_objective)
-        for name in _OF_OBJECTIVES:
-            self.optics[name].changed.connect(self._name_objective, max_args=0)
+        self.objective.changed.connect(self._apply_preset)
+        for name in _OBJECTIVE_FIELDS:
+            self.optics[name].changed.connect(self._select_matching_preset, max_args=0)
         for control in (self.source, widget.layer):
             control.changed.connect(self.update, max_args=0)
 
@@ -139,13 +139,13 @@ class PSFForm:
         self.source.changed.emit(FILE)
 
     def update(self) -> None:
-        """Show the controls that the source needs, with what the image's metadata says in grey."""
+        """Show the controls that the source needs, with the image's metadata as placeholders."""
         source = self.source.value
         self._show_needed()
         if source == OPTICS and self._widget.layer.value is not None:
             with self._widget.reporting():
-                readers = [_reader(layer) for layer in self._widget.chosen_layers()]
-                self.runner.start(partial(self._reading, readers))
+                readers = [_metadata_reader(layer) for layer in self._widget.chosen_layers()]
+                self.runner.start(partial(self._read_metadata, readers))
 
     def _show_needed(self) -> None:
         kinds = {self.kind.value} if self.kind.value else self._recorded_kinds
@@ -177,13 +177,13 @@ class PSFForm:
             self._grid.addWidget(control.native, row, 2 * column + 1, 1, 1 + 2 * wide)
             cell += 1 + wide
 
-    def _take_objective(self, numbers: tuple[float, float] | None) -> None:
-        for name, number in zip(_OF_OBJECTIVES, numbers or (), strict=False):
+    def _apply_preset(self, numbers: tuple[float, float] | None) -> None:
+        for name, number in zip(_OBJECTIVE_FIELDS, numbers or (), strict=False):
             self.optics[name].show_numbers([number])
 
-    def _name_objective(self) -> None:
-        """Show the preset that the fields hold, so that none is named after they were edited."""
-        typed = [self.optics[name].value.strip() for name in _OF_OBJECTIVES]
+    def _select_matching_preset(self) -> None:
+        """Select the preset that matches the fields, or none if they have been edited."""
+        typed = [self.optics[name].value.strip() for name in _OBJECTIVE_FIELDS]
         same = (each for each in _OBJECTIVES.values() if [f"{n:g}" for n in each] == typed)
         with self.objective.changed.blocked():
             self.objective.value = next(same, None)
@@ -191,10 +191,10 @@ class PSFForm:
     def _changed(self) -> None:
         self.changed.emit()
 
-    def _reading(self, readers: Sequence[Callable[[], Recorded]], _: Run) -> Work:
-        yield Call(partial(self._show_recorded, [read() for read in readers]))
+    def _read_metadata(self, readers: Sequence[Callable[[], Recorded]], _: Run) -> Work:
+        yield Call(partial(self._show_metadata, [read() for read in readers]))
 
-    def _show_recorded(self, found: Sequence[Recorded]) -> None:
+    def _show_metadata(self, found: Sequence[Recorded]) -> None:
         def words(values: Sequence[float | str]) -> str:
             shown = values[:1] if len(set(values)) == 1 else values
             return " ".join(each if isinstance(each, str) else f"{each:g}" for each in shown)
@@ -212,21 +212,21 @@ class PSFForm:
         self.voxel.hint(" ".join(f"{size:.4g}" for size in found[0].spacing or ()) or "needed")
 
     def sources(self, layers: Sequence[ImageLayer | None]) -> list[Callable[[], Source]]:
-        """Return, for each of `layers`, what a worker calls to get its PSF. None stands for files."""
+        """Return a PSF loader for each of `layers`, to call in a worker. None stands for files."""
         if self.source.value != OPTICS:
             load = self._loader()
-            return [partial(_own_psf, load, index, len(layers)) for index in range(len(layers))]
+            return [partial(_layer_psf, load, index, len(layers)) for index in range(len(layers))]
         typed = {name: field.numbers() for name, field in self.optics.items()}
         typed["kind"] = [self.kind.value] if self.kind.value else []
         spacing, requests = tuple(self.voxel.numbers()) or None, []
         for index, layer in enumerate(layers):
-            shared_out = {
+            per_layer = {
                 name: values[index : index + 1] if len(values) == len(layers) else values
                 for name, values in typed.items()
                 if values
             }
-            read = None if layer is None else _reader(layer)
-            requests.append(partial(_request, read, Recorded(shared_out, spacing)))  # type: ignore[arg-type]
+            read = None if layer is None else _metadata_reader(layer)
+            requests.append(partial(_request, read, Recorded(per_layer, spacing)))  # type: ignore[arg-type]
         return list(requests)
 
     def _layer_inserted(self, event: Event) -> None:
@@ -249,7 +249,7 @@ class PSFForm:
         return lambda: _from_beads(image(), origin, diameter)
 
     def _ask(self) -> None:
-        if path := controls.ask_path(self.file.native, "Open a PSF", _FILES):
+        if path := controls.ask_path(self.file.native, "Open a PSF", _FILE_FILTER):
             self.choose_file(path)
 
 
@@ -258,19 +258,19 @@ def is_named_psf(layer: Layer) -> bool:
     return isinstance(layer, ImageLayer) and "psf" in layer.name.lower() and not is_output(layer)
 
 
-def _reader(layer: ImageLayer) -> Callable[[], Recorded]:
+def _metadata_reader(layer: ImageLayer) -> Callable[[], Recorded]:
     return partial(recorded, image_of(layer), layer.name, layer.source.path, dict(layer.metadata))
 
 
 def _request(read: Callable[[], Recorded] | None, typed: Recorded) -> OpticsRequest:
-    """Return what is `typed`, with what a layer records. Without `read`, each file speaks for itself."""
+    """Merge `typed` over a layer's metadata. Without `read`, each file's own metadata is used."""
     found = read() if read else Recorded({}, None)
     if read and not (typed.spacing or found.spacing):  # the layer's z step may be ImageJ's default
         raise ValueError(NO_VOXEL_SIZE)
     return OpticsRequest(found.fields | typed.fields, typed.spacing or found.spacing)
 
 
-def _own_psf(load: Callable[[], PSF | tuple[PSF, ...]], index: int, layers: int) -> Source:
+def _layer_psf(load: Callable[[], PSF | tuple[PSF, ...]], index: int, layers: int) -> Source:
     """Return the PSF of one of several layers, if there is one for each; or else all."""
     psfs = load()
     return psfs[index] if isinstance(psfs, tuple) and len(psfs) == layers > 1 else psfs

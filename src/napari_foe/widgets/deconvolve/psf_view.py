@@ -1,4 +1,4 @@
-"""The PSF that Run would use, from above and from the side, and what is wrong with it."""
+"""XY and XZ previews of the PSF that Run would use, with any sampling warning."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -14,14 +14,14 @@ from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.runner import Call, Run, Runner, Work
 
 _SIDE = 64
-#: The pictures reach so many times the PSF's width at half its height from its middle.
-_WIDTHS = 2.5
+#: The previews extend this many FWHMs from the PSF's centre.
+_FWHMS = 2.5
 
 
 class PSFView:
     """Two `pictures` and a `note`, in one `frame`.
 
-    `prepare` reads the form, and returns what gives the PSFs of the first layer.
+    `prepare` reads the form, and returns a function that loads the first layer's PSFs.
     """
 
     def __init__(self, prepare: Callable[[], Callable[[], Sequence[PSF]]]) -> None:
@@ -67,10 +67,10 @@ class PSFView:
 
 
 def _sections(psf: PSF) -> list[np.ndarray]:
-    """Return the sections through the middle of a `psf`: across z and, if it has planes, along it."""
+    """Return the central XY section of `psf` and, if it is 3-D, the central XZ section."""
     centres = [side // 2 for side in psf.kernel.shape]
     spans = [
-        slice(max(centre - round(_WIDTHS * width), 0), centre + round(_WIDTHS * width) + 1)
+        slice(max(centre - round(_FWHMS * width), 0), centre + round(_FWHMS * width) + 1)
         for centre, width in zip(centres, widths_of(psf), strict=True)
     ]
     if len(spans) == 2:

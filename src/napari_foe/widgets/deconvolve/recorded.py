@@ -1,4 +1,4 @@
-"""What the file of a layer says about the microscope. napari's readers keep none of it."""
+"""The optics from a layer's source file, which napari's built-in readers discard."""
 
 import math
 from pathlib import Path
@@ -19,7 +19,7 @@ class Recorded(NamedTuple):
 
 
 def recorded(image: Image, name: str, path: str | None, metadata: Record) -> Recorded:
-    """Return what is known of the `image` in the layer of this `name`. This reads the file at `path`."""
+    """Return the optics and voxel size of the `image` in layer `name`. Reads the file at `path`."""
     spacing, original = voxel_size(image), original_in(path, name)
     if original and spacing and spacing[2:] and spacing[0] == 1 and lacks_z_step(original):
         spacing = None
@@ -31,7 +31,7 @@ def recorded(image: Image, name: str, path: str | None, metadata: Record) -> Rec
 
 
 def channel_optics(image: Image, name: str, path: str | None, metadata: Record) -> list[Record]:
-    """Return the optics of each channel of a layer: from our reader's `metadata`, or from its file."""
+    """Return each channel's optics, from our reader's `metadata` or else from the layer's file."""
     if OPTICS_KEY in metadata:
         return list(metadata[OPTICS_KEY])
     if (original := original_in(path, name)) is None:
@@ -39,7 +39,7 @@ def channel_optics(image: Image, name: str, path: str | None, metadata: Record) 
     channels = optics_in(original)
     if math.prod(image.shape) == math.prod(original.shape):
         return channels
-    # The file's name, with which the layer's begins, may hold the names of all its channels.
+    # Strip the file's name from the layer's: it may contain the names of all the channels.
     name = name.replace(Path(str(path)).name.partition(".")[0], "", 1)
     names = [
         each or f"channel {n}"

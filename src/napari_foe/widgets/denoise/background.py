@@ -20,7 +20,7 @@ _LAYER = "background"
 
 
 class Background:
-    """The `button` that first offers a layer to draw on, and then fills the fields of the noise."""
+    """A `button` that first adds a Shapes layer to draw on, and then fills the noise fields."""
 
     def __init__(self, widget: SolverWidget, targets: TargetForm, noise: NoiseForm) -> None:
         self._widget, self._targets, self._noise = widget, targets, noise

@@ -1,4 +1,4 @@
-"""The checks of a result: its findings, before and after, the residual, and a clean image."""
+"""The panel that checks a result: findings, before and after, residual, PSNR and SSIM."""
 
 from functools import partial
 from typing import NamedTuple
@@ -36,8 +36,8 @@ _BADGES = {
 }
 
 
-class _Checked(NamedTuple):
-    """One result, as a worker may read it."""
+class _Snapshot(NamedTuple):
+    """A snapshot of one result that a worker can safely read."""
 
     plan: Plan
     result: Image
@@ -45,7 +45,7 @@ class _Checked(NamedTuple):
 
 
 class CheckPanel:
-    """Shows what the check of a run has found. A worker of its own makes the residual and scores."""
+    """Shows the check's findings. Its own worker computes the residual and the scores."""
 
     def __init__(self, widget: SolverWidget, results: Results) -> None:
         self._viewer, self._outputs, self._results = widget.viewer, widget.outputs, results
@@ -54,14 +54,14 @@ class CheckPanel:
         )
         self.flip_button = controls.button("Before / after", "Hide or show the result", self.flip)
         self.residual = CheckBox(text="Residual layer", tooltip="Show the input less the result")
-        #: The verdict in a word, to be always in view, and in sentences.
+        #: The verdict as a badge that is always visible, and in full.
         self.badge, self.verdict, self.scores = controls.note(), controls.note(), controls.note()
         self.badge.native.setWordWrap(False)
         self.badge.native.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
         self.curtain, self.evidence = Curtain(widget, results), EvidencePanel(widget, results)
-        looking = controls.row(self.curtain.box, self.residual, self.flip_button)
-        #: What everyone should look at, and what only a doubter needs.
-        self.form = controls.form([looking], labels=False)
+        viewing = controls.row(self.curtain.box, self.residual, self.flip_button)
+        #: The basic controls are in `form`, and the advanced ones in `further`.
+        self.form = controls.form([viewing], labels=False)
         parts = [self.evidence.form, controls.form([self.clean]), self.scores]
         self.further = controls.form(parts, labels=False)
         self.findings = QListWidget()
@@ -74,15 +74,15 @@ class CheckPanel:
         self._listed: list[tuple[LayerResult, Finding]] = []
         self.runner = Runner(self.form.native, widget.report_any)
         #: Whether the residual layer has yet to be made for the current result.
-        self._residual_due = False
+        self._residual_stale = False
         for signal in (self.residual.changed, results.changed):
             signal.connect(self._result_changed, max_args=0)
         for signal in (self.clean.changed, results.moved):
-            signal.connect(self._check, max_args=0)
+            signal.connect(self._start_worker, max_args=0)
         self._show_findings()
 
     def flip(self) -> None:
-        """Swap between the results and their sources."""
+        """Toggle between the results and their sources."""
         self.residual.value = self.curtain.box.value = False  # whose layers would cover both
         layers = [outcome.layer for outcome in self._results.outcomes]
         after = not any(layer.visible for layer in layers)
@@ -105,7 +105,7 @@ class CheckPanel:
         self.verdict.native.setStyleSheet(f"border-left: 4px solid {colour}; padding-left: 3px")
 
     def _show_findings(self) -> None:
-        """List the findings of all results. The verdict is that of the one that most needs a look."""
+        """List the findings of all results, and show the worst verdict."""
         outcomes = [each for each in self._results.outcomes if each.is_complete]
         outcomes.sort(key=lambda each: each is not self._results.current)
         checks = [(each, check) for each in outcomes for check in checks_in([each.record])]
@@ -126,44 +126,44 @@ class CheckPanel:
 
     def _result_changed(self) -> None:
         self._show_findings()
-        self._residual_due = self.residual.value
+        self._residual_stale = self.residual.value
         if not self.residual.value:
             self._outputs.hide("residual")
-        self._check()
+        self._start_worker()
 
-    def _check(self) -> None:
+    def _start_worker(self) -> None:
         self.runner.cancel()
         if (current := self._results.current) is None or not current.is_complete:
             self.scores.value = ""
             return
-        checked = _Checked(current.plan, current.result(), self._results.viewed(current))
+        snapshot = _Snapshot(current.plan, current.result(), self._results.viewed(current))
         clean = None if self.clean.value is None else full_data(self.clean.value)
-        residual = self._outputs.of(current.source, "residual") if self._residual_due else None
-        self.runner.start(partial(self._work, checked, clean, residual))
+        residual = self._outputs.of(current.source, "residual") if self._residual_stale else None
+        self.runner.start(partial(self._work, snapshot, clean, residual))
 
     def _work(
-        self, checked: _Checked, clean: Array | None, residual: OutputLayer | None, _: Run
+        self, snapshot: _Snapshot, clean: Array | None, residual: OutputLayer | None, _: Run
     ) -> Work:
-        scores = "" if clean is None else quality.scores(*checked, clean)
+        scores = "" if clean is None else quality.scores(*snapshot, clean)
         yield Call(partial(setattr, self.scores, "value", scores))
         if residual is not None:
-            yield from self._subtract(checked, residual)
+            yield from self._subtract(snapshot, residual)
 
-    def _subtract(self, checked: _Checked, residual: OutputLayer) -> Work:
-        plan, result, viewed = checked
+    def _subtract(self, snapshot: _Snapshot, residual: OutputLayer) -> Work:
+        plan, result, viewed = snapshot
         source, in_memory = plan.image, isinstance(result.data, np.ndarray)
         region = plan.region if in_memory else middle(viewed, source.plane, _RESIDUAL_SIDE)
         difference = np.zeros(shape_of(region), np.float32)
         yield from subtract(plan, result, region, difference)
-        reach = 3 * plan.noises_of(viewed)[0].sigma or 1.0
+        limit = 3 * plan.noises_of(viewed)[0].sigma or 1.0
         shown = np.ascontiguousarray(difference[..., :3]) if source.rgb else difference
-        yield Call(partial(self._show, residual, shown, region, residual.is_intact(), reach))
+        yield Call(partial(self._show, residual, shown, region, residual.is_intact(), limit))
 
     def _show(
-        self, residual: OutputLayer, data: np.ndarray, region: Window, reuse: bool, reach: float
+        self, residual: OutputLayer, data: np.ndarray, region: Window, reuse: bool, limit: float
     ) -> None:
-        self._residual_due = False
-        look = {"colormap": "gray", "gamma": 1.0, "blending": "translucent", "opacity": 1.0}
+        self._residual_stale = False
+        style = {"colormap": "gray", "gamma": 1.0, "blending": "translucent", "opacity": 1.0}
         record = {"residual": True}
-        residual.open(data, region, record, reuse, True, contrast_limits=(-reach, reach), **look)
+        residual.open(data, region, record, reuse, True, contrast_limits=(-limit, limit), **style)
         residual.seal()

@@ -1,4 +1,4 @@
-"""A curtain to drag across the image, with the raw data to its left and the result to its right."""
+"""A split view with a draggable divider: raw data on the left, the result on the right."""
 
 from collections.abc import Callable
 from typing import Any
@@ -21,9 +21,9 @@ from napari_foe.widgets.denoise.results import LayerResult, Results
 
 _SUFFIX = "curtain"
 #: Of a larger plane, only the middle has a curtain.
-_LARGEST = 4096
-#: On the screen: the handle's width and its tag's height, and how far the line can be grabbed.
-_WIDTH, _TAG, _GRIP = 112, 22, 6
+_MAX_SIDE = 4096
+#: In screen pixels: the handle's width, its tag's height, and the line's grab radius.
+_WIDTH, _TAG_HEIGHT, _GRIP = 112, 22, 6
 
 
 class Halves:
@@ -45,14 +45,14 @@ class Halves:
         return np.asarray(self[...], dtype)
 
 
-def _part(data: Array, window: Window) -> Array:
+def _lazy_crop(data: Array, window: Window) -> Array:
     """Return a `window` of `data`, without reading it."""
     lazy = data if isinstance(data, np.ndarray | da.Array) else da.from_array(data, name=False)
     return lazy[window]  # type: ignore[no-any-return]
 
 
 class Handle(QWidget):
-    """The line on the `canvas`, at a `share` of its width. It calls `moved` when it has moved."""
+    """The divider on `canvas`, at a fraction `share` of its width. Calls `moved` when it moves."""
 
     def __init__(self, canvas: QWidget, moved: Callable[[], None]) -> None:
         super().__init__(canvas)
@@ -64,17 +64,17 @@ class Handle(QWidget):
 
     @property
     def column(self) -> float:
-        """Where the line lies on the canvas, in pixels of the screen."""
+        """The divider's x on the canvas, in screen pixels."""
         return self.share * self._canvas.width()
 
     def place(self, share: float) -> None:
-        """Put the line at this `share` of the canvas's width."""
+        """Move the divider to this fraction of the canvas's width."""
         self.share, height = min(max(share, 0.01), 0.99), self._canvas.height()
         self.setGeometry(round(self.column) - _WIDTH // 2, 0, _WIDTH, height)
         self.setMask(QRegion(_WIDTH // 2 - _GRIP, 0, 2 * _GRIP, height) | QRegion(self._tag()))
 
     def _tag(self) -> QRect:
-        return QRect(0, 8, _WIDTH, _TAG)
+        return QRect(0, 8, _WIDTH, _TAG_HEIGHT)
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:  # type: ignore[override]
         if event.type() == QEvent.Type.Resize:
@@ -99,7 +99,7 @@ class Handle(QWidget):
             painter.fillRect(tag := self._tag(), QColor("white"))
             painter.setPen(QColor("black"))
             for left, text in ((0, "◂ raw"), (_WIDTH // 2, "result ▸")):
-                half = QRect(left, tag.top(), _WIDTH // 2, _TAG)
+                half = QRect(left, tag.top(), _WIDTH // 2, _TAG_HEIGHT)
                 painter.drawText(half, Qt.AlignmentFlag.AlignCenter, text)
 
 
@@ -114,43 +114,43 @@ class Curtain:
         self.handle: Handle | None = None
         self._drawn: list[tuple[OutputLayer, Halves]] = []
         for signal in (self.box.changed, results.changed):
-            signal.connect(self._hang, max_args=0)
+            signal.connect(self._rebuild, max_args=0)
         camera, dims = self._viewer.scene.camera.events, self._viewer.dims.events
         for event in (camera.center, camera.zoom, dims.order):
-            event.connect(self._follow)
-        dims.ndisplay.connect(self._hang)
+            event.connect(self._update_splits)
+        dims.ndisplay.connect(self._rebuild)
 
-    def _hang(self) -> None:
+    def _rebuild(self) -> None:
         outcomes = [each for each in self._results.outcomes if each.is_complete]
         if self._viewer.dims.ndisplay == 3 or not self.box.value:
             outcomes = []
         self._drawn = []
         self._outputs.hide(_SUFFIX)
         if outcomes and self.handle is None:
-            self.handle = Handle(canvas_of(self._viewer), self._follow)
+            self.handle = Handle(canvas_of(self._viewer), self._update_splits)
             self.handle.show()
         elif not outcomes and self.handle is not None:
             self.handle.hide()
             self.handle.deleteLater()
             self.handle = None
-        self._drawn = list(map(self._cover, outcomes))
+        self._drawn = list(map(self._open_layer, outcomes))
 
-    def _cover(self, outcome: LayerResult) -> tuple[OutputLayer, Halves]:
+    def _open_layer(self, outcome: LayerResult) -> tuple[OutputLayer, Halves]:
         plan, output = outcome.plan, self._outputs.of(outcome.source, _SUFFIX)
-        region = middle(plan.region, plan.image.plane, _LARGEST)
-        after = _part(outcome.result().data, relative(region, plan.region))
-        halves = Halves(_part(plan.image.data, region), after)
-        look = {n: getattr(outcome.layer, n) for n in ("contrast_limits", "colormap", "gamma")}
-        output.open(halves, region, {"curtain": True}, True, **look)
+        region = middle(plan.region, plan.image.plane, _MAX_SIDE)
+        after = _lazy_crop(outcome.result().data, relative(region, plan.region))
+        halves = Halves(_lazy_crop(plan.image.data, region), after)
+        style = {n: getattr(outcome.layer, n) for n in ("contrast_limits", "colormap", "gamma")}
+        output.open(halves, region, {"curtain": True}, True, **style)
         output.link_contrast(outcome.layer)
-        self._place(output, halves)
+        self._update_split(output, halves)
         return output, halves
 
-    def _follow(self) -> None:
+    def _update_splits(self) -> None:
         for each in self._drawn:
-            self._place(*each)
+            self._update_split(*each)
 
-    def _place(self, output: OutputLayer, halves: Halves) -> None:
+    def _update_split(self, output: OutputLayer, halves: Halves) -> None:
         if (layer := output.own_layer()) is None or self.handle is None:
             return
         height = self.handle.height() / 2
@@ -159,7 +159,7 @@ class Curtain:
             for column in (self.handle.column, self.handle.column + 1)
         )
         axis = int(np.abs(beside - here).argmax())
-        place = axis, float(np.ceil(here[axis])), bool(beside[axis] < here[axis])
-        if place != (halves.axis, halves.position, halves.reversed):
-            halves.axis, halves.position, halves.reversed = place
+        split = axis, float(np.ceil(here[axis])), bool(beside[axis] < here[axis])
+        if split != (halves.axis, halves.position, halves.reversed):
+            halves.axis, halves.position, halves.reversed = split
             layer.refresh(thumbnail=False, extent=False)

@@ -1,4 +1,4 @@
-"""Taking results and settings out of the window: files, a script, a paragraph, and whole folders."""
+"""Exporting results, settings, scripts, methods text and reports, and processing folders."""
 
 import re
 from collections.abc import Callable
@@ -31,14 +31,14 @@ from napari_foe.widgets.denoise.live import PlanMaker
 from napari_foe.widgets.denoise.results import LayerResult, Results
 from napari_foe.widgets.denoise.settings_form import SettingsForm
 
-_SETTINGS_FILES = "Settings (*.json)"
-_IMAGE_FILES = "OME-TIFF (*.ome.tif *.tif);;OME-Zarr (*.zarr)"
+_JSON_FILTER = "Settings (*.json)"
+_IMAGE_FILTER = "OME-TIFF (*.ome.tif *.tif);;OME-Zarr (*.zarr)"
 
 
 class ExportPanel:
     """The buttons for `keeping` a result, and the `form` for folders and scripts."""
 
-    #: The work on a folder begins, so what the panel says of the last layer is no longer the news.
+    #: Emitted when a batch starts, which makes the notes on the last layer stale.
     batch_began = Signal()
 
     def __init__(
@@ -90,7 +90,7 @@ class ExportPanel:
 
     def save(self, path: PathLike) -> None:
         """Write the last run's results to one OME-TIFF or OME-Zarr, as its channels."""
-        outcomes, target = self._complete(), Path(path)
+        outcomes, target = self._finished_results(), Path(path)
         if target.suffix.lower() not in (".tif", ".tiff", ".zarr"):
             target = Path(f"{path}.ome.tif")
             if target.exists():  # the dialog has asked about another name
@@ -103,7 +103,7 @@ class ExportPanel:
         yield from shown(saving_layers(path, layers), self._widget.advance, "Saving")
         yield Call(partial(self._widget.advance, 1.0, f"Saved {path}."), "progress")
 
-    def _complete(self) -> list[LayerResult]:
+    def _finished_results(self) -> list[LayerResult]:
         if not self._results.of_run:
             raise ValueError("There is no result yet. Click Run first.")
         if not self._results.is_complete:
@@ -115,12 +115,12 @@ class ExportPanel:
         outcome = self._results.required_current()
         source, labels, imports, mask = outcome.source, outcome.labels, "", None
         if labels is not None and Marks.of(self._widget.viewer, source, labels).is_aligned:
-            mask = f"{_data(labels)}[...] == 0"
+            mask = f"{_data_code(labels)}[...] == 0"
         elif labels is not None:
             imports = "from napari_foe.widgets.common.marks import known_pixels\n"
-            mask = f"known_pixels(viewer, {_layer(source)}, {_layer(labels)})"
+            mask = f"known_pixels(viewer, {_layer_code(source)}, {_layer_code(labels)})"
         psf = f"viewer.layers[{outcome.record.get('psf_layer')!r}].data"
-        return imports + as_python(outcome.record, _data(source), mask, psf)
+        return imports + as_python(outcome.record, _data_code(source), mask, psf)
 
     def copy_python(self) -> None:
         """Put `python` on the clipboard."""
@@ -148,10 +148,10 @@ class ExportPanel:
             and not (ours or record.get("error_map"))
         ):
             return [record]
-        return [outcome.record for outcome in self._complete()]
+        return [outcome.record for outcome in self._finished_results()]
 
     def copy_methods(self) -> None:
-        """Put a paragraph on the last run, the last folder or the selected result on the clipboard."""
+        """Copy the methods text for the last run, the last batch or the selected result."""
         controls.copy(text := methods_text(self._records()))
         self._widget.status.value, self.summary.value = "Copied the methods text.", text
 
@@ -162,7 +162,7 @@ class ExportPanel:
         if (batch := self._last_batch) is not None:
             work, layers = partial(report_on_batch, batch, target), []
         else:
-            outcomes = self._complete()
+            outcomes = self._finished_results()
             parts = [
                 Reported(
                     o.source.name, o.plan, o.result(), [dict(o.record)], self._results.in_view(o)
@@ -179,14 +179,14 @@ class ExportPanel:
 
     def _ask_report(self) -> None:
         if self._last_batch is None:
-            self._complete()
+            self._finished_results()
         if path := controls.ask_path(
             self._widget.native, "Write a report", "*.html", "report.html"
         ):
             self.report(path)
 
     def batch(self, folder: PathLike, output: PathLike) -> None:
-        """Work on every image in `folder`, with the widget's settings, into the folder `output`."""
+        """Process every image in `folder` with the widget's settings, into the folder `output`."""
 
         def task() -> Task:
             settings = self._settings.read()
@@ -223,10 +223,10 @@ class ExportPanel:
                 if state.outcome is not None:
                     yield Call(partial(self._show_summary, batch.summary()), "summary")
         yield Call(partial(setattr, self, "_last_batch", batch))
-        counts, *troubles = batch.summary().splitlines()
+        counts, *warnings = batch.summary().splitlines()
         yield Call(partial(self._show_summary, batch.summary()), "summary")
         yield Call(partial(self._widget.advance, 1.0, f"{counts} {clock.summary()}"), "progress")
-        if troubles:
+        if warnings:
             yield Call(partial(show_warning, f"{counts} The panel lists what needs a look."))
 
     def _show_summary(self, text: str) -> None:
@@ -234,12 +234,12 @@ class ExportPanel:
         self.summary.value = text.replace("Add --overwrite", f'Tick "{self.overwrite.text}"')
 
     def _ask_save(self) -> None:
-        source = self._complete()[0].source
+        source = self._finished_results()[0].source
         opened = source.source.path
         stem = source.name if opened is None else Path(opened).stem
         name = re.sub(r"[^\w.-]+", "_", stem.removesuffix(".ome")).strip("_.") or "image"
         suggestion = Path(opened or "").parent / f"{name}_result.ome.tif"
-        if path := controls.ask_path(self._widget.native, "Save", _IMAGE_FILES, str(suggestion)):
+        if path := controls.ask_path(self._widget.native, "Save", _IMAGE_FILTER, str(suggestion)):
             self.save(path)
 
     def _ask_zarr(self) -> None:
@@ -249,11 +249,11 @@ class ExportPanel:
 
     def _ask_save_settings(self) -> None:
         settings = self._settings.read()
-        if path := controls.ask_path(self._widget.native, "Save", _SETTINGS_FILES, "settings.json"):
+        if path := controls.ask_path(self._widget.native, "Save", _JSON_FILTER, "settings.json"):
             settings.save(path)
 
     def _ask_load_settings(self) -> None:
-        if path := controls.ask_path(self._widget.native, "Load settings", _SETTINGS_FILES):
+        if path := controls.ask_path(self._widget.native, "Load settings", _JSON_FILTER):
             self._settings.show(Settings.load(path))
 
     def _ask_batch(self) -> None:
@@ -262,9 +262,9 @@ class ExportPanel:
             self.batch(folder, output)
 
 
-def _layer(layer: ImageLayer | Labels) -> str:
+def _layer_code(layer: ImageLayer | Labels) -> str:
     return f"viewer.layers[{layer.name!r}]"
 
 
-def _data(layer: ImageLayer | Labels) -> str:
-    return f"{_layer(layer)}.data{'[0]' if layer.multiscale else ''}"
+def _data_code(layer: ImageLayer | Labels) -> str:
+    return f"{_layer_code(layer)}.data{'[0]' if layer.multiscale else ''}"

@@ -1,4 +1,4 @@
-"""What a run has found out about the image, in words, and the controls that act on it."""
+"""A description of what a run has estimated, and the controls that act on it."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -21,7 +21,7 @@ from napari_foe.widgets.denoise.results import LayerResult, Results
 from napari_foe.widgets.denoise.settings_form import SettingsForm
 from napari_foe.widgets.denoise.targets import TargetForm
 
-_COLOURS = ("red", "green", "blue")
+_RGB_NAMES = ("red", "green", "blue")
 
 
 class Findings:
@@ -59,7 +59,7 @@ class Findings:
 
     def update(self) -> None:
         """Describe the viewed channel of the current result."""
-        outcome, stripes = self._results.current, self._stripes()
+        outcome, stripes = self._results.current, self._stripe_direction()
         self.offer.visible = stripes is not None and self._settings.stripes.value is None
         if outcome is None:
             self.line.value, self.details.value = "", "Click Run to have the noise found."
@@ -75,28 +75,28 @@ class Findings:
             "Found in" if found else f"Frozen on {frozen_on}, for" if frozen_on else "Given for"
         )
         self.line.value = (
-            f"{source} {name}: {words[0].lower()}{words[1:]} {_linking(outcome)}".strip()
+            f"{source} {name}: {words[0].lower()}{words[1:]} {_describe_linking(outcome)}".strip()
         )
         mended = outcome.record.get(MENDED)
         if len(noises) == 1:
             self.details.value = f"{name}: {describe_noise(noises[0], mended)}"
         else:
-            counts = zip(_COLOURS, noises, (None, None, mended), strict=True)
+            counts = zip(_RGB_NAMES, noises, (None, None, mended), strict=True)
             lines = (f"{colour.title()}: {describe_noise(*rest)}" for colour, *rest in counts)  # type: ignore[arg-type]
             self.details.value = "\n".join(lines)
         notes = *notes_on_planes(outcome.record), *notes_on_series(outcome.plan)
         self.details.value = " ".join([self.details.value, *notes])
 
-    def _stripes(self) -> str | None:
-        """Return the lines along which any of the results had stripes, or a scanner's ripple."""
+    def _stripe_direction(self) -> str | None:
+        """Return the direction of the stripes in any result. Scanner ripple counts as rows."""
         noises = [noise for each in self._results.outcomes for noise in each.plan.noises]
         seen = {noise.stripes or ("rows" if noise.ripple else None) for noise in noises} - {None}
         return "both" if len(seen) > 1 else next(iter(seen), None)
 
     def _remove_stripes(self) -> None:
         previewed = self._results.required_current().record["preview"]
-        self._settings.stripes.value = self._stripes()
-        if not previewed:  # a preview follows the setting by itself
+        self._settings.stripes.value = self._stripe_direction()
+        if not previewed:  # a preview reruns by itself when a setting changes
             self._widget.run()
 
     def _freeze(self, ticked: bool) -> None:
@@ -110,7 +110,7 @@ class Findings:
                 raise ValueError("Let the run finish, and then freeze its noise.")
             outcomes = self._results.required()
             name = ", ".join(each.source.name for each in outcomes)
-            work = partial(self._freezing, _whole_plans(outcomes), name)
+            work = partial(self._freezing, _all_channel_plans(outcomes), name)
             self._widget.start(lambda: Task(work, "The noise is not frozen."))
 
     def _freezing(self, plans: Sequence[Plan], name: str, _: Run) -> Work:
@@ -128,7 +128,7 @@ class Findings:
             self.freeze.value = False
 
 
-def _whole_plans(outcomes: Sequence[LayerResult]) -> list[Plan]:
+def _all_channel_plans(outcomes: Sequence[LayerResult]) -> list[Plan]:
     """Return the plans of `outcomes`, which must know the noise of every channel."""
     plans = [outcome.plan for outcome in outcomes]
     for plan in plans:
@@ -143,7 +143,7 @@ def _channel_name(outcome: LayerResult, viewed: Window) -> str:
     return str(outcome.source.name) + ("" if axis is None else f", channel {viewed[axis].start}")
 
 
-def _linking(outcome: LayerResult) -> str:
+def _describe_linking(outcome: LayerResult) -> str:
     plan, image = outcome.plan, outcome.plan.image
     if plan.linked:
         names = " and ".join(axis_name(image, axis) for axis in plan.linked)

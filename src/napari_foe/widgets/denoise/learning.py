@@ -30,8 +30,8 @@ class LearningPanel:
 
     def __init__(self, widget: SolverWidget, targets: TargetForm, model: ModelChoice) -> None:
         self._widget, self._targets, self._model = widget, targets, model
-        self.seconds = _count(60, " s", "The time for learning from noisy images")
-        self.steps = _count(500, " steps", "The steps for learning from clean images")
+        self.seconds = _integer_box(60, " s", "The time for learning from noisy images")
+        self.steps = _integer_box(500, " steps", "The steps for learning from clean images")
         self.noisy = CheckBox(text="The folder's images are noisy", value=False)
         adapt = widget.task_button(
             "Adapt to this image",
@@ -61,7 +61,7 @@ class LearningPanel:
         self._widget.start(task)
 
     def train(self, folder: PathLike) -> None:
-        """Fine-tune the model on the images in `folder`, which are clean unless `noisy` is ticked."""
+        """Fine-tune the model on the images in `folder`: clean ones, unless `noisy` is ticked."""
         noisy, start = self.noisy.value, self._model.value
         seconds, training = self.seconds.value, Training(steps=int(self.steps.value))
 
@@ -100,7 +100,7 @@ class LearningPanel:
             save_model(load_model(self._model.value), path)
 
 
-def _count(value: int, suffix: str, tooltip: str) -> FloatSpinBox:
+def _integer_box(value: int, suffix: str, tooltip: str) -> FloatSpinBox:
     box = FloatSpinBox(value=value, min=1, max=99_999, step=10, tooltip=tooltip)
     box.native.setDecimals(0)
     box.native.setSuffix(suffix)

@@ -1,4 +1,4 @@
-"""The fields that override the noise. While they are empty, they show in grey what was found."""
+"""The fields that override the noise model. The estimates show as their placeholders."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,14 +7,14 @@ from napari_foe._utils.checks import positive
 from napari_foe.noise.model import Noise
 from napari_foe.widgets.common.controls import Numbers
 
-_TIPS = {
+_TOOLTIPS = {
     "gain": "The intensity of one photon",
     "level": "The intensity at which the noise is Noise σ",
     "correlation": "Of the noise of neighbouring pixels, from 0 to below 1",
     "colour_correlation": "Of the noise of one pixel's colours, from 0 to below 1",
 }
-#: Each of these parts of a noise takes the place of a field, and so must go when that is edited.
-_REPLACED: dict[str, dict[str, object]] = {
+#: The parts of a `Noise` that take precedence over a field, and are reset when it is edited.
+_RESET_ON_EDIT: dict[str, dict[str, object]] = {
     "gain": {"curve": ()},
     "correlation": {"spectrum": None, "hue_spectrum": None},
 }
@@ -31,16 +31,16 @@ class NoiseForm:
         )
         self.fields = {
             name: Numbers(name.replace("_", " ").capitalize(), f"{tip}. Goes with Noise σ.")
-            for name, tip in _TIPS.items()
+            for name, tip in _TOOLTIPS.items()
         }
-        #: The noises that were last put into the fields, for all that those cannot hold.
+        #: The noises last shown, which supply the parameters that have no field.
         self._shown: list[Noise] = []
         self._frozen_on: str | None = None
         self._found: Sequence[Noise] = ()
         self.sigma.changed.connect(self._sigma_changed, max_args=0)
 
     def read(self) -> Noise | list[Noise] | None:
-        """Return the noise that the fields stand for, or None if it is to be found."""
+        """Return the noise in the fields, or None if it is to be estimated."""
         sigmas = self.sigma.numbers()
         if len(sigmas) == 1:
             positive(self.sigma.label, sigmas[0])
@@ -63,7 +63,7 @@ class NoiseForm:
         return self._frozen_on if self.read() in (self._shown, *self._shown) else None
 
     def show(self, noise: Noise | Sequence[Noise] | None, frozen_on: str | None = None) -> None:
-        """Put `noise` into the fields, so that it is used in place of what would be found."""
+        """Put `noise` into the fields, so that it overrides the estimate."""
         noises = [noise] if isinstance(noise, Noise) else list(noise or [])
         self.sigma.show_numbers(_rounded(each.sigma) for each in noises)
         self._shown, self._frozen_on = noises, frozen_on
@@ -72,7 +72,7 @@ class NoiseForm:
             field.show_numbers(values if any(values) else [])
 
     def show_found(self, noises: Sequence[Noise]) -> None:
-        """Show in grey the noise that was found, of one channel or of three colours."""
+        """Show the estimated noise, of one channel or of three colours, as placeholders."""
         self._found, given = noises, bool(self.sigma.value.strip())
         for name, field in {"sigma": self.sigma, **self.fields}.items():
             found = " ".join(f"{getattr(noise, name):.4g}" for noise in noises)
@@ -85,7 +85,7 @@ class NoiseForm:
 
 
 def _rounded(value: float) -> float:
-    """Return `value` as a field shows it. Until that is edited, it stands for all the digits."""
+    """Return `value` as a field shows it. An unedited field keeps the full-precision value."""
     return float(f"{value:.5g}")
 
 
@@ -93,5 +93,5 @@ def _edited(noise: Noise, values: dict[str, float]) -> Noise:
     changes: dict[str, object] = {}
     for name, value in values.items():
         if value != _rounded(getattr(noise, name)):
-            changes |= {name: value, **_REPLACED.get(name, {})}
+            changes |= {name: value, **_RESET_ON_EDIT.get(name, {})}
     return replace(noise, **changes)  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""When a preview is due, and what it can take over from the one before."""
+"""Debouncing previews, and caching their estimates from one to the next."""
 
 import weakref
 from collections.abc import Callable
@@ -14,12 +14,12 @@ from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.settings import Settings
 from napari_foe.widgets.common.scope import Selection
 
-#: After panning or zooming, the view must rest for this long.
-_CAMERA_REST_MS = 300
+#: The debounce interval for panning and zooming.
+_CAMERA_DEBOUNCE_MS = 300
 
 
 class _Resolved(NamedTuple):
-    """What a preview found out about a selection, with the settings that left it open."""
+    """The settings that a preview of a selection was asked for, and those that it estimated."""
 
     selection: Selection
     asked: Settings
@@ -48,13 +48,13 @@ class Preview:
             event.connect(self._camera_moved)
 
     def changed(self) -> None:
-        """Ask for a preview. Changes that come together make one."""
+        """Schedule a preview. Changes within one turn of the event loop are coalesced."""
         if self.box.value:
             self._only_camera = False
             self._timer.start(0)
 
     def cancel(self) -> None:
-        """Drop the preview that was asked for."""
+        """Cancel the scheduled preview."""
         self._timer.stop()
         self._only_camera = True
 
@@ -63,13 +63,13 @@ class Preview:
         return layer in self._resolved and self._resolved[layer].selection.matches(selection)
 
     def remember(self, layer: Layer, selection: Selection, asked: Settings, plan: Plan) -> None:
-        """Keep the noise and the linked axes that `plan` has found."""
+        """Cache the noise and the linked axes that `plan` has estimated."""
         self._resolved[layer] = _Resolved(selection, asked, plan.image.axes, plan.settings)
 
     def resolved(
         self, layer: Layer, selection: Selection, settings: Settings
     ) -> tuple[Selection, Settings]:
-        """Return the arguments with what the last preview found, if only the strength is new."""
+        """Return the arguments with the cached estimates, if only the strength has changed."""
         if not self.is_shown(layer, selection):
             return selection, settings
         last = self._resolved[layer]
@@ -81,7 +81,7 @@ class Preview:
 
     def _camera_moved(self) -> None:
         if self.box.value and self._only_camera:
-            self._timer.start(_CAMERA_REST_MS)
+            self._timer.start(_CAMERA_DEBOUNCE_MS)
 
     def _fire(self) -> None:
         only_camera, self._only_camera = self._only_camera, True

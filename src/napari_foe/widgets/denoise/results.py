@@ -23,8 +23,8 @@ from napari_foe.widgets.common.marks import full_data
 from napari_foe.widgets.common.original import is_calibrated
 from napari_foe.widgets.deconvolve.recorded import channel_optics
 
-#: A view of fewer pixels than this is taken for no choice.
-_LEAST_IN_VIEW = 16
+#: A view narrower than this many pixels does not crop the region.
+_MIN_VIEW_SIDE = 16
 
 
 @dataclass(eq=False)
@@ -46,7 +46,7 @@ class LayerResult:
 
     @property
     def is_complete(self) -> bool:
-        """Whether every block was solved to its end."""
+        """Whether every block has been solved."""
         return bool(self.layer.metadata.get(KEY, {}).get("complete"))
 
     def result(self) -> Image:
@@ -59,7 +59,7 @@ class LayerResult:
         return [result] if self.error is None else [result, replace(result, data=self.error)]
 
     def to_save(self) -> LayerData:
-        """Return the result's layer, with what only the source's file says of its axes and sizes."""
+        """Return the layer data tuple, with the source file's axes, calibration and optics."""
         data, settings, kind = self.layer.as_layer_data_tuple()
         image, own, count = self.plan.image, scope.image_of(self.layer), self.layer.ndim
         if image.plane == own.plane and image.axes != own.axes:
@@ -77,11 +77,11 @@ class LayerResult:
 class Results:
     """The `outcomes` of the last run or preview, one for each source."""
 
-    #: An outcome has come, gone or been completed, or another one is `current`.
+    #: Emitted when an outcome is added, removed or completed, or `current` changes.
     changed = Signal()
-    #: The current outcome has got its `error`.
+    #: Emitted when the current outcome's `error` is set.
     error_mapped = Signal()
-    #: The sliders have moved.
+    #: Emitted when the sliders move.
     moved = Signal()
 
     def __init__(self, viewer: Viewer) -> None:
@@ -89,24 +89,24 @@ class Results:
         self.outcomes: list[LayerResult] = []
         #: The outcome whose source or result was last selected, or else the newest.
         self.current: LayerResult | None = None
-        #: Those of the last run that was no preview, and how many more it has to add.
+        #: The outcomes of the last run that was not a preview, and how many are still pending.
         self.of_run: list[LayerResult] = []
-        self._awaited = 0
+        self._pending = 0
         viewer.layers.events.removed.connect(self._layer_removed)
         viewer.layers.selection.events.active.connect(self._follow_selection)
         viewer.dims.events.point.connect(self._sliders_moved)
 
     def add(self, outcome: LayerResult) -> None:
-        """Add the outcome whose work begins now."""
+        """Add an outcome whose run is starting."""
         self.outcomes.append(outcome)
         if not outcome.record["preview"]:
             self.of_run.append(outcome)
-            self._awaited -= 1
+            self._pending -= 1
         self.current = outcome
         self.changed.emit()
 
     def complete(self, source: ImageLayer, record: Record) -> None:
-        """Add to the provenance of the result of `source`, whose work has come to its end."""
+        """Merge `record` into the provenance of the finished result of `source`."""
         for outcome in self.outcomes:
             if outcome.source is source:
                 outcome.record.update(record)
@@ -115,23 +115,23 @@ class Results:
     @property
     def is_complete(self) -> bool:
         """Whether the last run has completed the result of every source."""
-        return not self._awaited and all(outcome.is_complete for outcome in self.of_run)
+        return not self._pending and all(outcome.is_complete for outcome in self.of_run)
 
     def clear(self, awaited: int = 0, preview: bool = False) -> None:
-        """Forget the outcomes. A run, or a `preview`, begins that will add so many."""
+        """Clear the outcomes at the start of a run or `preview` that will add `awaited` more."""
         self.outcomes, self.current = [], None
         if not preview:
-            self.of_run, self._awaited = [], awaited
+            self.of_run, self._pending = [], awaited
         self.changed.emit()
 
     def required(self) -> list[LayerResult]:
-        """Return the outcomes, of which there must be one."""
+        """Return the outcomes. Raise if there are none."""
         if not self.outcomes:
             raise ValueError("There is no result yet. Click Run first.")
         return self.outcomes
 
     def required_current(self) -> LayerResult:
-        """Return the current outcome, which must exist."""
+        """Return the current outcome. Raise if there is none."""
         return self.current or self.required()[-1]
 
     def viewed(self, outcome: LayerResult) -> Window:
@@ -140,14 +140,14 @@ class Results:
         return scope.plane_near(outcome.plan.image, outcome.plan.region, index)
 
     def in_view(self, outcome: LayerResult) -> Window:
-        """Return what is on the screen of the `viewed` plane, or all of it if nothing is."""
+        """Return the visible part of the `viewed` plane, or all of it if none is visible."""
         window, corners = self.viewed(outcome), world.visible_corners(self._viewer, outcome.source)
         for axis in {*outcome.plan.image.plane} & {
             *world.displayed_axes(self._viewer, outcome.source)
         }:
             start = max(math.floor(corners[:, axis].min()), window[axis].start)
             stop = min(math.ceil(corners[:, axis].max()) + 1, window[axis].stop)
-            if stop - start >= _LEAST_IN_VIEW and self._viewer.dims.ndisplay == 2:
+            if stop - start >= _MIN_VIEW_SIDE and self._viewer.dims.ndisplay == 2:
                 window = with_span(window, axis, start, stop)
         return window
 

@@ -24,7 +24,7 @@ from napari_foe.widgets.denoise.noise_form import NoiseForm
 
 
 class SettingsForm:
-    """The `knobs` and `plain` controls that everyone sees, those of the noise, and the `folded` rest.
+    """The basic controls (`knobs`, `plain`), the noise controls, and the advanced (`folded`).
 
     `image` returns the image that is chosen, if there is one.
     """
@@ -57,7 +57,7 @@ class SettingsForm:
         suited = [
             (solver_name(label), solver)
             for label, solver in variants()
-            # Fusion moves work in whole numbers, which here would be whole multiples of σ.
+            # Fusion moves use integer labels, which here would be multiples of σ.
             if solver.solves is PROBLEMS[self.method] and not isinstance(solver, FusionMoves)
         ]
         self.solver = Choice(
@@ -74,7 +74,7 @@ class SettingsForm:
         self.knobs: list[Widget] = [self.strength]
         self.plain: list[Widget] = []
         self.folded: list[Widget] = [self.solver, self.tile, self.dtype]
-        #: The last settings that were shown, for what the controls round or do not have.
+        #: The settings last shown, which supply the values that the controls round or lack.
         self._shown = Settings(self.method)
 
     def read(self) -> Settings:
@@ -84,7 +84,7 @@ class SettingsForm:
             raise ValueError(f"tile must be a whole number, not {tile}.")
         return replace(
             self._shown,
-            strength=self._shown.strength if strength == self._rounded() else strength,
+            strength=self._shown.strength if strength == self._rounded_strength() else strength,
             noise=self.noise.read(),
             frozen_on=self.noise.frozen_on(),
             hot_pixels=self.hot_pixels.value,
@@ -100,7 +100,7 @@ class SettingsForm:
         if settings.method != self.method:
             raise ValueError(f"These settings are for {settings.method!r}. Use the other widget.")
         self._shown = settings
-        self.strength.value = self._rounded()
+        self.strength.value = self._rounded_strength()
         self.noise.show(settings.noise, settings.frozen_on)
         self.hot_pixels.value, self.stripes.value = settings.hot_pixels, settings.stripes
         self.line_shift.value = settings.line_shift
@@ -108,7 +108,7 @@ class SettingsForm:
         self.solver.select(settings.solver, "as loaded")
         self.dtype.select(settings.dtype, str(settings.dtype))
 
-    def _rounded(self) -> float:
+    def _rounded_strength(self) -> float:
         return float(min(max(round(self._shown.strength, 2), self.strength.min), self.strength.max))
 
 
@@ -127,7 +127,7 @@ class ExpertsForm(SettingsForm):
         self.linked = Choice(
             "Linked planes",
             "Along these axes, planes help one another. Automatic measures how alike they are.",
-            self._linkable,
+            self._linked_axes_choices,
         )
         self.motion = Choice(
             "Motion",
@@ -136,8 +136,8 @@ class ExpertsForm(SettingsForm):
         )
         self.folded[:0] = self.model, self.linked, self.motion
 
-    def _linkable(self, _: object) -> Entries:
-        """Return the choices of linked axes. Their values are texts, such as "0 1"."""
+    def _linked_axes_choices(self, _: object) -> Entries:
+        """Return the choices of linked axes. Their values are strings, such as "0 1"."""
         entries = [("automatic", "auto"), ("none", "")]
         if (image := self._image()) is not None:
             axes = [a for a in image.stack_axes if image.axes[a] not in UNRELATED]

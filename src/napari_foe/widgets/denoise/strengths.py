@@ -1,4 +1,4 @@
-"""A window with the middle of the view, raw and at four strengths, one of which is chosen by a click."""
+"""A dialog that shows the centre of the view raw and at four strengths, to choose one."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -21,8 +21,8 @@ from napari_foe.widgets.common.scope import Selection
 from napari_foe.widgets.denoise.live import PlanMaker
 
 STRENGTHS = 0.7, 1.0, 1.4, 2.0
-#: The side of a picture on the screen, and the most pixels that it shows, so that their grain is seen.
-_SIDE, _PIXELS = 256, 128
+#: A thumbnail's side in screen pixels, and its crop's in image pixels: zoomed, so noise shows.
+_THUMBNAIL_SIDE, _CROP_SIDE = 256, 128
 _ADVICE = (
     "Click the strongest picture in which all that you can see in the raw data is still there, and "
     "then Run."
@@ -30,7 +30,7 @@ _ADVICE = (
 
 
 class InView(NamedTuple):
-    """What is on the screen of a layer, and how it would be worked on."""
+    """The visible part of a layer, and how it would be processed."""
 
     layer: ImageLayer
     selection: Selection
@@ -50,7 +50,7 @@ class StrengthChooser:
         )
         self.window = QDialog(widget.native)
         self.window.setWindowTitle("Choose a strength")
-        self.raw, self.pictures = _picture("Raw"), [_picture(f"{value:g}") for value in STRENGTHS]
+        self.raw, self.pictures = _button("Raw"), [_button(f"{value:g}") for value in STRENGTHS]
         for picture in self.pictures:
             picture.setCheckable(True)
             picture.setToolTip(f"Use a strength of {picture.text()}")
@@ -61,11 +61,11 @@ class StrengthChooser:
         cells = self.raw, *self.pictures[:2], controls.column([advice, close]), *self.pictures[2:]
         for number, cell in enumerate(cells):
             grid.addWidget(cell, *divmod(number, 3))
-        strength.changed.connect(self._mark, max_args=0)
+        strength.changed.connect(self._sync_checked, max_args=0)
         widget.layer.changed.connect(self.hide, max_args=0)
 
     def hide(self) -> None:
-        """Put the window away."""
+        """Hide the dialog."""
         self.window.hide()
 
     def fill(self) -> None:
@@ -79,7 +79,7 @@ class StrengthChooser:
 
     def _work(self, view: InView, _: Run) -> Work:
         chosen, settings = view.selection, view.settings
-        region, image = middle(chosen.region, chosen.displayed, _PIXELS), chosen.described()
+        region, image = middle(chosen.region, chosen.displayed, _CROP_SIDE), chosen.described()
         kept = (*chosen.displayed, *[len(image.shape) - 1] * view.layer.rgb)
         plane = tuple(slice(None) if axis in kept else 0 for axis in range(len(image.shape)))
         yield Call(partial(self._begin, view.layer, image.reader.read(region)[plane]))
@@ -89,7 +89,7 @@ class StrengthChooser:
                 image, replace(settings, strength=value), region, chosen.guess_channels
             )
             settings = replace(settings, noise=plan.settings.noise, linked_axes=plan.linked)
-            yield Call(partial(_show, self.pictures[number], view.layer, plan.run()[plane]))
+            yield Call(partial(_render, self.pictures[number], view.layer, plan.run()[plane]))
         yield Call(
             partial(self._widget.advance, 1.0, "Click the picture that you like, and then Run.")
         )
@@ -97,8 +97,8 @@ class StrengthChooser:
     def _begin(self, layer: ImageLayer, raw: np.ndarray) -> None:
         for picture in self.pictures:
             picture.setIcon(QIcon())
-        _show(self.raw, layer, raw)
-        self._mark()
+        _render(self.raw, layer, raw)
+        self._sync_checked()
         if self.window.isHidden():  # away from the panel, whose Run is needed next
             self.window.move(self._widget.native.window().geometry().topLeft() + QPoint(8, 40))
             self.window.show()
@@ -108,18 +108,18 @@ class StrengthChooser:
             if picture.isChecked() and value != self._strength.value:
                 self._strength.value = value
                 break
-        self._mark()
+        self._sync_checked()
 
-    def _mark(self) -> None:
+    def _sync_checked(self) -> None:
         for picture, value in zip(self.pictures, STRENGTHS, strict=True):
             picture.setChecked(value == self._strength.value)
 
 
-def _picture(text: str) -> QToolButton:
+def _button(text: str) -> QToolButton:
     picture = QToolButton()
     picture.setText(text)
-    picture.setIconSize(QSize(_SIDE, _SIDE))
-    picture.setMinimumSize(_SIDE + 8, _SIDE + 30)
+    picture.setIconSize(QSize(_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    picture.setMinimumSize(_THUMBNAIL_SIDE + 8, _THUMBNAIL_SIDE + 30)
     picture.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextUnderIcon)
     picture.setStyleSheet(
         "QToolButton { border: 3px solid transparent; padding: 0; background: transparent; }"
@@ -128,11 +128,11 @@ def _picture(text: str) -> QToolButton:
     return picture
 
 
-def _show(picture: QToolButton, layer: ImageLayer, plane: np.ndarray) -> None:
-    """Put a `plane` on a `picture` as its `layer` would show it."""
+def _render(picture: QToolButton, layer: ImageLayer, plane: np.ndarray) -> None:
+    """Render `plane` on `picture` with the contrast limits, gamma and colormap of `layer`."""
     low, high = layer.contrast_limits
     colours = np.nan_to_num((plane.astype(float) - low) / (high - low)).clip(0, 1) ** layer.gamma
     if not layer.rgb:
         colours = layer.colormap.map(colours.ravel()).reshape(*plane.shape, 4)
-    zoom = _SIDE // max(plane.shape[:2])
+    zoom = _THUMBNAIL_SIDE // max(plane.shape[:2])
     picture.setIcon(QIcon(controls.pixmap(colours, zoom * plane.shape[1], zoom * plane.shape[0])))

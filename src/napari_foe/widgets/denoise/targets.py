@@ -66,31 +66,31 @@ class TargetForm:
 
 
 def part_name(selection: Selection, extent: str) -> str:
-    """Return what sets the result of a part of a layer apart in its name; "" for the whole."""
+    """Return the layer-name suffix for the result of a region, or "" for the whole layer."""
     image = selection.image
     if extent == scope.WHOLE:
         return ""
     others = [axis for axis in range(len(selection.index)) if axis not in selection.displayed]
-    places = [f"{scope.axis_name(image, axis)} at {selection.index[axis]}" for axis in others]
-    words = ", ".join(places if extent == scope.PLANE else [extent.lower(), *places])
+    positions = [f"{scope.axis_name(image, axis)} at {selection.index[axis]}" for axis in others]
+    words = ", ".join(positions if extent == scope.PLANE else [extent.lower(), *positions])
     return f" ({words})" if words else ""
 
 
 def settings_of_each(settings: Settings, images: Sequence[Image]) -> list[Settings]:
-    """Return the settings of each of `images`. They share out a noise for every channel of all."""
+    """Return each image's settings. A noise list that covers all their channels is split up."""
     noises = [] if isinstance(settings.noise, Noise | None) else list(settings.noise)
-    shared_out = len(images) > 1 and len(noises) == sum(image.channels for image in images)
+    per_channel = len(images) > 1 and len(noises) == sum(image.channels for image in images)
     each = []
     for image in images:
         own = replace(settings, dtype=_dtype(settings, image))
-        if shared_out:
+        if per_channel:
             own, noises = replace(own, noise=noises[: image.channels]), noises[image.channels :]
         each.append(own)
     return each
 
 
 def _dtype(settings: Settings, image: Image) -> str | None:
-    """Keep the type of an integer RGB picture: few programs can open one of floating point."""
+    """Keep the dtype of an integer RGB picture: few programs can open floating-point RGB."""
     if settings.dtype is None and image.rgb and image.data.dtype.kind in "iu":
         return str(image.data.dtype.name)
     return None if settings.dtype is None else str(settings.dtype)

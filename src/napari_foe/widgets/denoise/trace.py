@@ -23,14 +23,14 @@ from napari_foe.widgets.common.runner import Call, Run, Runner, Work
 from napari_foe.widgets.common.scope import axis_name
 from napari_foe.widgets.denoise.results import LayerResult, Results
 
-_HOW = "Click Pick a point and then the image, or draw a region on a Shapes layer and choose that."
-_KEY = f'<b style="color: {GREY}">raw</b> and <b style="color: {COLOURS[1]}">result</b>'
+_HELP = "Click Pick a point and then the image, or draw a region on a Shapes layer and choose that."
+_LEGEND = f'<b style="color: {GREY}">raw</b> and <b style="color: {COLOURS[1]}">result</b>'
 
 
 class TimeCourse(NamedTuple):
     """The mean intensity of some pixels in each plane along an axis."""
 
-    #: What `places` are, with their unit.
+    #: The x-axis label for `places`, with the unit.
     label: str
     places: NDArray[np.float64]
     raw: NDArray[np.float64]
@@ -58,9 +58,9 @@ class TracePanel:
         self.form.native.layout().insertWidget(2, self.graph)
         self.graph.setFixedHeight(160)
         self.runner = Runner(self.form.native, widget.report_any)
-        #: What the trace was read from, so that it is not read again whenever a slider moves.
-        self._read: object = None
-        self.where.changed.connect(self._follow)
+        #: The region of the current trace, so that moving a slider does not read it again.
+        self._cache_key: object = None
+        self.where.changed.connect(self._connect_layer)
         results.changed.connect(self._result_changed)
         results.error_mapped.connect(self._result_changed)
         results.moved.connect(self._update)
@@ -70,17 +70,17 @@ class TracePanel:
         """Add a Points layer, if none is chosen, and let the next click put a point on it."""
         viewer, source = self._widget.viewer, self._results.required_current().source
         if not isinstance(self.where.value, Points):
-            place = {"scale": source.scale[-2:], "units": source.units[-2:]}
-            look = {"size": 6, "face_color": "transparent", "border_color": "yellow"}
-            self.where.value = viewer.add_points(name="trace", ndim=2, **place, **look)
+            transform = {"scale": source.scale[-2:], "units": source.units[-2:]}
+            style = {"size": 6, "face_color": "transparent", "border_color": "yellow"}
+            self.where.value = viewer.add_points(name="trace", ndim=2, **transform, **style)
         viewer.layers.selection.active = self.where.value
         self.where.value.mode = "add"
 
     def plot_motion(self) -> None:
-        """Plot how far the specimen lies down and to the right in each plane."""
+        """Plot the specimen's y and x displacement in each plane."""
         plan = self._results.required_current().plan
         self.runner.cancel()
-        self._read = None
+        self._cache_key = None
         self._show(None, str(plan.tracks) or "No motion was followed in this result.")
         if len(path := plan.tracks.path()):
             self.graph.setVisible(True)
@@ -94,7 +94,7 @@ class TracePanel:
     def save(self, path: PathLike) -> None:
         """Write the trace as CSV."""
         if self.trace is None:
-            raise ValueError(f"There is no trace yet. {_HOW}")
+            raise ValueError(f"There is no trace yet. {_HELP}")
         with replacing(path) as partial, partial.open("w", newline="", encoding="utf-8") as file:
             columns = [each for each in self.trace[1:] if each is not None]
             names = [self.trace.label, "raw", "result", "expected error"][: len(columns)]
@@ -104,14 +104,14 @@ class TracePanel:
         if path := controls.ask_path(self.form.native, "Save the trace", "*.csv", "trace.csv"):
             self.save(path)
 
-    def _follow(self, layer: Points | Shapes | None) -> None:
+    def _connect_layer(self, layer: Points | Shapes | None) -> None:
         if layer is not None:
             layer.events.data.connect(self._update)
             layer.events.highlight.connect(self._update)
         self._update()
 
     def _result_changed(self) -> None:
-        self._read = None
+        self._cache_key = None
         self._update()
 
     def _update(self) -> None:
@@ -119,17 +119,17 @@ class TracePanel:
         try:
             if outcome is None or not outcome.is_complete:
                 raise ValueError("Run on a whole movie first.")
-            axis = _axis_of(outcome.plan)
+            axis = _trace_axis(outcome.plan)
             corners = _corners(self._widget.viewer, outcome, self.where.value)
-            window, inside = _pixels(outcome.plan, self._results.viewed(outcome), corners)
+            window, inside = _region_mask(outcome.plan, self._results.viewed(outcome), corners)
         except ValueError as reason:
             self.runner.cancel()
-            self._read = None
+            self._cache_key = None
             self._show(None, str(reason))
             return
         window = with_span(window, axis, 0, 1)
-        if self._read != (read := (window, inside.tobytes())):
-            self._read = read
+        if self._cache_key != (key := (window, inside.tobytes())):
+            self._cache_key = key
             self.runner.start(
                 partial(self._work, outcome.plan, outcome.results(), axis, window, inside)
             )
@@ -161,14 +161,14 @@ class TracePanel:
         self.graph.setVisible(trace is not None)
         self.graph.remove_curves()
         if trace is not None:
-            self.graph.label_bottom(f"{trace.label}: {_KEY}")
+            self.graph.label_bottom(f"{trace.label}: {_LEGEND}")
             self.graph.add_curve(GREY, None).setData(trace.places, trace.raw)
             self.graph.add_curve(COLOURS[1], None, width=2).setData(trace.places, trace.result)
             if trace.error is not None:
                 self.graph.add_band(COLOURS[1], trace.places, trace.result, trace.error)
 
 
-def _axis_of(plan: Plan) -> int:
+def _trace_axis(plan: Plan) -> int:
     """Return the axis of time, or else the first along which the result has several planes."""
     image = plan.image
     axes = [a for a in image.stack_axes if plan.shape[a] > 1 and image.axes[a] not in UNRELATED]
@@ -182,23 +182,23 @@ def _corners(
 ) -> NDArray[np.float64]:
     """Return the rows and columns of a point, or of the corners of a shape, in the source."""
     if layer is None or not len(layer.data):
-        raise ValueError(_HOW)
+        raise ValueError(_HELP)
     index = max((each for each in layer.selected_data if each < len(layer.data)), default=-1)
     corners = np.atleast_2d(layer.data[index])
     if isinstance(layer, Shapes) and layer.shape_type[index] == "ellipse":  # of its bounding box
         angles = np.linspace(0, 2 * np.pi, 64)[:, None]
         first, second = (corners[1] - corners[0]) / 2, (corners[3] - corners[0]) / 2
         corners = corners.mean(axis=0) + np.cos(angles) * first + np.sin(angles) * second
-    places = [
+    vertices = [
         world.to_data(viewer, outcome.source, world.to_world(viewer, layer, c)) for c in corners
     ]
-    return np.array(places)[:, outcome.plan.image.plane]
+    return np.array(vertices)[:, outcome.plan.image.plane]
 
 
-def _pixels(
+def _region_mask(
     plan: Plan, viewed: Window, corners: NDArray[np.float64]
 ) -> tuple[Window, NDArray[np.bool_]]:
-    """Return the part of the `viewed` plane around the `corners`, and its pixels inside them."""
+    """Return the bounding box of `corners` in the `viewed` plane, and the polygon's mask in it."""
     spans = [plan.region[axis] for axis in plan.image.plane]
     first = np.maximum(np.rint(corners.min(axis=0)), [span.start for span in spans]).astype(int)
     last = np.minimum(np.rint(corners.max(axis=0)) + 1, [span.stop for span in spans]).astype(int)
