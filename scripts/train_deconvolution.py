@@ -11,9 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from scipy import ndimage
 
 import napari_foe as foe
-from napari_foe.experts.bank import FilterBank, waves_at
+from napari_foe.experts.bank import FilterBank, tap_responses
 from napari_foe.experts.deblurring.posing import Deblurring, effort_for
 from napari_foe.experts.kernels.folding import atoms_of
 from napari_foe.experts.linear.diagonal import Diagonal
@@ -28,6 +29,8 @@ from blurred_set import Case, Cases
 TARGET = Path(foe.__file__).parent / "experts" / "models" / "deconvolution.json"
 #: Above this curvature, the solver would need more steps.
 CURVATURE = {"planes": 3.0, "stacks": 1.3}
+#: In a faint scene, an error above the truth's local maximum counts so many times more.
+OVERSHOOT = 30.0
 
 
 class MirroredBank(torch.nn.Module):
@@ -135,16 +138,18 @@ def solve_hessian(objective: Objective, y: np.ndarray, right: np.ndarray, steps:
 def differentiate(prior: TunedPrior, case: Case, most: float) -> float:
     """Return the log of the squared error over the raw image's, and add its gradient to the `prior`."""
     deblurring = deblurring_of(prior.model(), case)
-    problem, start, solution = deblurring.pose(
-        Observation(case.image, np.ones(case.image.shape, bool))
-    )
+    image, truth = case.image.squeeze(), case.truth.squeeze()
+    problem, start, solution = deblurring.pose(Observation(image, np.ones(image.shape, bool)))
     objective, steps = Objective(problem, matrix=False), effort_for(case.kernel).steps
     layout, y, inside = objective.layout, objective.flat(start), problem.operator.inside
     y = last_point(descend(objective, Diagonal(objective), y, objective.evaluate(y), 0.0), steps, y)
     root, slope = layout.image(y), np.zeros(problem.shape)
-    error = solution(root) - case.truth
-    squared = float(np.sum(error**2))
-    slope[inside] = -2 * error / squared * deblurring.unit * root[inside] / 2
+    scene, sigma = solution(root), case.noise.sigma_at(case.light[0])
+    # The data of a faint scene cannot tell a body from a point, and too high a peak is the worse error.
+    weight = OVERSHOOT / (1 + (np.ptp(ndimage.gaussian_filter(truth, 2)) / 4 / sigma) ** 4)
+    error, excess = scene - truth, np.maximum(scene - ndimage.maximum_filter(truth, 3), 0)
+    squared = float(np.sum(error**2 + weight * excess**2 + (0.05 * sigma) ** 2))
+    slope[inside] = -(error + weight * excess) / squared * deblurring.unit * root[inside]
     v = layout.image(solve_hessian(objective, y, layout.flat(slope), steps))
     total = curvatures = 0
     for n, (placed, arrays) in enumerate(
@@ -157,7 +162,7 @@ def differentiate(prior: TunedPrior, case: Case, most: float) -> float:
             filters @ torch.tensor(e.reshape(-1, filters.shape[1])).double().T for e in patches
         )
         total += alpha @ (pooling @ (r * along) / (1 + pooling @ (r * r) / 2)).sum(1)
-        spectra = filters.cdouble() @ torch.tensor(waves_at(n, bank.depth, bank.size))
+        spectra = filters.cdouble() @ torch.tensor(tap_responses(n, bank.depth, bank.size))
         curvatures += (torch.maximum(alpha, alpha / 2) @ pooling).relu() @ spectra.abs() ** 2
     # A narrow PSF leaves the solver steps to spare for a stiffer prior.
     most *= max(float(np.linalg.norm(case.kernel)) / 0.03, 1) ** 0.7 if case.kernel.ndim == 3 else 1

@@ -1,6 +1,8 @@
 import os
+import zlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -15,6 +17,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as failed")
+    parser.addoption("--seed", type=int, default=0, help="other draws for the tests of quality")
     parser.addoption("--sequences", type=int, default=24, help="random sequences in a viewer")
 
 
@@ -34,6 +37,13 @@ def pytest_runtest_call():
         if "needs PyMaxflow" in str(error):  # it has no wheel for the newest Pythons
             pytest.skip(str(error))
         raise
+
+
+@pytest.fixture
+def random(request):
+    """A generator of the test's own, from which a test of quality draws its sizes and its noise."""
+    name = zlib.crc32(request.node.name.encode())
+    return np.random.default_rng([request.config.getoption("--seed"), name])
 
 
 @pytest.fixture(scope="session")

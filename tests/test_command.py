@@ -185,9 +185,8 @@ def test_a_folders_images_are_named_and_so_are_its_errors():
 
 def test_every_reference_file_keeps_its_shape_axes_and_calibration(data):
     folders = data / "formats", data / "formats" / "companion", data / "microscopy"
-    assert (
-        denoise(*folders, "out", "--sigma", 1, "--linked-axes", "none", "--hot-pixels", "keep") == 0
-    )
+    options = "--model", "small-2x2", "--sigma", 1, "--linked-axes", "none", "--hot-pixels", "keep"
+    assert denoise(*folders, "out", *options) == 0
     pairs = request(folders, "out").pairs
     assert len(pairs) == len(listing("out")) > 15
     for source, target in pairs:

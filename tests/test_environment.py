@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from napari_foe._utils import limits
+from napari_foe._utils import memory
 from napari_foe._utils.memory import require_memory
 from napari_foe._utils.parallel import thread_count
 
@@ -51,9 +51,9 @@ GROUPS = {
 @pytest.fixture
 def large_host(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    monkeypatch.setattr(limits, "MEMBERSHIP", tmp_path / "membership")
-    monkeypatch.setattr(limits, "GROUPS", tmp_path)
-    monkeypatch.setattr(limits, "_core_quota", limits._core_quota.__wrapped__)
+    monkeypatch.setattr(memory, "MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(memory, "GROUPS", tmp_path)
+    monkeypatch.setattr(memory, "_core_quota", memory._core_quota.__wrapped__)
     for name in [name for name in os.environ if name.startswith("SLURM_")]:
         monkeypatch.delenv(name)
 
@@ -64,7 +64,7 @@ def test_a_control_group_limits_cores_and_memory(large_host, tmp_path, membershi
     for name, text in (files | {"membership": membership}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
-    assert (thread_count(), limits.free_memory()) == (3, 200e6)
+    assert (thread_count(), memory.free_memory()) == (3, 200e6)
     with pytest.raises(MemoryError, match=r"0\.2 GB is free"):
         require_memory(250e6, "This", "")
 
@@ -73,9 +73,9 @@ def test_a_slurm_job_without_control_groups_is_limited_too(large_host, monkeypat
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "4")
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "0")  # which asks for all
     assert thread_count() == 4
-    assert 10e6 < limits.free_memory() < math.inf
+    assert 10e6 < memory.free_memory() < math.inf
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "10")
-    assert limits.free_memory() == 0
+    assert memory.free_memory() == 0
 
 
 ICM = """

@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 from napari_foe.image import smoothing
-from napari_foe.movies.long_range import lost_waves
+from napari_foe.movies.long_range import stft_shrinkage
 
 from common import noisy, rms
 
@@ -35,4 +35,4 @@ def test_every_level_of_noise_has_the_precision_that_is_claimed():
 
 def test_noise_alone_has_no_regular_pattern():
     noise = white(90, 90)
-    assert lost_waves(noise, np.ones_like(noise)) == 0
+    assert stft_shrinkage(noise, np.ones_like(noise)) == 0

@@ -113,3 +113,54 @@ def test_a_blank_field_grows_no_spots_and_a_clear_spot_keeps_its_light(psf):
     scene[8, 28, 28] = 12 * 5 / np.linalg.norm(psf)
     result = foe.deconvolve(counted(scene, psf, 25), psf)
     assert (result[3:14, 22:35, 22:35] - 25).sum() > 0.7 * scene.sum()
+
+
+def balls(random, axes, radii, heights):
+    """Return a body of each radius and height, each in its own cell, and each one's surroundings."""
+    cell = (random.integers(16, 22), *random.integers(30, 38, 2))[-axes:]
+    away = np.linalg.norm(np.indices(cell).T - np.array(cell) / 2 + random.random(axes), axis=-1).T
+    bodies = [height * (away < radius) for radius, height in zip(radii, heights, strict=True)]
+    return np.concatenate(bodies, -1), [away < radius + 3 for radius in radii]
+
+
+def bell(random, axes):
+    widths = random.uniform(1.4, 2.1) * random.uniform(0.9, 1.1, axes)
+    return ndimage.gaussian_filter(np.pad(np.ones([1] * axes), 7), widths)
+
+
+@pytest.mark.parametrize("axes", [2, 3])
+@pytest.mark.parametrize("background", [30, 1000])
+def test_faint_bodies_do_not_collapse_into_points(axes, background, random):
+    height, psf = random.uniform(2.5, 4) * background**0.5, bell(random, axes)
+    scene, _ = balls(random, axes, random.uniform(3, 5, 5), [height] * 4 + [20 * height])
+    result = foe.deconvolve(counted(scene, psf, background, random), psf) - background
+    peaks = [each.max() / height for each in np.split(result, 5, -1)[:4]]
+    # The edge of such a body is not resolved. A Gaussian as wide is twice as high, or in a stack thrice.
+    assert 0.7 < np.median(peaks) < (1.7 if axes == 2 else 2.2)
+
+
+@pytest.mark.parametrize(
+    "psf", [WIDEFIELD[9], WIDEFIELD, CONFOCAL], ids=["plane", "wide", "confocal"]
+)
+def test_bodies_of_unlike_size_and_brightness_keep_their_light(psf, random):
+    scene, around = balls(random, psf.ndim, random.uniform(4, 7, 4), random.uniform(60, 600, 4))
+    result = foe.deconvolve(counted(scene, psf / psf.sum(), 10, random), psf) - 10
+    for ours, true, near in zip(
+        np.split(result, 4, -1), np.split(scene, 4, -1), around, strict=True
+    ):
+        assert ours[near].sum() == pytest.approx(true.sum(), rel=0.1)
+
+
+def test_a_light_sheet_that_was_deskewed_by_interpolation_gains(random):
+    z, y, x = np.ogrid[-5:6, -5:6, -9:10]
+    psf = np.exp(-(z**2) / 6 - (y**2 + (x - random.uniform(0.4, 0.9) * z) ** 2) / 3.5)
+    scene = 300 * blobs((16, *random.integers(56, 72, 2)), 80, 1.2, random)
+    light = signal.fftconvolve(scene, psf / psf.sum(), "same").clip(0) + 5
+    shifts = [(0, each) for each in random.uniform(0.2, 0.8) * np.arange(16) % 1]
+
+    def moved(planes, sign):
+        pairs = zip(planes, sign * np.array(shifts), strict=True)
+        return np.array([ndimage.shift(*pair, order=1, mode="nearest") for pair in pairs])
+
+    raw = moved(1.0 * random.poisson(moved(light, -1)), 1)
+    assert rms(foe.deconvolve(raw, psf), scene + 5) < 0.8 * rms(raw, scene + 5)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from napari_foe.movies.long_range import lost_part
+from napari_foe.movies.long_range import residual_correction
 from napari_foe.solving.observation import Observation
 
 from common import noisy, rms
@@ -14,7 +14,7 @@ ROWS, COLUMNS = np.indices(SHAPE[1:])
 
 def given_back(scene, minimum=0.0, seed=0, weights=True):
     values = noisy(scene, 1, seed)
-    return lost_part(Observation(values, np.broadcast_to(weights, values.shape)), minimum)
+    return residual_correction(Observation(values, np.broadcast_to(weights, values.shape)), minimum)
 
 
 def event(width, planes):

@@ -8,7 +8,7 @@ from scipy import ndimage, signal
 import napari_foe as foe
 from napari_foe.image import Image, blocks
 from napari_foe.movies.motion import find_motion
-from napari_foe.movies.repeats import Repeats
+from napari_foe.movies.repeats import LocalLowRank
 from napari_foe.movies.warping import Motion, grid_shape
 from napari_foe.pipeline.plan import Plan
 from napari_foe.solving.observation import Observation
@@ -61,7 +61,7 @@ def test_warping_is_scipys_and_comes_back():
         random.normal(0, 6, (2, 2, *grid_shape((48, 48)))), (0, 0, 3, 3)
     )
     motion, inner = Motion(shifts.astype("f4"), (48, 48), (48, 48)), np.s_[..., 10:-10, 10:-10]
-    still, _ = motion.stilled(frames)
+    still, _ = motion.registered(frames)
     grid = np.indices((48, 48))
     places = grid + [ndimage.map_coordinates(each, grid / 8, order=1) for each in shifts[1]]
     np.testing.assert_allclose(
@@ -105,7 +105,7 @@ def test_the_courses_span_what_numpys_svd_finds():
     random = np.random.default_rng(0)
     pictures = ndimage.gaussian_filter(random.normal(0, 8, (3, 32, 32)), (0, 2, 2))
     truth = np.tensordot(random.normal(size=(60, 3)), pictures, 1)
-    repeats = Repeats(Observation(movie := noisy(truth, 1), np.ones(truth.shape, bool)))
+    repeats = LocalLowRank(Observation(movie := noisy(truth, 1), np.ones(truth.shape, bool)))
     strengths = np.linalg.svd((movie - movie.mean(axis=0)).reshape(60, -1), compute_uv=False)
     assert repeats.rank == 3
     changes, [courses] = repeats.changes.reshape(60, -1), repeats._courses

@@ -134,3 +134,18 @@ def test_a_step_limit_is_not_called_convergence():
 def test_a_scaled_model_is_refused_where_it_would_be_scaled_again():
     with pytest.raises(ValueError, match="has been scaled"):
         foe.denoise(np.eye(9), 1, model=foe.load_model("fast").scaled(1 / 25))
+
+
+@pytest.mark.parametrize("shape", [(3, 5, 20), (2, 4, 9, 17)])
+def test_the_tikhonov_term_against_finite_differences(shape, random):
+    noisy, x, v = random.normal(size=(3, *shape))
+    model, stiffness = random_prior(random, 1, 1), random.random(shape)
+    plain, stiff = (foe.FoEProblem(noisy, model, 2.0, stiffness=each) for each in (None, stiffness))
+    squares = sum(np.diff(x, axis=a, append=x.take([-1], a)) ** 2 for a in (-3, -2, -1))
+    assert stiff.energy(x) - plain.energy(x) == pytest.approx(np.sum(stiffness * squares) / 2)
+    objective = Objective(stiff)
+    assert objective.evaluate(objective.flat(x)) == pytest.approx(stiff.energy(x), rel=1e-4)
+    slope = (stiff.energy(x + 1e-5 * v) - stiff.energy(x - 1e-5 * v)) / 2e-5
+    assert np.vdot(objective.layout.image(objective.gradient), v) / 2 == pytest.approx(
+        slope, rel=1e-3
+    )

@@ -74,3 +74,11 @@ def test_colours_are_read_last_wherever_they_are_stored(axes):
     pixels = np.random.default_rng(0).random((5, 6, 4))
     image = Image(np.moveaxis(pixels, 2, axes.index("S")), axes, rgb=True)
     assert (image.read(image.region()) == pixels[..., :3]).all()
+
+
+@pytest.mark.parametrize("known", [2, 0.5])
+def test_a_second_mask_keeps_all_that_both_know(known):
+    first, second = np.full((2, 4, 4), known)
+    first[0], second[:, 0] = 0, 0
+    both = Image.of(np.ones((4, 4)), first).with_mask(second).mask
+    np.testing.assert_array_equal(both, first * second != 0)

@@ -23,7 +23,7 @@ from napari_foe.batch.batch import Batch
 from napari_foe.batch.streaming import write_result
 from napari_foe.image import Image
 from napari_foe.io.formats import is_result, record_in
-from napari_foe.io.tiff.canvas import FileCanvas
+from napari_foe.io.tiff.writing import FileCanvas
 from napari_foe.pipeline.plan import Plan
 
 from common import ROOT, step
@@ -208,7 +208,7 @@ def test_a_disk_that_fills_among_the_pixels_is_an_error(store, monkeypatch, caps
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr("napari_foe.io.tiff.canvas.FileCanvas.__setitem__", full)
+    monkeypatch.setattr("napari_foe.io.tiff.writing.FileCanvas.__setitem__", full)
     assert denoise(store, "out.tif") == 1
     assert "the disk is too full" in capsys.readouterr().err
     assert listing() == [store]
@@ -225,7 +225,7 @@ def test_ctrl_c_ends_a_batch_even_if_its_file_cannot_be_deleted(monkeypatch):
     for name in "ab":
         tifffile.imwrite(f"{name}.tif", GREY)
     with monkeypatch.context() as monkeypatch:
-        monkeypatch.setattr("napari_foe.io.tiff.canvas.FileCanvas.__setitem__", interrupted)
+        monkeypatch.setattr("napari_foe.io.tiff.writing.FileCanvas.__setitem__", interrupted)
         assert denoise("*.tif", "out") == 130
     assert ".a.tif.partial" in listing("out")
     assert not any("b.tif" in name for name in listing("out"))
@@ -253,7 +253,7 @@ def test_cancelling_does_not_wait_for_a_block_to_end(store, monkeypatch):
 def test_workers_in_another_folder_give_the_right_pixels_or_an_error(store, monkeypatch, capsys):
     def blind():
         """Make a worker see what one on a machine without the data would."""
-        from napari_foe.io.ome_zarr.stored import StoredArray
+        from napari_foe.io.ome_zarr.reading import StoredArray
 
         StoredArray._stamp = lambda self: None
 

@@ -97,7 +97,7 @@ def test_one_plane_reads_its_neighbours_and_no_more(blur):
 
 
 def test_auto_chooses_among_axes_that_can_be_linked(blur, monkeypatch):
-    monkeypatch.setattr(linking, "alike_axes", lambda image, likeness: tuple(likeness))
+    monkeypatch.setattr(linking, "correlated_axes", lambda image, likeness: tuple(likeness))
     image = Image(np.broadcast_to(STACK[0, 0], (2, 3, 2, 1, 4, 30, 34)), "PTCQZYX")
     assert Plan(image, foe.Settings(**PLAIN)).linked == (1, 4)
     assert Plan(image, foe.Settings("split-moves", **PLAIN)).linked == ()

@@ -51,7 +51,8 @@ def test_arrays_files_and_tiles_agree(seed, tmp_path, monkeypatch):
         results.append(pixels(f"out.{source}"))
     for result in results:
         assert np.abs((result - whole) / sigmas).max() < 0.001
-    tiled = foe.denoise(stack, tile=(tile := int(random.integers(14, 48))), **options)
+    tile = int(random.integers(max(stack.shape[1:]) // 3 + 1, 48))  # two or three along each side
+    tiled = foe.denoise(stack, tile=tile, **options)
     assert np.abs((tiled - whole) / sigmas).max() < 0.1
     lazy = foe.denoise(da.from_array(stack, chunks), tile=tile, **options)
     assert np.abs((lazy.compute() - tiled) / sigmas).max() < 0.001

@@ -22,7 +22,6 @@ def _quick_collections():
     """napari collects garbage at each removal of a layer. Spare it the libraries' own objects."""
     for method, blurred in ("foe", False), ("foe", True), ("split-moves", False):
         forecast.warm_up(method, blurred)
-    forecast.pace()
     gc.collect()
     gc.freeze()
     yield

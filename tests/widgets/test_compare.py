@@ -6,7 +6,7 @@ import imageio.v3 as imageio
 import pytest
 
 import napari_foe as foe
-from napari_foe.solving.names import solver_name
+from napari_foe.solving.catalogue import solver_name
 
 from common import noisy, photograph, psnr
 

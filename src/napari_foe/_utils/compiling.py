@@ -29,12 +29,13 @@ def kernel(function: Function) -> Function:
     Where the installation is read-only, numba keeps its cache in the user's cache folder. Where that
     is too, the function is compiled anew in each process.
     """
+    # Numba's cache notices a change in the kernel's file, but not in the helpers that it takes from
+    # others. It names its files after the function.
+    function.__qualname__ += f"_{_stamp(function)}"
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
     if not numba.config.DISABLE_JIT:
         with suppress(RuntimeError):  # no folder is writable
             compiled.enable_caching()
-            # Numba's own stamp covers the kernel's file, but not the helpers that it takes from others.
-            compiled._cache._cache_file._source_stamp = _stamp(function)
     return cast(Function, compiled)
 
 
@@ -42,7 +43,7 @@ def _stamp(function: Callable[..., object]) -> str:
     """Return a hash of all that can be compiled into `function`: source, and imported numbers."""
     sources = dict.fromkeys(_compiled_sources(Path(function.__code__.co_filename)))
     numbers = [pair for pair in function.__globals__.items() if isinstance(pair[1], int | float)]
-    return hashlib.sha256(repr((list(sources), numbers)).encode()).hexdigest()
+    return hashlib.sha256(repr((list(sources), numbers)).encode()).hexdigest()[:12]
 
 
 @cache

@@ -17,7 +17,7 @@ from typing import TypeVar
 import numpy as np
 
 from napari_foe._utils.checks import whole_number
-from napari_foe._utils.limits import usable_cores
+from napari_foe._utils.memory import usable_cores
 
 Item = TypeVar("Item")
 Returned = TypeVar("Returned")

@@ -54,7 +54,7 @@ def read_record(path: PathLike, kind: str, version: int) -> dict[str, Any]:
     return record
 
 
-def is_litter(path: Path) -> bool:
+def is_os_metadata(path: Path) -> bool:
     """Return whether this is a metadata file of macOS's or Windows's file browser."""
     return path.name in (".DS_Store", "Thumbs.db") or path.name.startswith("._")
 
@@ -65,5 +65,5 @@ def files_in(path: Path) -> Iterator[Path]:
         yield path
         return
     for entry in sorted(path.iterdir()):
-        if not is_litter(entry):
+        if not is_os_metadata(entry):
             yield from files_in(entry)

@@ -96,12 +96,13 @@ class Batch:
     def _convert(
         self, conversion: Conversion, source: Path, target: Path
     ) -> Generator[float, None, Outcome]:
+        result = conversion.run(source, target, plans := dict[str, Plan]())
         if not self._error_maps:
-            return (yield from conversion.run(source, target))
-        outcome = yield from scaled(conversion.run(source, target), 0.0, 0.25)
-        errors = replace(conversion, error_map=True).run(source, path := self._error_maps[target])
+            return (yield from result)
+        outcome, path = (yield from scaled(result, 0.0, 0.3)), self._error_maps[target]
         try:
-            if (yield from scaled(errors, 0.25, 1.0)).state == "kept":
+            errors = conversion.map_errors(source, target, plans, path)
+            if (yield from scaled(errors, 0.3, 1.0)).state == "kept":
                 return outcome
         except Exception as error:  # as for the result
             cause = f"{target} is written, but not its error map: {_cause(error, path)}"

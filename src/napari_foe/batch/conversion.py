@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -54,11 +54,36 @@ class Conversion:
     #: Whether numbered files are the planes of one stack.
     series: bool = False
     client: "Client | None" = None
-    #: Whether the expected error is written in place of the result.
-    error_map: bool = False
 
-    def run(self, source: Path, target: Path) -> Generator[float, None, Outcome]:
-        """Write `target`, whole or not at all. Yield the share that is done; close it to cancel."""
+    def run(
+        self, source: Path, target: Path, plans: dict[str, Plan]
+    ) -> Generator[float, None, Outcome]:
+        """Write `target`, whole or not at all. Yield the share that is done; close it to cancel.
+
+        The plans that are made for its images are added to `plans`.
+        """
+
+        def plan_of(place: str, image: Image) -> Plan:
+            return plans.setdefault(place, self.plan(image, format_of(target)))
+
+        return self._written(source, target, plan_of)
+
+    def map_errors(
+        self, source: Path, result: Path, plans: Mapping[str, Plan], target: Path
+    ) -> Generator[float, None, Outcome]:
+        """Do the same for the expected error of a `result`, which `run` has made with these `plans`."""
+        writer = format_of(target)
+        results = iter(writer.read(result).images.values() if writer is format_of(result) else ())
+
+        def plan_of(place: str, image: Image) -> Plan:
+            stored = next(results, None)  # a picture is rounded, and has other axes than its TIFF
+            return ErrorPlan((stored and plans.get(place)) or self.plan(image, writer), stored)
+
+        return self._written(source, target, plan_of)
+
+    def _written(
+        self, source: Path, target: Path, plan_of: Callable[[str, Image], Plan]
+    ) -> Generator[float, None, Outcome]:
         reader, writer = self.reader(source), format_of(target)
         assert writer.write is not None
         with claim(target) as destination:
@@ -73,7 +98,7 @@ class Conversion:
                 )
             plans, outputs = dict[str, Plan](), dict[str, Output]()
             for place, image in contents.images.items():
-                plans[place] = plan = self.plan(image, writer)
+                plans[place] = plan = plan_of(place, image)
                 origin = {"name": source.name, "sha256": before.sha256}
                 record = json.loads(json.dumps(provenance(plan) | {"source": origin}))
                 if existing is not None and not outputs:
@@ -106,9 +131,8 @@ class Conversion:
         image, dtype = replace(image).with_axes(self.channel_axis), self.settings.dtype
         if dtype is None and image.rgb and image.data.dtype.kind in "iu":
             dtype = image.data.dtype.name  # few programs open colour in floating-point numbers
-        image, chosen = writer.adapt(image, None if dtype is None or self.error_map else str(dtype))
-        plan = self.make_plan(image, replace(self.settings, dtype=chosen))
-        return ErrorPlan(plan) if self.error_map else plan
+        image, chosen = writer.adapt(image, None if dtype is None else str(dtype))
+        return self.make_plan(image, replace(self.settings, dtype=chosen))
 
     def _check_replaceable(
         self, target: Path, contents: Contents, old: Record, new: Record

@@ -49,7 +49,7 @@ def notes_on_planes(counts: Mapping[str, int]) -> Iterator[str]:
     if count := counts.get(LEVELLED):
         yield f"Planes whose noise had a level of its own: {count:,}."
     if count := counts.get(APART):
-        yield f"Planes that showed far more than the others, and were surveyed apart: {count:,}."
+        yield f"Planes with far more contrast, whose noise was estimated separately: {count:,}."
     if count := counts.get(CLIPPED):
         yield f"Pixels that did not fit in the result's type, and were clipped: {count:,}."
 

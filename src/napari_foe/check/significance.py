@@ -52,6 +52,6 @@ class Tails:
         return max(float(bounds.min()), threshold)
 
 
-def gamma_sizes(powers: Values, shape: Values | float) -> Values:
+def gamma_z_scores(powers: Values, shape: Values | float) -> Values:
     """Return z-scores of gamma `powers` of mean 1, by the Wilson–Hilferty (1931) cube root."""
     return np.asarray((np.cbrt(powers) - 1 + 1 / (9 * shape)) * 3 * np.sqrt(shape))

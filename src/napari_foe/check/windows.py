@@ -24,7 +24,7 @@ from scipy import fft, ndimage
 from napari_foe._utils.hints import Doubles, Singles, Values
 from napari_foe._utils.parallel import check_cancelled
 from napari_foe.check.residual import CLIP, FREQUENCIES, Residual, sample_of
-from napari_foe.check.significance import Tails, Thresholds, gamma_sizes
+from napari_foe.check.significance import Tails, Thresholds, gamma_z_scores
 from napari_foe.image.smoothing import halved, precision, pyramid
 
 #: No noise model is exact. So a mean may be off by this many σ, and a power by this fraction.
@@ -153,7 +153,7 @@ class Scan:
         for planes, powers in {len(near): near.mean(0, keepdims=True), 1: near}.items():
             for level, means in enumerate(halved(powers, max(near.shape[1:]).bit_length()), 3):
                 shapes = _roots(level, scores.shape[1:]) ** 2 * (planes / overlap / 2)
-                size = float(gamma_sizes(means - _POWER_SLACK, np.maximum(shapes, 1)).max())
+                size = float(gamma_z_scores(means - _POWER_SLACK, np.maximum(shapes, 1)).max())
                 largest = max(largest, size * (size > self._threshold(means.size)))
         if largest:
             self._add("smoothed", largest, np.unravel_index(near.argmax(), near.shape), 4 * width)
@@ -169,9 +169,9 @@ class Scan:
         smooth = ndimage.median_filter(means := powers.mean(1), 9, mode="nearest")
         baseline = np.maximum(2 * smooth - variance, variance)
         powers /= baseline[:, None]
-        found = gamma_sizes(powers.max(0), 1)
+        found = gamma_z_scores(powers.max(0), 1)
         found *= found > self._threshold(powers.size)
-        pooled = gamma_sizes(means / baseline, max(powers.shape[1] / (2 * math.pi), 1))
+        pooled = gamma_z_scores(means / baseline, max(powers.shape[1] / (2 * math.pi), 1))
         if pooled.max() > self._threshold(len(pooled)):
             found[powers[pooled.argmax()].argmax()] = max(pooled.max(), found.max())
         for row, column in _largest(found := found.reshape(scores.shape[1:]), 0):
@@ -209,7 +209,7 @@ class Scan:
             bands = bands[..., :-2] + bands[..., 1:-1] + bands[..., 2:]
             for sums, bins in ((means, 1), (bands, 9)):
                 at = np.unravel_index(sums.argmax(), sums.shape)
-                size = float(gamma_sizes(sums[at] / bins - _POWER_SLACK, count * bins))
+                size = float(gamma_z_scores(sums[at] / bins - _POWER_SLACK, count * bins))
                 if size > self._threshold(sums.size):
                     strongest = powers[..., at[-2], at[-1] + bins // 9].argmax()
                     plane, row, column = np.unravel_index(strongest, tiles.shape[:3])

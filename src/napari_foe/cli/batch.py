@@ -53,9 +53,9 @@ def run(
         series=options.series,
     )
     if options.report:
-        from napari_foe.batch.report import check_place, report_on_batch
+        from napari_foe.batch.report import check_report_path, report_on_batch
 
-        check_place(Path(options.report))
+        check_report_path(Path(options.report))
     with ExitStack() as stack:
         client = None
         if options.scheduler:

@@ -120,7 +120,7 @@ class FilterBank:
 
 
 @cache
-def waves_at(level: int, depth: int, size: int) -> NDArray[np.complex128]:
+def tap_responses(level: int, depth: int, size: int) -> NDArray[np.complex128]:
     """Return each tap's frequency response at a pyramid `level`, on a coarse frequency grid."""
     down, across = np.linspace(0, 1, 13) ** 1.5 * np.pi, np.linspace(-1, 1, 21) * np.pi
     across *= np.sqrt(np.abs(across) / np.pi)
@@ -136,8 +136,8 @@ def waves_at(level: int, depth: int, size: int) -> NDArray[np.complex128]:
 
 
 @cache
-def bounding_waves(level: int, depth: int, size: int) -> NDArray[np.complex128]:
-    """Return `waves_at` on a finer grid, scaled up to bound aliasing by Gershgorin's theorem."""
+def tap_response_bounds(level: int, depth: int, size: int) -> NDArray[np.complex128]:
+    """Return `tap_responses` on a finer grid, scaled up to bound aliasing by Gershgorin's theorem."""
     across = np.linspace(-1, 1, 57) * np.abs(np.linspace(-1, 1, 57)) * np.pi
 
     def along(frequencies: Doubles) -> NDArray[np.complex128]:

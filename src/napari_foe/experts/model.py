@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_foe._utils.checks import one_of, positive
 from napari_foe._utils.hints import Doubles
-from napari_foe.experts.bank import FilterBank, bounding_waves, waves_at
+from napari_foe.experts.bank import FilterBank, tap_response_bounds, tap_responses
 from napari_foe.experts.guide.weights import Guide
 from napari_foe.experts.tuning import BLUR_CONDITIONS, PLANE_STATISTICS, STACK_STATISTICS, Tuning
 
@@ -130,7 +130,9 @@ class Model(FilterBank):
         for level, bank in enumerate(self.banks):
             alpha = np.maximum(bank.alpha, bank.alpha / 2)
             weights = np.maximum(alpha if bank.pooling is None else alpha @ bank.pooling, 0)
-            waves = (bounding_waves if self.guide else waves_at)(level, bank.depth, bank.size)
+            waves = (tap_response_bounds if self.guide else tap_responses)(
+                level, bank.depth, bank.size
+            )
             responses = bank.filters.reshape(len(weights), -1) @ waves
             total = total + weights @ np.abs(responses) ** 2
         return float(total.max())

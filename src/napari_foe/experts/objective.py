@@ -13,6 +13,7 @@ from napari_foe.experts.terms import FitTerm, Term
 from napari_foe.experts.terms.data import DirectData, OperatorData
 from napari_foe.experts.terms.photons import PhotonData
 from napari_foe.experts.terms.prior import BankTerm, PriorTerm
+from napari_foe.experts.terms.tikhonov import Tikhonov
 
 #: Mirrored borders raise the largest eigenvalue of a guided prior by less than this factor.
 _MIRROR_MARGIN = 1.25
@@ -55,6 +56,8 @@ class Objective:
         self._terms: list[Term] = [self.data]
         for axis in range(len(problem.models)):
             self._terms.append(PriorTerm([b for b in self.banks if b.axis == axis], typical))
+        if problem.stiffness is not None:
+            self._terms.append(Tikhonov(self.layout, problem.stiffness * self._unit**2))
         self.soften(1.0)
 
     def _data_term(self, typical: Singles | float) -> FitTerm:
@@ -124,4 +127,5 @@ class Objective:
 
     def prior_bound(self) -> Singles | float:
         """Return a diagonal that bounds the prior's matrix at any point."""
-        return self._typical * self.peak_curvature
+        bounds = (term.bound for term in self._terms if isinstance(term, Tikhonov))
+        return sum(bounds, self._typical * self.peak_curvature)

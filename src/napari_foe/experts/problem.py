@@ -12,8 +12,8 @@ from napari_foe._utils.hints import Doubles, Flags, Singles, Values
 from napari_foe.experts.bank import FilterBank
 from napari_foe.experts.guide.running import Gains, guided
 from napari_foe.experts.model import Model
-from napari_foe.image.filling import fill_smoothly
-from napari_foe.optics.operators.base import Operator
+from napari_foe.image.filling import inpaint
+from napari_foe.optics.operators import Operator
 from napari_foe.optics.operators.pyramid import PyramidLevel
 from napari_foe.optics.photons import Photons
 
@@ -61,6 +61,8 @@ class FoEProblem:
     photons
         With an operator, this makes x the root of a scene: the squares in E give way to the `deviance`
         of the light A (x² / 4). That is how `deconvolve` works.
+    stiffness
+        For each voxel of a stack x, the λ_i of a further term ½ Σ_i λ_i ‖∇x_i‖².
 
     References
     ----------
@@ -75,6 +77,7 @@ class FoEProblem:
     noise_scale: Singles | None
     operator: Operator | None
     photons: Photons | None
+    stiffness: Singles | None
     #: For each model with a guide: what that takes for noise, in σ, and the gains of its banks.
     _guidance: list[tuple[Singles, list[Gains]] | None]
 
@@ -90,6 +93,7 @@ class FoEProblem:
         noise_scale: ArrayLike | None = None,
         operator: Operator | None = None,
         photons: Photons | None = None,
+        stiffness: ArrayLike | None = None,
     ) -> None:
         models = tuple(model) if isinstance(model, list | tuple) else (model,)
         if not models or not all(isinstance(each, Model) for each in models):
@@ -108,7 +112,7 @@ class FoEProblem:
         known = known_pixels(image, mask)
         weights: Values | Flags = known
         image[~known] = 0
-        image = fill_smoothly(image, known) if has_guide else image
+        image = inpaint(image, known) if has_guide else image
         if data_weights is not None:
             weights = known * _factors("data_weights", data_weights, image.shape, zero=True)
         vars(self).update(
@@ -123,6 +127,11 @@ class FoEProblem:
         vars(self)["noise_scale"] = (
             None if noise_scale is None else _factors("noise_scale", noise_scale, self.shape)
         )
+        if stiffness is not None:
+            if image.ndim < 3:
+                raise ValueError(f"stiffness needs a stack, and not the shape {image.shape}.")
+            stiffness = _factors("stiffness", stiffness, self.shape, zero=True)
+        vars(self)["stiffness"] = stiffness
         vars(self)["_guidance"] = self._guided() if has_guide else [None] * len(models)
 
     @property
@@ -199,6 +208,9 @@ class FoEProblem:
         else:
             misfits = self.photons.deviance(np.asarray(seen, float), self.noisy) / self.sigma**2
         data = np.sum(self.data_weights * misfits, where=self.known)
+        if self.stiffness is not None:
+            steps = (np.diff(x, axis=axis, append=x.take([-1], axis)) for axis in (-3, -2, -1))
+            data += sum(np.sum(self.stiffness * each**2) for each in steps) / 2
         return float(data + self.weight * sum(self._penalty(x, each) for each in self.banks()))
 
     def _image(self, name: str, value: ArrayLike) -> Doubles:

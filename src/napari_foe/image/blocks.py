@@ -34,7 +34,7 @@ class Blocks:
 
     `halos` has an entry for each axis that is solved jointly. Along the others a block is one plane
     thick. In the plane, each block begins, with its halo, at a multiple of `alignment`. For a
-    method that needs less memory, a block may hold `lightness` times `BLOCK_VALUES`.
+    method that needs less memory, a block may hold `size_factor` times `BLOCK_VALUES`.
     """
 
     def __init__(
@@ -44,7 +44,7 @@ class Blocks:
         halos: Mapping[int, int],
         alignment: int,
         tile: int,
-        lightness: float = 1.0,
+        size_factor: float = 1.0,
     ) -> None:
         self._region = region
         self._axes = [
@@ -53,7 +53,7 @@ class Blocks:
         ]
         solved = [self._axes[axis] for axis in halos]
         colours = 3 if image.rgb else 1
-        limit = BLOCK_VALUES * lightness // colours if len(halos) > 2 else math.inf
+        limit = BLOCK_VALUES * size_factor // colours if len(halos) > 2 else math.inf
         if len(halos) > 3:  # each linked axis has a prior, with weights of its own
             limit = limit * 3 // (2 * len(halos) - 3)
         sides = dict(zip(halos, _cheapest_sides(solved, max(tile, TILE), limit), strict=True))

@@ -13,7 +13,7 @@ def fill_nearest(image: np.ndarray, known: NDArray[np.bool_]) -> np.ndarray:
     return np.asarray(image[tuple(nearest)])
 
 
-def fill_smoothly(image: np.ndarray, known: NDArray[np.bool_]) -> np.ndarray:
+def inpaint(image: np.ndarray, known: NDArray[np.bool_]) -> np.ndarray:
     """Return `image` with the pixels that are not `known` inpainted by normalised convolution.
 
     Each plane is inpainted alone. One with no known pixel copies the nearest other plane. See
@@ -22,7 +22,7 @@ def fill_smoothly(image: np.ndarray, known: NDArray[np.bool_]) -> np.ndarray:
     if known.all():
         return image
     if image.ndim > 2:
-        filled = np.stack([fill_smoothly(*pair) for pair in zip(image, known, strict=True)])
+        filled = np.stack([inpaint(*pair) for pair in zip(image, known, strict=True)])
         has_any = np.array([each.any() for each in known])
         return filled if has_any.all() else filled[fill_nearest(np.arange(len(known)), has_any)]
     values = np.where(known, image, 0.0)

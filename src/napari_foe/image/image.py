@@ -110,7 +110,7 @@ class Image:
             if tuple(flags.shape) == tuple(self.shape[axis] for axis in axes):
                 flags = flags if is_dask(flags) else np.asarray(flags)
                 flags = flags[tuple(slice(None) if axis in axes else None for axis in everything)]
-                both = flags if self.mask is None else self.mask[...] & (flags != 0)
+                both = flags if self.mask is None else (self.mask[...] != 0) & (flags != 0)
                 return replace(self, mask=np.broadcast_to(both, self.shape))
         raise ValueError(
             f"{name} must have the image's shape {self.shape} or that of a plane, "

@@ -151,12 +151,12 @@ def enlarged(levels: Sequence[Singles]) -> Singles:
     return functools.reduce(expanded, reversed(levels))
 
 
-def detail_of(planes: Singles, times: int) -> Singles:
+def high_pass(planes: Singles, times: int) -> Singles:
     """Return the high-pass residual: `planes` less their level after `times` halvings."""
     return by_strips(lambda part: part - enlarged(halved(part, times)), planes)
 
 
-def peaks_of(planes: Singles, least: float, margin: int) -> tuple[np.ndarray, ...]:
+def local_maxima(planes: Singles, least: float, margin: int) -> tuple[np.ndarray, ...]:
     """Return the indices of the 5×5 local maxima above `least`, a `margin` from any border."""
     inner = np.s_[:, margin:-margin, margin:-margin]
     peaks = planes[inner] > least

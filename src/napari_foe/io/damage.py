@@ -30,7 +30,7 @@ def decoding(what: str, *passed: type[Exception]) -> Iterator[None]:
         raise DamageError(f"{what} cannot be read ({cause})") from error
 
 
-def zeros_from(path: Path | str) -> int:
+def trailing_zeros_offset(path: Path | str) -> int:
     """Return the offset of a file's trailing zeros, which an interrupted copy leaves."""
     with Path(path).open("rb") as file:
         for start in reversed(range(0, file.seek(0, 2), _READ_BYTES)):
@@ -40,11 +40,11 @@ def zeros_from(path: Path | str) -> int:
     return 0
 
 
-def blank_end(path: Path, last: Image) -> list[str]:
+def trailing_zeros_note(path: Path, last: Image) -> list[str]:
     """Return a note if a file's trailing zeros fill whole planes of its `last` image."""
     plane = last.data.dtype.itemsize * (last.channels if last.rgb else 1)
     plane *= last.shape[-1 - last.axes.endswith("S")] * last.shape[-2 - last.axes.endswith("S")]
-    count = (path.stat().st_size - zeros_from(path)) // plane
+    count = (path.stat().st_size - trailing_zeros_offset(path)) // plane
     note = (
         f"The last {count} plane(s) of {path.name} hold only zeros, as after an interrupted copy."
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_foe.image import Image
 from napari_foe.io.contents import Contents, Format
-from napari_foe.io.damage import blank_end
+from napari_foe.io.damage import trailing_zeros_note
 from napari_foe.io.formats import format_of
 from napari_foe.io.lazy import lazy_planes
 
@@ -84,4 +84,4 @@ def _read(path: Path) -> Contents:
             spacing=(1.0, *first.spacing), units=(None, *first.units), origin=(0.0, *first.origin),
             native={key: first.native[key] for key in ("colours", "optics") if key in first.native},
         )
-    ], [note for file in files for note in blank_end(file, first)])  # fmt: skip
+    ], [note for file in files for note in trailing_zeros_note(file, first)])  # fmt: skip

@@ -33,7 +33,7 @@ _SIDE_LOBE_RAMP = 0.25, 0.5
 _POWER_RAMP = 5.5, 7.5
 
 
-def lost_part(observation: Observation, minimum: Values) -> Singles:
+def residual_correction(observation: Observation, minimum: Values) -> Singles:
     """Return the signal in the residual of a `minimum`, for a stack or several along axis 0."""
     values, weights, _ = observation
     inv_sigma = np.broadcast_to(np.sqrt(weights, dtype=np.float32), values.shape)
@@ -102,10 +102,10 @@ def _gratings(residual: Singles, inv_sigma: Singles) -> Singles:
     mean = np.einsum("tij,tij->ij", residual, inv_sigma) / weights
     steady = np.zeros_like(weights)
     for hop in _HOPS:
-        steady += lost_waves(mean - steady, _STEADY_FACTOR * weights**-0.5, hop)
+        steady += stft_shrinkage(mean - steady, _STEADY_FACTOR * weights**-0.5, hop)
 
     def of_plane(t: int) -> Singles:
-        own = lost_waves(residual[t] - inv_sigma[t] * steady, 1.0)
+        own = stft_shrinkage(residual[t] - inv_sigma[t] * steady, 1.0)
         return np.asarray(
             steady + own / np.maximum(inv_sigma[t], np.sqrt(weights / len(inv_sigma)))
         )
@@ -113,7 +113,7 @@ def _gratings(residual: Singles, inv_sigma: Singles) -> Singles:
     return np.array(spread(of_plane, range(len(inv_sigma))))
 
 
-def lost_waves(residual: Singles, sigma: Singles | float, hop: int = 32) -> Singles | float:
+def stft_shrinkage(residual: Singles, sigma: Singles | float, hop: int = 32) -> Singles | float:
     """Return the frequencies of a plane's `residual` that exceed noise of this `sigma`.
 
     This is a Wiener-like filter of the short-time Fourier transform, with windows two `hop`s wide.

@@ -14,7 +14,7 @@ from scipy import fft, ndimage
 
 from napari_foe._utils.hints import Indices, Singles, Values
 from napari_foe._utils.parallel import by_strips, check_cancelled
-from napari_foe.image.smoothing import blurred, detail_of, halved, peaks_of
+from napari_foe.image.smoothing import blurred, halved, high_pass, local_maxima
 from napari_foe.movies.warping import LINEAR, SINC, Motion, grid_shape
 
 #: Planes are compared after a Gaussian blur of this σ, at every second pixel.
@@ -55,7 +55,7 @@ def coarseness(changes: Singles) -> float:
     Without significant spots it is infinite.
     """
     sizes = [blurred(changes, w) * w * (4 * np.pi) ** 0.5 for w in (SPOT_WIDTH, 4 * SPOT_WIDTH)]
-    if len(peaks_of(sizes[0], _SPOT_THRESHOLD, 2)[0]) <= _MIN_SPOTS * len(changes):
+    if len(local_maxima(sizes[0], _SPOT_THRESHOLD, 2)[0]) <= _MIN_SPOTS * len(changes):
         return math.inf
     fine, coarse = (np.mean(each[:, 3:-3, 3:-3] ** 2) - changes.var() for each in sizes)
     return float(coarse / fine) if fine > 0 else math.inf
@@ -71,7 +71,7 @@ def find_motion(values: Values, span: int) -> Motion | None:
         return None
     level = values[0].mean()
     detail = by_strips(
-        lambda part: detail_of(blurred(np.subtract(part, level, dtype="f4", order="C"), _BLUR), 3),
+        lambda part: high_pass(blurred(np.subtract(part, level, dtype="f4", order="C"), _BLUR), 3),
         values,
     )
     contrasts = np.sqrt(np.mean(detail[:, ::2, ::2] ** 2, axis=(1, 2)) + _NOISE_POWER / 4)
@@ -116,7 +116,7 @@ def _motion(detail: Singles, span: int, is_continuum: Callable[[], bool]) -> Mot
         dof = 0.0
         for window in windows:
             check_cancelled()
-            step, dof = _Comparison(*motion.stilled(detail, LINEAR, 2), span).step(window)
+            step, dof = _Comparison(*motion.registered(detail, LINEAR, 2), span).step(window)
             lacking = np.subtract(motion.shifts.shape, step.shape)
             motion = motion._replace(
                 shifts=motion.shifts + np.pad(step, [(0, n) for n in lacking], "edge")
@@ -126,7 +126,7 @@ def _motion(detail: Singles, span: int, is_continuum: Callable[[], bool]) -> Mot
         return motion, dof
 
     def judged(motion: Motion) -> tuple[_Comparison, _Comparison]:
-        still = motion.stilled(detail, SINC, 2)
+        still = motion.registered(detail, SINC, 2)
         return _Comparison(*still, _NEAR_SPAN), _Comparison(*still, span)
 
     best, views = None, (_Comparison(planes, None, _NEAR_SPAN), at_rest)

@@ -8,7 +8,7 @@ import numpy as np
 from napari_foe._utils.hints import Values
 from napari_foe.image.smoothing import blurred
 from napari_foe.movies.motion import coarseness, find_motion
-from napari_foe.movies.repeats import Repeats
+from napari_foe.movies.repeats import LocalLowRank
 from napari_foe.solving.observation import Observation
 
 #: A temporal basis pays up to this rank, as a fraction of the planes. Up to the second, a mean
@@ -39,12 +39,12 @@ def period_of(run: Values) -> int:
     return next((n for n in lags[1:] if 2.5 * changes[n - 1] < min(changes[: n - 1])), 1)
 
 
-def standing_still(runs: Sequence[Values]) -> list[Values] | None:
+def registered_runs(runs: Sequence[Values]) -> list[Values] | None:
     """Return the `runs` of all colour components registered by the first; None if it is static."""
     filled = [np.where(np.isnan(run), np.nanmean(run), run) for run in runs]
     if (motion := find_motion(filled[0], len(runs[0]))) is None:
         return None
-    return [np.where(known, still, np.nan) for still, known in map(motion.stilled, filled)]
+    return [np.where(known, still, np.nan) for still, known in map(motion.registered, filled)]
 
 
 def is_low_rank(run: Values, is_depth: bool) -> bool:
@@ -53,6 +53,6 @@ def is_low_rank(run: Values, is_depth: bool) -> bool:
         return False
     run = run[:, *(slice(max(n - _CROP, 0) // 2, (n + _CROP) // 2) for n in run.shape[1:])]
     known = np.isfinite(run)
-    repeats = Repeats(Observation(np.where(known, run, np.nanmean(run)), known))
+    repeats = LocalLowRank(Observation(np.where(known, run, np.nanmean(run)), known))
     max_rank = max(_RANK_FRACTION * len(run) * (len(run) >= LONG and not is_depth), _STATIC_RANK)
     return repeats.rank <= max_rank and coarseness(repeats.changes) >= _PARTICLE_COARSENESS

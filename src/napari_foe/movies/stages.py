@@ -10,9 +10,9 @@ from scipy import ndimage
 from napari_foe._utils.hints import Values
 from napari_foe.experts.model import Model
 from napari_foe.image.smoothing import blurred
-from napari_foe.movies.long_range import lost_part
+from napari_foe.movies.long_range import residual_correction
 from napari_foe.movies.motion import find_motion
-from napari_foe.movies.repeats import Repeats
+from napari_foe.movies.repeats import LocalLowRank
 from napari_foe.movies.warping import LINEAR, Motion
 from napari_foe.solving.observation import Observation, Posed
 from napari_foe.solving.stage import Part, Stage
@@ -72,7 +72,7 @@ class Align(Stage[list[Aligned]]):
         memo, motion = [], None
         for observation, component in parts:
             motion = motion if component else self._motion_of(observation)
-            still = observation if motion is None else stilled(observation, motion)
+            still = observation if motion is None else registered(observation, motion)
             memo.append(Aligned(observation, motion, still))
         return [Part(a.still, b.component) for a, b in zip(memo, parts, strict=True)], memo
 
@@ -87,7 +87,7 @@ class Align(Stage[list[Aligned]]):
 
 
 class Restore(Stage[Sequence[Part]]):
-    """Adds to each minimum its `lost_part`."""
+    """Adds to each minimum its `residual_correction`."""
 
     name = "restore"
     sentence = (
@@ -99,7 +99,10 @@ class Restore(Stage[Sequence[Part]]):
         return parts, parts
 
     def inverse(self, solutions: Sequence[Values], memo: Sequence[Part]) -> list[Values]:
-        return [x + lost_part(part.observation, x) for x, part in zip(solutions, memo, strict=True)]
+        return [
+            x + residual_correction(part.observation, x)
+            for x, part in zip(solutions, memo, strict=True)
+        ]
 
 
 @dataclass(frozen=True)
@@ -120,7 +123,7 @@ class Decompose(Stage[None]):
     def forward(self, parts: Sequence[Part]) -> tuple[list[Posed | Part], None]:
         halves: list[Posed | Part] = []
         for observation, component in parts:
-            pictures = Repeats(observation).posed(self.model)
+            pictures = LocalLowRank(observation).posed(self.model)
             residual = (observation.values - pictures.solution(pictures.start)) * (
                 observation.weights > 0
             )
@@ -146,15 +149,15 @@ def _interleaved(stacks: Sequence[Values]) -> Values:
     return whole
 
 
-def stilled(observation: Observation, motion: Motion) -> Observation:
+def registered(observation: Observation, motion: Motion) -> Observation:
     """Return the `observation` registered on a `motion`'s canvas, with no weight off frame."""
     values, weights, scale = observation
-    still, known = motion.stilled(values)
+    still, known = motion.registered(values)
     if weights.dtype == bool and weights.all():
         return Observation(still, known)
-    weights = known * motion.stilled(np.broadcast_to(weights, values.shape), LINEAR)[0]
+    weights = known * motion.registered(np.broadcast_to(weights, values.shape), LINEAR)[0]
     if scale is not None:
-        scale = motion.stilled(np.broadcast_to(scale, values.shape), LINEAR)[0]
+        scale = motion.registered(np.broadcast_to(scale, values.shape), LINEAR)[0]
     return Observation(still, weights, scale)
 
 

@@ -107,7 +107,7 @@ class Motion(NamedTuple):
         """The RMS of the non-rigid displacement, in pixels."""
         return float(np.sqrt(self.shifts.var(axis=(2, 3)).sum(axis=1).mean()))
 
-    def stilled(
+    def registered(
         self, frames: Values, taps: Singles = SINC, stride: int = 1
     ) -> tuple[Singles, Flags]:
         """Return the `frames` registered on the canvas, and where known. Borders are replicated."""

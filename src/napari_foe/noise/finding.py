@@ -12,7 +12,7 @@ from napari_foe.image.padding import with_rim, zero_padding
 from napari_foe.image.sampling import MOST_PLANES, Cutout, Sampler, in_colour
 from napari_foe.image.windows import with_span
 from napari_foe.noise.data_term.cleaning import mend
-from napari_foe.noise.data_term.scanning import Unscanned
+from napari_foe.noise.data_term.scanning import ScanCorrection
 from napari_foe.noise.maps import Map
 from napari_foe.noise.model import Noise
 from napari_foe.noise.plane_levels import factor_of, probe, reading_of, with_typical_plane
@@ -164,4 +164,4 @@ def _scan_artefacts(sampler: Sampler, sample: Sample) -> Noise:
 def _unscanned(cutout: Cutout, artefacts: Noise) -> Doubles:
     """Return the pixels without the scanner's `artefacts`. Padding and its blended rim are NaN."""
     padding = with_rim(zero_padding(cutout.pixels[..., None]))
-    return Unscanned(np.where(padding, np.nan, cutout.pixels), artefacts, cutout.top).pixels
+    return ScanCorrection(np.where(padding, np.nan, cutout.pixels), artefacts, cutout.top).pixels

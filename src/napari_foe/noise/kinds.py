@@ -7,11 +7,29 @@ from typing import Literal
 
 from napari_foe._utils.checks import finite, one_of, positive, whole_number
 from napari_foe.noise.maps import Camera, Map
-from napari_foe.noise.spectrum import Spectrum, Tabulated
-from napari_foe.noise.wording import LINES
+from napari_foe.noise.spectrum import Spectrum, SpectrumShape, Tabulated, correlations
 
+#: What each value of `stripes` stands for.
+LINES = {"rows": "rows", "columns": "columns", "both": "rows and columns"}
 Stripes = Literal["rows", "columns", "both"]
 STRIPES = ("rows", "columns", "both")
+
+
+def grain_in_words(spectrum: SpectrumShape | None, correlation: float) -> str:
+    """Return how the noise of neighbouring pixels is correlated."""
+    if spectrum is None:
+        return f"correlated ({correlation:.2f})" if correlation else "white"
+    down, across = correlations(spectrum)
+    if abs(down) < abs(across) / 3:
+        return f"correlated along rows ({across:.2f})"
+    if abs(across) < abs(down) / 3:
+        return f"correlated along columns ({down:.2f})"
+    return f"correlated ({(down + across) / 2:.2f})"
+
+
+def short(number: float) -> str:
+    """Return a number to three significant digits, or as a whole number from 100 to 10⁶."""
+    return format(number, ".0f" if 100 <= abs(number) < 1e6 else ".3g")
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)

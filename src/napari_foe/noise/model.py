@@ -9,11 +9,18 @@ from numpy.typing import ArrayLike
 
 from napari_foe._utils.checks import finite, positive
 from napari_foe._utils.hints import Doubles
-from napari_foe.noise.kinds import Defects, Grain, Readout, Response, Unevenness
+from napari_foe.noise.kinds import (
+    Defects,
+    Grain,
+    Readout,
+    Response,
+    Unevenness,
+    grain_in_words,
+    short,
+)
 from napari_foe.noise.maps import Camera, Map
 from napari_foe.noise.spectrum import Bell, Spectrum, SpectrumShape, Tabulated
 from napari_foe.noise.stabilising import Stabiliser
-from napari_foe.noise.wording import grain_in_words, short
 
 #: The Anscombe transform 2√(n + 3/8) at n = 0 photons.
 _ANSCOMBE_0 = 2 * math.sqrt(3 / 8)

@@ -74,7 +74,7 @@ class SurveyedNoise(Noise):
             light=tuple(each if each is None else finite("light", each) for each in self.light),
         )
         if len(self.typical) not in (0, 3) or len(self.light) not in (0, 2, 6):
-            raise ValueError("typical must have three numbers, and light six, or none.")
+            raise ValueError("typical must have three numbers, and light two or six, or none.")
 
     def __str__(self) -> str:
         return super().__str__() + ", a low guess" * self.unsure

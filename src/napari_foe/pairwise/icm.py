@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from napari_foe._utils.compiling import as_int, helper, kernel
-from napari_foe.pairwise.moves.mover import LEAST_GAIN
+from napari_foe.pairwise.moves.mover import MIN_GAIN
 from napari_foe.pairwise.problem import Labels, PairwiseProblem
 from napari_foe.pairwise.terms import (
     ABSENT,
@@ -63,7 +63,7 @@ def _best_label(terms: Terms, label: int, noisy: int, around: Neighbours) -> int
     for other in around:
         if other != ABSENT:
             low, high = min(low, other), max(high, other)
-    best, reach = _cost(terms, label, noisy, around) - LEAST_GAIN, int(terms.threshold)
+    best, reach = _cost(terms, label, noisy, around) - MIN_GAIN, int(terms.threshold)
     while low <= high:
         end = high
         for other in around:

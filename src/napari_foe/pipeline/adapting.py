@@ -11,7 +11,7 @@ from napari_foe.experts.model import Model
 from napari_foe.experts.model_files import load_model, name_of
 from napari_foe.image import Image
 from napari_foe.image.sampling import Sampler
-from napari_foe.pipeline.plan import brief_for
+from napari_foe.pipeline.plan import survey_request
 from napari_foe.pipeline.settings import Settings
 from napari_foe.pipeline.survey.picture import Picture
 from napari_foe.pipeline.survey.survey import take_survey
@@ -65,7 +65,7 @@ def adapting_steps(
 
 def _unit_noise(image: Image, settings: Settings, pixels: int) -> list[list[Values]]:
     """Return parts of each channel or colour component, as `denoise` would give them to the prior."""
-    survey = take_survey(image, image.region(), brief := brief_for(settings))
+    survey = take_survey(image, image.region(), brief := survey_request(settings))
     image, pictures = image.with_axes(None if image.rgb else survey.channel_axis), []
     for own in image.by_channel(image.region()).values():
         noises, share = survey.noises[image.channels_in(own)], pixels // image.channels

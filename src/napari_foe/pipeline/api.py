@@ -24,7 +24,7 @@ from napari_foe.pairwise.priors import Prior
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import provenance
 from napari_foe.pipeline.settings import Settings
-from napari_foe.pipeline.survey.survey import Brief, frozen, take_survey
+from napari_foe.pipeline.survey.survey import SurveyRequest, frozen, take_survey
 from napari_foe.solving import Solver
 
 
@@ -294,7 +294,7 @@ def estimate_noise(
     if background is not None:
         noises = with_background(*marked(source, background), noises)
     if freeze:
-        survey = take_survey(source, source.region(), Brief(noises, guess_channels=False))
+        survey = take_survey(source, source.region(), SurveyRequest(noises, guess_channels=False))
         noises = frozen(source, source.region(), survey)
     else:
         noises = with_levels_reported(source, noises)

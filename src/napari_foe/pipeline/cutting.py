@@ -16,7 +16,7 @@ class Footprint(NamedTuple):
     """The memory for each value of a block, and how many times the usual number a block may hold."""
 
     bytes_a_value: int
-    lightness: float
+    size_factor: float
 
 
 def footprint_for(blurred: Sequence[int]) -> Footprint:
@@ -35,9 +35,9 @@ def blocks_for(
     halos = dict(zip((*linked, *image.plane), widest, strict=True))
     halos |= {axis: halos[axis] + each for axis, each in zip(image.plane, more, strict=True)}
     alignment = math.lcm(*(method.alignment for method in methods))
-    return Blocks(image, region, halos, alignment, tile or TILE, footprint.lightness)
+    return Blocks(image, region, halos, alignment, tile or TILE, footprint.size_factor)
 
 
-def one_at_a_time(blocks: Blocks, linked: Sequence[int]) -> bool:
+def is_sequential(blocks: Blocks, linked: Sequence[int]) -> bool:
     """Return whether `blocks` are so large that all threads should share one, to bound the memory."""
     return bool(linked) and blocks.largest > _LARGE_BLOCK

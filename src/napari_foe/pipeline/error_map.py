@@ -1,9 +1,9 @@
 """The expected error of each pixel of a result, by a parametric bootstrap.
 
-The result stands for the truth. New exposures of it are simulated and treated like the image, and
-their results are compared with it. What the result has lost, they cannot show. Denoising leaves a trace
-of that in its residual; what a blur hides is taken to grow with the light. The weights were fitted to
-the scenes of ``benchmarks/known_scenes.py`` with seeds from 100.
+The result stands for the truth. New exposures of it are simulated and solved like the image, and
+their results are compared with it. That gives the variance, but misses the bias. A denoising's bias is
+estimated from its residual, and a deconvolution's is taken to grow with the light. The weights were
+fitted to the scenes of ``benchmarks/known_scenes.py`` with seeds from 100.
 """
 
 from collections.abc import Callable, Generator
@@ -15,6 +15,7 @@ from scipy import ndimage
 
 from napari_foe._utils.hints import Doubles, Values
 from napari_foe.image import Image
+from napari_foe.image.arrays import Array
 from napari_foe.image.blocks import Block
 from napari_foe.image.output import converted
 from napari_foe.noise.data_term.cleaning import in_sigmas
@@ -36,10 +37,15 @@ _NARROW, _MIDDLE, _AROUND, _WIDE, _WIDEST = (
 
 
 class ErrorPlan(Plan):
-    """The plan whose result is the expected error of another `plan`'s, block by block."""
+    """The plan whose result is the expected error of another `plan`'s, block by block.
 
-    def __init__(self, plan: Plan) -> None:
+    That plan's `result` need not be computed again, if it is of the whole image and not rounded.
+    """
+
+    def __init__(self, plan: Plan, result: Image | None = None) -> None:
         vars(self).update(vars(plan.aside()))
+        whole = result and result.shape == plan.image.shape and result.data.dtype.kind == "f"
+        self._result = result if whole else None
         self._plan, self.dtype, self.is_error_map = plan, np.dtype(np.float32), True
 
     def without_pixels(self) -> "ErrorPlan":
@@ -57,14 +63,17 @@ class ErrorPlan(Plan):
         random = np.random.default_rng([span.start for span in block.outer])
         errors, exposures, results = np.zeros(trial.raw.shape), [trial.raw], list[Doubles]()
         picture = partial(_picture, part, block, self.linked, errors)
-        for number in range(1 + _EXPOSURES):
+        if self._result is not None:
+            results.append(trial.arranged(_rounded(self._result.cut(block.outer).data)))
+        count = 1 + _EXPOSURES - len(results)
+        for number in range(count):
             if results:
                 exposures.append(trial.recorded(trial.seen(results[0]), random))
             with closing(trial.steps(exposures[-1] if results else None)) as steps:
                 for progress in steps:
-                    share = (number + progress.share) / (1 + _EXPOSURES)
+                    share = (number + progress.share) / count
                     yield BlockProgress(progress.results, picture, min(share, 0.99), number)
-            results.append(trial.arranged(progress))
+            results.append(trial.arranged(_rounded(progress.pixels())))
         for colour, noise in enumerate(self.noises_of(block.outer)):
             if noise.sigma:
                 seen, solved = (
@@ -83,13 +92,19 @@ class ErrorPlan(Plan):
         yield BlockProgress(progress.results, picture, 1.0, _EXPOSURES)
 
 
+def _rounded(result: Array) -> Doubles:
+    """Return `result` with the precision of float32, so that a stored one gives the same exposures."""
+    fractions, exponents = np.frexp(np.asarray(result, float))
+    return np.asarray(np.ldexp(fractions.astype(np.float32).astype(float), exponents))
+
+
 def _mean(values: Values, widths: tuple[float, float]) -> Values:
     across = [widths[1]] * (values.ndim - 2)
     return np.asarray(ndimage.gaussian_filter(values, [*across, widths[0], widths[0]], truncate=3))
 
 
 def _denoised(seen: Values, solved: Values, variance: Values) -> Values:
-    """Return the expected square, from the raw and the simulated exposures and their results."""
+    """Return the mean squared error, from the raw and the simulated exposures and their results."""
     squares, left = np.mean((solved[1:] - solved[0]) ** 2, axis=0), np.nan_to_num(seen - solved)
     # A hot pixel is removed on purpose.
     left = np.clip(left / np.sqrt(variance), -5, 5).astype(np.float32)
@@ -106,7 +121,7 @@ def _denoised(seen: Values, solved: Values, variance: Values) -> Values:
 
 
 def _deconvolved(solved: Values, variance: Values) -> Values:
-    """Return the expected square, as `_denoised` does."""
+    """Return the mean squared error, as `_denoised` does."""
     sizes = np.sqrt(np.mean((solved[1:] - solved[0]) ** 2, axis=0))
     light = np.maximum(solved[0] - np.percentile(solved[0], 1), 0)
     smooth, change = (_mean(each, _NARROW) for each in (light, solved[1] - solved[0]))

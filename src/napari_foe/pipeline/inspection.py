@@ -1,4 +1,4 @@
-"""The check of a plan's whole result, a block at a time: what the run claims, and what to do next."""
+"""The check of a plan's whole result, block by block, with its verdict and its advice."""
 
 import math
 import threading
@@ -16,13 +16,13 @@ from napari_foe.check.outcome import Check, Finding, clearest
 from napari_foe.check.residual import FREQUENCIES, Pair, sample_of
 from napari_foe.check.significance import Thresholds
 from napari_foe.image import Image, Window, shape_of
-from napari_foe.image.filling import fill_smoothly
+from napari_foe.image.filling import inpaint
 from napari_foe.image.output import measured_pixels
 from napari_foe.image.windows import with_span
 from napari_foe.noise.data_term.cleaning import Place, Treatment, clean
-from napari_foe.noise.data_term.scanning import Unscanned
+from napari_foe.noise.data_term.scanning import ScanCorrection
+from napari_foe.noise.kinds import LINES, short
 from napari_foe.noise.model import Noise
-from napari_foe.noise.wording import LINES, short
 from napari_foe.optics.kernels import reach
 from napari_foe.optics.operators.convolution import mirrored_blur
 from napari_foe.pipeline.plan import CLIPPED, MENDED, Plan
@@ -33,10 +33,10 @@ _DISAGREEMENT = 1.4
 _FROM_OUTSIDE = 0.2
 #: A picture whose signal-to-noise ratio is below this has no small detail that is clear.
 _DIM = 2.0
-#: The photons' worth of variance that no pixel is taken to go below.
+#: The floor of a pixel's variance, in photons.
 _SOFTENING = 1 / 32
-#: The most pixels that wait for the blocks after them.
-_TOGETHER = 1 << 22
+#: Consecutive blocks are checked together, up to this many pixels.
+_GROUP_PIXELS = 1 << 22
 _AXES = {"T": "frame", "Z": "plane", "C": "channel", "Y": "row", "X": "column"}
 
 
@@ -62,7 +62,7 @@ class Inspection:
         self._axis = axis = (*self._axes, *plan.image.plane)[0]
         #: Consecutive blocks along that axis are checked together, up to this many planes.
         side = plan.blocks.cuts(axis)[0].kept.stop - plan.region[axis].start
-        self._depth = side * max(_TOGETHER // (side * math.prod(plan.shape[axis + 1 :])), 1)
+        self._depth = side * max(_GROUP_PIXELS // (side * math.prod(plan.shape[axis + 1 :])), 1)
         #: By the corner of each such group: its blocks so far, and then its outcome.
         self._waiting: dict[tuple[int, ...], dict[int, tuple[Doubles, np.ndarray]]] = {}
         self._parts: dict[tuple[int, ...], list[_Part]] = {}
@@ -136,7 +136,7 @@ class Inspection:
                     0.0,
                     Comparison([self._placed(missing, place, whole, colour)]),
                 )
-            result = fill_smoothly(result.astype(float), finite)
+            result = inpaint(result.astype(float), finite)
         if not (noisy := bool(noise.sigma)):  # then any change beyond a grey level in 500 is a loss
             low, high = float(np.nanmin(raw)), float(np.nanmax(raw))
             noise = Noise(max(high / 500 - low / 500, 1e-6 * abs(high), 1e-300), level=low)
@@ -284,7 +284,7 @@ def _as_calibrated(raw: Doubles, noise: Noise, plan: Plan, place: Place) -> Doub
     """Return the `raw` pixels after a camera's maps, and less the scanner's faults that were to go."""
     with_ripple, with_comb = not plan.settings.stripes, plan.settings.line_shift == "keep"
     if (noise.ripple and not with_ripple) or (noise.comb and not with_comb):
-        scan = Unscanned(raw, noise, place.window[place.axes[-2]].start, with_comb)
+        scan = ScanCorrection(raw, noise, place.window[place.axes[-2]].start, with_comb)
         raw = scan.restore(scan.pixels, with_ripple)
     return clean(raw, noise, Treatment(1.0, "keep"), place).pixels if noise.camera else raw
 

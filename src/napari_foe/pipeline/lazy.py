@@ -66,8 +66,8 @@ def _solve(
     plan: Plan, index: tuple[int, ...], _: Window, part: Image, *extra: np.ndarray
 ) -> np.ndarray:
     measured = {key: value for each in extra for one in each.flat for key, value in one.items()}
-    count = thread_count() if plan.one_at_a_time or len(plan.blocks) == 1 else 1
-    with _LARGE_BLOCK if plan.one_at_a_time else nullcontext(), threads(count):
+    count = thread_count() if plan.is_sequential or len(plan.blocks) == 1 else 1
+    with _LARGE_BLOCK if plan.is_sequential else nullcontext(), threads(count):
         return plan.solve(plan.blocks.at(index), part, measured)
 
 

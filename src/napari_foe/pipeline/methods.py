@@ -30,13 +30,13 @@ from napari_foe.solving import Solver
 from napari_foe.solving.observation import Light
 from napari_foe.solving.stage import Stage
 
-#: How many pixels the prior looks beyond a block's edge, for planes and for stacks.
+#: The halo of a deconvolution's prior, in pixels, for planes and for stacks.
 _HALO_OF_PLANES, _HALO_OF_STACKS = 48, 16
-#: A guide looks further. The default blocks of a stack can afford only the second.
+#: The halo of a denoising guide. The default blocks of a stack can afford only the second.
 _HALOS_OF_GUIDES = 96, 32
-#: Under a blur, it looks so many planes far.
+#: A deconvolution's halo along a linked axis, in planes.
 _BLURRED_REACH = 6
-#: A survey that was frozen without a background has one so many σ below its light.
+#: A survey that was frozen without a background gets one so many σ below its typical intensity.
 _FAR_BELOW = 300.0
 
 

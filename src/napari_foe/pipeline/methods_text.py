@@ -7,12 +7,12 @@ from napari_foe._utils.storage import Record
 from napari_foe.check.outcome import Check
 from napari_foe.check.significance import FALSE_ALARMS
 from napari_foe.movies.stages import Align
+from napari_foe.noise.kinds import LINES
 from napari_foe.noise.model import Noise
-from napari_foe.noise.wording import LINES
 from napari_foe.pipeline.plan import MENDED
 from napari_foe.pipeline.provenance import BEFORE, CHECK, GUIDED, MOTION, RECIPES, noises_in
 from napari_foe.pipeline.recipe import SENTENCES
-from napari_foe.solving.names import solver_name
+from napari_foe.solving.catalogue import solver_name
 
 #: Of more results than this, the noise is given as a range.
 _MOST_NAMED = 4

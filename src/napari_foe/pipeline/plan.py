@@ -25,29 +25,29 @@ from napari_foe.noise.data_term.term import extra_halo
 from napari_foe.noise.finding import find_noises
 from napari_foe.noise.surveyed import UNSURE, SurveyedNoise
 from napari_foe.optics.matching import Blur, PSFs, blurred_axes, matched
-from napari_foe.pipeline.cutting import blocks_for, footprint_for, one_at_a_time
+from napari_foe.pipeline.cutting import blocks_for, footprint_for, is_sequential
 from napari_foe.pipeline.execution import BlockProgress, execute, side_by_side
 from napari_foe.pipeline.methods import Method, check_settings, method_for, obstacle_to_linking
-from napari_foe.pipeline.recipe import Begun, Raw
+from napari_foe.pipeline.recipe import PreparedBlock, Raw
 from napari_foe.pipeline.settings import Settings
 from napari_foe.pipeline.survey.planes import Measured, PlaneSurveys, Stretch
-from napari_foe.pipeline.survey.survey import Brief, take_survey
+from napari_foe.pipeline.survey.survey import SurveyRequest, take_survey
 from napari_foe.pipeline.tracks import Tracks
 from napari_foe.solving import Solver
 
-#: The names under which a plan counts the pixels that it mends, the planes whose noise has a level
-#: of its own, and those that are unlike the survey's sample.
+#: The keys of a plan's counts: defective pixels replaced, planes with a noise level of their own,
+#: and planes that were surveyed separately.
 MENDED, LEVELLED, APART = "mended_pixels", "planes_of_another_level", "planes_surveyed_apart"
 #: Likewise the pixels of the result that its type cannot hold.
 CLIPPED = "clipped_pixels"
 
-#: The most that a halo grows to see out of a masked hole.
+#: The most that a halo is widened to reach the known pixels around a masked hole.
 _DEEPEST_HOLE = 256
 
 
-def brief_for(
+def survey_request(
     settings: Settings, blurred: tuple[int, ...] = (), guess_channels: bool = True
-) -> Brief:
+) -> SurveyRequest:
     """Return what a survey must know of the `settings`, for an image that is `blurred` along axes."""
     model = load_model(settings.model) if settings.method == "foe" else None
     # A guide must be told the true σ, so its prior takes the strength as a weight.
@@ -55,7 +55,7 @@ def brief_for(
     treatment = Treatment(strength, settings.hot_pixels, settings.stripes, settings.line_shift)
     tuned = any(each and each.tuning for each in (model, model and model.stack))
     links = not obstacle_to_linking(settings)
-    return Brief(
+    return SurveyRequest(
         settings.noise, settings.linked_axes, treatment, links, tuned, blurred, guess_channels,
         settings.motion == "auto",
     )  # fmt: skip
@@ -85,7 +85,9 @@ class Plan:
         self.shape = shape_of(self.region)
         self.dtype = np.dtype(settings.dtype or default_dtype(image.data.dtype))
         image, psfs = (image, ()) if psf is None else matched(image, psf)
-        brief = brief_for(settings, blurred_axes(image, psfs[0]) if psfs else (), guess_channels)
+        brief = survey_request(
+            settings, blurred_axes(image, psfs[0]) if psfs else (), guess_channels
+        )
         self.survey = survey = take_survey(image, self.region, brief)
         if survey.channel_axis != image.channel_axis:
             image = image.with_axes(survey.channel_axis)
@@ -135,9 +137,9 @@ class Plan:
         return self.noises[self.image.channels_in(window)]
 
     @property
-    def one_at_a_time(self) -> bool:
-        """Whether blocks are so large that all threads should share one, to bound the memory."""
-        return one_at_a_time(self.blocks, self.linked)
+    def is_sequential(self) -> bool:
+        """Whether blocks are solved one at a time, on all threads, to bound the memory."""
+        return is_sequential(self.blocks, self.linked)
 
     @property
     def unchanged(self) -> str | None:
@@ -218,7 +220,7 @@ class Plan:
         done = np.nan_to_num(pixels) if stretches[1:] else pixels
         for number, stretch in enumerate(stretches):
             own, last = stretch.own[stretch.planes], stretch is stretches[-1]
-            begun = self._begun(block.outer, pixels, stretch, planes)
+            begun = self._prepared(block.outer, pixels, stretch, planes)
             counts[MENDED] += int(np.count_nonzero(begun.term.mended[own][:, *inner[-2:]]))
             if first_tile and stretch.survey is not self.survey.channels[colours.start]:
                 counts[APART] += int(own.sum())
@@ -234,10 +236,10 @@ class Plan:
                     )
             done = done if last else picture()
 
-    def _begun(
+    def _prepared(
         self, window: Window, pixels: Doubles, stretch: Stretch, planes: PlaneSurveys
-    ) -> Begun:
-        """Return a `stretch` of the `pixels` in a block's `window`, as its problems."""
+    ) -> PreparedBlock:
+        """Take a `stretch` of the `pixels` in a block's `window` forward through the recipe."""
         survey, colours = stretch.survey, self.image.channels_in(window)
         for axis, span in zip(self.linked, stretch.planes, strict=True):
             first = window[axis].start
@@ -248,7 +250,7 @@ class Plan:
         place = Place.of(self.image, window, self.linked, stretch.levels)
         treatment, kernels = self.survey.brief.treatment, self.operator.kernels[colours]
         raw = Raw(pixels[stretch.planes], survey.noises, treatment, place, kernels)
-        begun = Begun(method.recipe(), raw)
+        begun = PreparedBlock(method.recipe(), raw)
         for motion in begun.motions:
             self.tracks.add(window, self.linked, motion)
         return begun
@@ -276,7 +278,7 @@ class Plan:
         return other
 
     def measure(self, section: Window, part: Image) -> Measured:
-        """Return all that blocks need to know of a `section` of the stack, which was cut as `part`."""
+        """Return the per-plane measurements of a `section` of the stack, which was cut as `part`."""
         self._planes(part, section, measured := Measured()).measure_all(section)
         return measured
 
@@ -290,7 +292,8 @@ class Plan:
         self, block: Block, part: Image | None = None, measured: Measured | None = None
     ) -> np.ndarray:
         """Return what goes to `block.target` after all `steps`."""
-        return deque(self.steps(block, part, measured=measured), maxlen=1)[0].pixels()
+        reports = execute(partial(self.steps, part=part, measured=measured), [block])
+        return deque(reports, maxlen=1)[0][1].pixels()
 
     def blank(self) -> np.ndarray:
         """Return zeros of the result's shape and type, if they fit in memory."""
@@ -299,7 +302,7 @@ class Plan:
 
     def workers(self, blocks: int) -> int:
         """Return how many of so many `blocks` may be solved at the same time."""
-        return 1 if self.one_at_a_time else min(blocks, thread_count())
+        return 1 if self.is_sequential else min(blocks, thread_count())
 
     def filling(self, result: np.ndarray) -> Generator[float, None, None]:
         """Solve every block into a `result`, and yield the share that is done. Close it to cancel."""
@@ -320,7 +323,7 @@ class Plan:
         return result
 
     def without_pixels(self) -> "Plan":
-        """Return a copy that is light to send to a worker, which must be given all that it reads."""
+        """Return a copy that is cheap to pickle. A worker must be given the pixels that it reads."""
         light, image = copy.copy(self), self.image
         nothing = Image(
             np.zeros((0,) * len(image.shape), image.data.dtype), image.axes, rgb=image.rgb

@@ -89,7 +89,7 @@ class Recipe(tuple[Stage[Any], ...]):
         return [stage.name for stage in self]
 
 
-class Begun:
+class PreparedBlock:
     """A `raw` block that has gone forward through a `recipe`, and is now these `problems`."""
 
     def __init__(self, recipe: Recipe, raw: Raw) -> None:

@@ -1,5 +1,6 @@
-"""A plan's own treatment, applied to other pixels in the place of a block's."""
+"""Simulated exposures of a block, and the plan's own recipe applied to them."""
 
+from collections import deque
 from collections.abc import Generator
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ import numpy as np
 from napari_foe._utils.hints import Doubles
 from napari_foe.image import Image, Window, relative
 from napari_foe.image.blocks import Block
-from napari_foe.image.filling import fill_smoothly
+from napari_foe.image.filling import inpaint
 from napari_foe.image.output import measured_pixels, merged
 from napari_foe.noise.data_term.cleaning import Place, Treatment, clean
 from napari_foe.noise.model import Noise
@@ -48,19 +49,15 @@ class Trial:
 
     def solve(self, pixels: Doubles | None = None) -> Doubles:
         """Return the result after all `steps`."""
-        *_, last = (each if each.share == 1 else None for each in self.steps(pixels))
-        assert last is not None
-        return self.arranged(last)
+        return self.arranged(deque(self.steps(pixels), maxlen=1)[0].pixels())
 
-    def arranged(self, progress: BlockProgress) -> Doubles:
-        """Return the result so far, filled in where the image has none."""
-        result = self._part.arranged(progress.pixels(), self._plan.linked)
+    def arranged(self, pixels: np.ndarray) -> Doubles:
+        """Return a result with the image's axes as `raw` is, inpainted where the image has none."""
+        result = self._part.arranged(pixels, self._plan.linked)
         if not self._untouched.any() or self._untouched.all():
             return np.asarray(np.nan_to_num(result))
         colours = range(result.shape[-1])
-        return np.stack(
-            [fill_smoothly(result[..., n], ~self._untouched[..., n]) for n in colours], -1
-        )
+        return np.stack([inpaint(result[..., n], ~self._untouched[..., n]) for n in colours], -1)
 
     def as_image(self, pixels: Doubles) -> np.ndarray:
         """Return `pixels` with the image's axes. Padding, NaN and alpha are the image's own."""

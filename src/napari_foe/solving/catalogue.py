@@ -1,4 +1,4 @@
-"""The table of solvers. The package's exports, saved settings and the comparison all read it."""
+"""The table of solvers and their display names, for exports, saved settings and widgets."""
 
 from collections.abc import Iterator
 from importlib import import_module
@@ -15,6 +15,25 @@ SOLVERS = {
     "TRWS": "pairwise.messages.solvers",
     "Swap": "pairwise.moves.swap",
     "Expansion": "pairwise.moves.expansion",
+}
+_NAMES = {
+    "LevenbergMarquardt": "Levenberg–Marquardt",
+    "FusionMoves": "Fusion moves",
+    "RichardsonLucy": "Richardson–Lucy",
+    "SplitMoves": "Split moves",
+    "ICM": "Iterated conditional modes",
+    "BP": "Belief propagation",
+    "BPS": "Sequential belief propagation",
+    "TRWS": "Tree-reweighted messages",
+    "Swap": "Swap moves",
+    "Expansion": "Expansion moves",
+}
+_VARIANTS = {
+    "chebyshev": "Chebyshev",
+    "cholmod": "CHOLMOD",
+    "pymaxflow": "PyMaxflow",
+    "poster": "as in the poster",
+    "blur-random": "blurred and random",
 }
 
 
@@ -38,3 +57,10 @@ def variants() -> Iterator[tuple[str, Any]]:
             for value in values:
                 if value != getattr(default, setting):
                     yield f"{name} ({value})", kind(**{setting: value})
+
+
+def solver_name(label: str) -> str:
+    """Return the display name of a solver's class, or of a label of `catalogue.variants`."""
+    kind, _, variant = label.removesuffix(")").partition(" (")
+    name = _NAMES.get(kind, kind)
+    return f"{name} ({_VARIANTS.get(variant, variant)})" if variant else name

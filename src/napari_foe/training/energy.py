@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from napari_foe.experts.bank import FilterBank, bounding_waves
+from napari_foe.experts.bank import FilterBank, tap_response_bounds
 from napari_foe.experts.guide.architecture import read
 from napari_foe.experts.model import Model
 from napari_foe.training.hessian import Hessian
@@ -46,9 +46,9 @@ class TorchBank(nn.Module):
         super().__init__()
         self.level, self._axes = level, (2, 3) if by_plane else (1, 2, 3)
         self.kernels = nn.Parameter(torch.tensor(bank.kernels, dtype=torch.float32))
-        # A gain does what α would, and the penalty's shape is to stay close to a square.
+        # Under a guide α is fixed: the gains do its work, and the penalty stays nearly quadratic.
         self.log_alpha = nn.Parameter(torch.tensor(bank.alpha).abs().log().float(), not guided)
-        waves = bounding_waves(level, bank.depth, bank.size)
+        waves = tap_response_bounds(level, bank.depth, bank.size)
         self.signs = nn.Buffer(torch.tensor(bank.alpha).sign().float())
         self.waves = nn.Buffer(
             torch.tensor(np.array([waves.real, waves.imag])).float(), persistent=False

@@ -4,6 +4,7 @@ import csv
 import os
 from collections import Counter
 from collections.abc import Generator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import jinja2
@@ -20,6 +21,7 @@ from napari_foe.check.outcome import LABELS
 from napari_foe.check.significance import FALSE_ALARMS
 from napari_foe.io.formats import format_of
 from napari_foe.pipeline.methods_text import methods_text
+from napari_foe.pipeline.settings import Settings
 from napari_foe.pipeline.survival import HEIGHTS
 
 #: The first lines of our HTML and CSV files, which mark them as safe to overwrite.
@@ -30,7 +32,7 @@ _HTML_HEADER, _COLUMNS = (
 _VERDICTS = "no result", *LABELS
 
 
-def check_place(path: Path) -> None:
+def check_report_path(path: Path) -> None:
     """Refuse a report path that is not HTML, or that would overwrite anything but a report."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"A report is a web page, so {path.name} must end in .html.")
@@ -104,7 +106,12 @@ def _section(batch: Batch, name: str, outcome: Outcome) -> Generator[float, None
     source, target = outcome.source, outcome.target
     raw = next(iter(batch.conversion.reader(source).read(source).images.values()))
     result = next(iter(format_of(target).read(target).images.values()))
-    plan = batch.conversion.plan(raw, format_of(outcome.target))
+    conversion, record = batch.conversion, outcome.records[0]
+    if conversion.settings.noise is None:  # the run's survey is in its record
+        found = Settings.from_record({name: record[name] for name in ("noise", "linked_axes")})
+        settings = replace(conversion.settings, noise=found.noise, linked_axes=found.linked_axes)
+        conversion = replace(conversion, settings=settings)
+    plan = conversion.plan(raw, format_of(target))
     if result.shape == plan.shape:
         result = result.with_axes(None if plan.image.rgb else plan.image.channel_axis)
     return section_of(Reported(name, plan, result.with_axes(), outcome.records))

@@ -8,7 +8,7 @@ from napari_foe._utils.relaying import scaled
 from napari_foe._utils.storage import Record
 from napari_foe.batch.doubts import sigmas_of
 from napari_foe.batch.notes import checks_in, noise_in_words
-from napari_foe.batch.report.views import Fields, Quartet, most_to_see, picture
+from napari_foe.batch.report.views import Fields, Quartet, most_detailed_crop, picture
 from napari_foe.check.outcome import Check, worst
 from napari_foe.image import Image, Window, shape_of
 from napari_foe.image.windows import around, contains
@@ -86,7 +86,9 @@ def section_of(reported: Reported) -> Generator[float, None, Section]:
         window, why = _choose_crop(reported, region)
         fields, noises = Fields(plan, result, window), plan.noises_of(window)
         if not number:
-            section.thumbnail = fields.side_by_side(most_to_see(image, window, _THUMBNAIL_SIDE))
+            section.thumbnail = fields.side_by_side(
+                most_detailed_crop(image, window, _THUMBNAIL_SIDE)
+            )
         title = "".join(image.channel_names[channel : channel + 1]) or f"Channel {channel}"
         size = " × ".join(str(shape_of(window)[axis]) for axis in image.plane)
         view = View(
@@ -113,10 +115,10 @@ def _choose_crop(reported: Reported, region: Window) -> tuple[Window, str]:
             own if axis == image.channel_axis else span
             for axis, (own, span) in enumerate(zip(region, chosen, strict=True))
         )
-        return most_to_see(image, within, 2 * _CROP_SIDE), "What was in view"
+        return most_detailed_crop(image, within, 2 * _CROP_SIDE), "What was in view"
     for finding in (each for check in checks_in(reported.records[:1]) for each in check.findings):
         if contains(region, window := tuple(slice(at, at + 1) for at in finding.place)):
             for axis in (*image.plane, *[image.axes.find("S")] * image.rgb):
                 window = around(window, axis, finding.place[axis], _CROP_SIDE, region)
             return window, "Around the clearest finding"
-    return most_to_see(image, region, _CROP_SIDE), "The part with most to see"
+    return most_detailed_crop(image, region, _CROP_SIDE), "The part with most to see"

@@ -33,7 +33,7 @@ class Quartet(NamedTuple):
     blurred: str
 
 
-def most_to_see(image: Image, within: Window, side: int) -> Window:
+def most_detailed_crop(image: Image, within: Window, side: int) -> Window:
     """Return the square crop of one plane of `within` with the strongest band-pass response."""
     within, best = middle(within, image.plane, _SEARCH_SIDE), (-np.inf, within)
     counts = [shape_of(within)[axis] for axis in image.stack_axes]

@@ -36,6 +36,9 @@ _THIN = 0.35
 _DARKEST = 0.05
 #: The matched filter of noise stays below so many of its σ.
 _BY_CHANCE = 5.0
+#: The most stiffness, and the height in σ at which half of it is left. They trade the peaks of faint
+#: bodies against the light of faint spots. A voxel's height is the highest in this window.
+_STIFFNESS, _FAINT, _AROUND = 0.045, 2.5, (5, 7, 7)
 
 
 class Schedule(NamedTuple):
@@ -52,7 +55,7 @@ def effort_for(kernel: Kernel) -> Schedule:
 
 
 def halo_of(kernel: Kernel) -> tuple[int, ...]:
-    """Return how far a block must look, along each axis of a PSF, beyond what the prior needs."""
+    """Return what a PSF adds to a block's halo, along each of its axes."""
     return tuple(min(2 * far, _WIDEST_HALO) for far in reach(kernel, 0.05))
 
 
@@ -114,7 +117,7 @@ class Deblurring:
             scale = np.pad(np.broadcast_to(scale, values.shape), widths, "edge")
         problem = FoEProblem(
             above, self._priors, 1.0, data_weights=weights, noise_scale=scale, operator=blur,
-            photons=photons,
+            photons=photons, stiffness=self._stiffness(above * (weights > 0), widths, scale),
         )  # fmt: skip
 
         early, start = _warm_up(problem, _domed(above, saturated | (weights == 0)), self._kernel)
@@ -131,8 +134,24 @@ class Deblurring:
 
         return Posed(problem, start, solution)
 
+    def _stiffness(
+        self, light: Values, widths: Sequence[tuple[int, int]], scale: Values | None
+    ) -> Values | None:
+        """Return the weight of a quadratic penalty, wherever a stack has only faint `light`.
+
+        There the data cannot tell a small body from a point, and the experts alone prefer the point.
+        """
+        if self._kernel.ndim < 3:
+            return None
+        factor = 1.0 if scale is None else scale
+        heights = np.pad(single(light), widths, "edge") / (math.sqrt(self._photons.dark) * factor)
+        heights = ndimage.uniform_filter(heights, 3, axes=(-3, -2, -1))
+        heights = ndimage.maximum_filter(heights, _AROUND, axes=(-3, -2, -1)) / _FAINT
+        weight = min(float(np.linalg.norm(self._kernel)), _STIFFNESS) / factor**2
+        return np.asarray(weight / (1 + np.square(np.square(heights.clip(0, 100)))))
+
     def _dips(self, observation: Observation) -> Values | None:
-        """Return how far the background gives way, smoothly, around whatever is clearly darker."""
+        """Return a smooth lowering of the background around objects that are darker than it."""
         values, weights, scale = observation
         sigma = self._sigma * (1.0 if scale is None else scale)
         depths = depths_below(single(values), self._background, sigma) * (weights > 0)

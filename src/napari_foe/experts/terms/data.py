@@ -5,7 +5,7 @@ import numpy as np
 from napari_foe._utils.hints import Singles, Values
 from napari_foe.experts.kernels import vectors
 from napari_foe.experts.kernels.layout import Layout, single
-from napari_foe.optics.operators.base import Operator
+from napari_foe.optics.operators import Operator
 
 
 class DirectData:

@@ -43,7 +43,7 @@ def _deviances(
 
 
 class PhotonData:
-    """The image is A (y² / 4), with the noise of the problem's `photons`."""
+    """The shifted Poisson likelihood of the image A (y² / 4), for the problem's `photons`."""
 
     def __init__(self, layout: Layout, problem: FoEProblem) -> None:
         assert problem.operator is not None and problem.photons is not None

@@ -23,7 +23,7 @@ from napari_foe.io.lazy import sliceable
 from napari_foe.io.optics import OPTICS_KEY, optics_in
 from napari_foe.io.psf import lacks_z_step
 from napari_foe.io.saving import with_time_axis
-from napari_foe.io.tiff.reading import is_described
+from napari_foe.io.tiff.reading import has_metadata
 from napari_foe.pipeline.provenance import KEY
 
 _COLORMAPS = {
@@ -46,7 +46,7 @@ def get_reader(path: str | list[str]) -> Callable[..., Any]:
     paths = [Path(each) for each in ([path] if isinstance(path, str) else path)]
     if all(FORMATS.get(each.suffix.lower(), "").startswith("vendors") for each in paths):
         return lambda _: [layer for each in paths for layer in read_layers(each)]
-    ours = isinstance(path, str) and (record_in(paths[0]) is not None or is_described(paths[0]))
+    ours = isinstance(path, str) and (record_in(paths[0]) is not None or has_metadata(paths[0]))
     return read_layers if ours else cast(Callable[..., Any], napari_get_reader(path))
 
 

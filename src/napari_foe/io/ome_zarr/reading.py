@@ -1,5 +1,6 @@
 """Reading the images in a Zarr store."""
 
+import socket
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -7,16 +8,48 @@ from typing import Any
 
 import zarr
 
-from napari_foe._utils.storage import Record, files_in, is_litter
+from napari_foe._utils.storage import Record, files_in, is_os_metadata
 from napari_foe.image import Image
 from napari_foe.image.axes import roles_of
 from napari_foe.io import ome_xml
 from napari_foe.io.contents import Contents
+from napari_foe.io.damage import DamageError, decoding
 from napari_foe.io.ome_zarr import metadata
-from napari_foe.io.ome_zarr.stored import StoredArray
 from napari_foe.pipeline.provenance import KEY
 
+#: An array with no chunks counts as blank up to this size, and as never written above it.
+_LARGEST_BLANK = 1 << 30
 _META_FILES = (".zgroup", ".zattrs", ".zmetadata", "zarr.json")
+
+
+class StoredArray:
+    """A lazy array. Zarr reads a missing chunk as zeros, even if the whole store is missing."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.resolve()  # a Dask worker has its own working directory
+        self.array = zarr.open_array(self._folder, mode="r")
+        self._metadata_file = "zarr.json" if self.array.metadata.zarr_format == 3 else ".zarray"
+        self._initial_stamp = self._stamp()
+        self.shape, self.ndim = self.array.shape, self.array.ndim
+        self.dtype, self.chunks = self.array.dtype, self.array.chunks
+        names = (entry.name for entry in self._folder.iterdir())
+        if self.array.size > _LARGEST_BLANK and not any(name[0] in "c0123456789" for name in names):
+            raise DamageError(f"it declares the shape {self.shape}, and holds no pixel")
+
+    def __getitem__(self, key: Any, /) -> Any:
+        with decoding(f"a chunk of {self._folder.name}", OSError, IndexError):
+            pixels = self.array[key]
+        if self._stamp() != self._initial_stamp:
+            raise FileNotFoundError(
+                f"on {socket.gethostname()}, {self._folder} is missing or is not the same array. "
+                "The input must stay in place, and a cluster's workers must see it under that path."
+            )
+        return pixels
+
+    def _stamp(self) -> tuple[int, int] | None:
+        if not (header := self._folder / self._metadata_file).is_file():
+            return None
+        return header.stat().st_size, int(header.stat().st_mtime)
 
 
 def read(path: Path) -> Contents:
@@ -127,5 +160,9 @@ def _extras(
         child = f"{place}/{entry.name}".lstrip("/")
         if child in nodes:
             yield from _extras(root, child, images, nodes)
-        elif entry.name not in (*levels, *_META_FILES) and not is_litter(entry) and child != "OME":
+        elif (
+            entry.name not in (*levels, *_META_FILES)
+            and not is_os_metadata(entry)
+            and child != "OME"
+        ):
             yield from ((file.relative_to(root).as_posix(), file) for file in files_in(entry))

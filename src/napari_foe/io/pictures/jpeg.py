@@ -6,12 +6,14 @@ import numpy as np
 from PIL.JpegImagePlugin import JpegImageFile
 
 from napari_foe.io.contents import Contents, Format, image_of
-from napari_foe.io.damage import DamageError, decoding, zeros_from
+from napari_foe.io.damage import DamageError, decoding, trailing_zeros_offset
 from napari_foe.io.pictures.shown import photo_metadata
 
 
 def _read(path: Path) -> Contents:
-    if path.stat().st_size - zeros_from(path) > 64:  # the decoder would make pixels of them
+    if (
+        path.stat().st_size - trailing_zeros_offset(path) > 64
+    ):  # the decoder would make pixels of them
         raise DamageError("it ends in zeros")
     with decoding("its JPEG data", ValueError), JpegImageFile(path) as picture:
         if picture.mode not in ("L", "RGB"):

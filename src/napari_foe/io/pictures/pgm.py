@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from napari_foe._utils.storage import Record
 from napari_foe.io.contents import Contents, Format, image_of
-from napari_foe.io.damage import DamageError, blank_end
+from napari_foe.io.damage import DamageError, trailing_zeros_note
 from napari_foe.io.output import Output
 from napari_foe.io.pictures import shown
 from napari_foe.pipeline.provenance import KEY
@@ -38,7 +38,7 @@ def _read(path: Path) -> Contents:
     ]
     data = values.reshape(height, width).astype(dtype.name)
     image = image_of(data, "YX", native={"pgm": (maxval, comments)})
-    return Contents.of([image], blank_end(path, image))
+    return Contents.of([image], trailing_zeros_note(path, image))
 
 
 def _encode(pixels: NDArray[Any], output: Output) -> bytes:

@@ -9,12 +9,12 @@ from xml.etree import ElementTree
 
 from tifffile import COMPRESSION, TiffFile, TiffPageSeries
 
-from napari_foe.io.damage import DamageError, zeros_from
+from napari_foe.io.damage import DamageError, trailing_zeros_offset
 
 _DESCRIPTION_TAG = 270
 
 
-def check_whole(file: TiffFile) -> None:
+def check_complete(file: TiffFile) -> None:
     """Refuse a file, or a set, in which any pixel is missing. This reads only headers."""
     _check_ifd_chain(file)
     _check_trailing_zeros(file)
@@ -34,7 +34,7 @@ def _check_ifd_chain(file: TiffFile) -> None:
 
 def _check_trailing_zeros(file: TiffFile) -> None:
     """Trailing zeros can pass for the end of the IFD chain, or truncate the ImageDescription."""
-    handle, layout, zeros = file.filehandle, file.tiff, zeros_from(file.filehandle.path)
+    handle, layout, zeros = file.filehandle, file.tiff, trailing_zeros_offset(file.filehandle.path)
     last, pointer = file.pages.get(len(file.pages) - 1), file.pages.next_page_offset or 0
     end = max(map(sum, zip(last.dataoffsets, last.databytecounts, strict=False)), default=0)
     # An IFD entry's count is never 0. After the true last IFD there is no room for another.

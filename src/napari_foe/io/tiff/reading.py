@@ -13,10 +13,10 @@ from tifffile import TiffFile, TiffPageSeries
 from napari_foe.image import Image
 from napari_foe.io import ome_xml
 from napari_foe.io.contents import Calibration, Contents, image_of, squeezed
-from napari_foe.io.damage import DamageError, blank_end, decoding
+from napari_foe.io.damage import DamageError, decoding, trailing_zeros_note
 from napari_foe.io.lazy import sliceable
 from napari_foe.io.tiff import imagej, scanimage, tags
-from napari_foe.io.tiff.damage import check_whole
+from napari_foe.io.tiff.damage import check_complete
 from napari_foe.io.tiff.photometry import as_shown
 from napari_foe.io.tiff.planes import ScatteredPlanes
 from napari_foe.io.tiff.sets import files_of, open_set
@@ -31,7 +31,7 @@ _POSITIONS = {"mmstack": "R", "ndtiff": "R"}
 def read(path: Path) -> Contents:
     """Return the images in a TIFF file and in the other files of its set."""
     with decoding("its headers", ValueError, OSError), open_set(path) as file:
-        check_whole(file)
+        check_complete(file)
         wanted = [each for each in file.series if not each.keyframe.is_reduced] or file.series
         described = ome_xml.described(file.ome_metadata) if file.is_ome else []
         small = sum(series.nbytes for series in wanted) <= _IN_MEMORY
@@ -40,11 +40,11 @@ def read(path: Path) -> Contents:
             if any(series is each for each in wanted):
                 ome = described[index] if described and series.kind == "ome" else None
                 images += _images(file, series, pixels_of(series, small), ome)
-    blank = (blank_end(each, images[-1]) for each in files_of(path) if each.exists())
+    blank = (trailing_zeros_note(each, images[-1]) for each in files_of(path) if each.exists())
     return Contents.of(images, [note for notes in blank for note in notes])
 
 
-def is_described(path: Path) -> bool:
+def has_metadata(path: Path) -> bool:
     """Return whether a TIFF has ImageJ, OME, Micro-Manager or ScanImage metadata."""
     with suppress(Exception), TiffFile(path, is_scanimage=False) as file:  # broken, or no TIFF
         first = file.pages.first

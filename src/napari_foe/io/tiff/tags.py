@@ -56,7 +56,7 @@ def calibration(page: TiffPage) -> dict[str, Calibration]:
     return {axis: Calibration(1 / count, _UNITS[page.resolutionunit]) for axis, count in pairs}
 
 
-def hold_calibration(image: Image) -> bool:
+def can_store_calibration(image: Image) -> bool:
     """Return whether the resolution tags alone can store the calibration of `image`."""
     return all(
         (step, unit, origin) == Calibration()

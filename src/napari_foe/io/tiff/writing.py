@@ -4,9 +4,12 @@ import errno
 import math
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, BinaryIO
 
+import numpy as np
 import tifffile
+from numpy.typing import NDArray
 
 from napari_foe.image import Image
 from napari_foe.io import intensity, ome_xml, pyramid
@@ -14,10 +17,42 @@ from napari_foe.io.contents import Contents, level_shapes, named_axes
 from napari_foe.io.destination import Destination
 from napari_foe.io.output import Output, fill
 from napari_foe.io.tiff import imagej, tags
-from napari_foe.io.tiff.canvas import FileCanvas
 
 #: Above this many bytes of pixels, a file needs BigTIFF's 64-bit offsets.
 _BIGTIFF_THRESHOLD = 2**32 - 2**28
+
+
+@dataclass(frozen=True)
+class FileCanvas:
+    """A C-contiguous array at `offset` in a file.
+
+    A memory map would be simpler, but on a full disk it kills the process with SIGBUS.
+    """
+
+    file: BinaryIO
+    offset: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def __getitem__(self, window: tuple[slice, ...], /) -> NDArray[Any]:
+        pixels = np.empty([span.stop - span.start for span in window], self.dtype)
+        for run in self._runs(window, pixels):
+            run[...] = np.frombuffer(self.file.read(run.nbytes), self.dtype).reshape(run.shape)
+        return pixels
+
+    def __setitem__(self, window: tuple[slice, ...], pixels: NDArray[Any], /) -> None:
+        for run in self._runs(window, np.ascontiguousarray(pixels, self.dtype)):
+            self.file.write(run.data)
+
+    def _runs(self, window: tuple[slice, ...], pixels: NDArray[Any]) -> Iterator[NDArray[Any]]:
+        """Yield the runs of `pixels` that are contiguous in the file, and seek to each."""
+        cut = [axis for axis, side in enumerate(self.shape) if pixels.shape[axis] != side]
+        outer, corner = max(cut, default=0), [span.start for span in window]
+        for index in np.ndindex(pixels.shape[:outer]):
+            first = np.add(corner, index + (0,) * (len(corner) - outer))
+            flat_index = int(np.ravel_multi_index(tuple(first), self.shape))
+            self.file.seek(self.offset + flat_index * self.dtype.itemsize)
+            yield pixels[index]
 
 
 def adapt(image: Image, dtype: str | None) -> tuple[Image, str | None]:
@@ -85,7 +120,7 @@ def _kind(name: str, outputs: Sequence[Output]) -> str:
     elif (
         {"zarr", "optics"} & native.keys()
         or image.channel_names
-        or not tags.hold_calibration(image)
+        or not tags.can_store_calibration(image)
     ):
         kind = "ome"
     if kind != "imagej":

@@ -10,7 +10,7 @@ import numpy as np
 from napari_foe.image import Image
 from napari_foe.image.axes import label_of
 from napari_foe.io.contents import Calibration, Contents, Format, image_of, squeezed
-from napari_foe.io.damage import blank_end, decoding
+from napari_foe.io.damage import decoding, trailing_zeros_note
 
 #: The most missing planes that a note lists.
 _MAX_LISTED = 6
@@ -33,7 +33,7 @@ def vendor_format(name: str, parts_of: Callable[[Path], Iterable[Image | str]]) 
         notes = [each for each in parts if isinstance(each, str)]
         if not images:
             raise ValueError(" ".join(["it holds no image that can be read.", *notes]))
-        return Contents.of(images, notes + blank_end(path, images[-1]))
+        return Contents.of(images, notes + trailing_zeros_note(path, images[-1]))
 
     return Format(name, read, result_suffix=".ome.tif")
 

@@ -9,7 +9,7 @@ import tifffile
 from napari_foe.image import Image
 from napari_foe.io.contents import Calibration
 from napari_foe.io.optics import objective_named
-from napari_foe.io.tiff.damage import check_whole
+from napari_foe.io.tiff.damage import check_complete
 from napari_foe.io.tiff.reading import pixels_of
 from napari_foe.io.vendors.common import described, hexadecimal, in_micrometres, vendor_format
 
@@ -17,7 +17,7 @@ from napari_foe.io.vendors.common import described, hexadecimal, in_micrometres,
 def _images(path: Path) -> list[Image]:
     """Return an image for each stage position and tile."""
     with tifffile.TiffFile(path) as file:
-        check_whole(file)
+        check_complete(file)
         series, info = file.series[0], file.lsm_metadata or {}
         data, axes = pixels_of(series), series.axes.replace("S", "C")
     position_axes = [at for at, axis in enumerate(axes) if axis in "PM"]

@@ -1,7 +1,7 @@
 """Hot and dead pixels: single pixels that are too far from their neighbours to be light.
 
 The PSF spreads even a point over its neighbours. `find_outliers` detects the candidates, and
-`light_beside` measures whether they spill into their neighbours, as the narrowest spot would.
+`neighbour_spill` measures whether they spill into their neighbours, as the narrowest spot would.
 """
 
 from collections.abc import Sequence
@@ -15,16 +15,16 @@ from napari_foe._utils.hints import Doubles, Flags, Indices
 #: The outlier threshold in σ. Gaussian noise exceeds it in less than one pixel of a million.
 THRESHOLD = 5.4
 #: The threshold for heavy-tailed noise, beyond which a pixel is more likely noise than signal.
-STRAY = 2.8
+HEAVY_TAIL_THRESHOLD = 2.8
 #: Thresholds on `prominence`. The finest detail of a sharp photograph seldom reaches the first.
 #: The second is enough in an image that is known to have many outliers.
-CLEAR, LIKELY = 1.0, 0.35
+CERTAIN_PROMINENCE, MIN_PROMINENCE = 1.0, 0.35
 #: The most that a spot rises above its four neighbours, in units of their own rise. It is 1.2 at a
 #: width of 0.8 pixels, and the rest is room for noise.
 _MAX_SPOT_SHARPNESS = 2.5
 #: A real spot raises its four neighbours by more than this fraction of its height, however coarse
 #: the pixels. At a standard deviation of 0.3 pixels, the fraction is at least 0.05.
-NARROWEST = 0.035
+MIN_SPILL = 0.035
 #: The outlier threshold, in σ, for a pixel at one of the stuck values.
 _STUCK_THRESHOLD = 1.0
 #: The standard deviation of the median of four pixels less that of sixteen, in σ.
@@ -42,12 +42,17 @@ class Outliers(NamedTuple):
     columns: Indices
     guesses: Doubles  #: the median of each one's neighbours
     sizes: Doubles  #: how far it is from that, in σ
-    #: Its height relative to the local texture. See `CLEAR` and `LIKELY`.
+    #: Its height relative to the local texture. See `CERTAIN_PROMINENCE` and `MIN_PROMINENCE`.
     prominence: Doubles
 
     def where(self, chosen: Flags) -> "Outliers":
         """Return the `chosen` ones."""
         return Outliers(*(column[chosen] for column in self))  # type: ignore[arg-type]
+
+    def adjacent(self, width: int) -> Flags:
+        """Return which of them share a side with another, in a plane of this `width`."""
+        places = self.rows * (width + 1) + self.columns
+        return np.asarray(np.isin(places[:, None] + (-width - 1, -1, 1, width + 1), places).any(1))
 
 
 def find_outliers(
@@ -56,7 +61,7 @@ def find_outliers(
     stuck: Sequence[float] = (),
     threshold: float = THRESHOLD,
 ) -> Outliers:
-    """Return the `LIKELY` outliers of a `plane` with noise of `sigma`, and NaN where missing.
+    """Return the `MIN_PROMINENCE` outliers of a `plane` with noise of `sigma`, and NaN where missing.
 
     `stuck` are values that defective pixels are known to take.
     """
@@ -99,7 +104,7 @@ def _candidates(padded: Doubles, limits: Doubles) -> Indices:
     return places[:count]
 
 
-def light_beside(plane: Doubles, found: Outliers, sigmas: Doubles) -> tuple[Doubles, Doubles]:
+def neighbour_spill(plane: Doubles, found: Outliers, sigmas: Doubles) -> tuple[Doubles, Doubles]:
     """Return how far each outlier raises its neighbours, over its height, and the standard error.
 
     The `plane` must be linear in intensity. Around each outlier, its noise has one of the `sigmas`.
@@ -174,7 +179,7 @@ def _peaks(
         (own - centre) / mad / 9, (own - high) / (high - low + sigma / 100) / 1.5
     )
     sharp = own - sides > _MAX_SPOT_SHARPNESS * (sides - _median(patch[:, _RING]))
-    passed = (own - centre > threshold * sigma) & (prominence > LIKELY) & sharp
+    passed = (own - centre > threshold * sigma) & (prominence > MIN_PROMINENCE) & sharp
     # The end of a thin line has one high neighbour as well, but that one does not pass.
     marks = np.zeros(padded.shape)
     marks[rows[passed] + 2, columns[passed] + 2] = 1

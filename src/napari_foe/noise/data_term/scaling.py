@@ -4,15 +4,14 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, special
 
 from napari_foe._utils.compiling import helper, kernel
 from napari_foe._utils.hints import Doubles, Flags, Singles
 from napari_foe._utils.parallel import by_strips
-from napari_foe.image.filling import fill_smoothly
+from napari_foe.image.filling import inpaint
 from napari_foe.image.smoothing import enlarged, halved
 from napari_foe.noise.data_term.cleaning import HUGE, Cleaned, in_sigmas
-from napari_foe.noise.data_term.clipping import unclipped
 from napari_foe.noise.model import Noise
 from napari_foe.noise.spectrum import power_through
 
@@ -34,6 +33,9 @@ _LIGHT_SPAN = 9
 _DIM_PHOTONS, _HALVINGS, _GUIDED_EPSILON = 0.5, 4, 0.01
 #: The weight of the median that replaces an outlier. With 0, split moves would have ties there.
 _OUTLIER_WEIGHT = 0.3
+#: Distances μ from the clipping level in σ, and the censored normal's means μ Φ(μ) + φ(μ).
+_MU = np.linspace(0, 4.5, 46)
+_MEANS = _MU * special.ndtr(_MU) + np.exp(-(_MU**2) / 2) / np.sqrt(2 * np.pi)
 
 
 class Scaled:
@@ -47,7 +49,7 @@ class Scaled:
         self._noise, self._blurred = noise, kernel is not None
         present = ~np.isnan(cleaned.pixels)
         self.known = present & ~cleaned.outliers
-        linear = fill_smoothly(in_sigmas(cleaned.pixels, noise), present)
+        linear = inpaint(in_sigmas(cleaned.pixels, noise), present)
         self._stabiliser = None if self._blurred else noise.stabiliser(_SOFTENING)
         self._spread: Doubles | None = None
         self._centre, limit = 0.0, _MAX_RANGE_BLURRED
@@ -205,3 +207,15 @@ def _valid_correlation(padded: Doubles, taps: Doubles) -> Doubles:
 def _axpy(target: Doubles, factor: float, source: Doubles) -> None:
     for j in range(len(target)):
         target[j] += factor * source[j]
+
+
+def unclipped(means: Doubles, noise: Noise) -> Doubles:
+    """Return the intensities whose clipped `noise` has these `means`, both in σ from its level."""
+    for end, sign in zip(noise.clipped, (1, -1), strict=True):
+        if end is not None:
+            end = (end - noise.level) / noise.sigma
+            distance = sign * (means - end)
+            means = np.where(
+                distance < _MEANS[-1], end + sign * np.interp(distance, _MEANS, _MU), means
+            )
+    return means

@@ -42,7 +42,7 @@ def _ripple_in(planes: Doubles, frequencies: tuple[float, ...]) -> Doubles:
     return np.asarray(2 * (windowed(detail / carrier) / coverage * carrier).real)
 
 
-class Unscanned:
+class ScanCorrection:
     """The `pixels` of (..., rows, columns) from the row `top` on, without comb and ripple.
 
     Unless the comb is to come back, the pixels that the odd rows have vacated are missing.

@@ -11,12 +11,12 @@ import numpy as np
 
 from napari_foe._utils.hints import Doubles, Values
 from napari_foe._utils.parallel import check_cancelled
-from napari_foe.image.filling import fill_smoothly
+from napari_foe.image.filling import inpaint
 from napari_foe.noise.colour import to_opponent
 from napari_foe.noise.data_term import stripes
 from napari_foe.noise.data_term.cleaning import Place, Treatment, clean
 from napari_foe.noise.data_term.scaling import Scaled
-from napari_foe.noise.data_term.scanning import RIPPLE_WIDTH, Unscanned
+from napari_foe.noise.data_term.scanning import RIPPLE_WIDTH, ScanCorrection
 from napari_foe.noise.model import Noise
 from napari_foe.noise.spectrum import SpectrumShape, Whitening
 from napari_foe.solving.observation import Observation
@@ -60,14 +60,14 @@ class DataTerm:
         if pixels.ndim > 3 and not kernels:
             self._strength *= noises[0].span ** _SPAN_POWER
         self._colours: dict[int, Scaled] = {}
-        self._scans: dict[int, Unscanned] = {}
+        self._scans: dict[int, ScanCorrection] = {}
         self._with_ripple = not treatment.stripes
         #: Where a hot or dead pixel was replaced.
         self.mended = np.zeros(pixels.shape[:-1], bool)
         for colour, noise in enumerate(noises):
             if noise.sigma:
                 top = place.window[place.axes[-2]].start
-                self._scans[colour] = Unscanned(
+                self._scans[colour] = ScanCorrection(
                     pixels[..., colour], noise, top, treatment.line_shift == "keep"
                 )
                 plane = self._scans[colour].pixels
@@ -105,7 +105,7 @@ class DataTerm:
         picture = np.empty_like(self._pixels)
         for colour in {*range(picture.shape[-1])} - self._colours.keys():
             plane = self._pixels[..., colour]
-            picture[..., colour] = fill_smoothly(plane, ~np.isnan(plane))
+            picture[..., colour] = inpaint(plane, ~np.isnan(plane))
         for (colour, scaled), plane in zip(self._colours.items(), planes, strict=True):
             picture[..., colour] = scaled.restore(plane)
         for colour, scan in self._scans.items():

@@ -16,7 +16,7 @@ Engine = Callable[[Graph, Nodes], None]
 ENGINES: dict[str, Engine] = {"grid": cut_grid, "pymaxflow": cut_grid_by_pymaxflow}
 
 #: A smaller fall in energy may be rounding error, and accepting it could cycle for ever.
-LEAST_GAIN = 1e-7
+MIN_GAIN = 1e-7
 
 
 class Mover:
@@ -89,4 +89,4 @@ class Mover:
 
     def _accept(self, nodes: Nodes) -> float:
         steps, noisy = self.graph.steps, self.noisy.ravel()
-        return kernels.settle(steps, nodes, self.terms, self.x, self.y, noisy, LEAST_GAIN)
+        return kernels.settle(steps, nodes, self.terms, self.x, self.y, noisy, MIN_GAIN)

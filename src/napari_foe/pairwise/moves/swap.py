@@ -10,7 +10,7 @@ import numpy as np
 from napari_foe._utils.compiling import as_int, kernel
 from napari_foe.pairwise.maxflow.grid import Graph, Nodes, cut_grid
 from napari_foe.pairwise.moves.kernels import TRUE, build, read_cut, settle
-from napari_foe.pairwise.moves.mover import LEAST_GAIN, Mover
+from napari_foe.pairwise.moves.mover import MIN_GAIN, Mover
 from napari_foe.pairwise.problem import Labels, PairwiseProblem
 from napari_foe.pairwise.terms import ABSENT, Terms, label_range
 from napari_foe.solving import Solver, Steps
@@ -43,7 +43,7 @@ def _cycles(mover: Mover, low: int, high: int) -> Iterator[float]:
     state = mover.graph, mover.terms, mover.x, mover.y, mover.noisy.ravel(), first, following
     labels = np.random.default_rng(0).permutation(np.arange(low, high + 1, dtype=np.int32))
     taken, gained = np.empty_like(mover.nodes), math.inf
-    while gained > LEAST_GAIN:
+    while gained > MIN_GAIN:
         gained = 0.0
         for index, label in enumerate(labels):
             for at in range(index + 1, len(labels), _PARTNERS_A_STEP):

@@ -68,9 +68,9 @@ def _differ(first: Noise, second: Noise) -> bool:
 
 
 def with_dyes(sampler: Sampler, noises: Sequence[SurveyedNoise]) -> list[SurveyedNoise]:
-    """Return the `noises` of three colours, marked `apart` if one shows what neither other does.
+    """Return the `noises` of three colours, marked `apart` if one is uncorrelated with the others.
 
-    Even and odd rows have the picture in common and not the noise, so their products are the picture's.
+    Even and odd rows share the signal and not the noise, so their cross-covariance is the signal's.
     """
     if len(noises) != 3 or noises[0].picture or noises[0].apart or noises[0].colour_correlation:
         return list(noises)

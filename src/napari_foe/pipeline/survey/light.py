@@ -1,4 +1,4 @@
-"""What deconvolution must know of the light in an image: how bright it is, and how dark it can be."""
+"""The background and the typical intensity of an image, which a deconvolution needs."""
 
 import math
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ _SIDE = 9
 #: The background follows from these quantiles of the levels. In noise alone they lie the first number
 #: of its σ apart, and the lower lies the second below the mean.
 _QUANTILES, _GAP, _BELOW = (0.005, 0.07), 1.1, 2.5
-#: A small sample may spread so many times as far by chance.
+#: In a small sample, their distance may be so many times greater by chance.
 _SLACK = 1.3
 #: Under haze, the background lies about so many times the distance of the two below them.
 _HAZE = 1.5

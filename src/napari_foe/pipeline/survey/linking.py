@@ -1,4 +1,4 @@
-"""The choice of the axes along which planes help one another."""
+"""The choice of the linked axes: those along which neighbouring planes are correlated."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -16,15 +16,15 @@ from napari_foe.noise.model import Noise
 from napari_foe.pipeline.survey.channels import may_be_channels
 from napari_foe.pipeline.survey.picture import Picture
 
-#: Linking must promise this many dB. Below that, the prior for single planes does as well.
+#: The least predicted gain of linking, in dB. Below it, the prior for planes does as well.
 _LEAST_BENEFIT = 0.1
-#: An axis that repeats promises at least this many, even if a few planes are far from the others.
+#: The least gain that is predicted for a low-rank axis, even if a few planes are outliers.
 _OF_REPEATS = 1.5
-#: With only two planes the prior for stacks is at its weakest, so they must be much alike.
+#: With only two planes the prior for stacks is at its weakest, so the gain must reach this.
 _LEAST_FOR_TWO = 1.0
-#: A second axis makes the work several times as long, so it must promise this share of the first.
+#: A second axis makes the work several times as long, so it needs this share of the first's gain.
 _LEAST_SHARE = 0.2
-#: Nor may the halos along both, which are about so wide, multiply the work by more than this.
+#: The typical halos along a linked axis and in the plane, and their largest overhead for two axes.
 _TYPICAL_HALOS, _MOST_OVERHEAD = (4, 20), 5.0
 #: If planes differ by less than this share of their noise power, they have much of it in common.
 _LEAST_OWN_NOISE = 0.7
@@ -40,7 +40,7 @@ def _pair_powers(stacks: Sequence[Values]) -> tuple[Values, Values]:
 
 
 def _shares_noise(stacks: Sequence[Values], noise: Noise) -> bool:
-    """Return whether neighbouring planes differ by too little to have noise of their own."""
+    """Return whether the noise of neighbouring planes is too correlated to be averaged."""
     if noise.span > 1 and noise.span * (1 - noise.shared) > _LEAST_OWN_NOISE:
         return False  # a sliding mean explains it, and the data term allows for that
     if (noise.shape or noise.gain) and noise.shared < 1 - _LEAST_OWN_NOISE:
@@ -52,7 +52,7 @@ def _shares_noise(stacks: Sequence[Values], noise: Noise) -> bool:
 def _differ(stacks: Sequence[Values]) -> bool:
     """Return whether neighbouring planes differ by more than noise, even in a few faint spots.
 
-    Those raise the fourth moment of the smoothed difference, which is 3 for noise alone.
+    Those raise the kurtosis of the smoothed difference, which is 3 for Gaussian noise.
     """
     changes = [np.diff(stack, axis=0) for stack in stacks]
     steps = np.concatenate([np.diff(each).ravel() for each in changes])
@@ -107,7 +107,7 @@ def likeness_along(picture: Picture, axis: int) -> float:
     return round(max(benefit(components[0]), _OF_REPEATS * picture.repeats(axis)), 4)
 
 
-def alike_axes(image: Image, likeness: Mapping[int, float]) -> tuple[int, ...]:
+def correlated_axes(image: Image, likeness: Mapping[int, float]) -> tuple[int, ...]:
     """Return the best one or two of the axes whose `likeness` is given, if any helps."""
     least = max(_LEAST_BENEFIT, _LEAST_SHARE * max(likeness.values()))
     best = sorted(likeness, key=likeness.__getitem__)[-2:]
@@ -123,7 +123,7 @@ class Link(NamedTuple):
 
     #: Its share of the prior, which is larger where planes are more alike.
     share: float
-    #: How many planes away still count, which is most in a still scene.
+    #: Its halo in planes, which is widest in a static scene.
     reach: int
 
 

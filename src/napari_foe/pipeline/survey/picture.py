@@ -1,4 +1,4 @@
-"""Parts of one channel in units of its noise, by which the prior is chosen and tuned."""
+"""Whitened samples of one channel, from which the linked axes and the prior are chosen."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -13,7 +13,7 @@ from napari_foe.image import Window, shape_of
 from napari_foe.image.output import measured_pixels
 from napari_foe.image.sampling import Sampler
 from napari_foe.image.windows import middle, with_span
-from napari_foe.movies.series import Series, is_low_rank, period_of, standing_still
+from napari_foe.movies.series import Series, is_low_rank, period_of, registered_runs
 from napari_foe.noise.data_term.cleaning import Place, Treatment
 from napari_foe.noise.data_term.term import DataTerm
 from napari_foe.noise.plane_levels import UNLIKE, Reading, contrast_of, factor_of, reading_of
@@ -29,9 +29,9 @@ _RUN, _RUN_SIDE = 32, 96
 
 
 class Picture:
-    """The picture that a `sampler` sees through these `noises`. It is read when it is asked for.
+    """The pixels of a `sampler`, stabilised and whitened for these `noises`, and read lazily.
 
-    `read` may know the planes' readings.
+    `read` may supply cached per-plane readings.
     """
 
     def __init__(
@@ -47,7 +47,7 @@ class Picture:
         self._treatment = treatment._replace(strength=1.0)
         self._runs: dict[int | None, list[list[Values]]] = {}
         self._series: dict[int, Series] = {}
-        #: The axes whose runs had to be stilled, or sorted into channels.
+        #: The axes whose runs had to be registered, or sorted into channels.
         self.rearranged: set[int] = set()
         #: The highest contrast among the planes that have been sampled.
         self.contrast = 0.0
@@ -64,16 +64,16 @@ class Picture:
         return self._runs[axis]
 
     def series(self, axis: int, motion: bool) -> Series:
-        """Return what a long run shows of an `axis`. Call this first, since it can change `along`.
+        """Return the period and the rank of an `axis`. Call this first, since it can change `along`.
 
-        If channels alternate, or the specimen has a `motion`, the short runs must know that.
+        The short runs are deinterleaved if channels alternate, and registered if there is `motion`.
         """
         if axis not in self._series:
             self._series[axis] = Series()
             if runs := self._long_run(axis):
                 period = period_of(runs[0]) if self.sampler.image.axes[axis] != "Z" else 1
                 apart = [[run[n::period] for run in runs] for n in range(period)]
-                still = [standing_still(each) if motion else None for each in apart]
+                still = [registered_runs(each) if motion else None for each in apart]
                 apart = [new or old for old, new in zip(apart, still, strict=True)]
                 if period > 1 or any(still):
                     self.along(axis)  # for the contrast
@@ -88,7 +88,7 @@ class Picture:
         return self._series.get(axis, Series()).repeats
 
     def _long_run(self, axis: int) -> list[Values]:
-        """Return, for each colour component, a run of planes in the window that shows most."""
+        """Return, for each colour component, a run of planes in the window with most contrast."""
         sampler, span = self.sampler, self.sampler.bounds[axis]
         found = next(sampler.sample(1, _RUN_SIDE**2), None)
         if found is None or not any(noise.sigma for noise in self.noises):
@@ -147,7 +147,7 @@ class Picture:
             yield from ((sampler.window_of(run, cutout), levels) for cutout in cutouts)
 
     def _run(self, window: Window, axis: int, depth: int) -> tuple[int, int]:
-        """Return a span of planes around `window`, and if possible not one in which a light goes on."""
+        """Return a span of planes around `window`, if possible without a jump in contrast."""
         span, runs = self.sampler.bounds[axis], []
         for before in (1, 0, depth - 1):
             first = min(max(window[axis].start - before, span.start), span.stop - depth)
@@ -171,7 +171,7 @@ class Picture:
 
 
 def _known_values(observation: Observation) -> Values:
-    """Return the values with a mean noise power of 1, and NaN in holes too wide to guess."""
+    """Return the values with a mean noise power of 1, and NaN in holes too wide to inpaint."""
     values, weights, scale = observation
     if scale is not None:
         values = values / np.sqrt(np.mean(np.square(np.broadcast_to(scale, values.shape))))

@@ -1,9 +1,9 @@
-"""What changes along a stack, which is measured when a block that holds the planes is solved.
+"""Per-plane measurements, which are made lazily, when a block that holds the planes is solved.
 
-Each plane is read for the level of its noise. A plane that is solved by itself gets a prior of its
-own. And planes that show far more than the survey's sample, as when a light goes on, are surveyed and
-solved apart, a fixed section of the stack at a time. All of that depends on the planes alone, and
-never on the block that asks.
+Each plane's noise level is estimated. Under a tuned model, an unlinked plane gets its own statistics.
+Planes with far more contrast than the survey's sample, as when the illumination is switched on, are
+surveyed and solved separately, in fixed sections of the stack. The measurements depend on the planes
+alone, and never on the block that asks for them.
 """
 
 import math
@@ -95,7 +95,7 @@ class PlaneSurveys:
             if kept[place] and readings[place].contrast > channel.most_contrast:
                 own = sections.setdefault(_key(self._section(plane)), np.zeros_like(kept))
                 own[place], usual[place] = True, False
-        # To planes that are solved apart, those that are as empty as the sample would be a cut.
+        # The halo of planes that are solved separately leaves out the empty ones.
         bright = np.argwhere(
             np.reshape(
                 [2 * each.contrast > channel.most_contrast for each in readings.values()],

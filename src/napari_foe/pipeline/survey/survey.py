@@ -27,8 +27,8 @@ from napari_foe.pipeline.survey.picture import Picture
 LARGEST_PLANE = 4096
 
 
-class Brief(NamedTuple):
-    """What a survey is told, and what it is for. The first two are as in `Settings`."""
+class SurveyRequest(NamedTuple):
+    """What a survey is given, and what it must measure. The first two are as in `Settings`."""
 
     noise: Noise | Sequence[Noise] | None = None
     linked_axes: str | Sequence[int] = "auto"
@@ -56,7 +56,7 @@ class ChannelSurvey:
     statistics: tuple[tuple[Doubles, ...], ...] | None
     #: Planes with more contrast than this are unlike the sample, and are surveyed by themselves.
     most_contrast: float
-    #: Under a blur: the `light_of` each colour.
+    #: Under a blur: the background and the typical intensity of each colour.
     light: tuple[tuple[float | None, ...], ...] = ()
     #: Of the only linked axis, in a denoising.
     series: Series = field(default_factory=Series)
@@ -66,7 +66,7 @@ class ChannelSurvey:
 class Survey:
     """What a sample of an image shows. `take_survey` makes one."""
 
-    brief: Brief
+    brief: SurveyRequest
     #: The axis of the channels or colours, which may have been guessed.
     channel_axis: int | None
     #: The noise of each channel or colour.
@@ -77,7 +77,7 @@ class Survey:
     channels: Mapping[int, ChannelSurvey]
 
 
-def take_survey(image: Image, region: Window, brief: Brief) -> Survey:
+def take_survey(image: Image, region: Window, brief: SurveyRequest) -> Survey:
     """Survey the planes that `region` touches. What was given or frozen is not measured."""
     if brief.guess_channels:
         image = with_channels(image, region, brief.noise, _chosen_axes(image, brief))
@@ -94,8 +94,8 @@ def take_survey(image: Image, region: Window, brief: Brief) -> Survey:
     return Survey(brief, image.channel_axis, tuple(noises), linked, channels)
 
 
-def picture_of(sampler: Sampler, noises: Sequence[SurveyedNoise], brief: Brief) -> Picture:
-    """Return the picture of a channel. Under a blur it has a little noise, as no PSF is exact."""
+def picture_of(sampler: Sampler, noises: Sequence[SurveyedNoise], brief: SurveyRequest) -> Picture:
+    """Return the picture of a channel. Under a blur its noise has a floor, as no PSF is exact."""
     if brief.blurred and (brief.noise is None or not all(noise.sigma for noise in noises)):
         parts, whole = light.parts_of(sampler), sampler.image.data.dtype.kind in "iu"
         noises = [
@@ -107,7 +107,9 @@ def picture_of(sampler: Sampler, noises: Sequence[SurveyedNoise], brief: Brief) 
     return Picture(sampler, noises, brief.treatment)
 
 
-def survey_channel(picture: Picture, linked: tuple[int, ...], brief: Brief) -> ChannelSurvey:
+def survey_channel(
+    picture: Picture, linked: tuple[int, ...], brief: SurveyRequest
+) -> ChannelSurvey:
     """Return the survey of the channel, or of those of its planes, that a `picture` shows."""
     image, first = picture.sampler.image, picture.noises[0]
     series = _series(picture, linked[0], brief) if len(linked) == 1 else Series()
@@ -153,7 +155,7 @@ def frozen(image: Image, region: Window, survey: Survey) -> tuple[SurveyedNoise,
     return tuple(replace(noise, planes=None, typical=()) for noise in noises)
 
 
-def _noises(image: Image, region: Window, brief: Brief) -> tuple[SurveyedNoise, ...]:
+def _noises(image: Image, region: Window, brief: SurveyRequest) -> tuple[SurveyedNoise, ...]:
     """Return the noise of each channel or colour, as given or as found."""
     noise = brief.noise or find_noises(image, region)
     each = tuple(map(surveyed, [noise] * image.channels if isinstance(noise, Noise) else noise))
@@ -166,12 +168,14 @@ def _noises(image: Image, region: Window, brief: Brief) -> tuple[SurveyedNoise, 
     return tuple(replace(noise, planes=None) if noise.typical else noise for noise in each)
 
 
-def _chosen_axes(image: Image, brief: Brief) -> set[int]:
+def _chosen_axes(image: Image, brief: SurveyRequest) -> set[int]:
     given = () if isinstance(brief.linked_axes, str) else brief.linked_axes
     return {axis_index("linked_axes", axis, len(image.shape)) for axis in given}
 
 
-def _linked_axes(image: Image, brief: Brief, pictures: Sequence[Picture]) -> tuple[int, ...]:
+def _linked_axes(
+    image: Image, brief: SurveyRequest, pictures: Sequence[Picture]
+) -> tuple[int, ...]:
     candidates, depth, chosen = image.linkable_axes, brief.blurred[:-2], _chosen_axes(image, brief)
     allowed = [axis for axis in image.stack_axes if image.axes[axis] not in UNRELATED]
     if not chosen <= set(allowed):
@@ -185,10 +189,10 @@ def _linked_axes(image: Image, brief: Brief, pictures: Sequence[Picture]) -> tup
         else:
             likeness = {a: max(_likeness(each, a, brief) for each in pictures) for a in candidates}
             chosen, best = (
-                set(linking.alike_axes(image, likeness)),
+                set(linking.correlated_axes(image, likeness)),
                 max(likeness, key=likeness.__getitem__),
             )
-            # What moves or repeats is followed along one axis, which then gives more than two do.
+            # Registration and the low-rank basis take one axis, and gain more than a second one.
             long = image.shape[best] >= LONG
             if any(
                 (long and _series(p, best, brief).repeats) or best in p.rearranged for p in pictures
@@ -202,7 +206,7 @@ def _place(image: Image, axis: int) -> int:
     return image.series_axes.index(axis) - len(image.series_axes)
 
 
-def _series(picture: Picture, axis: int, brief: Brief) -> Series:
+def _series(picture: Picture, axis: int, brief: SurveyRequest) -> Series:
     noise, place = picture.noises[0], _place(picture.sampler.image, axis)
     if brief.blurred or (noise.picture and -place > len(noise.series)):
         return Series()
@@ -212,7 +216,7 @@ def _series(picture: Picture, axis: int, brief: Brief) -> Series:
     return Series(period, share > 0.5)
 
 
-def _likeness(picture: Picture, axis: int, brief: Brief) -> float:
+def _likeness(picture: Picture, axis: int, brief: SurveyRequest) -> float:
     kept, place = picture.noises[0].likeness, _place(picture.sampler.image, axis)
     if -place <= len(kept):
         return kept[place]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import fft
 
 from napari_foe._utils.hints import Doubles, Singles
-from napari_foe.image.filling import fill_smoothly
+from napari_foe.image.filling import inpaint
 from napari_foe.noise.data_term.cleaning import Cleaned
 from napari_foe.noise.data_term.scaling import Scaled
 from napari_foe.noise.model import Noise
@@ -113,7 +113,7 @@ def misjudged(random: Random, noise: Singles) -> Singles:
     return np.asarray(noise * random.lognormal(0, 0.05), np.float32)
 
 
-def uneven_trust(random: Random, shape: tuple[int, ...]) -> Singles:
+def uneven_inverse_sigma(random: Random, shape: tuple[int, ...]) -> Singles:
     """Return 1 / σ of each value, where the data term knows that it differs. It is 0 if missing."""
     kind = pick(random, {"planes": 4 * (shape[0] > 1), "pixels": 1, "missing": 2, "holes": 2})
     trust = np.ones(shape, np.float32)
@@ -137,4 +137,4 @@ def uneven_trust(random: Random, shape: tuple[int, ...]) -> Singles:
 def with_trust(scene: Singles, noise: Singles, trust: Singles) -> Singles:
     """Return the noisy scene, inpainted where a value is missing."""
     noisy = scene + noise / np.where(trust > 0, trust, 1)
-    return np.asarray(fill_smoothly(noisy, trust > 0), np.float32)
+    return np.asarray(inpaint(noisy, trust > 0), np.float32)

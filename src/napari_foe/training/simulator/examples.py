@@ -78,7 +78,7 @@ class Simulator:
             noise = detectors.misjudged(random, noise)
         example = unplanted(exposed + noise, clean)
         if random.random() < (0.06 if shape[0] == 1 else 0.15):
-            trust = detectors.uneven_trust(random, shape)
+            trust = detectors.uneven_inverse_sigma(random, shape)
             noisy = detectors.with_trust(exposed, noise, trust)
             example = example._replace(noisy=noisy, trust=trust)
         moments = (

@@ -79,9 +79,9 @@ def tissue(random: Random, shape: Sides, step: float) -> Singles:
     return _grainy(random, total, step)
 
 
-def bodies(random: Random, shape: Sides, step: float) -> Singles:
+def bodies(random: Random, shape: Sides, step: float, largest: float = 30) -> Singles:
     """Ellipsoids that are filled or hollow, and that add up or occlude one another."""
-    radius, total = log_uniform(random, 2, 30), np.zeros(shape, np.float32)
+    radius, total = log_uniform(random, 2, largest), np.zeros(shape, np.float32)
     capacity = math.prod(shape[1:]) * (1 + shape[0] * step / radius / 2) / radius**2 / 3
     count = int(np.clip(capacity * log_uniform(random, 0.05, 1.5), 1, 60))
     rim, fill = pick(random, {(0.0, 1.0): 3, (1.0, 0.0): 1, (1.0, random.random()): 1})

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 from napari import Viewer
+from napari.qt import QtViewer
 from qtpy.QtCore import QEvent, QObject
-from qtpy.QtWidgets import QDockWidget, QWidget
+from qtpy.QtWidgets import QApplication, QDockWidget, QMainWindow, QWidget
 
 
 class CloseWatcher(QObject):
@@ -35,10 +36,13 @@ def make_canvas_current(viewer: Viewer) -> None:
     On a removal, napari sends its waiting drawing commands to whichever context is current. After Qt
     has repainted a dock that is Qt's own, and the graphics driver crashes.
     """
-    if getattr(getattr(viewer, "window", None), "_qt_window", None) is not None:
-        canvas_of(viewer).makeCurrent()  # type: ignore[attr-defined]
+    if canvas := canvas_of(viewer):
+        canvas.makeCurrent()  # type: ignore[attr-defined]
 
 
-def canvas_of(viewer: Viewer) -> QWidget:
-    """Return the Qt widget on which a `viewer` with a window draws."""
-    return viewer.window._qt_viewer.canvas.native  # type: ignore[no-any-return]
+def canvas_of(viewer: Viewer) -> QWidget | None:
+    """Return the Qt widget on which a `viewer` draws, if it has a window."""
+    windows = (each for each in QApplication.topLevelWidgets() if isinstance(each, QMainWindow))
+    views = (view for window in windows for view in window.findChildren(QtViewer))
+    own = getattr(viewer, "__wrapped__", viewer)  # a plugin is given a proxy
+    return next((view.canvas.native for view in views if view.viewer is own), None)

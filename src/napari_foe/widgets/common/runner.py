@@ -1,5 +1,6 @@
 """All threading of the widgets: work in a thread worker, and its calls back on the main thread."""
 
+import atexit
 import threading
 import time
 from collections.abc import Callable, Generator, Hashable
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 from napari.qt.threading import FunctionWorker
 from numba.core import event
-from qtpy.QtCore import QObject, QThreadPool, QTimer
+from qtpy.QtCore import QCoreApplication, QObject, QThreadPool, QTimer
 
 from napari_foe._utils.parallel import Cancelled, cancellable
 from napari_foe._utils.relaying import Value, relayed
@@ -151,8 +152,11 @@ def _pool() -> QThreadPool:
     pool = QThreadPool()
     pool.setMaxThreadCount(64)
     pool.setExpiryTimeout(0)
-    # A function given to `atexit` would run only after Python has waited for every thread pool.
-    threading._register_atexit(cancel_all)  # type: ignore[attr-defined]
+    atexit.register(cancel_all)
+    if (
+        application := QCoreApplication.instance()
+    ):  # sooner, since Python first joins its thread pools
+        application.aboutToQuit.connect(cancel_all)
     return pool
 
 

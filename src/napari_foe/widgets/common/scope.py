@@ -13,7 +13,7 @@ from napari_foe.image.axes import roles_of
 from napari_foe.io.units import unit_named
 from napari_foe.widgets.common import world
 from napari_foe.widgets.common.marks import Marks, full_data
-from napari_foe.widgets.common.original import as_in_file
+from napari_foe.widgets.common.original import with_file_metadata
 
 WHOLE, PLANE, VISIBLE, RECTANGLE = "Whole layer", "Current plane", "Visible region", "Rectangle"
 #: A channel axis that is to be found from the layer's labels or file, or else from its noise.
@@ -38,7 +38,7 @@ class Selection:
 
     def described(self) -> Image:
         """Return the image with its mask and file metadata. Does I/O, so call it in a worker."""
-        image = as_in_file(self.image, self.path, self.guess_channels)
+        image = with_file_metadata(self.image, self.path, self.guess_channels)
         return image if self.marks is None else image.with_mask(self.marks.known())
 
     def matches(self, other: "Selection") -> bool:

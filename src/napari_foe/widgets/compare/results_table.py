@@ -8,7 +8,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableWidgetItem
 
 from napari_foe._utils.storage import PathLike, replacing
-from napari_foe.solving.names import solver_name
+from napari_foe.solving.catalogue import solver_name
 
 _COLUMNS = ("solver", "energy", "seconds", "gap %", "PSNR")
 _FORMATS = (",.0f", ".2f", ".2f", ".2f")

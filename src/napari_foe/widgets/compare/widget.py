@@ -24,8 +24,7 @@ from napari_foe.pairwise.problem import PairwiseProblem
 from napari_foe.pipeline import quality
 from napari_foe.pipeline.contest import EXPERTS, Contest
 from napari_foe.solving import Result, Solver, iterate, minimize
-from napari_foe.solving.catalogue import variants
-from napari_foe.solving.names import solver_name
+from napari_foe.solving.catalogue import solver_name, variants
 from napari_foe.solving.observation import Posed
 from napari_foe.widgets.common import controls, scope
 from napari_foe.widgets.common.base import SolverWidget, Task

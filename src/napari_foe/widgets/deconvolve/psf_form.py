@@ -21,11 +21,10 @@ from napari_foe.optics.optics import KINDS
 from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.base import SolverWidget
 from napari_foe.widgets.common.controls import Choice, Numbers
-from napari_foe.widgets.common.original import as_in_file
+from napari_foe.widgets.common.original import Recorded, recorded, with_file_metadata
 from napari_foe.widgets.common.outputs import is_output
 from napari_foe.widgets.common.runner import Call, Run, Runner, Work
 from napari_foe.widgets.common.scope import image_of
-from napari_foe.widgets.deconvolve.recorded import Recorded, recorded
 
 OPTICS, LAYER, FILE, BEADS = "the optics", "a layer", "a file", "a layer of beads"
 #: The numeric fields of `Optics`: label, tooltip and placeholder.
@@ -241,7 +240,7 @@ class PSFForm:
             return partial(load_psf, self.path)
         if (layer := self.used_layer) is None:
             raise ValueError("Open the PSF or the beads, and choose that layer as PSF layer.")
-        image = partial(as_in_file, image_of(layer), layer.source.path)
+        image = partial(with_file_metadata, image_of(layer), layer.source.path)
         origin = {"source": "array", "name": layer.name}
         if self.source.value == LAYER:
             return lambda: psf_of(image(), origin)

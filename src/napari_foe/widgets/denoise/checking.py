@@ -16,7 +16,7 @@ from napari_foe.image.arrays import Array
 from napari_foe.image.windows import middle
 from napari_foe.pipeline import quality
 from napari_foe.pipeline.plan import Plan
-from napari_foe.pipeline.readouts import subtract
+from napari_foe.pipeline.quality import subtract
 from napari_foe.widgets.common import controls, world
 from napari_foe.widgets.common.base import SolverWidget
 from napari_foe.widgets.common.marks import full_data

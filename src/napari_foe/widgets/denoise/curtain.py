@@ -126,8 +126,8 @@ class Curtain:
             outcomes = []
         self._drawn = []
         self._outputs.hide(_SUFFIX)
-        if outcomes and self.handle is None:
-            self.handle = Handle(canvas_of(self._viewer), self._update_splits)
+        if outcomes and self.handle is None and (canvas := canvas_of(self._viewer)):
+            self.handle = Handle(canvas, self._update_splits)
             self.handle.show()
         elif not outcomes and self.handle is not None:
             self.handle.hide()

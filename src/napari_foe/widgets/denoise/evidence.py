@@ -62,7 +62,7 @@ class EvidencePanel:
         self._widget.start(lambda: Task(work, "There is no error map.", [outcome.source]))
 
     def _mapping(self, outcome: LayerResult, in_memory: bool, run: Run) -> Work:
-        plan, clock = ErrorPlan(outcome.plan), Clock(run)
+        plan, clock = ErrorPlan(outcome.plan, outcome.result()), Clock(run)
         errors: Array = plan.blank() if in_memory else lazy_result(plan)
         if isinstance(errors, np.ndarray):
             with closing(plan.filling(errors)) as shares:

@@ -15,7 +15,7 @@ from psygnal import Signal
 
 from napari_foe._utils.storage import PathLike, Record
 from napari_foe.batch.batch import Batch
-from napari_foe.batch.report import Reported, check_place, report_on_batch, report_on_results
+from napari_foe.batch.report import Reported, check_report_path, report_on_batch, report_on_results
 from napari_foe.io.formats import is_result
 from napari_foe.io.layers import saving_layers
 from napari_foe.io.layers.writing import LayerData
@@ -158,7 +158,7 @@ class ExportPanel:
     def report(self, path: PathLike) -> None:
         """Write the report on the last run, or on the folder that was processed since."""
         target = Path(path) if Path(path).suffix else Path(f"{path}.html")
-        check_place(target)
+        check_report_path(target)
         if (batch := self._last_batch) is not None:
             work, layers = partial(report_on_batch, batch, target), []
         else:

@@ -5,7 +5,7 @@ from functools import partial
 
 from qtpy.QtCore import QTimer
 
-from napari_foe._utils.limits import free_memory
+from napari_foe._utils.memory import free_memory
 from napari_foe.pipeline.forecast import Forecast
 from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.base import SolverWidget

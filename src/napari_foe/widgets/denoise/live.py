@@ -1,15 +1,18 @@
 """The work behind Run and Preview. It is done in a worker, and only calls back to the window."""
 
 import time
-from collections.abc import Callable, Generator, Hashable, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from napari_foe._utils.parallel import check_cancelled
 from napari_foe._utils.storage import Record
 from napari_foe.batch.streaming import write_result
 from napari_foe.image import Image
@@ -17,6 +20,7 @@ from napari_foe.image.arrays import Array
 from napari_foe.image.blocks import Block
 from napari_foe.io.formats import format_of
 from napari_foe.io.layers import open_levels
+from napari_foe.pipeline.execution import BlockProgress, execute
 from napari_foe.pipeline.inspection import Inspection
 from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import findings_of, provenance, without_findings
@@ -107,23 +111,33 @@ class Live:
         job = self.jobs[number]
         before, plan = job.input_checksum(), job.plan()
         yield from self._open(job, plan)
-        solved, count = job.checkpoint.solved, len(plan.blocks)
-        viewed = plane_near(plan.image, plan.region, job.selection.index)
-        sums, inspection = [], Inspection(plan)
-        for index, block in enumerate(plan.blocks.beginning_with(viewed)):
+        viewed, count = plane_near(plan.image, plan.region, job.selection.index), len(plan.blocks)
+        blocks, inspection = list(plan.blocks.beginning_with(viewed)), Inspection(plan)
+        sums: list[int] = []
+
+        def steps(block: Block) -> Generator[BlockProgress, None, None]:
             part = plan.image.cut(block.outer)
             part = replace(part, data=np.array(part.data))  # which no edit of the layer can reach
-            sums.append((block.outer, total := _checksum(part)))
-            if (earlier := solved.get(_key(block))) and earlier.checksum == total:
+            sums.append(_checksum(part))
+            earlier = job.checkpoint.solved.get(_key(block))
+            if earlier and earlier.checksum == sums[-1]:
                 self._clock.skip(1 / count / len(self.jobs))
                 pixels = job.output.data[block.target]
-                yield None
             else:
-                pixels = yield from self._block(number, plan, block, part, index, total, run)
+                job.checkpoint.solved.pop(_key(block), None)
+                with closing(plan.steps(block, part, run.host)) as own:
+                    for progress in own:
+                        yield (progress := progress._replace(pixels=cache(progress.pixels)))
+                pixels = progress.pixels()
             inspection.add(block.target, pixels, part.cut(block.inner))
+            check_cancelled()
+
+        with closing(execute(steps, blocks)) as reports:
+            for index, own in groupby(reports, itemgetter(0)):
+                yield from self._shown(number, plan, blocks[index], index, sums[index], own)
         unchanged, unread = job.input_checksum() == before, replace(plan.image)
-        for window, total in sums if count > 1 else ():
-            unchanged = unchanged and _checksum(unread.cut(window)) == total
+        for block, total in zip(blocks, sums, strict=True) if count > 1 else ():
+            unchanged = unchanged and _checksum(unread.cut(block.outer)) == total
             yield None
         if not unchanged:
             raise ValueError(
@@ -144,32 +158,30 @@ class Live:
                     np.copyto(data, plan.image.data[plan.region], "unsafe")
         yield Call(partial(job.opened, plan, data, record, intact), wait=self.animate)
 
-    def _block(
-        self, number: int, plan: Plan, block: Block, part: Image, index: int, total: int, run: Run
-    ) -> Generator[Call, None, np.ndarray]:
-        """Solve and show one `block`, and return its result."""
+    def _shown(
+        self, number: int, plan: Plan, block: Block, index: int, total: int,
+        reports: Iterable[tuple[int, BlockProgress]],
+    ) -> Work:  # fmt: skip
+        """Plot and draw the `reports` of one `block`, whose input has the checksum `total`."""
         job, curve, count, due = self.jobs[number], (number, index), len(plan.blocks), 0.0
         names = [job.name] * (len(self.jobs) > 1) + [f"part {index + 1} of {count}"] * (count > 1)
         text = f"Working on {', '.join(names)}" if names else "Working"
-        job.checkpoint.solved.pop(_key(block), None)
         owner = self._owner(job, plan.image, block)
-        with closing(plan.steps(block, part, run.host)) as steps:
-            for step, progress in enumerate(steps):
-                if not (last := progress.share == 1):  # the last repeats the one before it
-                    point = progress.seconds, progress.energy
-                    yield Call(partial(self.plotted, (*curve, progress.stretch), *point, owner))
-                yield self._progress(text, (number + (index + progress.share) / count))
-                early = self.animate and not index and step < _SHOWN_FRAMES
-                if last or early or (self.animate and time.perf_counter() > due):
-                    began = time.perf_counter()
-                    pixels = progress.pixels()
-                    due = began + _FRAME_SECONDS + _FRAME_SPACING * (time.perf_counter() - began)
-                    taken = max((len(each.trace) - 1 for each in progress.results), default=0)
-                    solved = Solved(total, taken) if last else None
-                    # A preview is drawn before it is checked.
-                    at_once = early or not self.animate
-                    yield Call(partial(_write, job, block, pixels, solved), curve, at_once)
-        return pixels
+        for step, (_, progress) in enumerate(reports):
+            if not (last := progress.share == 1):  # the last repeats the one before it
+                point = progress.seconds, progress.energy
+                yield Call(partial(self.plotted, (*curve, progress.stretch), *point, owner))
+            yield self._progress(text, (number + (index + progress.share) / count))
+            early = self.animate and not index and step < _SHOWN_FRAMES
+            if last or early or (self.animate and time.perf_counter() > due):
+                began = time.perf_counter()
+                pixels = progress.pixels()
+                due = began + _FRAME_SECONDS + _FRAME_SPACING * (time.perf_counter() - began)
+                taken = max((len(each.trace) - 1 for each in progress.results), default=0)
+                solved = Solved(total, taken) if last else None
+                # A preview is drawn before it is checked.
+                at_once = early or not self.animate
+                yield Call(partial(_write, job, block, pixels, solved), curve, at_once)
 
     def _owner(self, job: Job, image: Image, block: Block) -> str:
         """Return a few letters that tell the layer and the channel of a `block` from the others."""

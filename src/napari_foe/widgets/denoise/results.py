@@ -20,8 +20,7 @@ from napari_foe.pipeline.plan import Plan
 from napari_foe.pipeline.provenance import KEY
 from napari_foe.widgets.common import scope, world
 from napari_foe.widgets.common.marks import full_data
-from napari_foe.widgets.common.original import is_calibrated
-from napari_foe.widgets.deconvolve.recorded import channel_optics
+from napari_foe.widgets.common.original import channel_optics, is_calibrated
 
 #: A view narrower than this many pixels does not crop the region.
 _MIN_VIEW_SIDE = 16

@@ -5,7 +5,7 @@ from typing import Any
 from napari import Viewer
 from napari.layers import Image as ImageLayer
 
-from napari_foe._utils.checks import positive
+from napari_foe._utils.checks import one_of, positive
 from napari_foe.noise.model import Noise
 from napari_foe.pipeline.settings import Settings
 from napari_foe.widgets.denoise.widget import DenoisingWidget
@@ -35,6 +35,7 @@ def denoise_layer(
     """
     noise = {} if sigma is None else {"noise": Noise(positive("sigma", sigma))}
     chosen = Settings(**settings, **noise)  # type: ignore[arg-type]
+    one_of("method", chosen.method, _WIDGETS)
     source = viewer.layers[layer] if isinstance(layer, str) else layer
     name = _WIDGETS[chosen.method]
     widget: DenoisingWidget = viewer.window.add_plugin_dock_widget("napari-foe", name)[1]

@@ -14,8 +14,7 @@ from napari_foe.image.blocks import TILE
 from napari_foe.noise.kinds import STRIPES
 from napari_foe.pairwise.denoising import PRIORS
 from napari_foe.pipeline.settings import HOT_PIXELS, LINE_SHIFTS, PROBLEMS, Settings
-from napari_foe.solving.catalogue import variants
-from napari_foe.solving.names import solver_name
+from napari_foe.solving.catalogue import solver_name, variants
 from napari_foe.widgets.common import controls
 from napari_foe.widgets.common.controls import Choice, Entries, Numbers
 from napari_foe.widgets.common.model_choice import ModelChoice

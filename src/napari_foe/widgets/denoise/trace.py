@@ -15,7 +15,7 @@ from napari_foe.image import Image, Window
 from napari_foe.image.axes import UNRELATED
 from napari_foe.image.windows import with_span
 from napari_foe.pipeline.plan import Plan
-from napari_foe.pipeline.readouts import means_along
+from napari_foe.pipeline.quality import means_along
 from napari_foe.widgets.common import controls, world
 from napari_foe.widgets.common.base import SolverWidget
 from napari_foe.widgets.common.plot import COLOURS, GREY, Chart
