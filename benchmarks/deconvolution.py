@@ -231,7 +231,8 @@ def real_stacks() -> None:
         image = middle(image, (8, 16, 16)) if bench.quick else image
         result = foe.deconvolve(image, psf)
         classic = foe.deconvolve(image, psf, method="richardson-lucy")
-        light.append(f"{result.sum(dtype=float) / image.sum() - 1:+.1%} for {name}")
+        ours, peer = (each.sum(dtype=float) / image.sum() - 1 for each in (result, classic))
+        light.append(f"{ours:+.1%} for {name} (Richardson–Lucy: {peer:+.1%})")
         for (above, below), stack, title in zip(
             pair.T, (image, classic, result), ("raw", "Richardson–Lucy", "ours"), strict=True
         ):
@@ -246,7 +247,7 @@ def real_stacks() -> None:
         "## Real stacks\n\nA widefield stack of a nucleus (from deconwolf) with a PSF from the optics, "
         "and a confocal stack of a grid (from BioImageAnalysisNotebooks) with a PSF from its beads. "
         "The script draws both in `build/deconvolution.png`. The total light changes by "
-        f"{' and '.join(light)}."
+        f"{' and '.join(light)}. A widefield blur carries light out of the stack, which comes back."
     )
     (ROOT / "build").mkdir(
         exist_ok=True

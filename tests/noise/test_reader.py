@@ -8,7 +8,7 @@ from skimage import data
 import napari_foe as foe
 from napari_foe.image.sampling import Cutout
 from napari_foe.noise.reading.cells import cells_of
-from napari_foe.training.simulator.recordings import SCENES, receding, recording, rough
+from napari_foe.training.simulator.recordings import SCENES, crowd, receding, recording, rough
 
 from common import noisy, photograph, rms
 
@@ -38,7 +38,8 @@ def test_the_units_make_no_difference(gain, offset):
 
 
 #: Texture that is as fine as noise and fills the field cannot be told from it, and is left out.
-SPECIMENS = {draw: odds for draw, odds in SCENES.items() if draw not in (rough, receding)}
+#: Crowds have a test of their own.
+SPECIMENS = {draw: odds for draw, odds in SCENES.items() if draw not in (rough, receding, crowd)}
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -51,6 +52,17 @@ def test_a_result_is_no_further_from_the_truth_than_its_raw_image(seed):
         noise = foe.estimate_noise(raw)
         slack = 1.15 if noise.unsure else 1.01  # a low guess is still too high now and then
         assert rms(foe.denoise(raw, noise=noise), truth) <= slack * rms(raw, truth), image.traits
+
+
+@pytest.mark.parametrize("draw", range(6))
+def test_a_crowd_of_undersampled_spots_is_not_taken_for_photons(draw, random):
+    places = random.random(random.integers(100, 200, 2)) < random.uniform(0.04, 0.08)
+    spots = ndimage.gaussian_filter(
+        places * random.lognormal(0, 0.4, places.shape), 0.55 + draw / 20
+    )
+    light = random.uniform(1, 20) + random.uniform(100, 400) * spots
+    raw = random.poisson(light)
+    assert rms(foe.denoise(raw, model="fast"), light) < 1.1 * rms(raw, light)
 
 
 def is_gradual(images):

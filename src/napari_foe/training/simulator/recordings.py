@@ -49,6 +49,14 @@ def beads(random: Random, shape: Sides) -> Singles:
     return blurred(points, (width * random.uniform(0, 2), width, width))
 
 
+def crowd(random: Random, shape: Sides) -> Singles:
+    """Crowded, undersampled spots, which resemble single photons behind an image intensifier."""
+    places = random.random(shape) < log_uniform(random, 0.004, 0.12)
+    points = single(places * random.lognormal(0, log_uniform(random, 0.15, 0.9), shape))
+    width = log_uniform(random, 0.5, 1.2)
+    return blurred(points, (width * random.uniform(0, 2), width, width))
+
+
 def patterned(random: Random, shape: Sides) -> Singles:
     """A specimen under a grating, as in structured illumination, or a regular grid of spots."""
     along, across = turned(random, shape)
@@ -115,7 +123,7 @@ def haze(random: Random, shape: Sides) -> Singles:
 
 SCENES: dict[Draw | Pictures, float] = {
     specimens.specimen: 27, grain: 9, beads: 7, patterned: 3, drawing: 4, rough: 4, haze: 7,
-    receding: 3,
+    receding: 3, crowd: 4,
 }  # fmt: skip
 
 
@@ -149,6 +157,8 @@ def _scene(
     )
     if source is not haze and random.random() < (0.8 if source is receding else 0.12):
         contrast = log_uniform(random, 15, 200)
+    if source is crowd:
+        contrast = log_uniform(random, 1.5, 30)
     if not isinstance(source, Pictures):
         draw, is_flat = partial(source, random), random.random() < 0.25
     else:
