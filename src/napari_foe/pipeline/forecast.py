@@ -63,8 +63,9 @@ def forecast(image: Image, settings: Settings, region: Window, psf: PSFs | None 
     timing, footprint = _timed(settings, len(linked), kernel), footprint_for(blur.axes)
     blocks = blocks_for(image, region, linked, [timing.method], settings.tile, footprint)
     values, sides = math.prod(shape_of(region)), shape_of(blocks.at([0] * len(region)).outer)
-    padding = _padding([sides[axis] for axis in image.plane], kernel)
-    seconds = timing.value * values * blocks.overhead * padding
+    seconds = timing.value * values * blocks.overhead
+    seconds *= _padding([sides[axis] for axis in image.plane], kernel)
+    padding = _padding([sides[axis] for axis in blur.axes], kernel)
     seconds /= 1 + _SHARING * (min(thread_count(), 8) - 1)
     result = values * np.dtype(settings.dtype or default_dtype(image.data.dtype)).itemsize
     block = footprint.bytes_a_value * blocks.largest * (1 + _PADDED * padding)
@@ -90,8 +91,8 @@ def _timed(settings: Settings, linked: int, kernel: Kernel | None) -> _Timing:
 
 
 def _padding(sides: Sequence[int], kernel: Kernel | None) -> float:
-    """Return how many times larger than a plane with these `sides` its blur's transforms are."""
-    return 1.0 if kernel is None else math.prod(1 + np.divide(kernel.shape[-2:], sides))
+    """Return by which factor a `kernel` enlarges the last axes of a block, which have these `sides`."""
+    return 1.0 if kernel is None else math.prod(1 + np.divide(kernel.shape[-len(sides) :], sides))
 
 
 def _likely_linked(image: Image, settings: Settings) -> tuple[int, ...]:
