@@ -200,6 +200,13 @@ def test_neither_a_lone_spot_nor_a_fine_grating_passes_for_shifted_lines():
         assert not any(foe.estimate_noise(counted(x)).comb for x in (3 + spot, 9 * SCENE * stripes))
 
 
+def test_a_bare_grating_that_nearly_alternates_from_row_to_row_is_no_comb(random):
+    rows, columns = np.indices(random.integers(64, 200, 2))
+    for down, across in random.uniform((1.8, 0.3), (3, 0.9), (30, 2)):
+        light = 100 + 60 * np.cos(down * rows + across * columns)
+        assert not foe.estimate_noise(random.poisson(light)).comb
+
+
 def test_a_ripple_is_found_and_kept_or_removed():
     rows, columns = np.indices(STILL.shape[1:])
     phases = np.random.default_rng(0).uniform(0, 7, (24, 1, 1))

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import fft, ndimage
+from scipy import fft
 
 from napari_foe._utils.hints import Doubles
 from napari_foe.image.sampling import Cutout
 
 _MAX_SHIFT, _CROP_SIDE = 8, 160
-#: A comb must explain this fraction of the differences between lines, with this t statistic.
-_MIN_COMB_GAIN, _COMB_T_THRESHOLD = 0.05, 3.5
+#: A comb must explain this fraction of the differences between lines, with these t statistics over
+#: the rows and the frequencies. The second lies above those of simulated gratings.
+_MIN_COMB_GAIN, _COMB_T_THRESHOLDS = 0.05, (3.5, 1.8)
 #: A ripple's peak power over the median around it, and its fraction of the total power.
 _RIPPLE_THRESHOLDS = 60.0, 0.02
 
@@ -27,33 +28,30 @@ def _normalised_crop(pixels: Doubles) -> Doubles:
 def comb_in(cutouts: Sequence[Cutout]) -> int:
     """Return by how many pixels the odd rows lie to the right of the even ones.
 
-    Shifting them back must bring most rows closer to their neighbours, by a t-test, at a fine and
-    at a coarse scale. So neither a lone spot nor a fine grating passes for a comb.
+    The shift is the peak of their cross-correlation. Undoing it must bring the odd rows closer to
+    their neighbours, by t-tests over the rows, at two scales, and over the frequencies. So neither
+    a lone spot nor a grating passes for a comb.
     """
-    parts = [
-        _normalised_crop(c.pixels[c.top % 2 :])
-        for c in cutouts
-        if min(c.pixels.shape) >= 4 * _MAX_SHIFT
-    ]
-    if not parts:
+    parts = [_normalised_crop(each.pixels[each.top % 2 :]) for each in cutouts]
+    if not (parts := [each for each in parts if min(each.shape) >= 4 * _MAX_SHIFT]):
         return 0
-    fine, coarse = (
-        np.concatenate([_row_errors(each, width) for each in parts]) for width in (0.7, 2.5)
-    )
-    best = int(fine.sum(axis=0).argmin())
-    gains = np.array([each[:, _MAX_SHIFT] - each[:, best] for each in (fine, coarse)])
-    significant = gains.sum(axis=1) > _COMB_T_THRESHOLD * np.linalg.norm(gains, axis=1)
-    matters = gains[0].sum() > _MIN_COMB_GAIN * fine[:, _MAX_SHIFT].sum()
-    return best - _MAX_SHIFT if significant.all() and matters else 0
-
-
-def _row_errors(pixels: Doubles, width: float) -> Doubles:
-    """Return the squared difference of each odd row to its neighbours, at each shift."""
-    lines, margin = ndimage.gaussian_filter1d(pixels, width, truncate=2.5), _MAX_SHIFT
+    lines = [fft.rfft(each * np.hanning(each.shape[1]) ** 0.5, _CROP_SIDE) for each in parts]
     # The mean of the rows above and below is not shifted by a structure that merely slants.
-    odd, even = lines[1:-1:2], (lines[:-2:2] + lines[2::2])[:, None, margin:-margin] / 2
-    residuals = np.lib.stride_tricks.sliding_window_view(odd, even.shape[-1], axis=1) - even
-    return np.asarray(np.einsum("isj,isj->is", residuals, residuals))
+    odd = np.concatenate([each[1:-1:2] for each in lines])
+    even = np.concatenate([each[:-2:2] + each[2::2] for each in lines]) / 2
+    angles, cross = 2 * np.pi * fft.rfftfreq(_CROP_SIDE), 2 * odd * even.conj()
+    fine, coarse = (np.exp(-((width * angles) ** 2)) for width in (0.7, 2.5))
+    changes = np.expm1(1j * np.outer(np.arange(-_MAX_SHIFT, _MAX_SHIFT + 1), angles))
+    best = int((changes @ (fine * cross.sum(axis=0))).real.argmax())
+    gains = (cross * changes[best]).real
+    # The peak itself must be significant too: sharpening leaves a trough at no shift.
+    by_row = gains @ fine, gains @ coarse, (gains + cross.real) @ fine
+    padding = (_CROP_SIDE / parts[0].shape[1]) ** 0.5  # it makes the frequencies dependent
+    tests = [(each, _COMB_T_THRESHOLDS[0]) for each in by_row]
+    tests.append((gains.sum(axis=0) * fine, _COMB_T_THRESHOLDS[1] * padding))
+    significant = all(each.sum() > least * np.linalg.norm(each) for each, least in tests)
+    matters = np.sum(gains @ fine) > _MIN_COMB_GAIN * np.sum(np.abs(odd - even) ** 2 @ fine)
+    return best - _MAX_SHIFT if significant and matters else 0
 
 
 def ripple_in(pairs: Sequence[tuple[Doubles, Doubles]]) -> tuple[float, ...]:
