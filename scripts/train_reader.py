@@ -9,7 +9,7 @@ src/napari_foe/noise/reading/reader.npz. A graphics card is used if there is one
 import argparse
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,7 @@ from torch.nn import functional
 
 from napari_foe._utils.parallel import threads
 from napari_foe.noise.reading.cells import POWERS
-from napari_foe.noise.reading.reader import HEADS, TRAITS, groups_of, network
+from napari_foe.noise.reading.reader import HEADS, TRAITS, Outputs, groups_of, network
 from napari_foe.noise.spectrum import KNOTS
 from napari_foe.training.descent import schedule
 from napari_foe.training.muon import Muon
@@ -59,11 +59,16 @@ def first_weights(features: int) -> dict[str, np.ndarray]:
     return weights
 
 
+def outputs(weights: dict[str, Tensor], batch: Lesson) -> Outputs:
+    """Return the reader's outputs for a padded `batch`."""
+    inputs = batch.features, batch.coordinates, batch.summary, batch.usable[..., None] >= 0
+    return network(torch, weights, *(each.float() for each in inputs))
+
+
 def losses(weights: dict[str, Tensor], batch: Lesson) -> Tensor:
     """Return the parts of the loss. `usable` is -1 for padding."""
     present, usable = (batch.usable >= 0).float(), (batch.usable > 0).float()
-    features, coordinates = batch.features.float(), batch.coordinates.float()
-    read = network(torch, weights, features, coordinates, batch.summary.float(), present[..., None])
+    coordinates, read = batch.coordinates.float(), outputs(weights, batch)
     noisy = 1 - batch.traits[:, TRAITS.index("noiseless")]
     shares = usable * noisy[:, None] / (usable.sum(1, keepdim=True) + 1e-6)
     misses = read.variance - batch.variance
@@ -149,7 +154,13 @@ def replayed(chunks: Iterator[Lesson], echoes: int, together: int, device: str) 
             yield Lesson(*map(torch.cat, zip(*chosen, strict=True)))
 
 
-def train(path: Path, batches: Iterator[Lesson], seconds: float, rate: float) -> None:
+def train(
+    path: Path,
+    batches: Iterator[Lesson],
+    seconds: float,
+    rate: float,
+    losses: Callable[..., Tensor] = losses,
+) -> None:
     first = next(batches)
     arrays = np.load(path) if path.exists() else first_weights(first.features.shape[-1])
     weights = {
