@@ -21,6 +21,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from train_reader import SIZES, losses, outputs, padded, train
 
 from napari_foe._utils.parallel import threads
 from napari_foe.noise.reading.bounds import caution
@@ -28,7 +29,6 @@ from napari_foe.noise.reading.reader import TRAITS, WEIGHTS, Outputs, network
 from napari_foe.training.simulator import recordings
 
 from reader_set import Lesson, Lessons
-from train_reader import SIZES, losses, outputs, padded, train
 
 #: A lesson is hard if its log variance is overestimated by this much, even after the caution.
 HARD = 0.8

@@ -5,27 +5,24 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from scipy import ndimage
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 import napari_foe as foe
-from napari_foe.experts.guide.convolution import GAIN, LINEAR, RELU, Layer, Maps, convolve
+from napari_foe.experts.guide.convolution import Layer, convolve, project_out
+from napari_foe.experts.guide.maps import Images, Maps, cells_of
 from napari_foe.experts.objective import Objective
 from napari_foe.training.energy import Energy, TorchPrior
 
 from common import noisy, photograph, rms
 
-ACTIVATIONS = {
-    LINEAR: lambda z: z,
-    RELU: lambda z: z.clip(0),
-    GAIN: lambda z: (1 + z / np.hypot(1, z)) / 2,
-}
 shipped = pytest.mark.parametrize("name", ["default", "fast"])
 
 
 def maps(values):
-    starts = np.arange(0, values.size, values[0, 0].size).reshape(values.shape[:2])
-    return Maps.of(values.reshape(-1), starts, values.shape[2:], values.shape[-1])
+    made = Maps.zeros(*values.shape)
+    made.values[*map(slice, values.shape)] = values
+    return made
 
 
 def scene(shape):
@@ -37,45 +34,38 @@ def scene(shape):
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_a_layer_is_a_correlation(seed):
-    random, side, activation, add = (
-        np.random.default_rng(seed),
-        1 + 2 * (seed % 2),
-        seed % 3,
-        seed % 5 < 2,
+def test_a_convolution_is_a_correlation_that_may_read_the_neighbouring_planes(seed):
+    random, relu, add, depth = np.random.default_rng(seed), seed % 2 > 0, seed % 5 < 2, seed % 3 * 2
+    (inputs, outputs), rows = random.integers(1, 40, 2), random.integers(1, 12)
+    source = random.standard_normal((4, rows, random.choice([1, 7, 33, 130]), inputs), "f4")
+    weights, biases = random.normal(0, 0.2, (outputs, 3, 3, inputs)), random.normal(size=outputs)
+    seen, quarter = source.copy(), inputs // 4
+    if depth:
+        stacks = np.pad(
+            source.reshape(-1, depth, *source.shape[1:]), [(0, 0), (1, 1), *[(0, 0)] * 3]
+        )
+        for first, shifted in (0, stacks[:, :-2]), (quarter, stacks[:, 2:]):
+            own = np.s_[..., first : first + quarter]
+            seen[own] = shifted.reshape(source.shape)[own]
+    padded = np.pad(seen, [(0, 0), (1, 1), (1, 1), (0, 0)])
+    sums = (
+        np.einsum("pijcab,oabc->pijo", sliding_window_view(padded, (3, 3), (1, 2)), weights)
+        + biases
     )
-    planes, inputs, outputs, rows = random.integers(1, 12, 4)
-    source = random.standard_normal((planes, inputs, rows, random.choice([1, 7, 33, 300])), "f4")
-    weights, biases = (
-        random.standard_normal((outputs, side, side, inputs), "f4"),
-        random.normal(size=outputs),
-    )
-    target = random.standard_normal((planes, outputs, *source.shape[2:]), "f4")
-    sums = [
-        [
-            sum(ndimage.correlate(c, w[..., n], mode="constant") for n, c in enumerate(plane))
-            for w in weights
-        ]
-        for plane in source
-    ]
-    expected = ACTIVATIONS[activation](sums + biases[:, None, None]) + add * target
-    convolve(
-        Layer.of(weights.reshape(outputs, -1), biases, side),
-        maps(source),
-        maps(target),
-        activation,
-        add,
-    )
-    np.testing.assert_allclose(target, expected, atol=3e-4)
+    before = random.standard_normal(sums.shape, "f4")
+    layer, target = Layer.of_filters(weights.reshape(outputs, -1), biases), maps(before)
+    convolve(layer, maps(source), target, relu, add, depth)
+    expected = maps((sums.clip(0) if relu else sums) + add * before)  # with its margins of zeros
+    np.testing.assert_allclose(target.flat, expected.flat, atol=3e-4)
 
 
-def test_a_chunk_may_end_anywhere_in_a_row():
-    layer = Layer.of(np.ones((1, 9), "f4"), np.zeros(1), 3)
-    for width in range(20, 300):
-        source = np.random.default_rng(width).standard_normal((1, 1, 60, width), "f4")
-        convolve(layer, maps(source), maps(target := np.empty_like(source)), LINEAR, False)
-        expected = ndimage.correlate(source, np.ones((1, 1, 3, 3)), mode="constant")
-        np.testing.assert_allclose(target, expected, atol=1e-4)
+@pytest.mark.parametrize("shape", [(1, 1, 1), (2, 7, 10), (3, 64, 301)], ids=str)
+def test_images_come_back_from_their_cells_as_gains(shape, random):
+    images = random.standard_normal((3, *shape), "f4")
+    gains = np.empty((shape[0], 3, *shape[1:]), "f4")
+    project_out(Layer.of(np.eye(12), np.ones(12)), cells_of(images).lines(), Images.of(gains), True)
+    z = images.swapaxes(0, 1) + 1
+    np.testing.assert_allclose(gains, (1 + z / np.hypot(1, z)) / 2, atol=1e-6)
 
 
 @shipped

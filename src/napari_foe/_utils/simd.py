@@ -95,56 +95,6 @@ def store(_typing: Any, array: Any, index: Any, value: Any) -> Any:
     return types.void(array, types.intp, vector), emit
 
 
-def _masked(
-    context: Any, builder: Any, kind: Any, arguments: Any, step: int, value: Any = None
-) -> Any:
-    """Emit a load of `count` elements that are `step` apart, or the store of a `value` to them."""
-    (array, index, count), lanes, word = arguments[:3], range(step * LANES), ir.IntType(32)
-    floats, integers = (ir.VectorType(each, len(lanes)) for each in (ir.FloatType(), word))
-    if context.enable_boundscheck:
-        last = builder.add(index, builder.mul(builder.sub(count, count.type(1)), count.type(step)))
-        address_of(context, builder, kind, array, last, 1)
-    pointer = builder.bitcast(
-        address_of(context, builder, kind, array, index, 1), floats.as_pointer()
-    )
-    counts = builder.insert_element(
-        ir.Constant(integers, None), builder.trunc(count, word), word(0)
-    )
-    counts = builder.shuffle_vector(counts, counts, ir.Constant(integers, None))
-    places = ir.Constant(integers, [LANES if lane % step else lane // step for lane in lanes])
-    rest = [pointer, word(4), builder.icmp_signed("<", places, counts)]
-    if value is None:
-        name, returned, values = "load", floats, [*rest, ir.Constant(floats, None)]
-    else:
-        spread = builder.shuffle_vector(value, value, places)
-        name, returned, values = "store", ir.VoidType(), [spread, *rest]
-    signature = ir.FunctionType(returned, [each.type for each in values])
-    name = f"llvm.masked.{name}.v{len(lanes)}f32.p0"
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
-
-
-@intrinsic(prefer_literal=True)
-def load_some(_typing: Any, array: Any, index: Any, count: Any, step: Any) -> Any:
-    """Return ``array[index::step][:count]``, zero-padded, for constant `step` and count ≤ LANES."""
-
-    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        values = _masked(context, builder, array, arguments, step.literal_value)
-        kept = ir.Constant(_INTEGERS, [lane * step.literal_value for lane in range(LANES)])
-        return builder.shuffle_vector(values, values, kept)
-
-    return vector(array, types.intp, types.intp, step), emit
-
-
-@intrinsic(prefer_literal=True)
-def store_some(_typing: Any, array: Any, index: Any, count: Any, step: Any, value: Any) -> Any:
-    """Set the elements that `load_some` reads."""
-
-    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
-        _masked(context, builder, array, arguments, step.literal_value, arguments[4])
-
-    return types.void(array, types.intp, types.intp, step, vector), emit
-
-
 @intrinsic
 def positive_part(_typing: Any, value: Any) -> Any:
     """Return `value` with its negative lanes set to 0."""

@@ -1,11 +1,9 @@
-"""A compiled layer of the guide: a 3×3 or 1×1 convolution, with its bias and its activation.
+"""The compiled layers of the guide: 3×3 convolutions, and linear maps of each pixel's channels.
 
-Down the columns, 3×3 filters use Winograd's F(4, 3), which halves the multiplications (Lavin and Gray,
-2016): out = Aᵀ [(G w) ⊙ (Bᵀ in)]. Strips of four rows are laid end to end in one long line, which is
-walked in chunks, so that narrow images fill the vectors too.
+The convolutions use Winograd's F(4×4, 3×3), which needs a quarter of the multiplications (Lavin and
+Gray, 2016): a tile of outputs is Aᵀ [Σ_channels (G w Gᵀ) ⊙ (Bᵀ d B)] A, for its 6×6 inputs d.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,191 +11,213 @@ import numpy as np
 from napari_foe._utils.compiling import as_bool, as_int, helper, kernel
 from napari_foe._utils.hints import Singles
 from napari_foe._utils.parallel import spread
-from napari_foe._utils.simd import (
-    LANES,
-    load,
-    load_some,
-    positive_part,
-    splat,
-    square_root,
-    store,
-    store_some,
-)
-from napari_foe.experts.kernels.filters import Offsets, mix
-from napari_foe.experts.kernels.layout import single, zeros
+from napari_foe._utils.simd import LANES, load, positive_part, square_root, store
+from napari_foe.experts.guide.maps import TILE, Images, Lines, Maps, exchange, padded
+from napari_foe.experts.kernels.layout import zeros
+from napari_foe.experts.kernels.products import BLOCK_ROWS, dense_block
 
-LINEAR, RELU, GAIN = range(3)
-_CHUNK = 256
-_PITCH = _CHUNK + LANES
-#: Multiply-adds in a band of chunks: enough that handing it to another thread pays.
-_BAND_WORK = 60_000_000
-
-
-class Maps(NamedTuple):
-    """Feature maps, of which (p, c, i, j) lies at ``flat[starts[p, c] + i * stride + j * step]``.
-
-    It is 0 where the start is negative, and beyond the `sides` of the channel.
-    """
-
-    flat: Singles
-    starts: Offsets  #: (planes, channels)
-    sides: Offsets  #: (channels, 2)
-    stride: int
-    step: int
-
-    @classmethod
-    def of(cls, flat: Singles, starts: Offsets, sides: Sequence[int], stride: int) -> "Maps":
-        """Return maps whose channels all have these `sides`."""
-        return cls(flat, starts, np.full((starts.shape[1], 2), sides), stride, 1)
-
-    def cells(self) -> "Maps":
-        """Return the view in which the pixels of each 2×2 cell are channels."""
-        phases = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
-        starts = self.starts[:, None] + (phases @ (self.stride, 1))[:, None]
-        sides = (self.sides + 1 - phases[:, None]) // 2
-        return Maps(
-            self.flat, starts.reshape(len(starts), -1), sides.reshape(-1, 2), 2 * self.stride, 2
-        )
+#: G, for the interpolation points 0, ±1, ±2 and infinity.
+_G = np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+_SPAN = TILE + 2
+#: So many tiles are transformed together, and then stay in the processor's cache.
+_CHUNK = 4 * BLOCK_ROWS
+#: Multiply-adds in a band: enough that handing it to another thread pays.
+_BAND_WORK = 10_000_000
 
 
 class Layer(NamedTuple):
-    """The matrices of a convolution, transformed for strips of rows."""
+    """Matrices from `inputs` to `outputs` channels, packed as `dense_block` reads them."""
 
-    before: Singles  #: B
-    matrices: Singles  #: (rows of a strip, columns of a filter × inputs, outputs)
-    after: Singles  #: A
+    weights: Singles  #: (matrices, vectors of outputs, inputs, LANES), flat
     biases: Singles
-    taps: Offsets  #: where each row of a matrix finds its input
+    inputs: int
+    outputs: int
 
     @classmethod
-    def of(cls, matrix: Singles, biases: Singles, side: int) -> "Layer":
-        """Return the layer of a `matrix` whose columns are ordered by row, column and channel."""
-        before, filters, after = np.eye(4), np.ones((4, 1)), np.eye(4)
-        if side == 3:  # the polynomials are evaluated at these points, and at infinity
-            points = np.array([0, 1, -1, 2, -2])
-            after, filters, whole = (
-                np.r_[np.vander(points, n, True), np.eye(n)[-1:]] for n in (4, 3, 6)
-            )
-            before = np.linalg.inv(whole)
-        matrices = np.einsum("sr,ort->sto", filters, matrix.reshape(len(matrix), side, -1))
-        taps = np.add.outer(range(side), _PITCH * np.arange(matrices.shape[1] // side)).ravel()
-        return cls(single(before), single(matrices), single(after), single(biases), taps)
+    def of(cls, matrices: np.ndarray, biases: np.ndarray) -> "Layer":
+        """Return the layer of `matrices` with the shape (..., outputs, inputs)."""
+        outputs, inputs = matrices.shape[-2:]
+        spare = 0, padded(outputs) - outputs
+        wide = np.pad(matrices.reshape(-1, outputs, inputs), [(0, 0), spare, (0, 0)])
+        weights = zeros(wide.size)
+        weights[:] = wide.reshape(-1, LANES, inputs).mT.ravel()
+        return cls(weights, np.pad(biases, spare).astype(np.float32), inputs, outputs)
+
+    @classmethod
+    def of_filters(cls, matrix: Singles, biases: Singles) -> "Layer":
+        """Return the convolution of a `matrix` whose columns are ordered by row, column and channel."""
+        filters = matrix.reshape(len(matrix), 9, -1).swapaxes(0, 1)
+        return cls.of(np.tensordot(np.kron(_G, _G), filters, 1), biases)
 
 
-def convolve(layer: Layer, source: Maps, target: Maps, activation: int, add: bool) -> None:
-    """Set `target` to the `layer`'s output, or `add` that to it."""
-    (height, width), (reads, writes) = source.sides[0], layer.after.shape
-    strips, pitch = int(-(-height // writes)), int(width + reads - writes)
-    chunks = -(-len(source.starts) * strips * pitch // _CHUNK)
-    band = 1 + _BAND_WORK // (layer.matrices.size * _CHUNK)
-    rows = _PITCH * np.outer([1, len(target.sides)], range(reads))
+def convolve(layer: Layer, source: Maps, target: Maps, relu: bool, add: bool, depth: int) -> None:
+    """Set `target` to the `layer`'s output, perhaps after a `relu`, or `add` that to it.
+
+    With a `depth`, the planes form stacks of so many. The first quarter of the channels is then read
+    from the plane before, and the second from the one after.
+    """
+    tiles = source.planes * -(-source.rows // TILE) * -(-source.columns // TILE)
+    band = _CHUNK * (1 + _BAND_WORK // (layer.weights.size * _CHUNK))
+    quarters = np.minimum(np.arange(source.step) // max(layer.inputs // 4, 1), 2)
+    quarters[:] = quarters if depth and layer.inputs > 3 else 2
+    masks = np.array([quarters == 0, quarters == 2, quarters == 1], np.float32).ravel()
+    # An odd number of vectors, or the 36 rows would compete for the same cache sets.
+    slot = _CHUNK * max(source.step, target.step) + LANES
 
     def run(first: int) -> None:
-        room = zeros(_PITCH * reads * (1 + len(source.sides) + len(target.sides)) + LANES)
-        last, runs = min(first + band, chunks), np.empty((_PITCH, 5), np.intp)
-        _convolve(
-            first, last, strips, pitch, layer, source, target, activation, add, room, rows, runs
-        )
+        room, last = zeros(2 * _SPAN**2 * LANES + (_SPAN**2 + 1) * slot), min(first + band, tiles)
+        _convolve(first, last, layer, source, target, relu, add, depth or 1, masks, room, slot)
 
-    spread(run, range(0, chunks, band))
+    spread(run, range(0, tiles, band))
 
 
-@helper
-def _runs(
-    first: int, length: int, rim: int, strips: int, pitch: int, planes: int, runs: Offsets
-) -> int:
-    """List the runs of up to `LANES` pixels in so much of the line, and return how many there are.
+def project(layer: Layer, source: Lines, target: Lines) -> None:
+    """Add the `layer`'s output for each vector of `source` to that of `target`."""
 
-    Each is its place in the chunk, its plane, its strip, its first column and its length.
-    """
-    at = count = 0
-    while at < length and first + at < planes * strips * pitch:
-        strip, left = divmod(first + at, pitch)
-        size = 1 if left < rim else min(pitch - left, length - at, LANES)
-        if left >= rim:
-            runs[count, 0], runs[count, 1], runs[count, 2] = at, strip // strips, strip % strips
-            runs[count, 3], runs[count, 4], count = left - rim, size, count + 1
-        at += size
-    return count
+    def run(band: slice) -> None:
+        reads, writes = (each._replace(starts=each.starts[band]) for each in (source, target))
+        _project(layer, reads, writes, False)
+
+    spread(run, _bands(layer, source))
 
 
-@helper
-def _gather(maps: Maps, channel: int, runs: Offsets, rows: int, rim: int, room: Singles) -> None:
-    """Copy the `runs` of a `channel`, with the `rim` of their strips, to the first `rows` of `room`."""
-    for p in range(0, rows * _PITCH, LANES):
-        store(room, p, splat(0.0))
-    for n in range(len(runs)):
-        start, top, left = (
-            maps.starts[runs[n, 1], channel],
-            runs[n, 2] * (rows - 2 * rim) - rim,
-            runs[n, 3],
-        )
-        count = min(runs[n, 4], maps.sides[channel, 1] - left)
-        for i in range(max(top, 0), min(top + rows, maps.sides[channel, 0]) * (start >= 0 < count)):
-            at = start + i * maps.stride + left * maps.step
-            values = (
-                load_some(maps.flat, at, count, 1)
-                if maps.step == 1
-                else load_some(maps.flat, at, count, 2)
-            )
-            store_some(room, (i - top) * _PITCH + runs[n, 0], count, 1, values)
+def project_out(layer: Layer, source: Lines, target: Images, gains: bool) -> None:
+    """Set each 2×2 cell of `target` to the `layer`'s output z, or as `gains` to ½ + ½ z / √(1 + z²)."""
+    length = source.columns * (step := len(layer.biases))
+
+    def run(band: slice) -> None:
+        count = len(starts := source.starts[band])
+        cells = Lines(zeros(count * length), length * np.arange(count), step, source.columns)
+        _project(layer, source._replace(starts=starts), cells, gains)
+        exchange(band.start, cells, target, True)
+
+    spread(run, _bands(layer, source))
+
+
+def _bands(layer: Layer, lines: Lines) -> list[slice]:
+    band = 1 + _BAND_WORK // (3 * layer.weights.size * lines.columns)
+    return [slice(first, first + band) for first in range(0, len(lines.starts), band)]
 
 
 @helper
-def _scatter(maps: Maps, channel: int, runs: Offsets, rows: int, room: Singles, add: bool) -> None:
-    """Copy or `add` the first `rows` of `room` to the `runs` of a `channel`."""
-    for n in range(len(runs)):
-        start, top, left = maps.starts[runs[n, 1], channel], runs[n, 2] * rows, runs[n, 3]
-        count = min(runs[n, 4], maps.sides[channel, 1] - left)
-        for i in range(top, min(top + rows, maps.sides[channel, 0]) * (count > 0)):
-            at, values = (
-                start + i * maps.stride + left * maps.step,
-                load(room, (i - top) * _PITCH + runs[n, 0]),
-            )
-            if maps.step == 1:
-                values = values + load_some(maps.flat, at, count, 1) if add else values
-                store_some(maps.flat, at, count, 1, values)
-            else:
-                values = values + load_some(maps.flat, at, count, 2) if add else values
-                store_some(maps.flat, at, count, 2, values)
+def _multiply(
+    out: Singles, to: int, pitch: int, add: bool, source: Singles, at: int, step: int, count: int,
+    layer: Layer, number: int,
+) -> None:  # fmt: skip
+    """Apply the `layer`'s matrix of this `number` to `count` vectors, which lie a `step` apart."""
+    for p in range(0, len(layer.biases), LANES):
+        first = (number * len(layer.biases) + p) * layer.inputs
+        for row in range(0, count, BLOCK_ROWS):
+            dense_block(
+                out, to + row * pitch + p, pitch, add, source, at + row * step, step,
+                min(BLOCK_ROWS, count - row), layer.weights, first, layer.inputs,
+            )  # fmt: skip
+
+
+@kernel
+def _project(layer: Layer, source: Lines, target: Lines, gains: bool) -> None:
+    for line in range(len(source.starts)):
+        out, to = target.flat, target.starts[line]
+        _multiply(
+            out, to, target.step, as_bool(True), source.flat, source.starts[line], source.step,
+            source.columns, layer, as_int(0),
+        )  # fmt: skip
+        for j in range(source.columns):
+            for p in range(0, len(layer.biases), LANES):
+                z = load(out, to + j * target.step + p) + load(layer.biases, p)
+                if gains:
+                    z = 0.5 + 0.5 * z / square_root(1.0 + z * z)
+                store(out, to + j * target.step + p, z)
+
+
+@helper
+def _forward(
+    source: Singles, at: int, down: int, across: int, out: Singles, to: int, right: int
+) -> None:
+    """Write (Bᵀ d)ᵀ, for 6×6 vectors d, with its columns so far to the `right` of one another."""
+    for n in range(_SPAN):
+        i, o = at + n * across, to + n * _SPAN * right
+        d1, d3 = load(source, i + down), load(source, i + 3 * down)
+        store(out, o + 5 * right, 4 * d1 + load(source, i + 5 * down) - 5 * d3)
+        d2, d4 = load(source, i + 2 * down), load(source, i + 4 * down)
+        store(out, o, 4 * load(source, i) + d4 - 5 * d2)
+        even, odd = d4 - 4 * d2, d3 - 4 * d1
+        store(out, o + right, even + odd)
+        store(out, o + 2 * right, even - odd)
+        even, odd = d4 - d2, d3 - d1
+        store(out, o + 3 * right, even + 2 * odd)
+        store(out, o + 4 * right, even - 2 * odd)
+
+
+@helper
+def _back(room: Singles, at: int, right: int, columns: int, to: int) -> None:
+    """Write (Aᵀ m)ᵀ, for six rows of so many `columns` of vectors m, as rows of four vectors."""
+    for n in range(columns):
+        i, down, o = at + n * right, columns * right, to + n * TILE * LANES
+        m1, m2 = load(room, i + down), load(room, i + 2 * down)
+        even, odd = m1 + m2, m1 - m2
+        m3, m4 = load(room, i + 3 * down), load(room, i + 4 * down)
+        far_even, far_odd = m3 + m4, m3 - m4
+        store(room, o, load(room, i) + even + far_even)
+        store(room, o + LANES, odd + 2 * far_odd)
+        store(room, o + 2 * LANES, even + 4 * far_even)
+        store(room, o + 3 * LANES, odd + 8 * far_odd + load(room, i + 5 * down))
+
+
+@helper
+def _shifted(maps: Maps, at: int, channel: int, depth: int, masks: Singles, room: Singles) -> None:
+    """Copy 6×6 vectors to the start of `room`, each lane from the plane that its mask chooses."""
+    index = at // maps.pitch % depth
+    has_before, has_after = index > 0, index < depth - 1
+    before, own = load(masks, channel) * has_before, load(masks, maps.step + channel)
+    after = load(masks, 2 * maps.step + channel) * has_after
+    for n in range(_SPAN**2):
+        i = at + n // _SPAN * maps.stride + n % _SPAN * maps.step
+        values = own * load(maps.flat, i) + before * load(maps.flat, i - maps.pitch * has_before)
+        store(room, n * LANES, values + after * load(maps.flat, i + maps.pitch * has_after))
 
 
 @kernel
 def _convolve(
-    start: int, stop: int, strips: int, pitch: int, layer: Layer, source: Maps, target: Maps,
-    activation: int, add: bool, room: Singles, rows: Offsets, runs: Offsets,
+    start: int, stop: int, layer: Layer, source: Maps, target: Maps, relu: bool, add: bool,
+    depth: int, masks: Singles, room: Singles, slot: int,
 ) -> None:  # fmt: skip
-    (reads, writes), inputs, outputs = layer.after.shape, len(source.sides), len(target.sides)
-    turned, products, rim = (
-        reads * _PITCH + LANES,
-        reads * _PITCH * (1 + inputs) + LANES,
-        (reads - writes) // 2,
-    )
-    no, zero, chunk, step = as_bool(False), as_int(0), as_int(_CHUNK), as_int(_PITCH)
-    for first in range(start * _CHUNK, stop * _CHUNK, _CHUNK):
-        own = runs[: _runs(first, chunk + 2 * rim, rim, strips, pitch, len(source.starts), runs)]
-        for c in range(inputs):
-            _gather(source, c, own, reads, rim, room)
-            mix(
-                room,
-                turned + c * step,
-                inputs * step,
-                no,
-                layer.before,
-                room,
-                zero,
-                rows[0],
-                chunk + 2 * rim,
+    """Convolve a band of tiles. The `room` holds two tiles of vectors, and then 37 `slot`s."""
+    down, across = (source.rows + TILE - 1) // TILE, (source.columns + TILE - 1) // TILE
+    zero, one, row = as_int(0), as_int(LANES), as_int(_SPAN * LANES)
+    half, slots = _SPAN * row, 2 * _SPAN * row
+    for first in range(start, stop, _CHUNK):
+        count = min(_CHUNK, stop - first)
+        for n in range(count):
+            plane, tile = divmod(first + n, down * across)
+            at = plane * source.pitch + TILE * (
+                tile // across * source.stride + tile % across * source.step
             )
-        for row in range(reads):
-            to, at = products + row * outputs * step, turned + row * inputs * step
-            mix(room, to, step, no, layer.matrices[row], room, at, layer.taps, chunk)
-        own = runs[: _runs(first, chunk, zero, strips, pitch, len(source.starts), runs)]
-        for c in range(outputs):
-            mix(room, zero, step, no, layer.after, room, products + c * step, rows[1], chunk)
-            for p in range(0, writes * _PITCH, LANES):
-                z = load(room, p) + layer.biases[c]
-                if activation == GAIN:
-                    z = 0.5 + 0.5 * z / square_root(1.0 + z * z)
-                store(room, p, positive_part(z) if activation == RELU else z)
-            _scatter(target, c, own, writes, room, add)
+            for c in range(0, source.step, LANES):
+                if masks[source.step + c]:
+                    _forward(source.flat, at + c, source.stride, source.step, room, half, one)
+                else:
+                    _shifted(source, at + c, c, depth, masks, room)
+                    _forward(room, zero, row, one, room, half, one)
+                _forward(room, half, row, one, room, slots + slot + n * source.step + c, slot)
+        # Each product overwrites the slot before its own.
+        for k in range(_SPAN**2):
+            to = slots + k * slot
+            _multiply(
+                room, to, target.step, as_bool(False), room, to + slot, source.step, count, layer, k
+            )
+        for n in range(count):
+            plane, tile = divmod(first + n, down * across)
+            top, left = TILE * (tile // across), TILE * (tile % across)
+            to = plane * target.pitch + (top + 1) * target.stride + (left + 1) * target.step
+            for c in range(0, target.step, LANES):
+                _back(room, slots + n * target.step + c, slot, as_int(_SPAN), half)
+                _back(room, half, one, as_int(TILE), zero)
+                for i in range(min(TILE, target.rows - top)):
+                    for j in range(min(TILE, target.columns - left)):
+                        z = load(room, (i * TILE + j) * LANES) + load(layer.biases, c)
+                        z, o = (
+                            positive_part(z) if relu else z,
+                            to + i * target.stride + j * target.step + c,
+                        )
+                        store(target.flat, o, z + load(target.flat, o) if add else z)

@@ -9,7 +9,8 @@ import numpy as np
 
 from napari_foe._utils.hints import Singles, Values
 from napari_foe.experts.guide.architecture import read
-from napari_foe.experts.guide.convolution import GAIN, LINEAR, RELU, Layer, Maps, convolve
+from napari_foe.experts.guide.convolution import Layer, convolve, project, project_out
+from napari_foe.experts.guide.maps import Images, Maps, cells_of, padded
 from napari_foe.experts.guide.weights import Guide
 from napari_foe.experts.kernels.layout import Layout, zeros
 
@@ -47,27 +48,30 @@ def guided(
 
 
 @lru_cache(8)
-def _compiled(guide: Guide) -> dict[str, Layer]:
-    """Return the layers by name. An output is two: the images, and the gains."""
+def _compiled(guide: Guide) -> dict[str, list[Layer]]:
+    """Return the layers by name.
+
+    Between levels there is one for each row of a cell. An output has two: the images, and the gains.
+    """
     layers = {}
     for name, matrix, biases in guide.layers():
-        own = np.ones(len(biases), bool)
-        if name.endswith("output"):
+        if name.endswith("down"):
+            layers[name] = [Layer.of(each.T, biases / 2) for each in _by_row(matrix.T)]
+        elif name.endswith("up"):
+            layers[name] = list(map(Layer.of, _by_row(matrix), _by_row(biases)))
+        elif name.endswith("output"):
             own = np.arange(len(biases)) % (len(biases) // 4) < guide.design.shares
-            layers[f"{name}/gains"] = Layer.of(matrix[~own], biases[~own], 1)
-        layers[name] = Layer.of(
-            matrix[own], biases[own], 1 if name.endswith(("down", "up", "output")) else 3
-        )
+            layers[name] = [Layer.of(matrix[rows], biases[rows]) for rows in (own, ~own)]
+        else:
+            layers[name] = [Layer.of_filters(matrix, biases)]
     return layers
 
 
-def _maps(values: Singles) -> Maps:
-    """Return the maps of a C-ordered array of shape (..., rows, channels, columns)."""
-    rows, channels, columns = values.shape[-3:]
-    starts = np.add.outer(
-        range(0, values.size, rows * channels * columns), columns * np.arange(channels)
-    )
-    return Maps.of(values.reshape(-1), starts, (rows, columns), channels * columns)
+def _by_row(values: Singles) -> Singles:
+    """Split a first axis of 2×2 pixels and their channels by row, and pad those as `Maps` do."""
+    pixels = values.reshape(4, -1, *values.shape[1:])
+    spare = [(0, 0), (0, padded(pixels.shape[1]) - pixels.shape[1]), (0, 0)][: pixels.ndim]
+    return np.pad(pixels, spare).reshape(2, -1, *values.shape[1:])
 
 
 class _Layers:
@@ -79,51 +83,55 @@ class _Layers:
         self, guide: Guide, sizes: Sequence[int], order: np.ndarray, shape: tuple[int, ...]
     ) -> None:
         self._layers, self._sizes, self._order, self._shape = _compiled(guide), sizes, order, shape
+        #: The hidden maps of each level's blocks.
+        self._hidden: dict[str, Maps] = {}
 
     def array(self, values: np.ndarray) -> np.ndarray:
         return values
 
-    def _new(self, name: str, source: Maps, activation: int = LINEAR) -> Maps:
-        layer, (rows, columns) = self._layers[name], source.sides[0]
-        target = _maps(np.empty((len(source.starts), rows, len(layer.biases), columns), np.float32))
-        convolve(layer, source, target, activation, False)
-        return target
-
     def input(self, name: str, images: Sequence[Singles]) -> Maps:
-        return self._new(name, _maps(np.ascontiguousarray(np.stack(images, -2))).cells())
+        [layer], cells = self._layers[name], cells_of(images)
+        features, self._hidden[_level(name)] = (
+            Maps.zeros(cells.planes, cells.rows, cells.columns, layer.outputs) for _ in range(2)
+        )
+        convolve(layer, cells, features, False, False, 0)
+        return features
 
     def block(self, name: str, features: Maps, linked: bool) -> Maps:
-        seen = features
-        if linked:
-            own = features.starts.reshape(-1, self._order.shape[-1], features.starts.shape[1])
-            starts, quarter = own.copy(), own.shape[-1] // 4
-            starts[..., : 2 * quarter] = -1
-            starts[:, 1:, :quarter] = own[:, :-1, :quarter]
-            starts[:, :-1, quarter : 2 * quarter] = own[:, 1:, quarter : 2 * quarter]
-            seen = features._replace(starts=starts.reshape(features.starts.shape))
-        convolve(
-            self._layers[f"{name}b"], self._new(f"{name}a", seen, RELU), features, LINEAR, True
-        )
+        [first], [second] = (self._layers[name + half] for half in "ab")
+        hidden = self._hidden[_level(name)]
+        convolve(first, features, hidden, True, False, self._order.shape[-1] * linked)
+        convolve(second, hidden, features, False, True, 0)
         return features
 
     def down(self, name: str, features: Maps, onto: Maps) -> Maps:
-        convolve(self._layers[name], features.cells(), onto, LINEAR, True)
+        for phase, layer in enumerate(self._layers[name]):
+            project(layer, features.lines(2, phase), onto.lines())
         return onto
 
     def up(self, name: str, features: Maps, onto: Maps) -> Maps:
-        convolve(self._layers[name], features, onto.cells(), LINEAR, True)
+        for phase, layer in enumerate(self._layers[name]):
+            project(layer, features.lines(), onto.lines(2, phase))
+        # The last cells of an odd side reach into the margin.
+        onto.values[:, onto.rows] = onto.values[:, :, onto.columns] = 0
         return onto
 
     def output(
         self, name: str, features: Maps, shares: int, shape: Sequence[int]
     ) -> tuple[Sequence[Singles], Gains]:
-        images = np.empty((*shape[:-1], shares, shape[-1]), np.float32)
-        convolve(self._layers[name], features, _maps(images).cells(), LINEAR, False)
-        layer, size = self._layers[f"{name}/gains"], self._sizes[int(name.partition("/")[0])]
-        count, sides = len(layer.biases) // 4, [side + size - 1 for side in shape[-2:]]
+        del self._hidden[_level(name)]
+        (of_images, of_gains), size = self._layers[name], self._sizes[int(_level(name))]
+        images = np.empty((*shape[:-2], shares, *shape[-2:]), np.float32)
+        project_out(of_images, features.lines(), Images.of(images), False)
+        count, sides = of_gains.outputs // 4, [side + size - 1 for side in shape[-2:]]
         layout = Layout((*self._shape[:-2], count, *sides), size)
         flat = zeros(layout.plane_count * layout.positions)
         starts = layout.positions * np.add.outer(count * self._order.ravel(), range(count))
-        target = Maps.of(flat, starts, shape[-2:], layout.stride)
-        convolve(layer, features, target.cells(), GAIN, False)
-        return list(np.moveaxis(images, -2, 0)), Gains(flat, layout.patch_image(flat))
+        project_out(
+            of_gains, features.lines(), Images(flat, starts, layout.stride, *shape[-2:]), True
+        )
+        return list(np.moveaxis(images, -3, 0)), Gains(flat, layout.patch_image(flat))
+
+
+def _level(name: str) -> str:
+    return name.partition("/")[0]

@@ -54,11 +54,17 @@ def _vector_at(builder: Any, pointer: Any, index: Any) -> Any:
     return builder.bitcast(builder.gep(pointer, [index]), FLOATS.as_pointer())
 
 
-def _accumulate(builder: Any, sums: list[Any], cursor: Any, columns: Any, pixels: Any) -> None:
-    """Add `pixels` times each factor at the `cursor` to the `sums`, and move on by `columns`."""
-    factors = builder.load(cursor)
+def _accumulate(
+    builder: Any, sums: list[Any], cursor: Any, columns: Any, pixels: Any, step: Any = None
+) -> None:
+    """Add `pixels` times each factor at the `cursor` to the `sums`, and move on by `columns`.
+
+    The factors are adjacent, or a `step` apart.
+    """
+    factors, step = builder.load(cursor), columns.type(1) if step is None else step
     for i, accumulator in enumerate(sums):
-        factor = broadcast(builder, builder.load(builder.gep(factors, [columns.type(i)])))
+        place = builder.mul(step, step.type(i))
+        factor = broadcast(builder, builder.load(builder.gep(factors, [place])))
         product = builder.fmul(factor, pixels, flags=FUSE)
         builder.store(builder.fadd(builder.load(accumulator), product, flags=FUSE), accumulator)
     builder.store(builder.gep(factors, [columns]), cursor)
@@ -102,13 +108,56 @@ def _mix(builder: Any, rows: int, *values: Any) -> None:
         offset = builder.load(builder.gep(offsets, [term.index]))
         pixels = builder.load(_vector_at(builder, source, offset), align=4)
         _accumulate(builder, sums, cursor, columns, pixels)
-    targets = [_vector_at(builder, out, builder.mul(pitch, pitch.type(i))) for i in range(rows)]
+    _store_rows(builder, sums, out, pitch, add)
+
+
+def _store_rows(builder: Any, sums: list[Any], out: Any, pitch: Any, add: Any) -> None:
+    places = (builder.mul(pitch, pitch.type(i)) for i in range(len(sums)))
+    targets = [_vector_at(builder, out, place) for place in places]
     with builder.if_then(add):
         for target, accumulator in zip(targets, sums, strict=True):
             added = builder.fadd(builder.load(accumulator), builder.load(target, align=4))
             builder.store(added, accumulator)
     for target, accumulator in zip(targets, sums, strict=True):
         builder.store(builder.load(accumulator), target, align=4)
+
+
+@intrinsic
+def dense_block(
+    _typing: Any, out: Any, to: Any, pitch: Any, add: Any, source: Any, at: Any, step: Any,
+    rows: Any, weights: Any, first: Any, terms: Any,
+) -> Any:  # fmt: skip
+    """Compute `rows` ≤ `BLOCK_ROWS` vectors of a matrix product, with the channels in the lanes.
+
+    For i < rows, the vector at ``out[to + i * pitch]`` is set to (or, if `add`, increased by)
+    ``sum(source[at + i * step + t] * load(weights, first + t * LANES) for t in range(terms))``.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        _, to, pitch, add, _, at, step, rows, _, first, terms = arguments
+        address = _addresses(context, builder, signature, arguments)
+        if context.enable_boundscheck:
+            row, term = (builder.sub(each, each.type(1)) for each in (rows, terms))
+            address(0, builder.add(to, builder.mul(row, pitch)), LANES)
+            address(4, builder.add(builder.add(at, term), builder.mul(row, step)))
+            address(8, builder.add(first, builder.mul(term, term.type(LANES))), LANES)
+        pointers = address(0, to, LANES), address(4, at), address(8, first, LANES)
+        _call_for_rows(builder, rows, _dense, *pointers, pitch, step, terms, add)
+
+    index = types.intp
+    kinds = (out, index, index, types.boolean, source, index, index, index, weights, index, index)
+    return types.void(*kinds), emit
+
+
+def _dense(builder: Any, rows: int, *values: Any) -> None:
+    out, source, weights, pitch, step, terms, add = values
+    sums = [cgutils.alloca_once_value(builder, ir.Constant(FLOATS, None)) for _ in range(rows)]
+    cursor = cgutils.alloca_once_value(builder, source)
+    with cgutils.for_range(builder, terms) as term:
+        place = builder.mul(term.index, terms.type(LANES))
+        lanes = builder.load(_vector_at(builder, weights, place), align=4)
+        _accumulate(builder, sums, cursor, terms.type(1), lanes, step)
+    _store_rows(builder, sums, out, pitch, add)
 
 
 @intrinsic
