@@ -7,6 +7,7 @@ from qtpy.QtCore import QPoint, Qt
 from qtpy.QtWidgets import QAbstractButton, QAbstractSpinBox, QComboBox, QLineEdit
 
 import napari_foe as foe
+from napari_foe.pipeline import forecast
 from napari_foe.widgets.denoise.strengths import STRENGTHS
 
 from common import step
@@ -45,7 +46,12 @@ def test_it_fits_a_small_screen_with_its_plot_in_view(viewer, dock, qtbot, name)
     )
 
 
-def test_the_forecast_follows_the_form_and_reads_no_pixel(viewer, experts, qtbot):
+def test_the_forecast_follows_the_form_and_reads_no_pixel(viewer, experts, qtbot, monkeypatch):
+    def at_a_steady_pace(settings, *others, timed=forecast._timed):
+        value = 1e-6 if settings.model == "fast" else 2e-6
+        return timed(settings, *others)._replace(survey=0.1, value=value)
+
+    monkeypatch.setattr(forecast, "_timed", at_a_steady_pace)
     reads = []
     stack = da.zeros((40, 2000, 2000), chunks=(1, -1, -1), dtype="u2")
     viewer.add_image(stack.map_blocks(lambda x: reads.append(1) or x), contrast_limits=(0, 1))

@@ -32,7 +32,7 @@ def kernel(function: Function) -> Function:
     # Numba's cache notices a change in the kernel's file, but not in the helpers that it takes from
     # others. It names its files after the function.
     function.__qualname__ += f"_{_stamp(function)}"
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     if not numba.config.DISABLE_JIT:
         with suppress(RuntimeError):  # no folder is writable
             compiled.enable_caching()
