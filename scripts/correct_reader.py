@@ -24,7 +24,7 @@ from torch.nn import functional
 from train_reader import SIZES, losses, outputs, padded, train
 
 from napari_foe._utils.parallel import threads
-from napari_foe.noise.reading.bounds import caution
+from napari_foe.noise.reading.bounds import MAX_EXCESS, caution
 from napari_foe.noise.reading.reader import TRAITS, WEIGHTS, Outputs, network
 from napari_foe.training.simulator import recordings
 
@@ -51,7 +51,7 @@ def overestimate(weights: dict[str, np.ndarray], lesson: Lesson) -> float:
     trust = (lesson.usable + 1e-6) / (np.exp(2 * read.error) + 0.003)
     spectrum = (read.traits[COLOURED] > 0) * read.spectrum - lesson.spectrum
     over = np.average(read.variance - lesson.variance, weights=trust) + spectrum[1:3, 1:3].mean()
-    return float(over - caution(np.clip(read.excess, 0, 6)))
+    return float(over - caution(np.clip(read.excess, 0, MAX_EXCESS)))
 
 
 def mine(data: Path, folder: Path, seconds: float) -> None:

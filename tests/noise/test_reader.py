@@ -131,3 +131,19 @@ def test_noise_that_falls_with_the_brightness():
     counts = np.random.default_rng(0).poisson(3 + ndimage.gaussian_filter(photograph(), 1) / 5)
     variance = foe.estimate_noise(1000 - counts).variance(1000 - np.array([8, 20, 40]))
     assert variance == pytest.approx([8, 20, 40], rel=0.2)
+
+
+def test_dark_spots_of_great_contrast_get_no_absurd_variance(random):
+    for _ in range(60):
+        places = random.random(random.integers(64, 128, 2)) < random.uniform(0.001, 0.003)
+        light = ndimage.gaussian_filter(places * 10 ** random.uniform(5, 7), random.uniform(1, 2))
+        inverted = -np.rint(random.poisson(light + random.uniform(1, 30)) / 12)
+        assert foe.estimate_noise(inverted).variance(inverted).max() <= np.ptp(inverted) ** 2
+
+
+def test_edges_that_move_are_not_the_noise_of_a_still_scene(random):
+    for _ in range(10):
+        blobs = ndimage.gaussian_filter(random.normal(size=(8, 70, 70)), (1.5, 2, 2))
+        scene = -200.0 * (blobs > 1.2 * blobs.std()) + photograph(70)
+        levels = random.uniform(0.7, 1.6, (8, 1, 1))
+        assert foe.estimate_noise(scene + levels * random.normal(size=scene.shape)).sigma < 5

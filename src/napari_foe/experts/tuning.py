@@ -85,12 +85,6 @@ def statistics_of(powers: Doubles) -> Doubles:
     return np.asarray(np.log(excess))
 
 
-def excess_powers(measured: Doubles) -> Doubles:
-    """Return the picture's part of the powers whose `statistics_of` these are."""
-    count = len(measured) - 2 * CHANGE_LEVELS * (len(measured) > PLANE_STATISTICS)
-    return np.maximum(np.exp(measured[:count]) - LEAST_EXCESS, 0).reshape(-1, 3)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Tuning:
     """A small network from an image's `statistics` to factors for a model's filters and experts.

@@ -11,6 +11,8 @@ from napari_foe.noise.spectrum import Tabulated
 
 #: If `caution` leaves less than this fraction of the variance, it is reported as a low guess.
 _UNSURE_FRACTION = 0.77
+#: With this much possible excess in the log variance, nothing is removed any more.
+MAX_EXCESS = 6.0
 #: The two finest rings of white noise differ in log power by less than this.
 _FLATNESS = 0.3
 #: The fraction of a cell's DCT coefficients in each of its four finer rings.
@@ -53,16 +55,18 @@ def bounded(reading: NoiseReading) -> tuple[Doubles, Tabulated | None, bool, boo
     logs = logs - beyond * np.interp(beyond, (_FLATNESS / 2, _FLATNESS), (0, 1))
     has_lag_1 = cells.features[:, POWERS] > 0
     is_static = not is_shared and outputs.shared > 0.1 and has_lag_1.any()
-    if is_static:  # only differences between planes show the noise
-        logs = np.where(has_lag_1, ceiling, np.median(ceiling[has_lag_1]))
+    if is_static:  # only differences between planes show the noise, unless the specimen moves too
+        moving = np.maximum(ceiling - outputs.variance - _FLATNESS, 0)
+        logs = np.where(has_lag_1, ceiling - moving, np.median((ceiling - moving)[has_lag_1]))
     table, seen = coloured * outputs.spectrum, math.exp(min(np.median(finest - logs), 0))
     # The doubt grows if the noise is nowhere seen alone, or if a texture reaches the finest ring.
-    doubt = 4.5 * coloured * max(np.percentile(above, 10) - 1, 0) ** 2
+    doubt = coloured * min(4.5 * max(np.percentile(above, 10) - 1, 0) ** 2, MAX_EXCESS)
     expected = table[4, 4] - table[5, 5]
     steeper = max(rolloff - expected - _FLATNESS / 2, 0) * math.exp(-((expected / _FLATNESS) ** 2))
-    doubt += steeper * seen**4
+    # It saturates, or the estimate would collapse as a smooth specimen gains contrast.
+    doubt += math.tanh(steeper) * seen**4
     excess = max(float(outputs.excess), 0) + doubt * np.clip(2 * outputs.excess, 0, 1)
-    kept = 1.0 if is_static else math.exp(-caution(min(excess, 6)))
+    kept = 1.0 if is_static else math.exp(-caution(min(excess, MAX_EXCESS)))
     # A white floor is noise in any case.
     floor = (1 - kept) * seen * math.exp(-((rolloff / _FLATNESS) ** 2))
     spectrum = Tabulated(np.log(kept * np.exp(table) + floor).round(2)) if coloured else None

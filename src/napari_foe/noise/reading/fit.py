@@ -117,7 +117,8 @@ def _response(light: Doubles, logs: Doubles, weights: Doubles, reading: NoiseRea
     share *= np.interp(change, _FADE_IN, (0, 1))
     slope, intercept = share * line + (1 - share) * np.array([0, constant.sigma**2])
     # The variance cannot vanish above the darkest parts, as a narrow range of means may suggest.
-    slope = min(slope, intercept / max(level - reading.cells.dark - 1.3 * constant.sigma, 1e-9))
+    span = max(level - reading.cells.dark - 1.3 * constant.sigma, 1e-9)
+    slope = min(slope, max(intercept, 0) / span)
     darkest = float(usable[: len(usable) // 50 + 2].mean())
     lowest = min(float(np.median(variance[light <= darkest])), float(intercept))
     # The law holds for pixels that are half a σ darker than the darkest cells.

@@ -13,7 +13,7 @@ from napari_foe._utils.compiling import as_int, helper, kernel
 from napari_foe._utils.hints import Singles, Values
 from napari_foe._utils.parallel import run_all
 
-Lines = NDArray[np.uintp]
+Mirroring = NDArray[np.uintp]
 
 _PIXELS_A_BAND = 1 << 17
 
@@ -31,8 +31,8 @@ class _Sampling(NamedTuple):
 
     taps: Singles
     step: int
-    rows: Lines
-    columns: Lines
+    rows: Mirroring
+    columns: Mirroring
     before: int  #: the number of `columns` ahead of the image's own
     planes: int
     fine_width: int
@@ -54,7 +54,7 @@ class PyramidLevel:
         self.input_shape, self.output_shape = shape, (*shape[:-2], height, width)
         before = margin // 2 * step + (len(taps) - step) // 2
 
-        def mirrored(side: int, count: int) -> Lines:
+        def mirrored(side: int, count: int) -> Mirroring:
             places = (np.arange(step * (count - 1) + len(taps)) - before) % (2 * side)
             return np.asarray(np.minimum(places, 2 * side - 1 - places), np.uintp)
 
