@@ -121,26 +121,35 @@ class _Axis(NamedTuple):
         first = max(start - self.halo, 0) // self.alignment * self.alignment
         return Cut(slice(first, min(stop + self.halo, self.image_length)), slice(start, stop))
 
+    def _overlap(self, side: int) -> int:
+        """Return an upper bound on the length of a piece's two halos, with their alignment."""
+        step = math.gcd(side, self.alignment)  # all pieces begin alike, up to multiples of it
+        return int(2 * self.halo + (self.span.start - self.halo) % step + self.alignment - step)
+
     def widest(self, side: int) -> int:
         """Return an upper bound on a piece's length with its halo."""
         ends = (self.cut(side, 0).outer, self.cut(side, (self.length - 1) // side).outer)
-        middle = side + 2 * self.halo + self.alignment - 1 if self.length > 2 * side else 0
+        middle = side + self._overlap(side) if self.length > 2 * side else 0
         return int(min(max(middle, *(end.stop - end.start for end in ends)), self.image_length))
 
     def total(self, side: int) -> int:
         """Return the approximate total length of the pieces, with their halos."""
         whole = self.cut(self.length, 0).outer
-        return int(whole.stop - whole.start + 2 * self.halo * ((self.length - 1) // side))
+        return int(whole.stop - whole.start + self._overlap(side) * ((self.length - 1) // side))
 
     def sides(self, tile: int) -> Iterator[int]:
-        """Yield the sides that cut the axis evenly, from the longest that is allowed down."""
+        """Yield the sides that cut the axis most evenly, from the longest that is allowed down.
+
+        They are multiples of the alignment where possible, or the halos would grow to reach one.
+        """
         if self.halo >= max(self.image_length, TILE):  # every piece would hold the whole axis
             yield self.length
             return
         limit = tile
         while limit:
-            count = -(-self.length // limit)
-            yield (side := -(-self.length // count))
+            step = self.alignment if self.alignment <= limit < self.length else 1
+            count = -(-self.length // (limit // step * step))
+            yield (side := -(-self.length // (count * step)) * step)
             limit = side - 1
 
 
