@@ -26,7 +26,7 @@ from train_reader import SIZES, losses, outputs, padded, train
 from napari_foe._utils.parallel import threads
 from napari_foe.noise.reading.bounds import MAX_EXCESS, caution
 from napari_foe.noise.reading.reader import TRAITS, WEIGHTS, Outputs, network
-from napari_foe.training.simulator import recordings
+from napari_foe.training.simulator import recordings, specimens
 
 from reader_set import Lesson, Lessons
 
@@ -35,10 +35,15 @@ HARD = 0.8
 #: The scenes that can pass for noise, and how many times as often as usual they are drawn.
 SUSPECTS = {
     recordings.drawing: 5,
-    recordings.crowd: 4,
+    recordings.crowd: 8,
     recordings.patterned: 4,
     recordings.grain: 2,
+    specimens.specimen: 1,
 }
+#: Among specimens, crystals are the ones that do, so they get these odds.
+CRYSTALS = 25
+#: Few lessons have noise that planes share, so a drift in that counts this many times more.
+SHARING = 10
 NOISELESS, COLOURED = TRAITS.index("noiseless"), TRAITS.index("coloured")
 
 
@@ -57,6 +62,7 @@ def overestimate(weights: dict[str, np.ndarray], lesson: Lesson) -> float:
 def mine(data: Path, folder: Path, seconds: float) -> None:
     """Save pairs of lists: hard lessons, and a sample of the others."""
     usual, suspect, random = Lessons(data), Lessons(data), np.random.default_rng()
+    kinds = dict(specimens.KINDS)
     for scenes in (suspect.planes, suspect.stacks):
         for scene in scenes:
             scenes[scene] *= SUSPECTS.get(scene, 0.5 * (scene in recordings.SCENES))
@@ -64,7 +70,9 @@ def mine(data: Path, folder: Path, seconds: float) -> None:
     weights = {name: each.astype(np.float32) for name, each in np.load(WEIGHTS).items()}
     end = time.monotonic() + seconds
     while time.monotonic() < end:
+        specimens.KINDS.update(kinds)
         others, hard = [each for _ in range(120) for each in usual.draw(random)], []
+        specimens.KINDS[specimens.lattice] = CRYSTALS
         for _ in range(1000):
             lesson = (suspect.plane if random.random() < 0.75 else suspect.stack)(random)[0]
             if lesson and overestimate(weights, lesson) > HARD:
@@ -97,6 +105,7 @@ def drift(new: Outputs, old: Outputs, present: Tensor) -> Tensor:
         ((trust * cells).sum(1) + (trust * moved).sum(1).abs() + traits.sum(1)).mean()
         + (present * usable).sum() / present.sum()
         + sum(whole)
+        + (old.shared.clamp(0, 1) * (new.shared - old.shared).abs()).mean() * SHARING
     )
 
 

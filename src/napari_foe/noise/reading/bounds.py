@@ -59,12 +59,8 @@ def bounded(reading: NoiseReading) -> tuple[Doubles, Tabulated | None, bool, boo
         moving = np.maximum(ceiling - outputs.variance - _FLATNESS, 0)
         logs = np.where(has_lag_1, ceiling - moving, np.median((ceiling - moving)[has_lag_1]))
     table, seen = coloured * outputs.spectrum, math.exp(min(np.median(finest - logs), 0))
-    # The doubt grows if the noise is nowhere seen alone, or if a texture reaches the finest ring.
+    # The doubt about correlated noise grows if it is nowhere seen alone.
     doubt = coloured * min(4.5 * max(np.percentile(above, 10) - 1, 0) ** 2, MAX_EXCESS)
-    expected = table[4, 4] - table[5, 5]
-    steeper = max(rolloff - expected - _FLATNESS / 2, 0) * math.exp(-((expected / _FLATNESS) ** 2))
-    # It saturates, or the estimate would collapse as a smooth specimen gains contrast.
-    doubt += math.tanh(steeper) * seen**4
     excess = max(float(outputs.excess), 0) + doubt * np.clip(2 * outputs.excess, 0, 1)
     kept = 1.0 if is_static else math.exp(-caution(min(excess, MAX_EXCESS)))
     # A white floor is noise in any case.

@@ -119,7 +119,7 @@ def _response(light: Doubles, logs: Doubles, weights: Doubles, reading: NoiseRea
     # The variance cannot vanish above the darkest parts, as a narrow range of means may suggest.
     span = max(level - reading.cells.dark - 1.3 * constant.sigma, 1e-9)
     slope = min(slope, max(intercept, 0) / span)
-    darkest = float(usable[: len(usable) // 50 + 2].mean())
+    darkest = float(usable[0] + np.mean(usable[: len(usable) // 50 + 2] - usable[0]))
     lowest = min(float(np.median(variance[light <= darkest])), float(intercept))
     # The law holds for pixels that are half a σ darker than the darkest cells.
     floor = max(intercept + slope * (darkest - max(lowest, 0) ** 0.5 / 2 - level), lowest / 2)
