@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 import napari_foe as foe
-from napari_foe.experts.objective import Objective
 
 from harness import Bench, grey_levels, noisy, one_core, peak_bytes, python, reach, timed
 
@@ -71,10 +70,12 @@ def scaling(bench: Bench) -> None:
 
     bench.text(
         "## Size and threads\n\n`denoise` with the default model and σ given, on one core. The stacks "
-        "are still movies, and the largest is solved in blocks."
+        "are still movies, and the larger ones are solved in blocks. The smaller 4-D one is linked "
+        "along both axes, and the larger along one."
     )
     rows = []
-    for shape in [(512, 512), (1620, 1620), (24, 128, 128), (240, 128, 128), (24, 128, 1280)]:
+    stacks = (24, 128, 128), (240, 128, 128), (24, 128, 1280), (8, 12, 96, 96), (80, 12, 96, 96)
+    for shape in [(512, 512), (1620, 1620), *stacks]:
         with one_core():
             seconds = timed(foe.denoise, pixels := image(*shape), 20, repeat=1 + (len(shape) < 3))[
                 1
@@ -99,30 +100,15 @@ def scaling(bench: Bench) -> None:
     )
 
 
-def arithmetic(bench: Bench) -> None:
-    model = foe.Model((full := foe.load_model()).filters, full.alpha, full.pooling)
-    objective = Objective(foe.FoEProblem(image := bench.mosaic(512), model, 1))
-    objective.evaluate(flat := objective.flat(image))
-    seconds = timed(objective.multiply, flat, objective.layout.zeros(), repeat=20)[1]
-    ours = 4 * model.filters.size * objective.layout.positions / seconds
-    square = np.ones((1536, 1536), np.float32)
-    blas = 2 * len(square) ** 3 / timed(np.matmul, square, square, repeat=8)[1]
-    bench.text(
-        "By using the filters' symmetry, the product with the normal equations does on one core what "
-        f"would otherwise take {ours / 1e9:.0f} GFLOP/s. That is {ours / blas:.0%} of the rate of "
-        "NumPy's float32 matrix product."
-    )
-
-
 def start_up(bench: Bench, scratch: Path) -> None:
     clock = "from time import time; t = time(); import napari_foe as foe; {}; print(time() - t)"
-    call = "import numpy; foe.denoise(numpy.random.default_rng(0).normal(size=(128, 128)), method={!r})"
+    call = "import numpy; foe.denoise(numpy.random.default_rng(0).normal(size=(512, 512)), method={!r})"
     rows = [("`import napari_foe`", "", f"{float(python(clock.format('pass'))):.3f}")]
     for method in ("foe", "split-moves"):
         code, cache = clock.format(call.format(method)), str(scratch / method)
         first, *later = (float(python(code, NUMBA_CACHE_DIR=cache)) for _ in range(4))
         rows.append((f"first result of `{method}`", f"{first:.1f}", f"{min(later):.2f}"))
-    bench.text("## Starting\n\nSeconds in a new process, imports included, for a 128² image.")
+    bench.text("## Starting\n\nSeconds in a new process, imports included, for a 512² image.")
     bench.table(["", "when it has to compile", "from then on"], rows)
 
 
@@ -132,7 +118,5 @@ if __name__ == "__main__":
         with one_core():
             beside_ceres(bench, Path(folder))
         scaling(bench)
-        with one_core():
-            arithmetic(bench)
         start_up(bench, Path(folder))
     bench.write()

@@ -73,6 +73,16 @@ def test_a_large_movie_of_volumes_links_only_its_better_axis():
     assert linked(grain + volume, 25) == (0,)
 
 
+@pytest.mark.parametrize("draw", range(4))
+def test_the_halos_of_a_movie_of_volumes_stay_a_modest_part_of_the_work(draw, random):
+    times, planes, side = random.integers((6, 8, 130), (60, 30, 300))
+    grain = da.random.default_rng(draw).normal(
+        0, 25, (times, planes, side, side), chunks=(1, 1, -1, -1)
+    )
+    plan = Plan(Image.of(grain + photograph(side)), foe.Settings(noise=foe.Noise(25)))
+    assert plan.linked and plan.blocks.overhead < 4
+
+
 def test_only_the_axis_that_helps_is_linked():
     assert linked(noisy(np.stack([UNRELATED] * 7), 25), 25) == (0,)
     assert linked(noisy(np.stack([UNRELATED] * 7, axis=1), 25), 25) == (1,)

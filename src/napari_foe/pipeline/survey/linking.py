@@ -12,6 +12,7 @@ from napari_foe.experts.tuning import band_powers, change_powers
 from napari_foe.image import Image
 from napari_foe.image.blocks import TILE, Blocks
 from napari_foe.movies.motion import SPOT_WIDTH
+from napari_foe.movies.repeats import SIDE
 from napari_foe.noise.model import Noise
 from napari_foe.pipeline.survey.channels import may_be_channels
 from napari_foe.pipeline.survey.picture import Picture
@@ -24,8 +25,8 @@ _OF_REPEATS = 1.5
 _LEAST_FOR_TWO = 1.0
 #: A second axis makes the work several times as long, so it needs this share of the first's gain.
 _LEAST_SHARE = 0.2
-#: The typical halos along a linked axis and in the plane, and their largest overhead for two axes.
-_TYPICAL_HALOS, _MOST_OVERHEAD = (4, 20), 5.0
+#: The typical halo along one of two linked axes, and the largest overhead that their blocks may have.
+_TYPICAL_REACH, _MOST_OVERHEAD = 5, 2.5
 #: If planes differ by less than this share of their noise power, they have much of it in common.
 _LEAST_OWN_NOISE = 0.7
 #: A band with less power than this above the noise is taken to hold this much of a still picture.
@@ -112,8 +113,8 @@ def correlated_axes(image: Image, likeness: Mapping[int, float]) -> tuple[int, .
     least = max(_LEAST_BENEFIT, _LEAST_SHARE * max(likeness.values()))
     best = sorted(likeness, key=likeness.__getitem__)[-2:]
     best = [a for a in best if likeness[a] >= max(least, _LEAST_FOR_TWO * (image.shape[a] == 2))]
-    halos = dict.fromkeys(best, _TYPICAL_HALOS[0]) | dict.fromkeys(image.plane, _TYPICAL_HALOS[1])
-    if best[1:] and Blocks(image, image.region(), halos, 1, TILE).overhead > _MOST_OVERHEAD:
+    halos = dict.fromkeys(best, _TYPICAL_REACH) | dict.fromkeys(image.plane, SIDE)
+    if best[1:] and Blocks(image, image.region(), halos, SIDE, TILE).overhead > _MOST_OVERHEAD:
         best = best[1:]
     return tuple(sorted(best))
 

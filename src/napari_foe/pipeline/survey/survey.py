@@ -188,10 +188,8 @@ def _linked_axes(
             chosen = {a for a in candidates if any(_place(image, a) in n.linked for n in kept)}
         else:
             likeness = {a: max(_likeness(each, a, brief) for each in pictures) for a in candidates}
-            chosen, best = (
-                set(linking.correlated_axes(image, likeness)),
-                max(likeness, key=likeness.__getitem__),
-            )
+            chosen = set(linking.correlated_axes(image, likeness))
+            best = max(sorted(chosen) or candidates, key=likeness.__getitem__)
             # Registration and the low-rank basis take one axis, and gain more than a second one.
             long = image.shape[best] >= LONG
             if any(

@@ -53,9 +53,9 @@ class ResultsTable(QTableWidget):
         self._draw()
 
     def put(self, row: Row, bound: float | None = None) -> None:
-        """Replace a solver's row, and update the lower `bound` if one is given."""
+        """Replace a solver's row, and keep its lower `bound` if that is the best."""
         self.rows[row.solver] = row
-        self.bound = self.bound if bound is None else bound
+        self.bound = self.bound if bound is None or bound < self.bound else bound
         self._draw()
 
     def close_open_rows(self) -> None:
