@@ -85,6 +85,18 @@ def load(_typing: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def load_words(_typing: Any, array: Any, index: Any) -> Any:
+    """Return ``array[index : index + LANES]`` of a uint16 array, as float32."""
+
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        address = address_of(context, builder, array, arguments[0], arguments[1], LANES)
+        words = builder.bitcast(address, ir.VectorType(ir.IntType(16), LANES).as_pointer())
+        return builder.uitofp(builder.load(words, align=2), FLOATS)
+
+    return vector(array, types.intp), emit
+
+
+@intrinsic
 def store(_typing: Any, array: Any, index: Any, value: Any) -> Any:
     """Set ``array[index : index + LANES] = value``."""
 

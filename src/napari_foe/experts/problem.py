@@ -227,7 +227,7 @@ class FoEProblem:
             return 0.0
         shape = (*image.shape[:-2], *(side - bank.size + 1 for side in image.shape[-2:]))
         gains = np.broadcast_to(self.gains(placed), shape)[..., None]
-        gains, energy = gains if own is None else gains * np.moveaxis(own.values, -3, -1), 0.0
+        gains, energy = gains if own is None else gains * np.moveaxis(own.values(), -3, -1), 0.0
         for stack, stack_gains in zip(
             _stacks(image[..., None], axis), _stacks(gains, axis), strict=True
         ):

@@ -10,8 +10,8 @@ from napari_foe.image.windows import Window, relative
 
 #: The longest side of a block, without its halo, unless `tile` says otherwise.
 TILE = 1024
-#: The most values in a block that spans planes, with its halo. Each needs about 350 bytes.
-BLOCK_VALUES = 3_200_000
+#: The most values in a block that spans planes, with its halo. Each needs about 320 bytes.
+BLOCK_VALUES = 3_100_000
 
 
 class Block(NamedTuple):

@@ -22,8 +22,8 @@ class Footprint(NamedTuple):
 def footprint_for(blurred: Sequence[int]) -> Footprint:
     """Return the footprint with these `blurred` axes."""
     if blurred[2:]:  # the halo of a widefield PSF needs large blocks
-        return Footprint(200, 3.5)
-    return Footprint(350, 1.0)
+        return Footprint(200, 3.6)
+    return Footprint(320, 1.0)
 
 
 def blocks_for(

@@ -76,19 +76,19 @@ def project(layer: Layer, source: Lines, target: Lines) -> None:
 
     def run(band: slice) -> None:
         reads, writes = (each._replace(starts=each.starts[band]) for each in (source, target))
-        _project(layer, reads, writes, False)
+        _project(layer, reads, writes, 0.0)
 
     spread(run, _bands(layer, source))
 
 
-def project_out(layer: Layer, source: Lines, target: Images, gains: bool) -> None:
-    """Set each 2×2 cell of `target` to the `layer`'s output z, or as `gains` to ½ + ½ z / √(1 + z²)."""
+def project_out(layer: Layer, source: Lines, target: Images, top: float) -> None:
+    """Set each 2×2 cell of `target` to the output z, or with a `top` to top · (½ + ½ z / √(1 + z²))."""
     length = source.columns * (step := len(layer.biases))
 
     def run(band: slice) -> None:
         count = len(starts := source.starts[band])
         cells = Lines(zeros(count * length), length * np.arange(count), step, source.columns)
-        _project(layer, source._replace(starts=starts), cells, gains)
+        _project(layer, source._replace(starts=starts), cells, float(top))
         exchange(band.start, cells, target, True)
 
     spread(run, _bands(layer, source))
@@ -115,7 +115,7 @@ def _multiply(
 
 
 @kernel
-def _project(layer: Layer, source: Lines, target: Lines, gains: bool) -> None:
+def _project(layer: Layer, source: Lines, target: Lines, top: float) -> None:
     for line in range(len(source.starts)):
         out, to = target.flat, target.starts[line]
         _multiply(
@@ -125,8 +125,8 @@ def _project(layer: Layer, source: Lines, target: Lines, gains: bool) -> None:
         for j in range(source.columns):
             for p in range(0, len(layer.biases), LANES):
                 z = load(out, to + j * target.step + p) + load(layer.biases, p)
-                if gains:
-                    z = 0.5 + 0.5 * z / square_root(1.0 + z * z)
+                if top:
+                    z = top / 2 * (1.0 + z / square_root(1.0 + z * z))
                 store(out, to + j * target.step + p, z)
 
 

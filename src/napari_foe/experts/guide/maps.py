@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_foe._utils.compiling import kernel
-from napari_foe._utils.hints import Singles
+from napari_foe._utils.hints import Fractions, Singles
 from napari_foe._utils.simd import LANES
 from napari_foe.experts.kernels.filters import Offsets
 from napari_foe.experts.kernels.layout import zeros
@@ -65,7 +65,7 @@ class Maps(NamedTuple):
 class Images(NamedTuple):
     """Planar images. Pixel (i, j) of channel c in plane p is ``flat[starts[p, c] + i * stride + j]``."""
 
-    flat: Singles
+    flat: Singles | Fractions
     starts: Offsets
     stride: int
     rows: int

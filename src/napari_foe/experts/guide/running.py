@@ -7,19 +7,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_foe._utils.hints import Singles, Values
+from napari_foe._utils.hints import Fractions, Singles, Values
 from napari_foe.experts.guide.architecture import read
 from napari_foe.experts.guide.convolution import Layer, convolve, project, project_out
 from napari_foe.experts.guide.maps import Images, Maps, cells_of, padded
 from napari_foe.experts.guide.weights import Guide
-from napari_foe.experts.kernels.layout import Layout, zeros
+from napari_foe.experts.kernels.filters import FULL_GAIN
+from napari_foe.experts.kernels.layout import Layout
 
 
 class Gains(NamedTuple):
-    """The gains of one bank: `flat` for its kernels, and as `values` (..., K, rows, columns)."""
+    """The gains of one bank, `flat` for its kernels, in this `layout`."""
 
-    flat: Singles
-    values: Singles
+    flat: Fractions
+    layout: Layout
+
+    def values(self) -> Singles:
+        """Return them as an array of shape (..., K, rows, columns)."""
+        return self.layout.patch_image(self.flat.astype(np.float32) * np.float32(1 / FULL_GAIN))
 
 
 def guided(
@@ -122,15 +127,14 @@ class _Layers:
         del self._hidden[_level(name)]
         (of_images, of_gains), size = self._layers[name], self._sizes[int(_level(name))]
         images = np.empty((*shape[:-2], shares, *shape[-2:]), np.float32)
-        project_out(of_images, features.lines(), Images.of(images), False)
+        project_out(of_images, features.lines(), Images.of(images), 0)
         count, sides = of_gains.outputs // 4, [side + size - 1 for side in shape[-2:]]
         layout = Layout((*self._shape[:-2], count, *sides), size)
-        flat = zeros(layout.plane_count * layout.positions)
+        flat = np.zeros(layout.plane_count * layout.positions, np.uint16)
         starts = layout.positions * np.add.outer(count * self._order.ravel(), range(count))
-        project_out(
-            of_gains, features.lines(), Images(flat, starts, layout.stride, *shape[-2:]), True
-        )
-        return list(np.moveaxis(images, -3, 0)), Gains(flat, layout.patch_image(flat))
+        target = Images(flat, starts, layout.stride, *shape[-2:])
+        project_out(of_gains, features.lines(), target, FULL_GAIN)
+        return list(np.moveaxis(images, -3, 0)), Gains(flat, layout)
 
 
 def _level(name: str) -> str:

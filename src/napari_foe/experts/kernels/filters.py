@@ -15,10 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_foe._utils.compiling import as_bool, as_int, helper, kernel
-from napari_foe._utils.hints import Singles
+from napari_foe._utils.hints import Fractions, Singles
 from napari_foe._utils.simd import (
     LANES,
     load,
+    load_words,
     positive_part,
     splat,
     split_binary,
@@ -33,6 +34,8 @@ CHUNK = 256
 #: Zeros on either side of each row of a chunk's responses, which scattering reads.
 MARGIN = 3 * LANES
 PITCH = CHUNK + MARGIN
+#: A guide's gains are held in 16 bits, since they would take a third of the memory. This is 1.
+FULL_GAIN = 65535
 
 
 class Bank(NamedTuple):
@@ -47,7 +50,7 @@ class Bank(NamedTuple):
     alpha: Singles  #: (J,)
     pool: Singles  #: (K, J), or empty if each filter is its own expert
     unpool: Singles  #: (J, K), its transpose
-    gains: Singles  #: (P · K · positions,) from a guide, or empty
+    gains: Fractions  #: (P · K · positions,) from a guide, or empty
     rows: Offsets  #: (max(J, K),) the multiples of PITCH
     stride: int
     positions: int  #: the number of positions in a plane
@@ -97,7 +100,8 @@ def _gain(bank: Bank, gain: Singles, plane: int, k: int, at: int) -> Any:
     shared = load(gain, plane * bank.positions + at)
     if not len(bank.gains):
         return shared
-    return shared * load(bank.gains, (plane * len(bank.bias) + k) * bank.positions + at)
+    own = load_words(bank.gains, (plane * len(bank.bias) + k) * bank.positions + at)
+    return shared * own * (1 / FULL_GAIN)
 
 
 @helper

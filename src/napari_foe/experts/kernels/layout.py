@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_foe._utils.hints import Singles
+from napari_foe._utils.hints import Fractions, Singles
 from napari_foe._utils.parallel import check_cancelled, run_all, spread
 from napari_foe._utils.simd import LANES
 from napari_foe.experts.bank import FilterBank
@@ -124,7 +124,7 @@ class FilterPasses:
     The `gains` are those of a guide, or empty.
     """
 
-    def __init__(self, layout: Layout, bank: FilterBank, axis: int, gains: Singles) -> None:
+    def __init__(self, layout: Layout, bank: FilterBank, axis: int, gains: Fractions) -> None:
         self._layout, self._source, self._gains = layout, bank, gains
         self._atoms = None if len(gains) else folding.atoms_of(bank)
         work = 2 * bank.filters.size if self._atoms is None else 16 * len(bank.filters)

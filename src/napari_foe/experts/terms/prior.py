@@ -32,7 +32,7 @@ class BankTerm:
         #: The layout of the image that the bank sees.
         self.layout = layout = outer if level is None else Layout(level.output_shape, bank.size)
         self.passes = FilterPasses(
-            layout, bank, axis, placed.gains.flat if placed.gains else zeros(0)
+            layout, bank, axis, placed.gains.flat if placed.gains else np.zeros(0, np.uint16)
         )
         self._gains = zeros(layout.plane_count * layout.positions)
         layout.patch_image(self._gains)[:] = problem.gains(placed)
