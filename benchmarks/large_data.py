@@ -1,4 +1,4 @@
-"""Large files through the command, alone and on a cluster that loses a worker. About 25 minutes."""
+"""Large files through the command, alone and on a cluster that loses a worker. About an hour."""
 
 import os
 import signal
@@ -22,8 +22,8 @@ from napari_foe.cli.main import main
 from harness import ROOT, Bench, noisy, one_core, psnr, sparse_stack, timed
 
 MODEL, SIDE = "small-2x2", 2048
-#: The commit of release 0.3.0.
-EARLIER = "25ce9a2"
+#: The commit of release 0.4.0.
+EARLIER = "19e168f"
 
 
 def command(*arguments: object, model: str = MODEL) -> tuple[float, float]:
@@ -155,7 +155,7 @@ def file_to_file(bench: Bench, folder: Path) -> None:
         paths = os.environ | {"PYTHONPATH": str(root / "src")}
         subprocess.run([*words, "--dtype", "float32"], env=paths, capture_output=True, check=True)
 
-    runs = {"this version": lambda: release(ROOT), "0.3.0": lambda: release(folder)}
+    runs = {"this version": lambda: release(ROOT), "0.4.0": lambda: release(folder)}
     rows = []
     for name, run in (runs | {"a Gaussian blur of width 1.5": blur}).items():
         for stack in (raw[:, :208, :208], raw):  # the first run compiles
