@@ -1,3 +1,4 @@
+import gc
 import os
 import zlib
 from pathlib import Path
@@ -19,6 +20,10 @@ def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as failed")
     parser.addoption("--seed", type=int, default=0, help="other draws for the tests of quality")
     parser.addoption("--sequences", type=int, default=24, help="random sequences in a viewer")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk through all the imported libraries
 
 
 @pytest.hookimpl(wrapper=True)

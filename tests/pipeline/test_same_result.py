@@ -51,7 +51,7 @@ def test_arrays_files_and_tiles_agree(seed, tmp_path, monkeypatch):
         results.append(pixels(f"out.{source}"))
     for result in results:
         assert np.abs((result - whole) / sigmas).max() < 0.001
-    tile = int(random.integers(max(stack.shape[1:]) // 3 + 1, 48))  # two or three along each side
+    tile = max(stack.shape[1:]) // (2 if seed > 1 else 3) + int(random.integers(1, 5))
     tiled = foe.denoise(stack, tile=tile, **options)
     assert np.abs((tiled - whole) / sigmas).max() < 0.1
     lazy = foe.denoise(da.from_array(stack, chunks), tile=tile, **options)

@@ -24,8 +24,6 @@ def _quick_collections():
         forecast.warm_up(method, blurred)
     gc.collect()
     gc.freeze()
-    yield
-    gc.unfreeze()
 
 
 @pytest.fixture

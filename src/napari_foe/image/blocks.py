@@ -140,16 +140,16 @@ class _Axis(NamedTuple):
     def sides(self, tile: int) -> Iterator[int]:
         """Yield the sides that cut the axis most evenly, from the longest that is allowed down.
 
-        They are multiples of the alignment where possible, or the halos would grow to reach one.
+        A multiple of the alignment goes first, since any other side makes the halos grow to reach one.
         """
         if self.halo >= max(self.image_length, TILE):  # every piece would hold the whole axis
             yield self.length
             return
         limit = tile
         while limit:
-            step = self.alignment if self.alignment <= limit < self.length else 1
-            count = -(-self.length // (limit // step * step))
-            yield (side := -(-self.length // (count * step)) * step)
+            even = -(-self.length // -(-self.length // limit))
+            aligned = min(even + -even % self.alignment, self.length)
+            yield (side := aligned if aligned <= limit else even)
             limit = side - 1
 
 
