@@ -169,9 +169,14 @@ def test_random_sequences_use_every_control_and_leave_nothing_behind(
         foe.adapt(step((128, 128))[1], max_seconds=1)
     before = set(threading.enumerate())
     half = pytestconfig.getoption("--sequences") // 2
-    for _ in range(2):
+    # A leak grows in every round. The first use of a control loads code, and grows in only one.
+    while len(sizes) < 2 or (len(sizes) < 5 and sizes[-1] - sizes[-2] >= 40e6):
         for _ in range(half):
             sequence()
+        # What an open panel holds depends on what it happens to show.
+        for widget in list(viewer.window.dock_widgets.values()):
+            viewer.window.remove_dock_widget(widget.native.parent())
+        widget = None
         qtbot.waitUntil(
             lambda: not runner._RUNS and not runner._pool().activeThreadCount(), timeout=90_000
         )
@@ -191,7 +196,7 @@ def test_random_sequences_use_every_control_and_leave_nothing_behind(
     assert not [thread.name for thread in started if not thread.name.startswith(pools)]
     assert sum(image() is not None for image in images) <= 3
     assert len({id(widget()) for widget in widgets if widget() is not None}) <= 4  # the open docks
-    assert sizes[1] - sizes[0] < 40e6
+    assert sizes[-1] - sizes[-2] < 40e6
 
 
 @pytest.mark.parametrize("ending", ["viewer.close()", ""])
