@@ -65,9 +65,9 @@ def forecast(image: Image, settings: Settings, region: Window, psf: PSFs | None 
     values, sides = math.prod(shape_of(region)), shape_of(blocks.at([0] * len(region)).outer)
     seconds = timing.value * values * blocks.overhead
     seconds *= _padding([sides[axis] for axis in image.plane], kernel)
-    padding = _padding([sides[axis] for axis in blur.axes], kernel)
     seconds /= 1 + _SHARING * (min(thread_count(), 8) - 1)
     result = values * np.dtype(settings.dtype or default_dtype(image.data.dtype)).itemsize
+    padding = _padding([sides[axis] for axis in blur.axes], kernel)
     block = footprint.bytes_a_value * blocks.largest * (1 + _PADDED * padding)
     return Forecast(seconds + timing.survey * len(image.by_channel(region)), block + result)
 

@@ -56,8 +56,8 @@ def bounded(reading: NoiseReading) -> tuple[Doubles, Tabulated | None, bool, boo
     has_lag_1 = cells.features[:, POWERS] > 0
     is_static = not is_shared and outputs.shared > 0.1 and has_lag_1.any()
     if is_static:  # only differences between planes show the noise, unless the specimen moves too
-        moving = np.maximum(ceiling - outputs.variance - _FLATNESS, 0)
-        logs = np.where(has_lag_1, ceiling - moving, np.median((ceiling - moving)[has_lag_1]))
+        logs = np.minimum(ceiling, outputs.variance + _FLATNESS)
+        logs = np.where(has_lag_1, logs, np.median(logs[has_lag_1]))
     table, seen = coloured * outputs.spectrum, math.exp(min(np.median(finest - logs), 0))
     # The doubt about correlated noise grows if it is nowhere seen alone.
     doubt = coloured * min(4.5 * max(np.percentile(above, 10) - 1, 0) ** 2, MAX_EXCESS)
