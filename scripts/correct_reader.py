@@ -24,60 +24,29 @@ from torch.nn import functional
 from train_reader import SIZES, losses, outputs, padded, train
 
 from napari_foe._utils.parallel import threads
-from napari_foe.noise.reading.bounds import MAX_EXCESS, caution
-from napari_foe.noise.reading.reader import TRAITS, WEIGHTS, Outputs, network
-from napari_foe.training.simulator import recordings, specimens
+from napari_foe.noise.reading.bounds import caution
+from napari_foe.noise.reading.reader import WEIGHTS, Outputs
 
-from reader_set import Lesson, Lessons
+from reader_set import Lesson, Lessons, Suspects
 
 #: A lesson is hard if its log variance is overestimated by this much, even after the caution.
 HARD = 0.8
-#: The scenes that can pass for noise, and how many times as often as usual they are drawn.
-SUSPECTS = {
-    recordings.drawing: 5,
-    recordings.crowd: 8,
-    recordings.patterned: 4,
-    recordings.grain: 2,
-    specimens.specimen: 1,
-}
-#: Among specimens, crystals are the ones that do, so they get these odds.
-CRYSTALS = 25
 #: Few lessons have noise that planes share, so a drift in that counts this many times more.
 SHARING = 10
-NOISELESS, COLOURED = TRAITS.index("noiseless"), TRAITS.index("coloured")
-
-
-def overestimate(weights: dict[str, np.ndarray], lesson: Lesson) -> float:
-    """Return by how much the reader's log variance is too high at coarse scales."""
-    inputs = lesson.features, lesson.coordinates, lesson.summary
-    read = network(np, weights, *(each.astype(np.float32) for each in inputs))
-    if lesson.traits[NOISELESS] or read.traits[NOISELESS] > 0:
-        return 9.0 * (read.traits[NOISELESS] < 0)
-    trust = (lesson.usable + 1e-6) / (np.exp(2 * read.error) + 0.003)
-    spectrum = (read.traits[COLOURED] > 0) * read.spectrum - lesson.spectrum
-    over = np.average(read.variance - lesson.variance, weights=trust) + spectrum[1:3, 1:3].mean()
-    return float(over - caution(np.clip(read.excess, 0, MAX_EXCESS)))
 
 
 def mine(data: Path, folder: Path, seconds: float) -> None:
     """Save pairs of lists: hard lessons, and a sample of the others."""
-    usual, suspect, random = Lessons(data), Lessons(data), np.random.default_rng()
-    kinds = dict(specimens.KINDS)
-    for scenes in (suspect.planes, suspect.stacks):
-        for scene in scenes:
-            scenes[scene] *= SUSPECTS.get(scene, 0.5 * (scene in recordings.SCENES))
-        scenes[recordings.rough] = scenes[recordings.receding] = 0
+    usual, suspects, random = Lessons(data), Suspects(data), np.random.default_rng()
     weights = {name: each.astype(np.float32) for name, each in np.load(WEIGHTS).items()}
     end = time.monotonic() + seconds
     while time.monotonic() < end:
-        specimens.KINDS.update(kinds)
         others, hard = [each for _ in range(120) for each in usual.draw(random)], []
-        specimens.KINDS[specimens.lattice] = CRYSTALS
-        for _ in range(1000):
-            lesson = (suspect.plane if random.random() < 0.75 else suspect.stack)(random)[0]
-            if lesson and overestimate(weights, lesson) > HARD:
+        for lesson in (each for _ in range(1000) for each in suspects.draw(random)):
+            read = lesson.read(weights)
+            if lesson.overestimate(read) - caution(read.excess) > HARD:
                 hard.append(lesson)
-            elif lesson and random.random() < 0.05:
+            elif random.random() < 0.05:
                 others.append(lesson)
         (folder / f"{uuid.uuid4()}.pickle").write_bytes(pickle.dumps((hard, others)))
 

@@ -1,7 +1,7 @@
 """Redraw the manual's pictures, or those that are named. It needs a display, and matplotlib.
 
-Each task of the manual is done in a real viewer, and its pictures are drawn from the layers. That of a
-microscope's own file needs the reference data, in the folder `FOE_DATA`.
+Each task of the manual is done in a real viewer, and its pictures are drawn from the layers. Those of
+the README and of a microscope's own file need the reference data, in the folder `FOE_DATA`.
 """
 
 import argparse
@@ -30,6 +30,7 @@ from napari_foe.widgets.common.runner import Runner
 
 ROOT = Path(__file__).resolve().parent.parent
 IMAGES = ROOT / "docs" / "images"
+DATA = Path(os.environ.get("FOE_DATA", ROOT.parent / "shared" / "data"))
 DENOISING = "Fields of Experts denoising"
 
 
@@ -76,6 +77,13 @@ def sheet(panels: dict[str, np.ndarray], limits: Sequence[float], extra: float =
 
 def keep(figure: Figure, name: str) -> None:
     figure.savefig(IMAGES / name, dpi=90, pil_kwargs={"quality": 80})
+
+
+def readme(viewer: napari.Viewer) -> None:
+    viewer.open(DATA / "hard" / "envelopes.tif", plugin="napari-foe")
+    run(widget := opened(viewer, DENOISING))
+    widget.checks.curtain.box.value = True
+    shoot(viewer, widget, "envelopes.jpg")
 
 
 def tutorial(viewer: napari.Viewer) -> None:
@@ -215,8 +223,7 @@ def histology(viewer: napari.Viewer) -> None:
 
 
 def vendor_file(viewer: napari.Viewer) -> None:
-    data = Path(os.environ.get("FOE_DATA", ROOT.parent / "shared" / "data"))
-    viewer.open(data / "vendor" / "arcadia_zstack.nd2", plugin="napari-foe")
+    viewer.open(DATA / "vendor" / "arcadia_zstack.nd2", plugin="napari-foe")
     widget = opened(viewer, "Fields of Experts deconvolution")
     shoot(viewer, widget, "vendor-file.jpg")
 
@@ -244,8 +251,8 @@ def filters() -> None:
 
 
 TASKS = (
-    tutorial, z_stack, spots, movie, moving, camera_frame, deconvolution, histology, photograph,
-    vendor_file, compare, report,
+    readme, tutorial, z_stack, spots, movie, moving, camera_frame, deconvolution, histology,
+    photograph, vendor_file, compare, report,
 )  # fmt: skip
 
 if __name__ == "__main__":

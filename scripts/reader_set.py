@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import imageio.v3 as imageio
 import numpy as np
@@ -11,8 +12,9 @@ from scipy import fft
 from napari_foe.image.sampling import Cutout
 from napari_foe.noise.reading.cells import LAGS, cells_of, cut
 from napari_foe.noise.reading.colour import components
-from napari_foe.noise.reading.reader import TRAITS, coordinates_of, summary_of
+from napari_foe.noise.reading.reader import TRAITS, Outputs, coordinates_of, network, summary_of
 from napari_foe.noise.spectrum import KNOTS, around_knots
+from napari_foe.training.simulator import processing, recordings, specimens
 from napari_foe.training.simulator.cameras import ColourCamera
 from napari_foe.training.simulator.draws import (
     blurred,
@@ -30,6 +32,19 @@ from napari_foe.training.simulator.specimens import specimen
 import training_set
 
 MOST_CELLS = 256
+#: The scenes that can pass for noise, and how many times as often as usual they are suspects.
+SUSPECTS = {
+    recordings.drawing: 6,
+    recordings.crowd: 14,
+    recordings.patterned: 3,
+    recordings.grain: 3,
+    specimen: 1,
+    rough: 0,
+    recordings.receding: 0,
+}
+#: Among specimens, crystals are the ones that do, so they get these odds.
+CRYSTALS = 25
+NOISELESS, COLOURED = TRAITS.index("noiseless"), TRAITS.index("coloured")
 
 
 class Lesson(NamedTuple):
@@ -43,6 +58,19 @@ class Lesson(NamedTuple):
     shared_and_span: np.ndarray
     spectrum: np.ndarray
     traits: np.ndarray
+
+    def read(self, weights: dict[str, np.ndarray]) -> Outputs:
+        inputs = self.features, self.coordinates, self.summary
+        return network(np, weights, *(each.astype(np.float32) for each in inputs))
+
+    def overestimate(self, read: Outputs) -> float:
+        """Return by how much the log variance that was `read` is too high at coarse scales."""
+        if self.traits[NOISELESS] or read.traits[NOISELESS] > 0:
+            return 9.0 * (read.traits[NOISELESS] < 0)
+        trust = (self.usable + 1e-6) / (np.exp(2 * read.error) + 0.003)
+        spectrum = (read.traits[COLOURED] > 0) * read.spectrum - self.spectrum
+        level = np.average(read.variance - self.variance, weights=trust)
+        return float(level + spectrum[1:3, 1:3].mean())
 
 
 class Lessons:
@@ -141,6 +169,48 @@ class Lessons:
         return np.maximum(values - np.percentile(values, random.uniform(0, 30)), 0) * log_uniform(
             random, 0.08, 0.5
         )
+
+
+class Suspects(Lessons):
+    """Lessons that are mostly of scenes which can pass for noise."""
+
+    def __init__(self, data: Path) -> None:
+        super().__init__(data)
+        odds = {scene: odds * SUSPECTS.get(scene, 0.5) for scene, odds in SCENES.items()}
+        self.planes = self.stacks = odds
+
+    def draw(self, random: np.random.Generator) -> list[Lesson]:
+        with mock.patch.dict(specimens.KINDS, {specimens.lattice: CRYSTALS}):
+            lessons = pick(random, {self.plane: 3, self.stack: 1})(random)
+        return [each for each in lessons if each is not None]
+
+
+class Demosaiced(Lessons):
+    """Lessons of one channel of a colour camera. In dim light its noise resembles a crowd."""
+
+    def __init__(self, data: Path) -> None:
+        super().__init__(data)
+        for scene in SUSPECTS.keys() - {specimen}:
+            del self.planes[scene]
+
+    def draw(self, random: np.random.Generator) -> list[Lesson]:
+        stages = [
+            {_skewed: 0.8},
+            {processing.interpolated: 0.3, processing.band_limited: 0.7},
+            {processing.sharpened: 0.3},
+            {processing.clipped: 0.25},
+            {processing.hot_pixels: 0.1},
+            {processing.rounded: 0.8},
+        ]
+        with mock.patch.object(recordings, "STAGES", stages):
+            return [each for each in self.plane(random) if each is not None]
+
+
+def _skewed(random: np.random.Generator, image: Recording) -> None:
+    """Gamma-distributed noise, as from a few photons and an uneven dark current."""
+    order = log_uniform(random, 0.5, 30)
+    draws = (random.gamma(order, size=image.noise.shape) - order) / order**0.5
+    image.noise = single(draws * np.sqrt(image.variance.clip(0)))
 
 
 def _masked(random: np.random.Generator, pixels: np.ndarray) -> np.ndarray:

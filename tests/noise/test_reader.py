@@ -1,5 +1,7 @@
 """The reader's statistics against SciPy, and what must hold for any specimen and any noise."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import fft, ndimage, stats
@@ -7,8 +9,17 @@ from skimage import data
 
 import napari_foe as foe
 from napari_foe.image.sampling import Cutout
+from napari_foe.noise.plane_levels import Level, factor_of
 from napari_foe.noise.reading.cells import cells_of
-from napari_foe.training.simulator.recordings import SCENES, crowd, receding, recording, rough
+from napari_foe.noise.surveyed import SurveyedNoise
+from napari_foe.training.simulator.recordings import (
+    SCENES,
+    crowd,
+    grain,
+    receding,
+    recording,
+    rough,
+)
 
 from common import noisy, photograph, rms
 
@@ -38,8 +49,7 @@ def test_the_units_make_no_difference(gain, offset):
 
 
 #: Texture that is as fine as noise and fills the field cannot be told from it, and is left out.
-#: Crowds have a test of their own.
-SPECIMENS = {draw: odds for draw, odds in SCENES.items() if draw not in (rough, receding, crowd)}
+SPECIMENS = {draw: odds for draw, odds in SCENES.items() if draw not in (rough, receding)}
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -49,9 +59,16 @@ def test_a_result_is_no_further_from_the_truth_than_its_raw_image(seed):
         shape = planes, *random.integers(64, 160 if planes == 1 else 80, 2).tolist()
         image = recording(random, shape, SPECIMENS)
         raw, truth = image.pixels.squeeze(), image.clean.squeeze()
-        noise = foe.estimate_noise(raw)
-        slack = 1.15 if noise.unsure else 1.01  # a low guess is still too high now and then
-        assert rms(foe.denoise(raw, noise=noise), truth) <= slack * rms(raw, truth), image.traits
+        assert rms(foe.denoise(raw), truth) <= 1.01 * rms(raw, truth), image.traits
+
+
+def test_no_field_that_is_full_of_spots_or_of_grain_is_erased():
+    random = np.random.default_rng(0)
+    for _ in range(300):
+        image = recording(random, (1, *random.integers(64, 128, 2).tolist()), {crowd: 2, grain: 1})
+        raw, truth = image.pixels[0], image.clean[0]
+        error = rms(foe.denoise(raw, model="fast"), truth)
+        assert error < max(1.2 * rms(raw, truth), 0.3 * truth.std()), image.traits
 
 
 @pytest.mark.parametrize("draw", range(6))
@@ -147,3 +164,12 @@ def test_edges_that_move_are_not_the_noise_of_a_still_scene(random):
         scene = -200.0 * (blobs > 1.2 * blobs.std()) + photograph(70)
         levels = random.uniform(0.7, 1.6, (8, 1, 1))
         assert foe.estimate_noise(scene + levels * random.normal(size=scene.shape)).sigma < 5
+
+
+def test_no_plane_rises_above_a_low_guess():
+    noise = SurveyedNoise(1.0, typical=(0, 0, 5))
+    assert factor_of(Level(0, 2 * np.log(3)), [noise]) == pytest.approx(3)
+    assert factor_of(Level(0, 2 * np.log(3)), [replace(noise, unsure=True)]) == 1
+    assert factor_of(Level(0, -2 * np.log(3)), [replace(noise, unsure=True)]) == pytest.approx(
+        1 / 3
+    )

@@ -177,6 +177,16 @@ def test_among_hot_pixels_a_narrow_spot_that_blinks_is_kept(seed):
     )
 
 
+def test_a_spot_that_lights_only_two_pixels_is_no_hot_pixel(random):
+    image = random.normal(size=(128, 128))
+    for row, column in np.ndindex(6, 6):
+        row, column, height = 12 + 20 * row, 12 + 20 * column, random.uniform(60, 300)
+        down, across = random.permutation([0, random.choice([-1, 1])])
+        image[row, column] += height
+        image[row + down, column + across] += height * random.uniform(0.15, 0.7)
+    assert (denoise(image)[12::20, 12::20] > 0.8 * image[12::20, 12::20]).all()
+
+
 def test_a_real_hot_pixel(data):
     stack = tifffile.imread(data / "defects" / "hot_pixel.tif")[:, :160, 200:360]
     result = denoise(stack, channel_axis=0)

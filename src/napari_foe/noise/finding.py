@@ -11,7 +11,7 @@ from napari_foe.image import Image, Window, shape_of
 from napari_foe.image.padding import with_rim, zero_padding
 from napari_foe.image.sampling import MOST_PLANES, Cutout, Sampler, in_colour
 from napari_foe.image.windows import with_span
-from napari_foe.noise.data_term.cleaning import mend
+from napari_foe.noise.data_term.cleaning import defects_in
 from napari_foe.noise.data_term.scanning import ScanCorrection
 from napari_foe.noise.maps import Map
 from napari_foe.noise.model import Noise
@@ -29,7 +29,7 @@ _MIN_PLANES, _MIN_PIXELS, _MAX_PIXELS = 4, 16_000, 270_000
 #: If the noise changes over the field, this many pixels are read to map it.
 _PIXELS_FOR_A_MAP = 4_200_000
 #: From this many certain outliers in the sample, `Noise.defects` is set.
-_MIN_DEFECTS = 4
+_MIN_DEFECTS = 3
 #: For a lazy image, and for one in memory.
 _MAX_REPORTED_PLANES = 64, 4096
 
@@ -101,11 +101,19 @@ def _estimate(sampler: Sampler, sample: Sample, artefacts: Noise) -> list[Estima
         ]
         cutouts[: len(own)] = _with_differences(sampler, own, artefacts)
     found = estimate(cutouts, shape)
-    if (noise := found.noise).sigma and not (noise.defects or noise.heavy_tails):
+    if (noise := found.noise).sigma and not (noise.stuck or noise.heavy_tails):
         # A few hot pixels are too rare for the reader, but the outlier test detects them.
-        planes = (each.pixels[:256, :256] for each in cutouts[:4])
-        count = sum(len(mend(each.copy(), each[None], noise, 1.0).rows) for each in planes)
-        found = found._replace(noise=replace(noise, defects=count >= _MIN_DEFECTS))
+        planes, plain = (
+            (each.pixels[:256, :256] for each in cutouts[:4]),
+            replace(noise, defects=False),
+        )
+        judged = [defects_in(each, each[None], plain, 1.0) for each in planes]
+        certain = sum(len(each.rows) for each, _ in judged)
+        # Among many narrow spots the optics are so coarse that a single pixel may be a spot too.
+        spots = np.concatenate([each for _, each in judged])
+        defects = certain >= max(_MIN_DEFECTS, spots.sum())
+        defects |= noise.defects and 2 * spots.sum() <= len(spots)
+        found = found._replace(noise=replace(noise, defects=bool(defects)))
     return [found]
 
 

@@ -11,7 +11,7 @@ from napari_foe._utils.hints import Doubles
 from napari_foe.image import Window
 from napari_foe.image.sampling import Cutout, Sampler, in_colour
 from napari_foe.noise.model import Noise
-from napari_foe.noise.reading.bounds import caution
+from napari_foe.noise.reading.bounds import caution, hazard_margin
 from napari_foe.noise.reading.cells import cells_of
 from napari_foe.noise.reading.fit import field_at
 from napari_foe.noise.reading.reader import read
@@ -32,6 +32,7 @@ class Level(NamedTuple):
     light: float  #: the intensity, in σ from the stack's level
     log_ratio: float  #: of the variances
     excess: float = 0.0  #: the reader's bound on how much that is overestimated
+    margin: float = 0.0  #: what is taken off a `log_ratio` above 0, for caution
 
 
 class Reading(NamedTuple):
@@ -106,7 +107,7 @@ def factor_of(
     if tolerance:
         log *= min(max(abs(log) / (tolerance + level.excess) - 1, 0), 1)
     if log > 0:  # when in doubt, underestimate the noise
-        log = max(log - caution(level.excess), 0)
+        log = 0 if noises[0].unsure else max(log - level.margin, 0)
     return math.exp(min(max(log / 2, -9), 9))
 
 
@@ -159,6 +160,6 @@ def _level_in(cutouts: Sequence[Cutout], noise: Noise, shape: tuple[int, int]) -
         logs -= 2 * np.log(field_at(noise.field.values, cells.place))
     own = Tabulated(reading.share("coloured") * outputs.spectrum)
     ratio = np.average(logs, weights=reading.weights) + 2 * math.log(unit) + log_power(own)
-    return Level(
-        float(np.median(light)), ratio - log_power(noise.shape), max(float(outputs.excess), 0)
-    )
+    excess = max(float(outputs.excess), 0)
+    margin = caution(excess) + hazard_margin(reading, outputs.variance)
+    return Level(float(np.median(light)), ratio - log_power(noise.shape), excess, margin)

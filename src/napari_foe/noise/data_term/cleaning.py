@@ -163,36 +163,42 @@ def _unstabilised(stable: Doubles, noise: Noise) -> Doubles:
 
 
 def mend(plane: Doubles, near: Doubles, noise: Noise, factor: Doubles | float) -> Outliers:
-    """Replace the outliers of `plane` in place, and return them. `near` includes the plane."""
+    """Replace the defects of `plane` in place, and return them. `near` includes the plane."""
+    found, _ = defects_in(plane, near, noise, factor)
+    # Where the neighbours were clipped at HUGE, their median is not known.
+    found = found.where(np.abs(found.guesses) < np.sqrt(HUGE) / 1e6)
+    plane[found.rows, found.columns] = _unstabilised(found.guesses, noise)
+    return found
+
+
+def defects_in(
+    plane: Doubles, near: Doubles, noise: Noise, factor: Doubles | float
+) -> tuple[Outliers, Flags]:
+    """Return the outliers that are no light, and which of all light one neighbour, as spots do."""
     stuck = stabilised(np.array(noise.stuck), noise).tolist()
     threshold = HEAVY_TAIL_THRESHOLD if noise.heavy_tails else THRESHOLD
     found = find_outliers(stable := stabilised(plane, noise), factor, stuck, threshold)
     if not len(found.rows):
-        return found
+        return found, np.zeros(0, bool)
     linear, sigmas = in_sigmas(plane, noise), np.broadcast_to(factor, plane.shape)[*found[:2]]
     if (stabiliser := noise.stabiliser(_ANSCOMBE_OFFSET)) is not None:
         sigmas = sigmas * np.sqrt(stabiliser.variance(stabiliser.inverse(found.guesses)))
-    spill, error = neighbour_spill(linear, found, sigmas)
+    spill, error, lopsided = neighbour_spill(linear, found, sigmas)
     expected = np.full(len(spill), noise.defects)
     if len(near) > 1:
         # A defect is in every plane, so their mean gives a less noisy estimate of its width.
         mean = in_sigmas(np.sum(near / len(near), axis=0), noise)
         persists, pooled = stays_in(mean, linear, found), sigmas / np.sqrt(len(near))
-        spill, error = np.where(persists, neighbour_spill(mean, found, pooled), (spill, error))
+        spill, error = np.where(persists, neighbour_spill(mean, found, pooled)[:2], (spill, error))
         expected &= persists
     expected |= noise.heavy_tails or noise.camera is not None
     # A bright outlier may be a real spot. Unless expected, it must be significantly too narrow.
     margin = np.where(stable[found.rows, found.columns] > found.guesses, 2, -1) * error
     certain = (spill + margin < MIN_SPILL) & (found.prominence > CERTAIN_PROMINENCE) & ~expected
-    # A narrow spot on the border of two pixels lights both, and spills a little.
-    certain &= ~(found.adjacent(plane.shape[1]) & (spill > 4 * error))
     certain[certain] = (
         in_flat_surroundings(stable, found.where(certain)) if certain.any() else False
     )
-    found = found.where(
-        certain | np.isinf(found.sizes) | (expected & (spill < MIN_SPILL + 3 * error))
-    )
-    # Where the neighbours were clipped at HUGE, their median is not known.
-    found = found.where(np.abs(found.guesses) < np.sqrt(HUGE) / 1e6)
-    plane[found.rows, found.columns] = _unstabilised(found.guesses, noise)
-    return found
+    narrow = certain | (expected & (spill < MIN_SPILL + 3 * error))
+    # Among many defects, some lie beside an edge or one another by chance.
+    defective = np.isinf(found.sizes) | (narrow & (noise.defects | ~lopsided))
+    return found.where(defective), lopsided

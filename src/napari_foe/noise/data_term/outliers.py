@@ -29,6 +29,8 @@ MIN_SPILL = 0.035
 _STUCK_THRESHOLD = 1.0
 #: The standard deviation of the median of four pixels less that of sixteen, in σ.
 _MEDIANS_ERROR = 0.63
+#: A single neighbour is raised if it lies this many σ above the pixels around.
+_SIDE_THRESHOLD = 4.0
 
 _DOWN, _ACROSS = np.mgrid[-2:3, -2:3].reshape(2, -1)
 _DISTANCE = np.maximum(np.abs(_DOWN), np.abs(_ACROSS))
@@ -48,11 +50,6 @@ class Outliers(NamedTuple):
     def where(self, chosen: Flags) -> "Outliers":
         """Return the `chosen` ones."""
         return Outliers(*(column[chosen] for column in self))  # type: ignore[arg-type]
-
-    def adjacent(self, width: int) -> Flags:
-        """Return which of them share a side with another, in a plane of this `width`."""
-        places = self.rows * (width + 1) + self.columns
-        return np.asarray(np.isin(places[:, None] + (-width - 1, -1, 1, width + 1), places).any(1))
 
 
 def find_outliers(
@@ -104,20 +101,24 @@ def _candidates(padded: Doubles, limits: Doubles) -> Indices:
     return places[:count]
 
 
-def neighbour_spill(plane: Doubles, found: Outliers, sigmas: Doubles) -> tuple[Doubles, Doubles]:
-    """Return how far each outlier raises its neighbours, over its height, and the standard error.
+def neighbour_spill(
+    plane: Doubles, found: Outliers, sigmas: Doubles
+) -> tuple[Doubles, Doubles, Flags]:
+    """Return how far each outlier raises its four neighbours, over its height, and the standard error.
 
-    The `plane` must be linear in intensity. Around each outlier, its noise has one of the `sigmas`.
+    Also return which ones clearly raise a single neighbour, as does a narrow spot off the pixel's
+    centre. The `plane` must be linear in intensity, with one of the `sigmas` around each outlier.
     """
     padded, (rows, columns) = np.pad(plane, 2, constant_values=np.nan), found[:2]
     ring = _around(padded, rows, columns, _RING)
     background = _median(ring)
     with np.errstate(all="ignore"):
         height = plane[rows, columns] - background
-        mad_sigma = np.fmax(1.48 * _median(np.abs(ring - background[:, None])), sigmas)
-        spill = (_median(_around(padded, rows, columns, _SIDES)) - background) / height
-        error = _MEDIANS_ERROR * mad_sigma / np.abs(height)
-    return np.nan_to_num(spill), np.fmin(error, 1e6)
+        error = np.fmax(1.48 * _median(np.abs(ring - background[:, None])), sigmas) / np.abs(height)
+        sides = (_around(padded, rows, columns, _SIDES) - background[:, None]) / height[:, None]
+        spill = np.nan_to_num(_median(sides))
+    lopsided = np.fmax.reduce(sides, axis=1) > np.maximum(MIN_SPILL, _SIDE_THRESHOLD * error)
+    return spill, np.fmin(_MEDIANS_ERROR * error, 1e6), lopsided
 
 
 def stays_in(mean: Doubles, plane: Doubles, found: Outliers) -> Flags:

@@ -9,10 +9,12 @@ from napari_foe.noise.reading.cells import POWERS
 from napari_foe.noise.reading.reader import NoiseReading
 from napari_foe.noise.spectrum import Tabulated
 
-#: If `caution` leaves less than this fraction of the variance, it is reported as a low guess.
+#: If less than this fraction of the variance that was read is left, it is reported as a low guess.
 _UNSURE_FRACTION = 0.77
-#: With this much possible excess in the log variance, nothing is removed any more.
-MAX_EXCESS = 6.0
+#: With this margin on the log variance, nothing is removed any more.
+_MAX_MARGIN = 12.0
+#: With this hazard, σ is lowered to a quarter.
+_GRAVE_HAZARD = 0.12
 #: The two finest rings of white noise differ in log power by less than this.
 _FLATNESS = 0.3
 #: The fraction of a cell's DCT coefficients in each of its four finer rings.
@@ -21,7 +23,18 @@ _RING_SHARES = 0.08, 0.2, 0.43, 0.29
 
 def caution(excess: float) -> float:
     """Return the margin to take off a log variance: 2e⁴ / (e³ + 5) for an `excess` e."""
+    excess = max(float(excess), 0)
     return 2 * excess**4 / (excess**3 + 5)
+
+
+def hazard_margin(reading: NoiseReading, logs: Doubles) -> float:
+    """Return the margin to take off log variances, for the picture that they may erase.
+
+    The hazard is the odds of a mistake, times the share of the picture's variance that is at stake.
+    """
+    cells = reading.cells
+    stake = min(float(np.exp(logs).mean() / (cells.power.mean() + cells.light.var())), 1)
+    return 4 * math.log1p((reading.risk * stake / _GRAVE_HAZARD) ** 2)
 
 
 def bounded(reading: NoiseReading) -> tuple[Doubles, Tabulated | None, bool, bool]:
@@ -60,10 +73,12 @@ def bounded(reading: NoiseReading) -> tuple[Doubles, Tabulated | None, bool, boo
         logs = np.where(has_lag_1, logs, np.median(logs[has_lag_1]))
     table, seen = coloured * outputs.spectrum, math.exp(min(np.median(finest - logs), 0))
     # The doubt about correlated noise grows if it is nowhere seen alone.
-    doubt = coloured * min(4.5 * max(np.percentile(above, 10) - 1, 0) ** 2, MAX_EXCESS)
-    excess = max(float(outputs.excess), 0) + doubt * np.clip(2 * outputs.excess, 0, 1)
-    kept = 1.0 if is_static else math.exp(-caution(min(excess, MAX_EXCESS)))
-    # A white floor is noise in any case.
+    doubt = coloured * 4.5 * max(np.percentile(above, 10) - 1, 0) ** 2
+    excess = max(float(outputs.excess), 0) + min(doubt, 6) * np.clip(2 * outputs.excess, 0, 1)
+    margin = hazard_margin(reading, logs)
+    kept = math.exp(-min(margin + (0 if is_static else caution(excess)), _MAX_MARGIN))
+    # A white floor is noise, unless the hazard is extreme, as with sharp edges everywhere.
     floor = (1 - kept) * seen * math.exp(-((rolloff / _FLATNESS) ** 2))
+    floor /= 1 + math.expm1(margin / 4) / 4
     spectrum = Tabulated(np.log(kept * np.exp(table) + floor).round(2)) if coloured else None
     return logs + math.log(kept + floor), spectrum, kept + floor < _UNSURE_FRACTION, is_shared

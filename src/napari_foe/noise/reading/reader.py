@@ -17,7 +17,7 @@ from napari_foe._utils.hints import Doubles, Singles
 from napari_foe.noise.reading.cells import COMPANIONS, POWERS, Cells
 from napari_foe.noise.spectrum import KNOTS
 
-WEIGHTS = Path(__file__).with_name("reader.npz")
+WEIGHTS, RISK_WEIGHTS = (Path(__file__).with_name(f"{name}.npz") for name in ("reader", "risk"))
 #: What the reader gives the log odds of. The simulator defines them.
 TRAITS = (
     *("noiseless", "sloped", "bent", "field", "planes", "coloured", "mixed"),
@@ -43,6 +43,8 @@ class Outputs(NamedTuple):
     span: Any
     spectrum: Any
     traits: Any
+    #: The last hidden layer for the whole sample, from which `NoiseReading.risk` is read.
+    hidden: Any
 
 
 def coordinates_of(cells: Cells) -> Singles:
@@ -113,10 +115,24 @@ def network(
     attended = (head_weights / head_weights.sum(-2)[..., None, :]).mT @ features
     parts = [mean, pooled[..., 0, :], overview, attended[..., 0, :], attended[..., 1, :]]
     whole = layer("whole", xp.concat(parts, axis=-1)).clip(0)
-    whole = layer("whole output", whole + layer("deeper", whole).clip(0))
+    whole = layer("whole output", hidden := whole + layer("deeper", whole).clip(0))
     spectrum = whole[..., 3 : -len(TRAITS)].reshape(*whole.shape[:-1], len(KNOTS), len(KNOTS))
     excess, shared, span, traits = (whole[..., at] for at in (0, 1, 2, slice(-len(TRAITS), None)))
-    return Outputs(variance, own[..., 1] - 2, own[..., 2], excess, shared, span, spectrum, traits)
+    error, usable = own[..., 1] - 2, own[..., 2]
+    return Outputs(variance, error, usable, excess, shared, span, spectrum, traits, hidden)
+
+
+def risk_inputs(features: Singles, outputs: Outputs) -> Doubles:
+    """Return the `hidden` layer, and the log share of the cells' coarse power that is called noise."""
+    coloured = _weight(outputs, "coloured")
+    noise = np.exp(outputs.variance).sum() * np.exp(coloured * outputs.spectrum[1:3, 1:3]).mean()
+    share = noise / np.exp(4 * features[:, 6:8]).mean(axis=1).sum()
+    return np.append(outputs.hidden, np.log(share.clip(0.01, 4)))
+
+
+def _weight(outputs: Outputs, trait: str) -> float:
+    probability = special.expit(outputs.traits[TRAITS.index(trait)])
+    return float(np.interp(probability, (0.3, 0.7), (0, 1)))
 
 
 class NoiseReading(NamedTuple):
@@ -134,10 +150,16 @@ class NoiseReading(NamedTuple):
         usable *= (self.cells.known / self.cells.known.max()) ** 8  # a hole is filled without noise
         return np.asarray(usable / (np.exp(2 * outputs.error) + 0.003))
 
+    @property
+    def risk(self) -> float:
+        """The odds that the specimen has been taken for noise, from a head on the frozen reader."""
+        head, inputs = _shipped(RISK_WEIGHTS), risk_inputs(self.cells.features, self.outputs)
+        inner = (head["inner"] @ inputs + head["inner+"]).clip(0)
+        return float(np.exp((head["output"] @ inner + head["output+"]).clip(-40, 40))[0])
+
     def share(self, trait: str) -> float:
         """Return a trait's weight: 0 up to a probability of 0.3, and 1 from 0.7."""
-        probability = special.expit(self.outputs.traits[TRAITS.index(trait)])
-        return float(np.interp(probability, (0.3, 0.7), (0, 1)))
+        return _weight(self.outputs, trait)
 
     def has(self, trait: str) -> bool:
         """Return whether a trait is more probable than not."""
@@ -146,13 +168,15 @@ class NoiseReading(NamedTuple):
 
 def read(cells: Cells) -> NoiseReading:
     """Return the reading of `cells`."""
-    outputs = network(np, _shipped(), cells.features, coordinates_of(cells), summary_of(cells))
+    outputs = network(
+        np, _shipped(WEIGHTS), cells.features, coordinates_of(cells), summary_of(cells)
+    )
     return NoiseReading(
         cells, Outputs(*(np.asarray(each, float).clip(-40, 40) for each in outputs))
     )
 
 
 @cache
-def _shipped() -> dict[str, Singles]:
-    with np.load(WEIGHTS) as arrays:
+def _shipped(path: Path) -> dict[str, Singles]:
+    with np.load(path) as arrays:
         return {name: each.astype(np.float32) for name, each in arrays.items()}
