@@ -14,7 +14,7 @@ _UNSURE_FRACTION = 0.77
 #: With this margin on the log variance, nothing is removed any more.
 _MAX_MARGIN = 12.0
 #: With this hazard, σ is lowered to a quarter.
-_GRAVE_HAZARD = 0.12
+_GRAVE_HAZARD = 0.22
 #: The two finest rings of white noise differ in log power by less than this.
 _FLATNESS = 0.3
 #: The fraction of a cell's DCT coefficients in each of its four finer rings.
@@ -30,11 +30,12 @@ def caution(excess: float) -> float:
 def hazard_margin(reading: NoiseReading, logs: Doubles) -> float:
     """Return the margin to take off log variances, for the picture that they may erase.
 
-    The hazard is the odds of a mistake, times the share of the picture's variance that is at stake.
+    The hazard is the odds of a mistake, times the variance at stake over that which would be left.
+    So a result that would be nearly blank needs the most certainty.
     """
     cells = reading.cells
     stake = min(float(np.exp(logs).mean() / (cells.power.mean() + cells.light.var())), 1)
-    return 4 * math.log1p((reading.risk * stake / _GRAVE_HAZARD) ** 2)
+    return 4 * math.log1p((reading.risk * stake / (1.15 - stake) / _GRAVE_HAZARD) ** 2)
 
 
 def bounded(reading: NoiseReading) -> tuple[Doubles, Tabulated | None, bool, bool]:
@@ -73,8 +74,8 @@ def bounded(reading: NoiseReading) -> tuple[Doubles, Tabulated | None, bool, boo
         logs = np.where(has_lag_1, logs, np.median(logs[has_lag_1]))
     table, seen = coloured * outputs.spectrum, math.exp(min(np.median(finest - logs), 0))
     # The doubt about correlated noise grows if it is nowhere seen alone.
-    doubt = coloured * 4.5 * max(np.percentile(above, 10) - 1, 0) ** 2
-    excess = max(float(outputs.excess), 0) + min(doubt, 6) * np.clip(2 * outputs.excess, 0, 1)
+    doubt = coloured * min(4.5 * max(np.percentile(above, 10) - 1, 0) ** 2, 6)
+    excess = max(float(outputs.excess), 0) + doubt * np.clip(2 * outputs.excess, 0, 1)
     margin = hazard_margin(reading, logs)
     kept = math.exp(-min(margin + (0 if is_static else caution(excess)), _MAX_MARGIN))
     # A white floor is noise, unless the hazard is extreme, as with sharp edges everywhere.
