@@ -13,9 +13,9 @@ from napari_foe.image.windows import Window, contains, relative, shape_of
 
 #: The most bytes that are read at once, beyond what was asked for.
 SLAB_BYTES = 1 << 27
-#: A window of more values than this is read by itself: no slab would hold a second one, and
-#: its work needs the memory.
-_LARGE_WINDOW = 1 << 22
+#: A window of more values than this is read by itself: its work takes far longer than that, and
+#: needs the memory.
+_LARGE_WINDOW = 1 << 21
 
 
 class Reader:

@@ -103,10 +103,8 @@ def _estimate(sampler: Sampler, sample: Sample, artefacts: Noise) -> list[Estima
     found = estimate(cutouts, shape)
     if (noise := found.noise).sigma and not (noise.stuck or noise.heavy_tails):
         # A few hot pixels are too rare for the reader, but the outlier test detects them.
-        planes, plain = (
-            (each.pixels[:256, :256] for each in cutouts[:4]),
-            replace(noise, defects=False),
-        )
+        planes = (each.pixels[:256, :256] for each in cutouts[:4])
+        plain = replace(noise, defects=False)
         judged = [defects_in(each, each[None], plain, 1.0) for each in planes]
         certain = sum(len(each.rows) for each, _ in judged)
         # Among many narrow spots the optics are so coarse that a single pixel may be a spot too.
