@@ -161,5 +161,6 @@ def _level_in(cutouts: Sequence[Cutout], noise: Noise, shape: tuple[int, int]) -
     own = Tabulated(reading.share("coloured") * outputs.spectrum)
     ratio = np.average(logs, weights=reading.weights) + 2 * math.log(unit) + log_power(own)
     excess = max(float(outputs.excess), 0)
-    margin = caution(excess) + hazard_margin(reading, outputs.variance)
+    # A white floor is noise, even in a plane that shows nothing else.
+    margin = caution(excess) + reading.share("coloured") * hazard_margin(reading, outputs.variance)
     return Level(float(np.median(light)), ratio - log_power(noise.shape), excess, margin)
