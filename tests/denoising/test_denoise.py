@@ -202,6 +202,8 @@ def test_random_calls_give_a_picture_or_the_one_right_error(image, options, shar
     before = image.tobytes()
     mask = share and np.random.default_rng(0).random(image.shape) < share
     if message := why_refused(image, mask, options.get("channel_axis")):
+        if "overflows" in message and "dtype" in options:  # two faults: either may be met first
+            message += "|cannot hold"
         with pytest.raises(ValueError, match=message):
             foe.denoise(image, mask=mask, **options)
         return

@@ -1,5 +1,7 @@
 """What `denoise` makes of each kind of noise, against the truth and a Gaussian blur."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import tifffile
@@ -273,3 +275,12 @@ def test_light_is_put_back_under_a_mirrored_tent(shape):
     for axis in (-1, -1, -2, -2):
         expected = ndimage.uniform_filter1d(expected, 9, axis)
     np.testing.assert_allclose(scaling._blurred(planes, 9), expected, atol=1e-12)
+
+
+def test_no_more_is_removed_than_the_correlated_noise_that_was_read(random):
+    grain = 100 + 30 * ndimage.gaussian_filter(random.normal(size=(128, 128)), 0.8)
+    found = foe.estimate_noise(grain, background=np.ones(grain.shape, bool))
+    low = replace(found, sigma=0.6 * found.sigma)
+    assert 0.5 < rms(denoise(grain, noise=low), grain) / low.sigma < 1.1
+    assert rms(denoise(grain, noise=low, strength=2), grain) / low.sigma > 1.2
+    assert denoise(grain, noise=found).std() < 0.3 * grain.std()

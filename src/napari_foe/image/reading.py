@@ -14,7 +14,7 @@ from napari_foe.image.windows import Window, contains, relative, shape_of
 #: The most bytes that are read at once, beyond what was asked for.
 SLAB_BYTES = 1 << 27
 #: A window of more values than this is read by itself: its work takes far longer than that, and
-#: needs the memory.
+#: needs the memory. It is two thirds of `blocks.BLOCK_VALUES`.
 _LARGE_WINDOW = 1 << 21
 
 

@@ -101,7 +101,7 @@ def _estimate(sampler: Sampler, sample: Sample, artefacts: Noise) -> list[Estima
         ]
         cutouts[: len(own)] = _with_differences(sampler, own, artefacts)
     found = estimate(cutouts, shape)
-    if (noise := found.noise).sigma and not (noise.stuck or noise.heavy_tails):
+    if (noise := found.noise).sigma and not (noise.stuck or noise.heavy_tails or noise.unsure):
         # A few hot pixels are too rare for the reader, but the outlier test detects them.
         planes = (each.pixels[:256, :256] for each in cutouts[:4])
         plain = replace(noise, defects=False)

@@ -11,7 +11,7 @@ from napari_foe._utils.hints import Doubles
 from napari_foe.image import Window
 from napari_foe.image.sampling import Cutout, Sampler, in_colour
 from napari_foe.noise.model import Noise
-from napari_foe.noise.reading.bounds import caution, hazard_margin
+from napari_foe.noise.reading.bounds import caution, hazard, hazard_margin
 from napari_foe.noise.reading.cells import cells_of
 from napari_foe.noise.reading.fit import field_at
 from napari_foe.noise.reading.reader import read
@@ -158,9 +158,10 @@ def _level_in(cutouts: Sequence[Cutout], noise: Noise, shape: tuple[int, int]) -
     logs = outputs.variance - np.log(stabiliser.variance(light) if stabiliser else 1)
     if noise.field is not None:
         logs -= 2 * np.log(field_at(noise.field.values, cells.place))
-    own = Tabulated(reading.share("coloured") * outputs.spectrum)
+    own = Tabulated((coloured := reading.share("coloured")) * outputs.spectrum)
     ratio = np.average(logs, weights=reading.weights) + 2 * math.log(unit) + log_power(own)
     excess = max(float(outputs.excess), 0)
-    # A white floor is noise, even in a plane that shows nothing else.
-    margin = caution(excess) + reading.share("coloured") * hazard_margin(reading, outputs.variance)
+    margin = caution(excess)
+    if coloured:  # a white floor is noise, even in a plane that shows nothing else
+        margin += coloured * hazard_margin(hazard(reading, outputs.variance))
     return Level(float(np.median(light)), ratio - log_power(noise.shape), excess, margin)

@@ -248,7 +248,8 @@ class Plan:
         if survey.statistics is None or survey is not self.survey.channels[colours.start]:
             method = method.tuned_to(planes.tuned(survey, window))
         place = Place.of(self.image, window, self.linked, stretch.levels)
-        treatment, kernels = self.survey.brief.treatment, self.operator.kernels[colours]
+        treatment = self.survey.brief.treatment._replace(latitude=self.settings.strength)
+        kernels = self.operator.kernels[colours]
         raw = Raw(pixels[stretch.planes], survey.noises, treatment, place, kernels)
         begun = PreparedBlock(method.recipe(), raw)
         for motion in begun.motions:

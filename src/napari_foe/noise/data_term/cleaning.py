@@ -37,6 +37,8 @@ class Treatment(NamedTuple):
     hot_pixels: str = "mend"
     stripes: str | None = None
     line_shift: str = "remove"
+    #: The user's strength, even where a guided prior takes it as a weight and `strength` is 1.
+    latitude: float = 1.0
 
 
 class Place(NamedTuple):

@@ -12,8 +12,9 @@ from napari_foe._utils.parallel import by_strips
 from napari_foe.image.filling import inpaint
 from napari_foe.image.smoothing import enlarged, halved
 from napari_foe.noise.data_term.cleaning import HUGE, Cleaned, in_sigmas
+from napari_foe.noise.data_term.discrepancy import unexplained
 from napari_foe.noise.model import Noise
-from napari_foe.noise.spectrum import power_through
+from napari_foe.noise.spectrum import Tabulated, power_through
 
 #: Values further than this many σ from the block's median are left as they are: their noise is
 #: negligible, and neither float32 nor the labels could hold them. Deconvolution needs more range.
@@ -50,6 +51,8 @@ class Scaled:
         present = ~np.isnan(cleaned.pixels)
         self.known = present & ~cleaned.outliers
         linear = inpaint(in_sigmas(cleaned.pixels, noise), present)
+        # A tabulated spectrum is free to fit a specimen, so its results are held to the noise.
+        self._data = linear if isinstance(noise.shape, Tabulated) and kernel is None else None
         self._stabiliser = None if self._blurred else noise.stabiliser(_SOFTENING)
         self._spread: Doubles | None = None
         self._centre, limit = 0.0, _MAX_RANGE_BLURRED
@@ -121,12 +124,25 @@ class Scaled:
             smooth = ndimage.correlate1d(smooth, _BINOMIAL, axis)
         return np.asarray(values - moved + smooth)
 
-    def restore(self, solution: Doubles) -> Doubles:
-        """Return the pixels, in the image's units, for a `solution` in the units of `values`."""
-        shares = [] if self._spread is None else [self._spread]
-        pixels = by_strips(
-            self._restored, solution, self.values, self.known & ~self._beyond, *shares
-        )
+    def restore(self, solution: Doubles, latitude: float) -> Doubles:
+        """Return the pixels, in the image's units, for a `solution` in the units of `values`.
+
+        They may differ from the data by `latitude` times the noise's σ.
+        """
+        shares, known = [] if self._spread is None else [self._spread], self.known & ~self._beyond
+        linear = by_strips(self._restored, solution, self.values, known, *shares)
+        if self._data is not None:
+            residual = np.where(known, self._data - linear, 0)
+            variance = self._stabiliser.variance(linear) if self._stabiliser else 1.0
+            scale = latitude * (1 if self.scale is None else self.scale)
+            linear += unexplained(residual, known * variance * scale**2)
+        noise = self._noise
+        with np.errstate(over="ignore"):
+            pixels = noise.level + noise.sigma * (
+                linear if self._blurred else unclipped(linear, noise)
+            )
+        if self._blurred:  # rounding must not leave counts just below 0
+            pixels[np.abs(pixels) < 1e-6 * noise.sigma] = 0
         pixels[self._beyond] = self._far_pixels
         return pixels
 
@@ -152,14 +168,7 @@ class Scaled:
             linear += _guided_filter(remainder, 1 / (1 + photons / _DIM_PHOTONS))
             if shares is not None:
                 linear += linear - self._smeared(linear, shares)
-        noise = self._noise
-        with np.errstate(over="ignore"):
-            pixels = noise.level + noise.sigma * (
-                linear if self._blurred else unclipped(linear, noise)
-            )
-        if self._blurred:  # rounding must not leave counts just below 0
-            pixels[np.abs(pixels) < 1e-6 * noise.sigma] = 0
-        return np.asarray(pixels)
+        return np.asarray(linear)
 
 
 def _guided_filter(values: Doubles, regressor: Doubles) -> Singles:

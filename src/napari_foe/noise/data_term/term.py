@@ -56,9 +56,9 @@ class DataTerm:
         place: Place,
         kernels: Sequence[Doubles] = (),
     ) -> None:
-        self._pixels, self._strength = pixels, treatment.strength
-        if pixels.ndim > 3 and not kernels:
-            self._strength *= noises[0].span ** _SPAN_POWER
+        sliding = noises[0].span ** _SPAN_POWER if pixels.ndim > 3 and not kernels else 1
+        self._pixels, self._strength = pixels, treatment.strength * sliding
+        self._latitude = max(treatment.latitude, 1) * sliding
         self._colours: dict[int, Scaled] = {}
         self._scans: dict[int, ScanCorrection] = {}
         self._with_ripple = not treatment.stripes
@@ -107,7 +107,7 @@ class DataTerm:
             plane = self._pixels[..., colour]
             picture[..., colour] = inpaint(plane, ~np.isnan(plane))
         for (colour, scaled), plane in zip(self._colours.items(), planes, strict=True):
-            picture[..., colour] = scaled.restore(plane)
+            picture[..., colour] = scaled.restore(plane, self._latitude)
         for colour, scan in self._scans.items():
             picture[..., colour] = scan.restore(picture[..., colour], self._with_ripple)
         return picture

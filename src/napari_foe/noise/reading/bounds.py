@@ -27,15 +27,20 @@ def caution(excess: float) -> float:
     return 2 * excess**4 / (excess**3 + 5)
 
 
-def hazard_margin(reading: NoiseReading, logs: Doubles) -> float:
-    """Return the margin to take off log variances, for the picture that they may erase.
+def hazard(reading: NoiseReading, logs: Doubles) -> float:
+    """Return how likely log variances are to erase the picture, in units of a grave hazard.
 
-    The hazard is the odds of a mistake, times the variance at stake over that which would be left.
+    It is the odds of a mistake, times the variance at stake over that which would be left.
     So a result that would be nearly blank needs the most certainty.
     """
     cells = reading.cells
     stake = min(float(np.exp(logs).mean() / (cells.power.mean() + cells.light.var())), 1)
-    return 4 * math.log1p((reading.risk * stake / (1.15 - stake) / _GRAVE_HAZARD) ** 2)
+    return reading.risk * stake / (1.15 - stake) / _GRAVE_HAZARD
+
+
+def hazard_margin(hazard: float) -> float:
+    """Return the margin to take off a log variance for a `hazard`."""
+    return 4 * math.log1p(hazard**2)
 
 
 def bounded(reading: NoiseReading) -> tuple[Doubles, Tabulated | None, bool, bool]:
@@ -75,11 +80,11 @@ def bounded(reading: NoiseReading) -> tuple[Doubles, Tabulated | None, bool, boo
     table, seen = coloured * outputs.spectrum, math.exp(min(np.median(finest - logs), 0))
     # The doubt about correlated noise grows if it is nowhere seen alone.
     doubt = coloured * min(4.5 * max(np.percentile(above, 10) - 1, 0) ** 2, 6)
-    excess = max(float(outputs.excess), 0) + doubt * np.clip(2 * outputs.excess, 0, 1)
-    margin = hazard_margin(reading, logs)
+    excess = outputs.excess + doubt * np.clip(2 * outputs.excess, 0, 1)
+    margin = hazard_margin(danger := hazard(reading, logs))
     kept = math.exp(-min(margin + (0 if is_static else caution(excess)), _MAX_MARGIN))
     # A white floor is noise, unless the hazard is extreme, as with sharp edges everywhere.
     floor = (1 - kept) * seen * math.exp(-((rolloff / _FLATNESS) ** 2))
-    floor /= 1 + math.expm1(margin / 4) / 4
+    floor /= 1 + danger**2 / 4
     spectrum = Tabulated(np.log(kept * np.exp(table) + floor).round(2)) if coloured else None
     return logs + math.log(kept + floor), spectrum, kept + floor < _UNSURE_FRACTION, is_shared

@@ -89,7 +89,7 @@ def estimate(cutouts: Sequence[Cutout], shape: tuple[int, int]) -> Estimate:
             np.nanmin(pixels) if at_ends[0] > _MIN_CLIPPED_FRACTION else None,
             np.nanmax(pixels) if at_ends[1] > _MIN_CLIPPED_FRACTION else None,
         ),
-        defects=reading.has("defects"),
+        defects=reading.has("defects") and not unsure,  # against too low a σ, detail stands out
         stuck=_histogram_spikes(pixels) if reading.has("stuck") else (),
         heavy_tails=reading.has("heavy_tails"),
         shared=min(round(float(outputs.shared), 2), 0.99)
