@@ -8,7 +8,7 @@ import importlib
 
 import lazy_loader
 
-__version__ = "0.5.0.dev0"
+__version__ = "0.5.0"
 
 # The first import of the folder check/ binds its name here, where it would hide the function `check`.
 importlib.import_module("napari_foe.check")
