@@ -134,7 +134,7 @@ def movie(viewer: napari.Viewer) -> None:
 
 
 def camera_frame(viewer: napari.Viewer) -> None:
-    run(widget := opened(viewer, DENOISING, "camera-frame"), "Noise")
+    run(widget := opened(viewer, DENOISING, "camera-frame"))
     part = np.s_[150:390, 100:340]
     panels = {"Raw": viewer.layers[0].data[part], "Denoised": widget.output.data[part].copy()}
     shoot(viewer, widget, "stripes.jpg")
