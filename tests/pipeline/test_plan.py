@@ -15,6 +15,7 @@ from scipy.ndimage import uniform_filter
 
 import napari_foe as foe
 from napari_foe.image import Image, blocks
+from napari_foe.noise.spectrum import KNOTS, Tabulated
 from napari_foe.pipeline import plan as module
 from napari_foe.pipeline.lazy import lazy_result
 from napari_foe.pipeline.methods_text import methods_text
@@ -215,3 +216,11 @@ def test_the_methods_text_says_where_a_noise_came_from():
     ):
         record = provenance(Plan(Image.of(image), settings))
         assert words in methods_text([record]) and "frozen_on" not in as_python(record, "image")
+
+
+def test_the_methods_text_tells_of_the_bound_under_a_tabulated_spectrum():
+    image = Image.of(np.random.default_rng(0).normal(size=(48, 48)))
+    for spectrum in (None, Tabulated(np.zeros((len(KNOTS),) * 2))):
+        record = provenance(Plan(image, foe.Settings(noise=foe.Noise(1, spectrum=spectrum))))
+        text = methods_text([json.loads(json.dumps(record))])
+        assert ("the excess was added back" in text) == bool(spectrum)

@@ -9,6 +9,7 @@ from napari_foe.check.significance import FALSE_ALARMS
 from napari_foe.movies.stages import Align
 from napari_foe.noise.kinds import LINES
 from napari_foe.noise.model import Noise
+from napari_foe.noise.spectrum import Tabulated
 from napari_foe.pipeline.plan import MENDED
 from napari_foe.pipeline.provenance import BEFORE, CHECK, GUIDED, MOTION, RECIPES, noises_in
 from napari_foe.pipeline.recipe import SENTENCES
@@ -40,6 +41,10 @@ def methods_text(records: Sequence[Record]) -> str:
     if psfs:
         subject = "functions, channel by channel, had" if len(psfs) > 1 else "function had"
         sentences.append(f"The point spread {subject} {'; '.join(psfs)}.")
+    elif any(isinstance(Noise(**n).shape, Tabulated) for each in records for n in noises_in(each)):
+        sentences.append(
+            "Wherever the residual was stronger than the correlated noise, the excess was added back."
+        )
     if first["hot_pixels"] == "mend":
         count = sum(record.get(MENDED, 0) for record in records)
         sentences.append(f"Hot and dead pixels were replaced ({count:,} in all).")
