@@ -180,6 +180,11 @@ MEANINGFUL = {
 }  # fmt: skip
 
 
+def exceeds(values, dtype):
+    limits, values = (np.finfo if "f" in dtype else np.iinfo)(dtype), values.astype(float)
+    return ((values < float(limits.min)) | (values > float(limits.max))).any()
+
+
 def why_refused(image, mask, channel_axis):
     """Return the error that valid options must give for this image, or None if it must work."""
     if image.ndim == 2 and channel_axis is not None:
@@ -202,8 +207,9 @@ def test_random_calls_give_a_picture_or_the_one_right_error(image, options, shar
     before = image.tobytes()
     mask = share and np.random.default_rng(0).random(image.shape) < share
     if message := why_refused(image, mask, options.get("channel_axis")):
-        if "overflows" in message and "dtype" in options:  # two faults: either may be met first
-            message += "|cannot hold"
+        others = image[np.abs(image.astype(float)) <= 1e150]
+        if "overflows" in message and exceeds(others, options.get("dtype", "f8")):
+            message += "|cannot hold"  # two faults: either may be met first
         with pytest.raises(ValueError, match=message):
             foe.denoise(image, mask=mask, **options)
         return
@@ -212,10 +218,8 @@ def test_random_calls_give_a_picture_or_the_one_right_error(image, options, shar
     except (
         ValueError
     ) as error:  # how far a value may lie outside depends on the noise that is found
-        limits = (np.finfo if "f" in options["dtype"] else np.iinfo)(options["dtype"])
-        values = image[np.isfinite(image)].astype(float)
         assert "cannot hold" in str(error)
-        assert values.min() < float(limits.min) or values.max() > float(limits.max)
+        assert exceeds(image[np.isfinite(image)], options["dtype"])
         return
     assert (result.shape, result.dtype) == (image.shape, options.get("dtype", result.dtype))
     if result.dtype.kind == "f":
