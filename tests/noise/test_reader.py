@@ -82,6 +82,14 @@ def test_a_crowd_of_undersampled_spots_is_not_taken_for_photons(draw, random):
     assert rms(foe.denoise(raw, model="fast"), light) < 1.1 * rms(raw, light)
 
 
+@pytest.mark.parametrize("width", [0.6, 0.8, 1.0])
+def test_spots_on_exact_zeros_are_not_the_noise_of_a_padded_field(width):
+    random, points = np.random.default_rng(0), np.zeros((120, 120))
+    points[10::20, 10::20] = random.uniform(1e4, 3e4, (6, 6))
+    raw = random.poisson((ndimage.gaussian_filter(points, width) - 100).clip(0))
+    assert foe.denoise(raw)[points > 0] == pytest.approx(raw[points > 0], rel=0.05)
+
+
 def is_gradual(images):
     """Return whether σ at coarse scales changes by under 30% a step, or 50% beside a low guess."""
     noises = [foe.estimate_noise(each) for each in images]

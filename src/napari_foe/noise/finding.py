@@ -90,7 +90,8 @@ def _estimate(sampler: Sampler, sample: Sample, artefacts: Noise) -> list[Estima
     cutouts, shape = [cutout for _, some in sample for cutout in some], sampler.image.plane_shape
     if sampler.image.rgb:
         return estimate_colours(cutouts, shape)
-    cutouts = [each._replace(pixels=_unscanned(each, artefacts)) for each in in_colour(cutouts, 0)]
+    padded = in_colour(cutouts, 0)
+    cutouts = [each._replace(pixels=_unscanned(each, artefacts)) for each in padded]
     if sample and _stack_axes(sampler):
         firsts = sample[: max(len(sample) - _MIN_PLANES + 1, 1)]
         own = [
@@ -100,7 +101,7 @@ def _estimate(sampler: Sampler, sample: Sample, artefacts: Noise) -> list[Estima
             if each.plane == n
         ]
         cutouts[: len(own)] = _with_differences(sampler, own, artefacts)
-    found = estimate(cutouts, shape)
+    found = estimate(cutouts, shape, padded)
     if (noise := found.noise).sigma and not (noise.stuck or noise.heavy_tails or noise.unsure):
         # A few hot pixels are too rare for the reader, but the outlier test detects them.
         planes = (each.pixels[:256, :256] for each in cutouts[:4])

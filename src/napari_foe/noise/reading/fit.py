@@ -38,10 +38,15 @@ class Estimate(NamedTuple):
     mixed: bool = False
 
 
-def estimate(cutouts: Sequence[Cutout], shape: tuple[int, int]) -> Estimate:
-    """Return the noise that `cutouts` from planes of this `shape` have in common."""
+def estimate(
+    cutouts: Sequence[Cutout], shape: tuple[int, int], padded: Sequence[Cutout] = ()
+) -> Estimate:
+    """Return the noise that `cutouts` from planes of this `shape` have in common.
+
+    `padded` are the same with their zero padding. What fills no cell within it is spots, not a field.
+    """
     if (cells := cells_of(cutouts, shape)) is None:
-        return Estimate(_of_few_pixels(cutouts))
+        return Estimate(_of_few_pixels(padded or cutouts))
     if (reading := read(cells)).has("noiseless"):
         return Estimate(SurveyedNoise(0.0))
     outputs, weights = reading.outputs, reading.weights
