@@ -8,7 +8,14 @@ import numpy as np
 import pytest
 
 import napari_foe as foe
-from napari_foe._utils.parallel import Cancelled, cancellable, check_cancelled, spread, thread_count
+from napari_foe._utils.parallel import (
+    Cancelled,
+    cancellable,
+    check_cancelled,
+    in_strips,
+    spread,
+    thread_count,
+)
 from napari_foe.solving import Solver, Step
 from napari_foe.solving.isolation import Child, Isolated
 
@@ -75,6 +82,16 @@ def test_a_time_limit_or_a_cancel_closes_the_solver():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         foe.minimize(PROBLEM, *arguments)
+
+
+@pytest.mark.parametrize("axis", [0, 1, -2])
+def test_work_in_strips_gives_what_it_gives_at_once(axis, random):
+    def work(a, b):
+        return [np.cumsum(a * b, -1)[..., ::3], a > b]
+
+    arrays = random.normal(size=(2, 7, 301, 257))
+    for part, whole in zip(in_strips(axis, work, *arrays), work(*arrays), strict=True):
+        np.testing.assert_array_equal(part, whole, strict=True)
 
 
 def test_spread_keeps_order_passes_errors_on_and_nests():

@@ -138,14 +138,28 @@ def by_strips(work: Callable[..., np.ndarray], *stacks: np.ndarray) -> np.ndarra
 
     Its temporary arrays then stay in the processor's cache, and need no fresh memory.
     """
-    first, *others = strips(len(stacks[0]), stacks[0].size * (stacks[0].ndim > 2))
-    first_result = work(*(each[first] for each in stacks))
-    if not others:
-        return first_result
-    out = np.empty((len(stacks[0]), *first_result.shape[1:]), first_result.dtype)
-    out[first] = first_result
-    spread(lambda part: np.copyto(out[part], work(*(each[part] for each in stacks))), others)
-    return out
+    if stacks[0].ndim < 3:
+        return work(*stacks)
+    return in_strips(0, lambda *parts: [work(*parts)], *stacks)[0]
+
+
+def in_strips(
+    axis: int, work: Callable[..., Sequence[np.ndarray]], *arrays: np.ndarray
+) -> list[np.ndarray]:
+    """Return ``work(*arrays)``, computed in strips along an `axis` that all of them share."""
+    length, axis = arrays[0].shape[axis], axis % arrays[0].ndim
+    if len(parts := strips(length, arrays[0].size)) == 1:
+        return list(work(*arrays))
+    results: dict[int, np.ndarray] = {}
+
+    def fill(part: slice) -> None:
+        at = (slice(None),) * axis + (part,)
+        for number, own in enumerate(work(*(each[at] for each in arrays))):
+            shape = *own.shape[:axis], length, *own.shape[axis + 1 :]
+            results.setdefault(number, np.empty(shape, own.dtype))[at] = own
+
+    spread(fill, parts)
+    return [results[number] for number in sorted(results)]
 
 
 @cache

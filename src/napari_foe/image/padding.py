@@ -1,9 +1,12 @@
 """Telling zero padding, from stitching or registration, from zeros that were measured."""
 
+from functools import partial
+
 import numpy as np
 from scipy import ndimage
 
 from napari_foe._utils.hints import Doubles, Flags
+from napari_foe._utils.parallel import by_strips
 
 #: Padding contains a square of zeros of the first side, or whole rows or columns of the second
 #: length at an image's edge.
@@ -22,7 +25,8 @@ def zero_padding(pixels: Doubles) -> Flags:
     zero = np.asarray((pixels == 0).all(axis=-1))
     if np.count_nonzero(zero) < _MIN_LINE:
         return np.zeros_like(zero)
-    area = _dilated(ndimage.minimum_filter(zero, _MIN_SQUARE, axes=_PLANE), _MIN_SQUARE)
+    squares = by_strips(partial(ndimage.minimum_filter, size=_MIN_SQUARE, axes=_PLANE), zero)
+    area = _dilated(squares, _MIN_SQUARE)
     for along, across in (_PLANE, _PLANE[::-1]):
         if zero.shape[along] >= _MIN_LINE:
             area |= _from_either_end(np.asarray(zero.all(axis=along, keepdims=True)), across)
@@ -50,7 +54,9 @@ def with_rim(padding: Flags) -> Flags:
 
 
 def _dilated(flags: Flags, side: int) -> Flags:
-    return np.asarray(ndimage.maximum_filter(flags, side, axes=_PLANE))
+    if not flags.any():
+        return flags.copy()
+    return by_strips(partial(ndimage.maximum_filter, size=side, axes=_PLANE), flags)
 
 
 def _from_either_end(flags: Flags, axis: int) -> Flags:

@@ -1,6 +1,6 @@
 """The guide's layers in PyTorch. Feature maps are (batch, planes, rows, columns, channels)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -50,6 +50,11 @@ class TorchLayers(nn.Module):
         if (key := values.tobytes() + str(values.shape).encode()) not in self._constants:
             self._constants[key] = torch.tensor(values, device=self.biases["0/input"].device)
         return self._constants[key]
+
+    def split(
+        self, axis: int, work: Callable[..., Sequence[Tensor]], *images: Tensor
+    ) -> Sequence[Tensor]:
+        return work(*images)
 
     def _low(self, maps: Tensor) -> Tensor:
         """Return `maps` in bfloat16, while training on a device on which that is quicker."""

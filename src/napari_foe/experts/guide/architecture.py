@@ -6,7 +6,8 @@ before and after (the temporal shift of Lin, Gan and Han, 2019), and it also rea
 of many planes. Images have the shape (..., planes, rows, columns) and noise of σ = 1.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -57,6 +58,11 @@ class Layers(Protocol):
     def array(self, values: np.ndarray) -> Planar:
         """Return constant `values` as an array of this kind."""
 
+    def split(
+        self, axis: int, work: Callable[..., Sequence[Planar]], *images: Planar
+    ) -> Sequence[Planar]:
+        """Return ``work(*images)``, which may be computed in parts along an `axis`."""
+
     def input(self, name: str, images: Sequence[Planar]) -> Features:
         """Return the 3×3 convolution of the 2×2 cells of `images`. All padding is with zeros."""
 
@@ -100,10 +106,19 @@ def read(
         (offset, *shares), own = layers.output(
             f"{level}/output", maps, design.shares, bands[0].shape
         )
-        band = sum((a * b for a, b in zip(shares, bands, strict=True)), offset) / unit
-        removed = band if removed is None else band + _doubled(layers.xp, removed, band.shape)
+        coarser: list[Planar] = [] if removed is None else [removed]
+        [removed] = layers.split(
+            -3, partial(_combined, layers.xp, len(bands)), unit, offset, *shares, *bands, *coarser
+        )
         gains.append(own)
     return removed, gains[::-1]
+
+
+def _combined(xp: Any, count: int, unit: Planar, offset: Planar, *images: Planar) -> list[Planar]:
+    """Return what a level subtracts. The `images` are `count` shares, bands, and any coarser sum."""
+    pairs = zip(images[:count], images[count : 2 * count], strict=True)
+    band = sum((a * b for a, b in pairs), offset) / unit
+    return [sum((_doubled(xp, each, band.shape) for each in images[2 * count :]), band)]
 
 
 def _inputs(
@@ -111,22 +126,25 @@ def _inputs(
 ) -> Iterator[tuple[list[Planar], list[Planar]]]:
     """Yield each level's inputs; and the inverse of its noise, with the bands that make its start."""
     xp, planes = layers.xp, np.arange(image.shape[-3] if design.linked else 0)
+    lags, windows = np.abs(planes[:, None] - planes), {}
+    for reach in (_BRIEF, REACH):
+        window = np.maximum(reach + 1 - lags, 0).astype(np.float32)
+        windows[reach] = layers.array(window / np.linalg.norm(window, axis=1, keepdims=True))
 
     def summed(values: Planar, reach: int = REACH) -> Planar:
         """Return sums along the stack, under windows of unit norm."""
-        window = np.maximum(reach + 1 - np.abs(planes[:, None] - planes), 0).astype(np.float32)
-        window = layers.array(window / np.linalg.norm(window, axis=1, keepdims=True))
-        return (window @ values.reshape(*values.shape[:-2], -1)).reshape(values.shape)
+        return (windows[reach] @ values.reshape(*values.shape[:-2], -1)).reshape(values.shape)
 
-    for level in range(len(design.widths)):
-        lower = _halved(xp, image)
-        if design.linked and level == len(design.widths) - 1:  # nothing coarser sees what changes
-            lower = summed(lower) / summed(xp.ones_like(lower))
-        band = image - _doubled(xp, lower, image.shape)
+    def halved(*images: Planar) -> list[Planar]:
+        return [_halved(xp, each) for each in images]
+
+    def less(image: Planar, lower: Planar) -> list[Planar]:
+        return [image - _doubled(xp, lower, image.shape)]
+
+    def of_band(level: int, band: Planar, trust: Planar, *scale: Planar) -> list[Planar]:
         sure = xp.clip(trust, 0.1, None)
         unit = sure * (2 ** (level + 1) if level else 1)
-        if scale is not None:
-            unit, scale = unit / scale, _halved(xp, scale)
+        unit = unit / scale[0] if scale else unit
         bands, others = [band * unit], []
         if design.linked:
             steady = summed(bands[0] * sure)
@@ -141,8 +159,17 @@ def _inputs(
                 xp.concat([step, end], axis=-3),
             ]
         compressed = [2 * xp.asinh(each / 4) for each in bands + others]
-        yield [*compressed, trust], [unit, *(xp.clip(each, -_CLIP, _CLIP) for each in bands)]
-        image, trust = lower, _halved(xp, trust)
+        return [unit, *(xp.clip(each, -_CLIP, _CLIP) for each in bands), *compressed]
+
+    noise = [trust] if scale is None else [trust, scale]
+    for level in range(len(design.widths)):
+        lower, *lower_noise = layers.split(-3, halved, image, *noise)
+        if design.linked and level == len(design.widths) - 1:  # nothing coarser sees what changes
+            lower = summed(lower) / summed(xp.ones_like(lower))
+        [band] = layers.split(-3, less, image, lower)
+        own = layers.split(-2, partial(of_band, level), band, *noise)
+        yield [*own[design.shares :], noise[0]], list(own[: design.shares])
+        image, noise = lower, lower_noise
 
 
 def _halved(xp: Any, image: Planar) -> Planar:

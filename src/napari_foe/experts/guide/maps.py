@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from napari_foe._utils.compiling import kernel
 from napari_foe._utils.hints import Fractions, Singles
+from napari_foe._utils.parallel import spread, strips
 from napari_foe._utils.simd import LANES
 from napari_foe.experts.kernels.filters import Offsets
 from napari_foe.experts.kernels.layout import zeros
@@ -83,7 +85,17 @@ def cells_of(images: Sequence[Singles]) -> Maps:
     """Return maps whose channels are the 2×2 pixels of `images` of one shape (space to depth)."""
     *planes, rows, columns = images[0].shape
     maps = Maps.zeros(math.prod(planes), -(-rows // 2), -(-columns // 2), 4 * len(images))
-    exchange(0, maps.lines(), Images.of(np.ascontiguousarray(np.stack(images, -3))), False)
+    lines, stacks = maps.lines(), [each.reshape(-1, rows, columns) for each in images]
+    starts = lines.starts.reshape(maps.planes, -1)
+
+    def fill(part: tuple[slice, slice]) -> None:
+        some, cells = part
+        pixels = [each[some, 2 * cells.start : 2 * cells.stop] for each in stacks]
+        own = Images.of(np.ascontiguousarray(np.stack(pixels, 1)))
+        exchange(0, lines._replace(starts=starts[part].flatten()), own, False)
+
+    area = rows * columns * len(images)
+    spread(fill, list(product(strips(maps.planes, maps.planes * area), strips(maps.rows, area))))
     return maps
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_foe._utils.hints import Fractions, Singles, Values
+from napari_foe._utils.parallel import in_strips
 from napari_foe.experts.guide.architecture import read
 from napari_foe.experts.guide.convolution import Layer, convolve, project, project_out
 from napari_foe.experts.guide.maps import Images, Maps, cells_of, padded
@@ -82,7 +83,7 @@ def _by_row(values: Singles) -> Singles:
 class _Layers:
     """The `architecture.Layers` of a guide. `order` has each plane's number in the image's `shape`."""
 
-    xp = np
+    xp, split = np, staticmethod(in_strips)
 
     def __init__(
         self, guide: Guide, sizes: Sequence[int], order: np.ndarray, shape: tuple[int, ...]

@@ -129,25 +129,34 @@ class Scaled:
 
         They may differ from the data by `latitude` times the noise's σ.
         """
-        shares, known = [] if self._spread is None else [self._spread], self.known & ~self._beyond
-        linear = by_strips(self._restored, solution, self.values, known, *shares)
-        if self._data is not None:
-            residual = np.where(known, self._data - linear, 0)
-            variance = self._stabiliser.variance(linear) if self._stabiliser else 1.0
-            scale = latitude * (1 if self.scale is None else self.scale)
-            linear += unexplained(residual, known * variance * scale**2)
-        noise = self._noise
-        with np.errstate(over="ignore"):
-            pixels = noise.level + noise.sigma * (
-                linear if self._blurred else unclipped(linear, noise)
-            )
-        if self._blurred:  # rounding must not leave counts just below 0
-            pixels[np.abs(pixels) < 1e-6 * noise.sigma] = 0
+        optional = {"shares": self._spread, "data": self._data, "scale": self.scale}
+        given = {
+            n: np.broadcast_to(a, solution.shape) for n, a in optional.items() if a is not None
+        }
+
+        def of_planes(solution: Doubles, values: Doubles, known: Flags, *more: Doubles) -> Doubles:
+            own, noise = dict(zip(given, more, strict=True)), self._noise
+            linear = self._restored(solution, values, known, own.get("shares"))
+            if "data" in own:
+                residual = np.where(known, own["data"] - linear, 0)
+                variance = self._stabiliser.variance(linear) if self._stabiliser else 1.0
+                scale = latitude * own.get("scale", 1)
+                linear += unexplained(residual, known * variance * scale**2)
+            with np.errstate(over="ignore"):
+                pixels = noise.level + noise.sigma * (
+                    linear if self._blurred else unclipped(linear, noise)
+                )
+            if self._blurred:  # rounding must not leave counts just below 0
+                pixels[np.abs(pixels) < 1e-6 * noise.sigma] = 0
+            return pixels
+
+        known = self.known & ~self._beyond
+        pixels = by_strips(of_planes, solution, self.values, known, *given.values())
         pixels[self._beyond] = self._far_pixels
         return pixels
 
     def _restored(
-        self, solution: Doubles, values: Doubles, known: Flags, shares: Doubles | None = None
+        self, solution: Doubles, values: Doubles, known: Flags, shares: Doubles | None
     ) -> Doubles:
         linear = stable = solution + self._centre
         if (stabiliser := self._stabiliser) is not None:
