@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
 import napari_foe as foe
 
@@ -63,6 +64,13 @@ def beside_ceres(bench: Bench, scratch: Path) -> None:
     bench.table([*header, "times sooner than with CHOLMOD", "than with CGNR"], rows)
 
 
+def dense_stack(*shape: int) -> np.ndarray:
+    """Return the photon counts of a granular specimen that fills the volume."""
+    random = np.random.default_rng(0)
+    grain = ndimage.gaussian_filter(random.standard_normal(shape), 2)
+    return random.poisson(30 * np.exp(0.4 * grain / grain.std())).astype(np.uint16)
+
+
 def scaling(bench: Bench) -> None:
     def image(*shape: int) -> np.ndarray:
         scene = bench.mosaic(max(shape[-2:]), 0)[: shape[-2], : shape[-1]]
@@ -87,17 +95,21 @@ def scaling(bench: Bench) -> None:
             (" × ".join(map(str, shape)), f"{1e6 * seconds / pixels.size:.2f}", f"{memory:.0f}")
         )
     bench.table(["shape", "µs a voxel", "bytes a voxel"], rows)
-    gains = []
-    for pixels, repeat in ((image(512, 512), 7), (image(24, 256, 256), 2)):
+    rows = []
+    for name, pixels, repeat in (
+        ("a plane", image(512, 512), 7),
+        ("a dense stack", dense_stack(48, 384, 384), 3),
+        ("a still movie", image(300, 192, 192), 3),
+    ):
         turns = []
         for count in (1, 2) * repeat:
             with foe.threads(count):
-                turns.append(timed(foe.denoise, pixels, 20)[1])
-        gains.append(min(turns[::2]) / min(turns[1::2]))
-    bench.text(
-        f"Two threads are {gains[0]:.2f} times as fast as one on 512², and {gains[1]:.2f} times on a "
-        "stack of 24 × 256 × 256, each by the best of several turns."
-    )
+                turns.append(timed(foe.denoise, pixels)[1])
+        one, two = min(turns[::2]), min(turns[1::2])
+        label = f"{name}, {' × '.join(map(str, pixels.shape))}"
+        rows.append((label, f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}"))
+    bench.text("On two cores, with the noise not given, each by the best of several turns:")
+    bench.table(["", "seconds on one thread", "on two", "times as fast"], rows)
 
 
 def start_up(bench: Bench, scratch: Path) -> None:
