@@ -84,10 +84,9 @@ def scaling(bench: Bench) -> None:
     rows = []
     stacks = (24, 128, 128), (240, 128, 128), (24, 128, 1280), (8, 12, 96, 96), (80, 12, 96, 96)
     for shape in [(512, 512), (1620, 1620), *stacks]:
-        with one_core():
-            seconds = timed(foe.denoise, pixels := image(*shape), 20, repeat=1 + (len(shape) < 3))[
-                1
-            ]
+        pixels = image(*shape)
+        with one_core():  # the small shapes come first, and their first turn may compile
+            seconds = timed(foe.denoise, pixels, 20, repeat=1 + (pixels.size < 3e6))[1]
         setup = f"image = np.random.default_rng(0).standard_normal({shape}, 'f4')"
         setup += "\nfoe.denoise(image[..., :16, :16], 1)"
         memory = peak_bytes(setup, "foe.denoise(image, 1)") / pixels.size
